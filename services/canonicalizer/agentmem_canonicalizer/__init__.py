@@ -1,0 +1,1 @@
+"""Makes equal system prompts and tool lists equal bytes."""

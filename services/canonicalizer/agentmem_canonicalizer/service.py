@@ -1,0 +1,30 @@
+"""The canonicalizer's gRPC face."""
+
+import json
+
+import grpc
+
+from agentmem_canonicalizer.system import canonical_message
+from agentmem_canonicalizer.tools import canonical_tools
+from agentmem_kv import rpc
+from agentmem_kv.internal.v1 import canonicalizer_pb2 as pb
+from agentmem_kv.internal.v1 import canonicalizer_pb2_grpc as pb_grpc
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import dump_json
+
+
+class Servicer(pb_grpc.CanonicalizerServiceServicer):
+    def Canonicalize(
+        self, request: pb.CanonicalizeRequest, context: grpc.ServicerContext
+    ) -> pb.CanonicalizeResponse:
+        return pb.CanonicalizeResponse(
+            tools_json=dump_json(canonical_tools(json.loads(request.tools_json))),
+            messages_json=dump_json([canonical_message(each) for each in json.loads(request.messages_json)]),
+        )
+
+
+def run(settings: Settings) -> None:
+    rpc.serve(
+        settings.listen_address("canonicalizer"),
+        lambda server: pb_grpc.add_CanonicalizerServiceServicer_to_server(Servicer(), server),
+    )

@@ -1,0 +1,1 @@
+"""Speaks the client's protocol, assembles the prompt and runs the recall loop."""

@@ -1,0 +1,154 @@
+"""Turns the client's request into the engine's: replay what is known, render what is new, freeze it."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from agentmem_gateway import chain, expansion, follow_up
+from agentmem_gateway.caller import Caller
+from agentmem_gateway.catalog import Catalog
+from agentmem_gateway.head import Heads
+from agentmem_gateway.history import Result, find_results
+from agentmem_gateway.messages import calls_of
+from agentmem_gateway.offload import Offloaded, Offloader
+from agentmem_gateway.prompt import Prompt, Setup
+from agentmem_gateway.rendering import Rendering
+from agentmem_gateway.request import ChatRequest
+from agentmem_gateway.retriever import Retriever
+from agentmem_gateway.store import Draft, Store
+from agentmem_kv.errors import NotFound, Unavailable
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import JsonObject
+
+_SHAPING_SETTINGS = {"threshold_tokens", "view_budget", "follow_up_budget", "tool_policies", "profile"}
+_PARALLEL_VIEWS = 4
+# What a chat template adds around a message, which the gateway's counts leave out.
+_TEMPLATE_TOKENS = 8
+
+
+@dataclass
+class _Work:
+    """One assembly. The lists run parallel, with an entry for each message after the head."""
+
+    setup: Setup
+    sent: list[JsonObject]
+    ids: list[bytes]
+    root_id: bytes
+    results: dict[int, Result]
+    renderings: list[Rendering]
+    new: list[int]
+    records: list[Draft] = field(default_factory=list)
+
+    def prompt(self) -> Prompt:
+        ids = self.ids or [self.root_id]
+        prompt = Prompt(self.setup, ids[0], ids[-1])
+        for rendering, message in zip(self.renderings, self.sent, strict=True):
+            prompt.append(rendering, message)
+        return prompt
+
+    def excess_tokens(self) -> int:
+        """How far the prompt and its reply overrun the context. Not positive if they fit, or may."""
+        used = self.setup.head.tokens_after + sum(each.tokens_after + _TEMPLATE_TOKENS for each in self.renderings)
+        context = self.setup.model.context_tokens
+        return used + (self.setup.request.max_tokens or 0) - context if context else 0
+
+
+class Assembler:
+    def __init__(self, settings: Settings, catalog: Catalog, heads: Heads, store: Store, retriever: Retriever) -> None:
+        self._catalog, self._heads, self._store, self._retriever = catalog, heads, store, retriever
+        self._offloader = Offloader(settings, store, retriever)
+        self._follow_up_budget = settings.follow_up_budget
+        self._shaping = settings.model_dump(include=_SHAPING_SETTINGS)
+
+    async def assemble(self, caller: Caller, request: ChatRequest) -> Prompt:
+        model = await self._catalog.lookup(request.model)
+        head = await self._heads.canonical(caller, request, model.counter)
+        identity = [caller.tenant, caller.owner, request.body.get("user"), request.body.get("cache_salt")]
+        scope_id = chain.derive(b"", identity, request.model, head.recall_name, caller.mode, self._shaping)
+        setup = Setup(caller, request, model, head, scope_id)
+        try:
+            return await self._build(setup)
+        except NotFound:
+            # An original was deleted meanwhile. The request still holds it, so it is stored again.
+            return await self._build(setup)
+
+    async def _build(self, setup: Setup) -> Prompt:
+        work = await self._replay(setup)
+        if work.new:
+            await self._fold_back_arguments(work)
+            await self._offload(work)
+            await self._follow_up(work)
+            await self._freeze(work)
+        return work.prompt()
+
+    async def _replay(self, setup: Setup) -> _Work:
+        """Finds the known renderings. Every other message starts out as itself."""
+        sent = setup.request.messages[len(setup.head.messages) :]
+        root_id = chain.derive(setup.scope_id, setup.head.digest)
+        ids = chain.node_ids(root_id, sent)
+        known = await self._store.find(setup.caller, ids)
+        new = [index for index, node_id in enumerate(ids) if node_id not in known]
+        for index, tokens in zip(new, await setup.count_each([[sent[index]] for index in new]), strict=True):
+            known[ids[index]] = Rendering([sent[index]], tokens, tokens)
+        return _Work(setup, sent, ids, root_id, find_results(sent), [known[each] for each in ids], new)
+
+    async def _fold_back_arguments(self, work: _Work) -> None:
+        scope_id = work.setup.scope_id
+        callers = [index for index in work.new if work.sent[index].get("tool_calls")]
+        ids = [expansion.record_id(scope_id, call) for index in callers for call in calls_of(work.sent[index])]
+        if records := await self._store.find(work.setup.caller, ids):
+            for index in callers:
+                work.renderings[index] = expansion.fold_back(scope_id, work.renderings[index], records)
+
+    async def _offload(self, work: _Work) -> None:
+        slots = asyncio.Semaphore(_PARALLEL_VIEWS)
+
+        async def offload(index: int) -> Offloaded | None:
+            async with slots:
+                size_tokens = work.renderings[index].tokens_before
+                return await self._offloader.offload(work.setup, work.sent[index], work.results[index], size_tokens)
+
+        chosen = self._choose_results(work)
+        outcomes = await asyncio.gather(*map(offload, chosen))
+        for index, outcome in zip(chosen, outcomes, strict=True):
+            if outcome:
+                work.renderings[index] = outcome.rendering
+                work.records += outcome.records
+        if None in outcomes and work.excess_tokens() > 0:
+            raise Unavailable("The store is unavailable, and without it this prompt does not fit the context")
+
+    def _choose_results(self, work: _Work) -> list[int]:
+        sizes = {index: work.renderings[index].tokens_before for index in work.new if index in work.results}
+        long = [index for index, size in sizes.items() if self._offloader.is_long(work.results[index], size)]
+        if work.setup.request.can_recall or work.setup.caller.mode == "always":
+            return long
+        # The model could not read the rest, so only as much is offloaded as the context demands.
+        chosen, excess = [], work.excess_tokens()
+        for index in sorted(long, key=lambda each: -sizes[each]):
+            if excess > 0:
+                chosen.append(index)
+                excess -= sizes[index] - self._offloader.budget(work.results[index], sizes[index])
+        return chosen
+
+    async def _follow_up(self, work: _Work) -> None:
+        # Earlier questions have had their answers already.
+        if work.new[-1] == len(work.sent) - 1 and work.sent[-1]["role"] == "user":
+            results = follow_up.current_results(work.results, work.renderings)
+            work.renderings[-1] = await follow_up.add_evidence(
+                self._retriever, work.prompt(), work.renderings[-1], results, self._follow_up_budget
+            )
+
+    async def _freeze(self, work: _Work) -> None:
+        parents = [work.root_id, *work.ids]
+        drafts = [
+            Draft(
+                work.ids[index],
+                work.renderings[index],
+                parents[index],
+                work.ids[0],
+                work.results[index].call if index in work.results else None,
+            )
+            for index in work.new
+        ]
+        standing = await self._store.freeze(work.setup.caller, drafts + work.records)
+        for index in work.new:
+            work.renderings[index] = standing[work.ids[index]]

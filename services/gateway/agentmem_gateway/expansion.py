@@ -1,0 +1,153 @@
+"""References in the arguments of the client's tools: expanded on the way out, folded back on the way in."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agentmem_gateway.chain import derive
+from agentmem_gateway.messages import Call, calls_of, text_of, with_arguments
+from agentmem_gateway.prompt import Prompt
+from agentmem_gateway.rendering import Rendering, Shown
+from agentmem_gateway.retriever import Retriever
+from agentmem_gateway.schema import Schema
+from agentmem_gateway.store import Draft, Store
+from agentmem_kv import exact_json
+from agentmem_kv.errors import InvalidRequest, NotFound
+from agentmem_kv.references import ANY_REFERENCE, OMISSION_MARKER, WHOLE_REFERENCE
+from agentmem_kv.text import decode, shorten
+
+MAX_EXPANDED_CHARS = 32 << 20
+
+
+class BadCall(Exception):
+    """A call that must not reach the client. The message is for the model."""
+
+
+@dataclass
+class Expansion:
+    """One call, as the model made it and as the client gets it."""
+
+    call: Call
+    arguments: str
+    used: list[Shown] = field(default_factory=list)
+    added_chars: int = 0
+
+
+class Expander:
+    def __init__(self, prompt: Prompt, store: Store, retriever: Retriever) -> None:
+        self._prompt, self._store, self._retriever = prompt, store, retriever
+        self._caller = prompt.setup.caller
+
+    async def expand(self, call: Call) -> Expansion:
+        expansion = Expansion(call, call.arguments)
+        if not any(sign in call.arguments for sign in ("mem:", "⋯", "\\u")):
+            return expansion
+        try:
+            value = await self._walk(exact_json.loads(call.arguments), self._schema(call.name), expansion)
+        except (ValueError, RecursionError):
+            self._check_text(call.arguments, "The arguments are not valid JSON, so {} cannot be filled in.")
+            return Expansion(call, call.arguments)
+        if expansion.used:
+            expansion.arguments = await asyncio.to_thread(exact_json.dumps, value, spaced=True)
+        return expansion
+
+    def _schema(self, name: str) -> Schema:
+        functions = (tool.get("function") or {} for tool in self._prompt.setup.request.tools)
+        return Schema.of(next((each.get("parameters") for each in functions if each.get("name") == name), None))
+
+    async def _walk(self, value: Any, schema: Schema, expansion: Expansion) -> Any:
+        if isinstance(value, dict):
+            for key in value:
+                self._check_text(key, "{} cannot be the name of a member.")
+            return {key: await self._walk(item, schema.member(key), expansion) for key, item in value.items()}
+        if isinstance(value, list):
+            return [await self._walk(item, schema.item(index), expansion) for index, item in enumerate(value)]
+        if not exact_json.is_text(value):
+            return value
+        if whole := WHOLE_REFERENCE.fullmatch(value.strip()):
+            return await self._resolve(whole[1], whole[2] or "", schema.types(), expansion)
+        self._check_text(
+            value,
+            "{} stands inside longer text, where the tool cannot read it. Pass it as the whole value of an"
+            " argument, or read the part that you need and write that.",
+        )
+        return value
+
+    def _check_text(self, text: str, complaint: str) -> None:
+        if not self._prompt.shown:
+            return
+        for found in ANY_REFERENCE.finditer(text):
+            if self._prompt.find(found[1]):
+                raise BadCall(complaint.format(found[0]))
+        for marker in set(OMISSION_MARKER.findall(text)):
+            # A marker that the client itself sent is ordinary text.
+            if not any(marker in text_of(each) for each in self._prompt.setup.request.messages):
+                raise BadCall(
+                    f"The arguments hold {marker}, which marks text that an excerpt left out. Writing it"
+                    " would lose that text. Pass the reference itself, or read the missing part first."
+                )
+
+    async def _resolve(self, digits: str, fragment: str, types: set[str], expansion: Expansion) -> Any:
+        original = self._prompt.find(digits)
+        if original is None:
+            raise BadCall(unknown_reference(self._prompt, digits))
+        wants_structure = bool(types & {"object", "array"}) and "string" not in types
+        try:
+            if fragment or wants_structure:
+                text = await self._retriever.resolve(self._caller, original, fragment)
+                value = await asyncio.to_thread(_converted, text, types, wants_structure)
+            else:
+                pieces = [piece async for piece in self._store.read_original(self._caller, original.digest)]
+                value = text = decode(b"".join(pieces))
+        except (InvalidRequest, NotFound, ValueError) as error:
+            raise BadCall(f"{original.reference}#{shorten(fragment, 100)}".rstrip("#") + f": {error}") from None
+        expansion.added_chars += len(text)
+        if expansion.added_chars > MAX_EXPANDED_CHARS:
+            raise BadCall(f"The references expand to more than the limit of {MAX_EXPANDED_CHARS} characters.")
+        expansion.used.append(replace(original, units=()))
+        return value
+
+
+def _converted(value_json: str, types: set[str], wants_structure: bool) -> Any:
+    value = exact_json.loads(value_json)
+    if wants_structure and exact_json.is_text(value):
+        try:
+            return exact_json.loads(value)
+        except ValueError:
+            raise ValueError("it is text, but this argument takes an object or an array") from None
+    if types - {"null"} == {"string"} and value is not None and not exact_json.is_text(value):
+        return exact_json.dumps(value, spaced=True)
+    return value
+
+
+def unknown_reference(prompt: Prompt, written: str) -> str:
+    known = ", ".join(each.reference for each in list(prompt.shown.values())[-10:])
+    advice = f"Use one of: {known}." if known else "Every tool result so far is shown whole."
+    return f"{shorten(written, 80)!r} is not a reference of this conversation. {advice}"
+
+
+def record_id(scope_id: bytes, expanded: Call) -> bytes:
+    return derive(scope_id, "arguments", expanded.id, expanded.signature)
+
+
+def record(prompt: Prompt, expansion: Expansion) -> Draft:
+    """Lets an echo of the expanded call be folded back even where its node is not found."""
+    counter, call = prompt.setup.model.counter, expansion.call
+    message = {"role": "assistant", "tool_calls": [call.as_json()]}
+    sizes = counter.size(expansion.arguments), counter.size(call.arguments)
+    rendering = Rendering([message], *sizes, tuple(expansion.used))
+    expanded = replace(call, arguments=expansion.arguments)
+    return Draft(record_id(prompt.setup.scope_id, expanded), rendering, replace=True)
+
+
+def fold_back(scope_id: bytes, rendering: Rendering, records: Mapping[bytes, Rendering]) -> Rendering:
+    message = rendering.messages[0]
+    calls, tokens, shown = [], rendering.tokens_after, rendering.shown
+    for call in message["tool_calls"]:
+        if found := records.get(record_id(scope_id, Call.of(call))):
+            call = with_arguments(call, calls_of(found.messages[0])[0].arguments)
+            tokens += found.tokens_after - found.tokens_before
+            shown += found.shown
+        calls.append(call)
+    return replace(rendering, messages=[message | {"tool_calls": calls}], tokens_after=max(tokens, 1), shown=shown)

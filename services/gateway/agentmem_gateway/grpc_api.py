@@ -1,0 +1,143 @@
+"""The public gRPC service."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from agentmem_gateway import protobuf
+from agentmem_gateway.caller import Caller
+from agentmem_gateway.engine import EngineRefusal
+from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Gateway
+from agentmem_gateway.request import MAX_REQUEST_BYTES, ChatRequest, check_request
+from agentmem_kv import rpc
+from agentmem_kv.errors import AgentMemError, InvalidRequest
+from agentmem_kv.v1 import chat_pb2
+from agentmem_kv.v1 import gateway_pb2 as pb
+from agentmem_kv.v1 import gateway_pb2_grpc as pb_grpc
+
+log = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext
+_SERVICE = pb.DESCRIPTOR.services_by_name["GatewayService"].full_name
+# Clients refuse trailers past 8 kB, and binary values grow by a third in base64.
+_ENGINE_BODY_BYTES = 3000
+_ENGINE_STATUS = {
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    403: grpc.StatusCode.PERMISSION_DENIED,
+    404: grpc.StatusCode.NOT_FOUND,
+    429: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    500: grpc.StatusCode.INTERNAL,
+    501: grpc.StatusCode.UNIMPLEMENTED,
+    504: grpc.StatusCode.DEADLINE_EXCEEDED,
+}
+
+
+def _chat_request(request: chat_pb2.ChatRequest, *, stream: bool) -> ChatRequest:
+    body = protobuf.request_from_proto(request)
+    body.pop("stream", None)
+    body.pop("stream_options", None)
+    return check_request(body | {"stream": True, "stream_options": {"include_usage": True}} if stream else body)
+
+
+class Servicer(pb_grpc.GatewayServiceServicer):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    @asynccontextmanager
+    async def _admitted(self, context: Context[Any, Any]) -> AsyncIterator[Caller]:
+        """Admits the caller, and maps errors to a status."""
+        metadata = {name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)}
+        try:
+            yield self._gateway.doorkeeper.admit(metadata)
+        except EngineRefusal as error:
+            fallback = grpc.StatusCode.INVALID_ARGUMENT if error.status < 500 else grpc.StatusCode.UNAVAILABLE
+            trailers = (
+                ("x-agentmem-engine-status", str(error.status)),
+                ("x-agentmem-engine-body-bin", error.content[:_ENGINE_BODY_BYTES]),
+            )
+            await context.abort(_ENGINE_STATUS.get(error.status, fallback), rpc.printable(error.message), trailers)
+        except AgentMemError as error:
+            await context.abort(error.grpc_status, rpc.printable(error.message))
+        except Exception as error:
+            log.exception("Unexpected error")
+            await context.abort(grpc.StatusCode.INTERNAL, type(error).__name__)
+
+    async def _replies(self, request: chat_pb2.ChatRequest, context: Context[Any, Any], *, stream: bool) -> AsyncIterator[chat_pb2.Completion]:
+        async with self._admitted(context) as caller:
+            chat = await self._gateway.chat(caller, _chat_request(request, stream=stream))
+            announced = False
+            async with aclosing(chat.replies) as replies:
+                async for reply in replies:
+                    if not announced:
+                        announced = True
+                        await context.send_initial_metadata(tuple(chat.assembly.headers().items()))
+                    yield protobuf.completion_to_proto(reply)
+
+    async def ChatCompletion(
+        self, request: pb.ChatCompletionRequest, context: Context[Any, Any]
+    ) -> pb.ChatCompletionResponse:
+        (completion,) = [each async for each in self._replies(request.request, context, stream=False)]
+        return pb.ChatCompletionResponse(completion=completion)
+
+    async def StreamChatCompletion(
+        self, request: pb.StreamChatCompletionRequest, context: Context[Any, Any]
+    ) -> AsyncIterator[pb.StreamChatCompletionResponse]:
+        async for chunk in self._replies(request.request, context, stream=True):
+            yield pb.StreamChatCompletionResponse(chunk=chunk)
+
+    async def Assemble(self, request: pb.AssembleRequest, context: Context[Any, Any]) -> pb.AssembleResponse:
+        async with self._admitted(context) as caller:
+            assembly = await self._gateway.assemble(caller, _chat_request(request.request, stream=False))
+            await context.send_initial_metadata(tuple(assembly.headers().items()))
+            return pb.AssembleResponse(
+                request=protobuf.request_to_proto(assembly.body),
+                tokens_before=assembly.tokens_before,
+                tokens_after=assembly.tokens_after,
+                references=assembly.references,
+                degraded=sorted(caller.degraded),
+            )
+
+    async def GetReference(
+        self, request: pb.GetReferenceRequest, context: Context[Any, Any]
+    ) -> AsyncIterator[pb.GetReferenceResponse]:
+        async with self._admitted(context) as caller:
+            async for piece in self._gateway.read_reference(caller, request.reference):
+                yield pb.GetReferenceResponse(data=piece)
+
+    async def DeleteReference(
+        self, request: pb.DeleteReferenceRequest, context: Context[Any, Any]
+    ) -> pb.DeleteReferenceResponse:
+        async with self._admitted(context) as caller:
+            await self._gateway.delete_reference(caller, request.reference)
+            return pb.DeleteReferenceResponse()
+
+    async def ListModels(self, request: pb.ListModelsRequest, context: Context[Any, Any]) -> pb.ListModelsResponse:
+        async with self._admitted(context):
+            listing = await self._gateway.engine.models()
+            return pb.ListModelsResponse(models=map(protobuf.model_to_proto, listing.get("data") or ()))
+
+    async def Forward(self, request: pb.ForwardRequest, context: Context[Any, Any]) -> AsyncIterator[pb.ForwardResponse]:
+        async with self._admitted(context) as caller:
+            if request.path not in PASS_THROUGH_PATHS:
+                raise InvalidRequest(f"'path' must be one of {', '.join(PASS_THROUGH_PATHS)}", param="path")
+            engine = self._gateway.engine
+            async with engine.open(request.path, request.body_json.encode(), caller.engine_headers) as response:
+                yield pb.ForwardResponse(status=response.status, content_type=response.headers.get("content-type"))
+                async for piece in response.content.iter_chunked(rpc.CHUNK_BYTES):
+                    yield pb.ForwardResponse(data=piece)
+
+
+async def create_server(gateway: Gateway) -> grpc.aio.Server:
+    options = dict(rpc.SERVER_OPTIONS) | {"grpc.max_receive_message_length": MAX_REQUEST_BYTES}
+    server = grpc.aio.server(options=list(options.items()))
+    pb_grpc.add_GatewayServiceServicer_to_server(Servicer(gateway), server)
+    checker = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    await checker.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    reflection.enable_server_reflection([_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    return server

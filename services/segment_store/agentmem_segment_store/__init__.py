@@ -1,0 +1,1 @@
+"""Originals by content hash, and the DAG of frozen renderings."""

@@ -1,0 +1,60 @@
+"""The tables as they stand after the last migration."""
+
+import time
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+originals = sa.Table(
+    "originals",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("prefix", sa.String(64), nullable=False),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    sa.Column("created_ms", sa.BigInteger, nullable=False),
+    sa.Index("originals_by_prefix", "tenant", "prefix", unique=True),
+)
+
+# Each chunk is a zstd frame of its own, so an original streams without being held whole.
+original_chunks = sa.Table(
+    "original_chunks",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.ForeignKeyConstraint(["tenant", "digest"], ["originals.tenant", "originals.digest"], ondelete="CASCADE"),
+)
+
+# `parent_id` is no foreign key: deleting an original takes nodes out of the middle of a chain.
+nodes = sa.Table(
+    "nodes",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.LargeBinary, primary_key=True),
+    sa.Column("parent_id", sa.LargeBinary, nullable=False),
+    sa.Column("conversation_id", sa.LargeBinary, nullable=False),
+    sa.Column("version", sa.LargeBinary, nullable=False),
+    sa.Column("created_ms", sa.BigInteger, nullable=False),
+    sa.Column("rendering", sa.LargeBinary, nullable=False),
+)
+
+# Tool names and call ids are bytes: they come from clients, and may hold NULs or lone surrogates.
+sources = sa.Table(
+    "sources",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("node_id", sa.LargeBinary, primary_key=True),
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("tool", sa.LargeBinary, nullable=False),
+    sa.Column("call_id", sa.LargeBinary, nullable=False),
+    sa.ForeignKeyConstraint(["tenant", "node_id"], ["nodes.tenant", "nodes.id"], ondelete="CASCADE"),
+    sa.ForeignKeyConstraint(["tenant", "digest"], ["originals.tenant", "originals.digest"]),
+    sa.Index("sources_by_digest", "tenant", "digest"),
+)
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,1 @@
+"""The `agentmem-kv` command: the only package that imports several services."""

@@ -1,0 +1,3 @@
+from agentmem_cli.main import app
+
+app(prog_name="agentmem-kv")

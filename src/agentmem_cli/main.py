@@ -1,0 +1,137 @@
+"""The command line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agentmem_bench.cli import app as bench
+from agentmem_cli import embedded
+from agentmem_cli.services import Service, run_service
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.settings import Settings, load_settings
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(bench, name="bench")
+
+
+def _setting(name: str, text: str, metavar: str, default: str = "") -> Any:
+    """A flag whose default lives in the settings, so that variables and the config file apply."""
+    shown = default or str(Settings.model_fields[name].default)
+    return typer.Option(help=f"{text} Variable: AGENTMEM_{name.upper()}.", metavar=metavar, show_default=shown)
+
+
+Config = Annotated[
+    Path | None, typer.Option(envvar="AGENTMEM_CONFIG", metavar="FILE", help="A TOML file of settings.")
+]
+Upstream = Annotated[str | None, _setting("upstream", "The engine's base URL, ending in /v1.", "URL")]
+Host = Annotated[str | None, _setting("host", "The address that the gateway listens on.", "ADDRESS")]
+Port = Annotated[int | None, _setting("http_port", "The gateway's HTTP port.", "PORT")]
+GrpcPort = Annotated[int | None, _setting("grpc_port", "The gateway's gRPC port.", "PORT")]
+DataDir = Annotated[
+    Path | None, _setting("data_dir", "Where originals are kept.", "FOLDER", "~/.local/share/agentmem-kv")
+]
+Profile = Annotated[str | None, _setting("profile", "How evidence is chosen.", "auto|fast|thorough")]
+Tokenizer = Annotated[
+    str | None,
+    _setting("tokenizer", "A Hugging Face name or a path to count tokens with.", "NAME", "the engine's model"),
+]
+ContextBudget = Annotated[
+    int | None, _setting("context_budget", "The tokens that fit the context.", "TOKENS", "from the engine")
+]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except AgentMemError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _settings(context: typer.Context) -> Settings:
+    flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
+    config = context.params["config"]
+    return load_settings(config and Path(config), http_port=context.params["port"], **flags)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"agentmem-kv {version('agentmem-kv')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A gateway in front of vLLM that keeps agents' prompts small and their prefix cache hot."""
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    upstream: Upstream = None,
+    host: Host = None,
+    port: Port = None,
+    grpc_port: GrpcPort = None,
+    data_dir: DataDir = None,
+    profile: Profile = None,
+    tokenizer: Tokenizer = None,
+    context_budget: ContextBudget = None,
+    config: Config = None,
+) -> None:
+    """Run all services on this machine. Then point your agent at http://127.0.0.1:8080/v1."""
+    with _plain_errors():
+        embedded.serve(_settings(context))
+
+
+@app.command()
+def service(
+    context: typer.Context,
+    name: Annotated[Service, typer.Argument(help="The service to run.")],
+    listen: Annotated[
+        str | None, _setting("listen", "Where a back-end service listens.", "HOST:PORT", "its own address setting")
+    ] = None,
+    upstream: Upstream = None,
+    host: Host = None,
+    port: Port = None,
+    grpc_port: GrpcPort = None,
+    data_dir: DataDir = None,
+    profile: Profile = None,
+    tokenizer: Tokenizer = None,
+    context_budget: ContextBudget = None,
+    config: Config = None,
+) -> None:
+    """Run one service, as a container does."""
+    with _plain_errors():
+        run_service(name, _settings(context))
+
+
+@app.command()
+def demo(
+    file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A long text file.", show_default="what `pip inspect` prints"),
+    ] = None,
+    question: Annotated[str | None, typer.Option(help="What to ask about it. Needed with --file.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model to ask.", show_default="the engine's first, or a small one")
+    ] = None,
+) -> None:
+    """Send one long tool result through the gateway, and show what the model saw and said.
+
+    Uses the engine at AGENTMEM_UPSTREAM if that is set, and otherwise starts a small model.
+    """
+    from agentmem_cli.demo import run_demo
+
+    if file and not question:
+        raise typer.BadParameter("--file needs a --question")
+    with _plain_errors():
+        run_demo(file, question, model)

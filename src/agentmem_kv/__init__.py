@@ -1,0 +1,1 @@
+"""What all services share. Only the generated `agentmem_kv.v1` is public."""

@@ -1,0 +1,139 @@
+"""Every setting, with its default. Flags beat variables, which beat the config file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+
+from agentmem_kv.errors import StartupError
+
+Mode = Literal["auto", "always", "off"]
+Profile = Literal["auto", "fast", "thorough"]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Budget = Annotated[int, Field(ge=150)]
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "agentmem-kv"
+
+
+class ApiKey(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    key: str = Field(min_length=1, repr=False)
+    tenant: str = Field(pattern=r"^[\w.@-]{1,128}$")
+    owner: str = ""
+    admin: bool = False
+
+
+class ToolPolicy(BaseModel):
+    """Overrides for one tool's results."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    offload: bool = True
+    threshold_tokens: Annotated[int, Field(ge=300)] | None = None
+    view_budget: Budget | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="AGENTMEM_", env_ignore_empty=True, extra="forbid", frozen=True
+    )
+
+    upstream: str = "http://127.0.0.1:8000/v1"
+    upstream_api_key: str = Field("", repr=False)
+    upstream_timeout_s: float = Field(600, gt=0)
+    host: str = "127.0.0.1"
+    http_port: Port = 8080
+    grpc_port: Port = 50051
+    api_keys: Annotated[tuple[ApiKey, ...], NoDecode] = ()
+    data_dir: Path = Field(default_factory=_default_data_dir)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    mode: Mode = "auto"
+    tokenizer: str = ""
+    context_budget: Annotated[int, Field(ge=1000)] | None = None
+    threshold_tokens: int = Field(1000, ge=300)
+    view_budget: Budget = 1100
+    follow_up_budget: int = Field(400, ge=0)
+    recall_budget: Budget = 1000
+    max_recall_rounds: int = Field(6, ge=1, le=100)
+    tool_policies: dict[str, ToolPolicy] = {}
+
+    profile: Profile = "auto"
+
+    listen: str = ""
+    canonicalizer_address: str = "127.0.0.1:50061"
+    segment_store_address: str = "127.0.0.1:50062"
+    retriever_address: str = "127.0.0.1:50063"
+
+    @field_validator("upstream")
+    @classmethod
+    def _check_upstream(cls, value: str) -> str:
+        value = value.rstrip("/")
+        url = urlsplit(value)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or value[-3:] != "/v1":
+            raise ValueError("must be an http(s) URL that ends in /v1, such as http://127.0.0.1:8000/v1")
+        return value
+
+    @field_validator("data_dir")
+    @classmethod
+    def _expand_data_dir(cls, value: Path) -> Path:
+        return value.expanduser().absolute()
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _parse_keys(cls, value: Any) -> Any:
+        entries = value.split(",") if isinstance(value, str) else value
+        if not isinstance(entries, list | tuple):
+            return value
+        return [_parse_key(entry) if isinstance(entry, str) else entry for entry in entries]
+
+    @field_validator("api_keys")
+    @classmethod
+    def _check_keys(cls, value: tuple[ApiKey, ...]) -> tuple[ApiKey, ...]:
+        if len({entry.key for entry in value}) < len(value):
+            raise ValueError("the same key is listed twice")
+        return value
+
+    def listen_address(self, service: str) -> str:
+        """Where a back-end service listens: by default, where the others look for it."""
+        return self.listen or str(getattr(self, f"{service}_address"))
+
+
+def _parse_key(entry: str) -> dict[str, Any]:
+    parts = entry.strip().split(":")
+    if not 2 <= len(parts) <= 4 or parts[3:] not in ([], ["admin"]):
+        raise ValueError("each entry must be key:tenant[:owner[:admin]]")
+    return dict(zip(("key", "tenant", "owner"), parts, strict=False), admin=len(parts) == 4)
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """Merges the three sources. Flags that are None were not given."""
+    try:
+        values = _read_config(config) if config else {}
+        values |= EnvSettingsSource(Settings)()
+        return Settings(**values | {name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        # Pydantic's own text repeats the input, which may be a key.
+        problems = [
+            f"{'.'.join(map(str, each['loc']))}: "
+            + ("no such setting" if each["type"] == "extra_forbidden" else each["msg"])
+            for each in error.errors()
+        ]
+        raise StartupError("Invalid settings. " + "; ".join(problems).replace("Value error, ", "")) from None
+    except ValueError as error:
+        raise StartupError(f"Invalid settings. {error}: it must be JSON") from None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise StartupError(f"Cannot read the config file {path}: {error}") from None
+    return {"http_port" if key == "port" else key.replace("-", "_"): value for key, value in table.items()}

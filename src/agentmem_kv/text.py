@@ -1,0 +1,33 @@
+"""Text and JSON as bytes, without losing lone surrogates."""
+
+import json
+from typing import Any
+
+JsonObject = dict[str, Any]
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def dump_json(value: object, *, sort_keys: bool = False) -> str:
+    """Compact JSON in ASCII, which any transport carries unharmed."""
+    return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys)
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends, numbered as `sed` and `grep -n` number them.
+
+    A lone carriage return ends a line only in a text that has no line feed.
+    """
+    end = "\n" if "\n" in text else "\r"
+    *whole, rest = text.split(end)
+    return [line + end for line in whole] + ([rest] if rest else [])
+
+
+def shorten(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else text[: max_chars - 1] + "…"

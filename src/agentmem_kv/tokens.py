@@ -1,0 +1,109 @@
+"""Token counts: by the engine's tokenizer where it can be loaded, else by a cautious estimate."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from agentmem_kv.text import encode
+
+log = logging.getLogger(__name__)
+
+_PIECE = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,2}|\d|[!-/:-@\[-`{-~]{1,2}|\n| {2,8}| (?=\d)|[\x00-\x1f]")
+_EXACT_CHARS = 12_000
+_SAMPLES = 8
+_SAMPLE_CHARS = 500
+_LOAD_WAIT_S = 5.0
+_RETRY_S = 300.0
+
+
+class TokenCounter:
+    def __init__(self, tokenizer: Tokenizer | None = None, name: str = "") -> None:
+        self._tokenizer = tokenizer
+        self.name = name
+
+    def count(self, text: str) -> int:
+        return self.count_each([text])[0]
+
+    def count_each(self, texts: Sequence[str]) -> list[int]:
+        if self._tokenizer is None:
+            return [_estimate(text) for text in texts]
+        # The tokenizer rejects lone surrogates. Its batch call, unlike `encode`, releases the GIL.
+        valid = [text if text.isascii() else text.encode("utf-8", "replace").decode() for text in texts]
+        return [len(each) for each in self._tokenizer.encode_batch_fast(valid, add_special_tokens=False)]
+
+    def size(self, text: str) -> int:
+        """The count for a short text. A long one is estimated from evenly spaced samples."""
+        if len(text) <= _EXACT_CHARS:
+            return self.count(text)
+        starts = [len(text) * index // _SAMPLES for index in range(_SAMPLES)]
+        counts = self.count_each([text[start : start + _SAMPLE_CHARS] for start in starts])
+        return len(text) * sum(counts) // (_SAMPLES * _SAMPLE_CHARS)
+
+    def fitting_chars(self, text: str, budget_tokens: int) -> int:
+        """The length of a prefix of `text` that nearly fills the budget, and is never empty."""
+        length = min(len(text), max(budget_tokens, 1) * 8)
+        while length > 1 and (tokens := self.count(text[:length])) > budget_tokens:
+            length = max(1, min(length - 1, int(length * budget_tokens / tokens * 0.98)))
+        return length
+
+
+def _estimate(text: str) -> int:
+    # Outside ASCII, tokenizers range from a token per word to a token per byte.
+    extra_bytes = 0 if text.isascii() else len(encode(text)) - len(text)
+    return len(_PIECE.findall(text)) + (extra_bytes * 3 + 3) // 4
+
+
+ESTIMATE = TokenCounter()
+
+
+def load_tokenizer(name: str) -> TokenCounter:
+    """Loads `tokenizer.json` from a file, a folder or the Hugging Face Hub."""
+    path = Path(name).expanduser()
+    if path.is_dir():
+        path /= "tokenizer.json"
+    elif not path.is_file():
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        cached = try_to_load_from_cache(name, "tokenizer.json")
+        path = Path(cached if isinstance(cached, str) else hf_hub_download(name, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(path))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return TokenCounter(tokenizer, name)
+
+
+class Tokenizers:
+    """Loads tokenizers in the background, so that a slow download holds requests up only briefly."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, TokenCounter] = {"": ESTIMATE}
+        self._attempts: dict[str, tuple[threading.Thread, float]] = {}
+        self._lock = threading.Lock()
+
+    def loaded(self, name: str) -> TokenCounter | None:
+        return self._loaded.get(name)
+
+    def get(self, name: str) -> TokenCounter:
+        if counter := self.loaded(name):
+            return counter
+        with self._lock:
+            attempt = self._attempts.get(name)
+            if attempt is None or time.monotonic() - attempt[1] > _RETRY_S:
+                attempt = threading.Thread(target=self._load, args=(name,), daemon=True), time.monotonic()
+                self._attempts[name] = attempt
+                attempt[0].start()
+        thread, started = attempt
+        thread.join(max(0.0, started + _LOAD_WAIT_S - time.monotonic()))
+        return self._loaded.get(name, ESTIMATE)
+
+    def _load(self, name: str) -> None:
+        try:
+            self._loaded[name] = load_tokenizer(name)
+        except Exception as error:  # The hub and the Rust parser share no narrower base class.
+            reason = str(error).strip().partition("\n")[0]
+            log.warning("Cannot load the tokenizer %r, so token counts are estimates: %s", name, reason)

@@ -1,0 +1,1 @@
+"""The public gRPC API, generated from `proto/agentmem_kv/v1`."""
