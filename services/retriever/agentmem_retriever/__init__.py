@@ -1,0 +1,1 @@
+"""Turns originals into views, and answers questions about them."""

@@ -1,0 +1,77 @@
+"""Transcripts: turns that start with their speaker, under the dates or titles that part them."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+
+from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
+from agentmem_retriever.formats.splitting import listed, pieces
+
+LAYOUT = Layout(gap="", neighbour_share=0.15, thrift=0.8, overview_share=0.6)
+_STAMP = r"(?:\[[^\]\n]{1,40}\]|\(?\d[\d:/., -]{3,22}(?:[AaPp][Mm])?\)?(?: -)?) ?"
+_NAME = r"[^\W\d_][\w.'’-]{0,24}(?: [\w.'’-]{1,24}){0,2}"
+_TURN = re.compile(rf"(?:{_STAMP})?(?:<({_NAME})> |\*{{0,2}}({_NAME})\*{{0,2}}(?: ?[(\[][^)\]\n]{{1,40}}[)\]])?(?::\*{{0,2}} |：))")
+_NOT_SPEAKERS = {"trace", "debug", "info", "notice", "warn", "warning", "error", "fatal", "critical", "note"}
+_SENTENCE = re.compile(r"[^\W\d_]+ [^\W\d_]+,? [^\W\d_]+|[\u3040-\u9fff\uac00-\ud7af]{4}")
+_DIVIDER = re.compile(r"#|[=*-]{3}|.*\d")
+_MAX_TURN_CHARS = 600
+_MAX_HEADING_CHARS = 100
+
+
+def read(source: Source) -> Document | None:
+    if not _speakers(source.lines[:600]):
+        return None
+    lines = source.lines
+    starts = [_TURN.match(line) for line in lines]
+    speakers = Counter(found[1] or found[2] for found in starts if found)
+    if speakers.total() < len(lines) / 2:
+        # Where turns run over many lines, a rare label is part of what is said.
+        least = speakers.most_common(1)[0][1] / 5
+        starts = [found if found and speakers[found[1] or found[2]] >= least else None for found in starts]
+        speakers = Counter(found[1] or found[2] for found in starts if found)
+    document, heading = Document("", LAYOUT), NONE
+    edges = [at for at, found in enumerate(starts) if found or at == 0 or _is_heading(lines, starts, at)]
+    for start, end in pairwise([*edges, len(lines)]):
+        text = "\n".join(lines[start:end]).strip()
+        if found := starts[start]:
+            add_turn(document, Unit(text, heading, speaker=found[1] or found[2]), found.end())
+        elif len(text) > 2 * _MAX_HEADING_CHARS:
+            document.units += [Unit(piece) for piece in pieces(text)]
+        elif text:
+            heading = document.add(Unit(text))
+    names = listed("", [name for name, _ in speakers.most_common()], 80)[2:]
+    document.shape = f"dialogue of {names}, {counted(speakers.total(), 'turn')}"
+    return document
+
+
+def _speakers(lines: list[str]) -> bool:
+    turns = [(found[1] or found[2], line[found.end() : 400]) for line in lines if (found := _TURN.match(line))]
+    counts = Counter(name for name, _ in turns)
+    regulars = {name for name, count in counts.most_common(12) if count >= 3 and name.lower() not in _NOT_SPEAKERS}
+    spoken = [(name, said) for name, said in turns if name in regulars]
+    if len(regulars) < 2 or len(spoken) < max(6, len(turns) * 0.6, len(lines) / 25):
+        return False
+    # Labels that always come in the same order are the fields of records.
+    if len(regulars) > 2 and len({(a, b) for (a, _), (b, _) in pairwise(spoken)}) <= len(regulars):
+        return False
+    return sum(bool(_SENTENCE.search(said)) for _, said in spoken) >= len(spoken) * 0.6
+
+
+def _is_heading(lines: list[str], starts: list[re.Match[str] | None], at: int) -> bool:
+    line = lines[at].strip()
+    if not line or len(line) > _MAX_HEADING_CHARS or line[-1] in ".!?。" or not _DIVIDER.match(line):
+        return False
+    following = next((n for n in range(at + 1, min(at + 3, len(lines))) if lines[n].strip()), None)
+    return following is not None and starts[following] is not None
+
+
+def add_turn(document: Document, turn: Unit, lead_chars: int) -> None:
+    """A long turn becomes its lead, which names the speaker, with the pieces of its text under it."""
+    if len(turn.text) <= _MAX_TURN_CHARS:
+        document.add(turn)
+        return
+    lead = document.add(replace(turn, text=turn.text[:lead_chars].rstrip()))
+    for position, piece in enumerate(pieces(turn.text[lead_chars:])):
+        place = "…" if position else ""
+        document.add(Unit(piece.strip(), lead, place=place, prior=-0.5 if position else 0.0, speaker=turn.speaker))

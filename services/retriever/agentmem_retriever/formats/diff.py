@@ -1,0 +1,78 @@
+"""Unified diffs, with any commit messages between them."""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+
+from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
+from agentmem_retriever.formats.splitting import add_block, add_line, listed
+from agentmem_retriever.tables.table import Column, Table
+
+_LAYOUT = Layout(gap="", neighbour_share=0.3, thrift=0.3, overview_share=1.0)
+_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+_ANY_HUNK = re.compile(rf"^{_HUNK.pattern}", re.MULTILINE)
+_GIT_NAME = re.compile(r'diff --git .* "?b/(.*?)"?$')
+_NOISE = ("index ", "--- ", "+++ ", "\\ No newline")
+_PIECE_CHARS = 220
+
+
+@dataclass
+class _File:
+    name: str
+    added: int = 0
+    removed: int = 0
+
+
+def read(source: Source) -> Document | None:
+    if not _ANY_HUNK.search(source.text, 0, 50_000) or source.share(lambda line: line[0] in "+- @") < 0.5:
+        return None
+    document, lines, files = Document("", _LAYOUT), source.lines, []
+    at, heading, commit, opened_by_git = 0, NONE, NONE, False
+    while at < len(lines):
+        line = lines[at]
+        if hunk := _HUNK.match(line):
+            end = _hunk_end(lines, at + 1, int(hunk[1] or 1), int(hunk[2] or 1))
+            files = files or [_File("")]
+            _add_hunk(document, lines, at, end, heading, files[-1])
+            at, opened_by_git = end, False
+            continue
+        named = _GIT_NAME.match(line)
+        if named or (line.startswith("+++ ") and not opened_by_git):
+            name = named[1] if named else line[4:].split("\t")[0].removeprefix("b/")
+            files.append(_File(name))
+            heading, opened_by_git = document.add(Unit(f"file {name}"[:400], commit, at + 1)), bool(named)
+        elif line.startswith("commit "):
+            heading = commit = add_line(document, line, at + 1)
+        elif line.strip() and not line.startswith(_NOISE):
+            add_line(document, line, at + 1, heading, 0.5)
+        at += 1
+    added, removed = sum(each.added for each in files), sum(each.removed for each in files)
+    document.shape = f"diff of {counted(len(files), 'file')}, +{added} -{removed} lines"
+    largest = sorted(files, key=lambda each: -each.added - each.removed)
+    document.summary = [listed("Most changed", [f"{each.name} +{each.added} -{each.removed}" for each in largest], 300)]
+    columns = [
+        Column("file", [each.name for each in files]),
+        Column("added", [each.added for each in files], numeric=True),
+        Column("removed", [each.removed for each in files], numeric=True),
+    ]
+    document.tables = lambda: [Table("files", columns)]
+    return document
+
+
+def _hunk_end(lines: list[str], at: int, old: int, new: int) -> int:
+    while at < len(lines) and (old > 0 or new > 0) and lines[at][:1] in ("+", "-", " ", "", "\\"):
+        old -= lines[at][:1] in ("-", " ", "")
+        new -= lines[at][:1] in ("+", " ", "")
+        at += 1
+    return at
+
+
+def _add_hunk(document: Document, lines: list[str], start: int, end: int, parent: int, file: _File) -> None:
+    heading, at = add_line(document, lines[start], start + 1, parent), start + 1
+    # What was removed stays with what replaced it.
+    for changed, run in groupby(lines[at:end], key=lambda line: line[:1] in ("+", "-")):
+        block = list(run)
+        add_block(document, block, at + 1, heading, max_chars=_PIECE_CHARS, prior=0.0 if changed else -1.0)
+        file.added += sum(line.startswith("+") for line in block)
+        file.removed += sum(line.startswith("-") for line in block)
+        at += len(block)

@@ -1,0 +1,63 @@
+"""Finding the fields that tell one record from its siblings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Path = tuple[str, ...]
+
+_SAMPLE = 24
+_MAX_CHARS = 120
+_NAME = re.compile(r"(?:^|[_ -])(?:name|title|subject|label|headline|path|file|filename|symbol|key|sku)$", re.I)
+_CAMEL_NAME = re.compile(r"[a-z](?:Name|Title)$")
+_ID = re.compile(r"(?:^|[_ -])(?:id|number|code)$|[a-z]I[dD]$", re.I)
+_TIME = re.compile(r"(?:^|_)(?:date|datetime|timestamp|time|created(?:_at)?)$", re.I)
+
+
+def is_naming(key: str) -> bool:
+    return bool(_NAME.search(key) or _CAMEL_NAME.search(key))
+
+
+def identifying_paths(records: Sequence[Any]) -> list[Path]:
+    """One or two paths: the best name, and beside it a short id or a date if that adds something."""
+    sample = [each for each in records[:: max(1, len(records) // _SAMPLE)] if isinstance(each, dict)]
+    values: dict[Path, list[str]] = defaultdict(list)
+    for record in sample:
+        for path, value in _short_leaves(record):
+            values[path].append(value)
+    merits = {path: _merit(path, found, len(sample)) for path, found in values.items()}
+    ranked = sorted((path for path in merits if merits[path] > 0), key=lambda path: -merits[path])
+    if not ranked:
+        return []
+    best = ranked[0]
+    for path in ranked[1:]:
+        is_short_id = _ID.search(path[-1]) and max(map(len, values[path])) <= 12 and not _ID.search(best[-1])
+        is_date = _TIME.search(path[-1]) and not is_naming(best[-1]) and not _TIME.search(best[-1])
+        if len(path) <= len(best) and (is_short_id or is_date):
+            return [best, path]
+    return [best]
+
+
+def _merit(path: Path, values: list[str], records: int) -> float:
+    key, distinct = path[-1], len(set(values)) / records
+    kind = 2.0 if is_naming(key) else 1.2 if _TIME.search(key) else 1.0 if _ID.search(key) else 0.0
+    if not kind and (records == 1 or values[0][:1].isdigit()):
+        return 0.0
+    return distinct * (1.5 + kind) - 0.3 * len(path) - len(values[0]) / 150 - len(key) / 100 - 0.3
+
+
+def _short_leaves(record: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, str]]:
+    for count, (key, value) in enumerate(record.items()):
+        if count > 60:
+            return
+        if isinstance(value, str) and 0 < len(value) <= _MAX_CHARS:
+            yield (*path, key), value
+        elif isinstance(value, dict) and not path:
+            yield from _short_leaves(value, (key,))
+
+
+def at_path(record: Any, path: Path) -> str | None:
+    for key in path:
+        record = record.get(key) if isinstance(record, dict) else None
+    return record if isinstance(record, str) and len(record) <= _MAX_CHARS else None

@@ -1,0 +1,43 @@
+"""The parsed originals in memory. Each can be rebuilt from the store."""
+
+import threading
+from weakref import WeakValueDictionary
+
+import grpc
+
+from agentmem_kv import rpc
+from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
+from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
+from agentmem_kv.lru import Lru
+from agentmem_kv.text import decode
+from agentmem_retriever.original import Original
+
+_CACHE_BYTES = 300 << 20
+_TIMEOUT_S = 60.0
+
+
+class Library:
+    def __init__(self, store: grpc.Channel) -> None:
+        self._store = SegmentStoreServiceStub(store)
+        self._cache: Lru[tuple[str, str], Original] = Lru(_CACHE_BYTES)
+        # Requests for one original wait for each other, so that it is parsed once.
+        self._loading: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def get(self, tenant: str, digest: str) -> Original:
+        key = (tenant, digest)
+        with self._lock:
+            turn = self._loading.setdefault(key, threading.Semaphore())
+        with turn:
+            if (original := self._cache.get(key)) is None:
+                original = Original(tenant, digest, self._fetch(tenant, digest))
+                self._cache.put(key, original, original.size_bytes)
+            return original
+
+    def forget(self, tenant: str, digest: str) -> None:
+        self._cache.discard((tenant, digest))
+
+    def _fetch(self, tenant: str, digest: str) -> str:
+        with rpc.calling("segment_store"):
+            pieces = self._store.GetOriginal(GetOriginalRequest(tenant=tenant, prefix=digest), timeout=_TIMEOUT_S)
+            return decode(b"".join(piece.data for piece in pieces))

@@ -1,0 +1,74 @@
+"""An original with all that is derived from it, each part made when it is first needed."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agentmem_kv.text import encode, split_lines
+from agentmem_retriever.formats import detect
+from agentmem_retriever.search.cues import Cues
+from agentmem_retriever.search.index import Flags, Floats, Index
+from agentmem_retriever.search.lexical import Lexical
+from agentmem_retriever.search.query import Query, targets
+from agentmem_retriever.selectors import sql
+
+
+@dataclass(frozen=True)
+class Ranking:
+    # The log odds that each unit is wanted, up to a constant.
+    score: Floats
+    # The units that have something to do with the question.
+    relevant: Flags
+    # The share of the question's words that each unit holds.
+    coverage: Floats
+    degraded: tuple[str, ...] = ()
+
+
+class Original:
+    def __init__(self, tenant: str, digest: str, text: str) -> None:
+        self.tenant, self.digest, self.text = tenant, digest, text
+        self.document = detect.read(text)
+        self.index = Index(self.document.units)
+        self._lexical = Lexical(self.index, self.document.layout)
+        self._cues = Cues(self.document.units, self.index)
+        # By tokenizer: each unit's size in tokens, or 0 until it has been counted.
+        self.unit_tokens: dict[str, Floats] = {}
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines that a view's numbers refer to, with their ends."""
+        return split_lines(self.text if self.document.payload is None else self.document.payload)
+
+    @cached_property
+    def fingerprints(self) -> np.ndarray:
+        """These name units in stored conversations. Unlike positions, they survive a change of parser."""
+        prints: list[int] = []
+        for unit in self.document.units:
+            above = prints[unit.parent] if unit.parent >= 0 else 0
+            prints.append(zlib.crc32(encode(f"{unit.line}{unit.place}{unit.text}"), above))
+        return np.array(prints, np.uint32)
+
+    @cached_property
+    def database(self) -> sql.Database:
+        """Without records, the table is the lines."""
+        tables = self.document.tables() if self.document.tables else []
+        return sql.build_database(tables or [sql.lines_table(self.lines)])
+
+    @property
+    def size_bytes(self) -> int:
+        """Roughly what it takes in memory."""
+        return 12 * len(self.text) + 500 * self.index.size + 10_000
+
+    def rank(self, query: Query) -> Ranking:
+        """By words and structure alone."""
+        speakers = self._cues.named_speakers(query.question)
+        sought = [each for each in targets(query, self.index) if not any(name[0] in next(iter(each.spellings)) for name in speakers)]
+        matches = self._lexical.match(sought)
+        score = matches.score + self.index.prior + self._cues.lift(query.question)
+        relevant = self.index.visible & (matches.score > max(FLOOR, SHARE * matches.score.max(initial=0)))
+        return Ranking(score, relevant, matches.coverage)
+
+
+FLOOR, SHARE = 0.8, 0.1

@@ -1,0 +1,1 @@
+"""Ranking the units of a document against a question."""

@@ -1,0 +1,111 @@
+"""A positional index of a document's units, and the shape of their tree, as arrays."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentmem_retriever.document import NONE, Unit
+from agentmem_retriever.search.words import BREAK, WORD, parts, term
+
+Ints = NDArray[np.int32]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+_UNITS_AT_ONCE = 5000
+_MAX_RELATIVES = 12
+
+
+class Index:
+    def __init__(self, units: Sequence[Unit]) -> None:
+        self._term_ids: dict[str, int] = defaultdict(count().__next__)
+        # Words of several parts, under their spelling as one: "github" finds "GitHub".
+        self.compounds: dict[str, tuple[str, ...]] = {}
+        self._sequence = self._read(units)
+        self._term_ids = dict(self._term_ids)
+        breaks = self._sequence == self._term_ids.get(BREAK)
+        self._unit_at: Ints = (np.cumsum(breaks) - breaks).astype(np.int32)
+        self._by_term: Ints = np.argsort(self._sequence, kind="stable").astype(np.int32)
+        self._term_starts = np.concatenate([[0], np.cumsum(np.bincount(self._sequence))])
+
+        self.size = len(units)
+        self.length: Floats = np.bincount(self._unit_at, minlength=self.size) - 1.0
+        self.parent: Ints = np.array([unit.parent for unit in units], np.int32)
+        self.chars: Floats = np.array([len(unit.text) + len(unit.place) for unit in units], np.float64)
+        self.prior: Floats = np.array([unit.prior for unit in units], np.float64)
+        self.visible: Flags = self.chars > 0
+        # One past each unit's last descendant, and the units that have children, by depth.
+        self.end, self.headings = _subtrees([unit.parent for unit in units])
+
+    def _read(self, units: Sequence[Unit]) -> Ints:
+        """Each distinct word is analysed once; the rest is array work."""
+        word_ids: dict[str, int] = defaultdict(count().__next__)
+        runs = [np.zeros(0, np.int32)]
+        for start in range(0, len(units), _UNITS_AT_ONCE):
+            texts = (f"{unit.keywords} {unit.text}".replace(BREAK, " ") for unit in units[start : start + _UNITS_AT_ONCE])
+            words = WORD.findall(BREAK.join(texts) + BREAK)
+            runs.append(np.fromiter(map(word_ids.__getitem__, words), np.int32, len(words)))
+        flat, sizes = [], []
+        for word in word_ids:
+            found = [term(part) for part in parts(word)]
+            if len(found) > 1 and word.isalpha():
+                self.compounds[word.lower()] = tuple(found)
+            flat += [self._term_ids[each] for each in found]
+            sizes.append(len(found))
+        words_read, size_of = np.concatenate(runs), np.array(sizes, np.int32)
+        repeats = size_of[words_read]
+        shift = (np.cumsum(size_of) - size_of)[words_read] - (np.cumsum(repeats) - repeats)
+        return np.array(flat, np.int32)[np.repeat(shift, repeats) + np.arange(repeats.sum())]
+
+    def __contains__(self, each: str) -> bool:
+        return each in self._term_ids
+
+    def units_with(self, phrase: Sequence[str]) -> Ints:
+        """A unit's index for each place where the terms stand in a row."""
+        ids = [self._term_ids.get(each, NONE) for each in phrase]
+        if not ids or NONE in ids:
+            return np.zeros(0, np.int32)
+        rarest = min(range(len(ids)), key=lambda at: self._term_starts[ids[at] + 1] - self._term_starts[ids[at]])
+        starts = self._by_term[self._term_starts[ids[rarest]] : self._term_starts[ids[rarest] + 1]] - rarest
+        starts = starts[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]
+        for at, term_id in enumerate(ids):
+            if at != rarest:
+                starts = starts[self._sequence[starts + at] == term_id]
+        return self._unit_at[starts]
+
+    def rarity(self) -> Floats:
+        """For each unit, how many terms it has that the document seldom uses."""
+        counts = np.diff(self._term_starts)[self._sequence]
+        return np.bincount(self._unit_at, 1 / counts, self.size)
+
+    def terms_holding(self, piece: str, *, at_start: bool) -> list[str]:
+        """Longer terms that hold this one, such as "spacedelimiter" for "delimit"."""
+        found: list[str] = []
+        for match in re.finditer(("\n" if at_start else "") + re.escape(piece), self._vocabulary):
+            start = self._vocabulary.rfind("\n", 0, match.start() + 1) + 1
+            if (whole := self._vocabulary[start : self._vocabulary.find("\n", match.end())]) != piece:
+                found.append(whole)
+            if len(found) == _MAX_RELATIVES:
+                break
+        return found
+
+    @cached_property
+    def _vocabulary(self) -> str:
+        return "\n".join(["", *self._term_ids, ""])
+
+
+def _subtrees(parents: list[int]) -> tuple[Ints, list[Ints]]:
+    ends, depths = list(range(1, len(parents) + 1)), [0] * len(parents)
+    for index in range(len(parents) - 1, -1, -1):
+        if (parent := parents[index]) != NONE and ends[parent] < ends[index]:
+            ends[parent] = ends[index]
+    levels: dict[int, list[int]] = defaultdict(list)
+    for index, parent in enumerate(parents):
+        if ends[index] > index + 1:
+            depths[index] = 0 if parent == NONE else depths[parent] + 1
+            levels[depths[index]].append(index)
+    return np.array(ends, np.int32), [np.array(levels[depth], np.int32) for depth in sorted(levels)]

@@ -1,0 +1,1 @@
+"""Exact reads of an original: by SQL, JSON Pointer, line range or pattern."""

@@ -1,0 +1,75 @@
+"""Lines that match a pattern. RE2 takes linear time, whatever the pattern."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import re2
+
+from agentmem_retriever.document import counted
+
+_LONG_LINE_CHARS = 500
+_MARGIN_BYTES = 120
+_MAX_PLACES = 100_000
+_MAX_LISTED = 5000
+
+
+@dataclass(frozen=True)
+class Found:
+    title: str
+    body: str
+
+
+def grep(lines: list[str], pattern: str) -> Found:
+    """Tries the pattern as a regex, then as plain text, then both without regard to case."""
+    data = "\n".join(line.rstrip("\r\n") for line in lines).encode("utf-8", "replace")
+    # Basic grep writes "or" as \|.
+    readings = [(pattern, False), (pattern.replace("\\|", "|"), False), (pattern, True)]
+    for case_sensitive in (True, False):
+        for spelling, literal in dict.fromkeys(readings):
+            with suppress(re2.error):
+                if found := _search(data, _compile(spelling, literal, case_sensitive)):
+                    return Found(found.title + ("" if case_sensitive else ", ignoring case"), found.body)
+    return Found(f"0 of {counted(len(lines), 'line')} match", "")
+
+
+def _compile(pattern: str, literal: bool, case_sensitive: bool) -> Any:
+    options = re2.Options()
+    options.log_errors, options.literal, options.case_sensitive = False, literal, case_sensitive
+    options.never_nl = options.never_capture = True
+    return re2.compile((pattern if literal else f"(?m){pattern}").encode("utf-8", "replace"), options)
+
+
+def _search(data: bytes, regex: Any) -> Found | None:
+    listed: list[str] = []
+    lines = places = start = counted_to = 0
+    number = 1
+    while start <= len(data) and (found := regex.search(data, start)):
+        first = data.rfind(b"\n", 0, found.start()) + 1
+        last = len(data) if (end := data.find(b"\n", found.start())) < 0 else end
+        number += data.count(b"\n", counted_to, first)
+        counted_to, start, lines = first, last + 1, lines + 1
+        line = data[first:last]
+        if len(line) <= _LONG_LINE_CHARS:
+            shown, places = [line.decode()], places + 1
+        else:
+            spans = [each.span() for each in islice(regex.finditer(line), _MAX_PLACES)]
+            shown, places = _windows(line, spans[:_MAX_LISTED]), places + len(spans)
+        listed += [f"{number}:{text}" for text in shown[: _MAX_LISTED - len(listed)]]
+    if not lines:
+        return None
+    title = counted(lines, "matching line")
+    if places > lines:
+        title += f", with {'at least ' if places >= _MAX_PLACES else ''}{places} matches"
+    return Found(title + (f"; the first {_MAX_LISTED} follow" if len(listed) == _MAX_LISTED else ""), "\n".join(listed))
+
+
+def _windows(line: bytes, spans: list[tuple[int, int]]) -> list[str]:
+    windows, shown_to = [], -1
+    for start, end in spans:
+        if end > shown_to:
+            first, shown_to = max(start - _MARGIN_BYTES, 0), min(end, start + _LONG_LINE_CHARS) + _MARGIN_BYTES
+            text = line[first:shown_to].decode(errors="ignore")
+            windows.append(("…" if first else "") + text + ("…" if shown_to < len(line) else ""))
+    return windows

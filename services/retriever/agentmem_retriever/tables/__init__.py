@@ -1,0 +1,1 @@
+"""Records as typed columns, for summaries and SQL."""

@@ -1,0 +1,60 @@
+"""Exact facts about a table's columns."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from agentmem_kv.text import shorten
+from agentmem_retriever.formats.splitting import listed
+from agentmem_retriever.tables.table import Column, Table
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ID = re.compile(r"(?:^|[\W_])id$|[a-z]I[dD]$|^_", re.IGNORECASE)
+_MAX_COLUMNS = 120
+_COMMON_VALUES = 5
+
+
+def summarise(tables: Sequence[Table]) -> list[str]:
+    """The schema, then a line for each column that says something, the most telling first."""
+    if not tables:
+        return []
+    table = tables[0]
+    place = f" of {table.pointer}" if table.pointer else ""
+    plain = [each for each in table.columns if not any(isinstance(value, dict) for value in each.values[:20])]
+    facts = [fact for column in plain[:_MAX_COLUMNS] if (fact := _describe(column))]
+    schema = listed(f"Columns{place} (table data)", [shorten(each.name, 40) for each in plain], 220)
+    nested = [f"{each.name} {len(each)} rows" for each in tables[1:]]
+    ranked = [text for _, text in sorted(facts, key=lambda fact: -fact[0])]
+    return [schema, *ranked[:3], *([listed("Other tables", nested, 150)] if nested else []), *ranked[3:]]
+
+
+def _describe(column: Column) -> tuple[float, str] | None:
+    present = [value for value in column.values if value is not None and not isinstance(value, dict | list)]
+    if not present or len(column.values) < 3:
+        return None
+    name, missing = shorten(column.name, 40), len(column.values) - len(present)
+    tail = f"; {missing} empty" if missing else ""
+    fullness = len(present) / len(column.values)
+    counts = Counter(present)
+    if len(counts) == 1:
+        return 0.1 * fullness, f"{name}: always {_shown(present[0])}{tail}"
+    if column.numeric and len(counts) > 3:
+        numbers = [value for value in present if not isinstance(value, str)]
+        mean = "" if _ID.search(column.name) else f", mean {_rounded(math.fsum(numbers) / len(numbers))}"
+        return (0.7 if mean else 0.2) * fullness, f"{name}: {min(numbers)} to {max(numbers)}{mean}{tail}"
+    if all(isinstance(value, str) and _DATE.match(value) for value in counts):
+        return 0.8 * fullness, f"{name}: {_shown(min(counts))} to {_shown(max(counts))}{tail}"
+    if len(counts) * 2 > len(present):
+        return 0.05, f"{name}: {len(counts)} distinct values{tail}"
+    common = ", ".join(f"{_shown(value)} ({count})" for value, count in counts.most_common(_COMMON_VALUES))
+    rest = f", {len(counts) - _COMMON_VALUES} other values" if len(counts) > _COMMON_VALUES else ""
+    return (0.6 if rest else 1.0) * fullness - len(common) / 500, f"{name}: {common}{rest}{tail}"
+
+
+def _shown(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else shorten(" ".join(str(value).split()), 40) or '""'
+
+
+def _rounded(number: float) -> str:
+    return f"{number:.0f}" if abs(number) >= 1e5 else f"{number:.6g}"

@@ -1,0 +1,46 @@
+"""A table of typed columns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentmem_kv.exact_json import Number
+
+
+@dataclass
+class Column:
+    name: str
+    # None where a value is missing. Objects and arrays stay as they are until SQL needs them as text.
+    values: list[Any]
+    numeric: bool = False
+
+
+@dataclass
+class Table:
+    name: str
+    columns: list[Column]
+    # Where its records are in the original, as a JSON Pointer with * for each index.
+    pointer: str = ""
+    # What had to be assumed about how its numbers and dates are spelled.
+    assumptions: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        # SQL ignores case, and wants each name once.
+        taken: set[str] = set()
+        for column in self.columns:
+            name = stem = column.name.encode("utf-8", "replace").decode().replace("\0", "")[:200] or "column"
+            count = 1
+            while name.lower() in taken:
+                count += 1
+                name = f"{stem}_{count}"
+            taken.add(name.lower())
+            column.name = name
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values) if self.columns else 0
+
+    def records(self) -> list[dict[str, Any]]:
+        names = [column.name for column in self.columns]
+        return [
+            {name: Number(cell) if type(cell) in (int, float) else cell for name, cell in zip(names, row, strict=True)}
+            for row in zip(*(column.values for column in self.columns), strict=True)
+        ]

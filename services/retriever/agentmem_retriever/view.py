@@ -1,0 +1,130 @@
+"""Writing what the model sees of an original: its view, and later more evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agentmem_kv.references import omission
+from agentmem_kv.text import shorten
+from agentmem_kv.tokens import TokenCounter
+from agentmem_retriever.original import Original, Ranking
+from agentmem_retriever.packing import Selection
+from agentmem_retriever.search.index import Flags, Floats
+from agentmem_retriever.search.query import STOP_WORDS, Query
+from agentmem_retriever.search.words import terms
+
+# Shares of the budget.
+_NOTES_SHARE = 0.15
+_SUMMARY_SHARE = 0.14
+_OVERVIEW_SUMMARY_SHARE = 0.35
+_PINNED_SHARE = 0.2
+# No compact form is this much shorter than its original.
+_MAX_CHARS_PER_TOKEN = 30
+_STOP_TERMS = frozenset(terms(" ".join(STOP_WORDS)))
+
+
+@dataclass(frozen=True)
+class Style:
+    reference: str
+    budget_tokens: int
+    counter: TokenCounter
+    # Empty when the model cannot call it.
+    recall_tool: str = ""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str
+    # The fingerprints of the units in it.
+    shown: Sequence[int] = ()
+    degraded: Sequence[str] = ()
+
+
+def write_view(original: Original, query: Query, ranking: Ranking, style: Style) -> Excerpt:
+    if whole := _whole(original, style):
+        return whole
+    document, index, budget = original.document, original.index, style.budget_tokens
+    share = _SUMMARY_SHARE if ranking.relevant.any() else _OVERVIEW_SUMMARY_SHARE
+    head = [
+        f"[Excerpt of {style.reference}: {shorten(document.shape, budget // 2)}]",
+        *_fitting(document.notes, budget * _NOTES_SHARE, style.counter),
+        *_fitting(_ordered_summary(document.summary, query), budget * share, style.counter),
+    ]
+    selection = Selection(original, style.counter)
+    selection.used_tokens = style.counter.count("\n".join([*head, _ending(original, index.size, style)])) + 1
+    pinned = np.array([unit.pinned for unit in document.units], np.bool_)
+    selection.fill(ranking.score, pinned, min(budget, selection.used_tokens + budget * _PINNED_SHARE))
+    selection.fill(ranking.score, ranking.relevant, budget)
+    # Where nearly all of it would fit, holding some back would only cost a recall call.
+    nearly_fits = index.chars.sum() < budget * 3
+    selection.fill(_overview(original), index.visible, budget * (1 if nearly_fits else document.layout.overview_share))
+    return _finish(original, selection, head, ranking, style)
+
+
+def write_evidence(original: Original, ranking: Ranking, eligible: Flags, style: Style, remark: str = "") -> Excerpt | None:
+    """More of an original whose view the model has seen. None if no eligible unit fits."""
+    head = [f"[More of {style.reference}. {remark}]" if remark else f"[More of {style.reference}]"]
+    selection = Selection(original, style.counter)
+    selection.used_tokens = style.counter.count(f"{head[0]}\n{_ending(original, original.index.size, style)}") + 1
+    selection.fill(ranking.score, eligible, style.budget_tokens)
+    return _finish(original, selection, head, ranking, style) if len(selection.units) else None
+
+
+def _whole(original: Original, style: Style) -> Excerpt | None:
+    document = original.document
+    if not document.compact or len(original.text) > style.budget_tokens * _MAX_CHARS_PER_TOKEN:
+        return None
+    try:
+        text = f"[All of {style.reference}, in compact form: {document.shape}]\n{document.compact()}"
+    except RecursionError:
+        return None
+    if len(text) > style.budget_tokens * 6 or style.counter.count(text) > style.budget_tokens:
+        return None
+    return Excerpt(text, original.fingerprints.tolist())
+
+
+def _finish(original: Original, selection: Selection, head: list[str], ranking: Ranking, style: Style) -> Excerpt:
+    """Lines may count for more together than apart, so the whole is counted once more."""
+    while True:
+        left_out = int(original.index.visible.sum()) - len(selection.units)
+        text = "\n".join([*head, *selection.lines(), _ending(original, left_out, style)]).rstrip("\n")
+        if style.counter.count(text) <= style.budget_tokens or not selection.drop_last():
+            return Excerpt(text, original.fingerprints[selection.units].tolist(), ranking.degraded)
+
+
+def _ending(original: Original, left_out: int, style: Style) -> str:
+    if not left_out:
+        return ""
+    share = min(99, max(1, round(100 * left_out / max(int(original.index.visible.sum()), 1))))
+    return omission(f"{share}% omitted" + ("; recall has the rest" if style.recall_tool else ""))
+
+
+def _fitting(lines: list[str], limit_tokens: float, counter: TokenCounter) -> list[str]:
+    kept, lines = [], lines[:30]
+    for line, tokens in zip(lines, counter.count_each(lines), strict=True):
+        if tokens + 1 <= limit_tokens:
+            kept.append(line)
+            limit_tokens -= tokens + 1
+    return kept
+
+
+def _ordered_summary(summary: list[str], query: Query) -> list[str]:
+    """After the first line, facts about what the question names come first."""
+    asked = set(terms(query.question)) - _STOP_TERMS
+
+    def named(line: str) -> float:
+        subject = terms(line.partition(":")[0])
+        share = sum(each in asked for each in subject) / max(len(subject), 1)
+        return share if share >= 0.5 else 0.0
+
+    return summary[:1] + sorted(summary[1:], key=lambda line: -named(line))
+
+
+def _overview(original: Original) -> Floats:
+    """The start, then the end and whatever the format holds important."""
+    position = np.arange(original.index.size)
+    from_end = position[::-1] * 4 + 6
+    ends = np.minimum(position, from_end) if original.document.layout.overview_share < 1 else position
+    score: Floats = original.index.prior - np.log1p(ends)
+    return score
