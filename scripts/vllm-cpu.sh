@@ -33,7 +33,8 @@ serve() {
   export OMP_NUM_THREADS=${OMP_NUM_THREADS:-1} VLLM_ENABLE_V1_MULTIPROCESSING=0 VLLM_SERVER_DEV_MODE=1
   exec "$env/bin/vllm" serve "$model" --host 127.0.0.1 --port "$port" --dtype bfloat16 --enforce-eager \
     --block-size 32 --enable-prefix-caching --enable-prompt-tokens-details \
-    --enable-auto-tool-choice --tool-call-parser hermes "$@"
+    --enable-auto-tool-choice --tool-call-parser hermes \
+    --chat-template "$root/scripts/tools-chat-template.jinja" "$@"
 }
 
 case ${1:-} in

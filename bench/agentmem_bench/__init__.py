@@ -1,0 +1,1 @@
+"""Benchmarks. They drive the product from outside, through its public API."""

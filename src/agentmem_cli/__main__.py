@@ -1,3 +1,3 @@
-from agentmem_cli.main import app
+from agentmem_cli.main import main
 
-app(prog_name="agentmem-kv")
+main()

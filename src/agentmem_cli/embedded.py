@@ -60,7 +60,9 @@ class Child:
             with self._lock:
                 if self._stopping:
                     return
-                log.warning("The %s service ended (%d); starting it again", self._service, self._process.returncode)
+                log.warning(
+                    "The %s service ended (%d); starting it again", self._service, self._process.returncode
+                )
                 self._release()
                 self._process = self._spawn()
 
@@ -86,7 +88,9 @@ def _locked(data_dir: Path) -> Iterator[None]:
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             fcntl.flock(stack.enter_context((data_dir / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise StartupError(f"Another agentmem-kv is using {data_dir}. Stop it, or set --data-dir") from None
+            raise StartupError(
+                f"Another agentmem-kv is using {data_dir}. Stop it, or set --data-dir"
+            ) from None
         except OSError as error:
             raise StartupError(f"Cannot use the data folder {data_dir}: {error.strerror}") from None
         yield

@@ -1,7 +1,6 @@
 """The command line."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,7 +20,9 @@ app.add_typer(bench, name="bench")
 def _setting(name: str, text: str, metavar: str, default: str = "") -> Any:
     """A flag whose default lives in the settings, so that variables and the config file apply."""
     shown = default or str(Settings.model_fields[name].default)
-    return typer.Option(help=f"{text} Variable: AGENTMEM_{name.upper()}.", metavar=metavar, show_default=shown)
+    return typer.Option(
+        help=f"{text} Variable: AGENTMEM_{name.upper()}.", metavar=metavar, show_default=shown
+    )
 
 
 Config = Annotated[
@@ -37,20 +38,13 @@ DataDir = Annotated[
 Profile = Annotated[str | None, _setting("profile", "How evidence is chosen.", "auto|fast|thorough")]
 Tokenizer = Annotated[
     str | None,
-    _setting("tokenizer", "A Hugging Face name or a path to count tokens with.", "NAME", "the engine's model"),
+    _setting(
+        "tokenizer", "A Hugging Face name or a path to count tokens with.", "NAME", "the engine's model"
+    ),
 ]
 ContextBudget = Annotated[
     int | None, _setting("context_budget", "The tokens that fit the context.", "TOKENS", "from the engine")
 ]
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except AgentMemError as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
 
 
 def _settings(context: typer.Context) -> Settings:
@@ -68,7 +62,8 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _main(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
     """A gateway in front of vLLM that keeps agents' prompts small and their prefix cache hot."""
@@ -88,8 +83,7 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run all services on this machine. Then point your agent at http://127.0.0.1:8080/v1."""
-    with _plain_errors():
-        embedded.serve(_settings(context))
+    embedded.serve(_settings(context))
 
 
 @app.command()
@@ -97,7 +91,8 @@ def service(
     context: typer.Context,
     name: Annotated[Service, typer.Argument(help="The service to run.")],
     listen: Annotated[
-        str | None, _setting("listen", "Where a back-end service listens.", "HOST:PORT", "its own address setting")
+        str | None,
+        _setting("listen", "Where a back-end service listens.", "HOST:PORT", "its own address setting"),
     ] = None,
     upstream: Upstream = None,
     host: Host = None,
@@ -110,15 +105,16 @@ def service(
     config: Config = None,
 ) -> None:
     """Run one service, as a container does."""
-    with _plain_errors():
-        run_service(name, _settings(context))
+    run_service(name, _settings(context))
 
 
 @app.command()
 def demo(
     file: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A long text file.", show_default="what `pip inspect` prints"),
+        typer.Option(
+            exists=True, dir_okay=False, help="A long text file.", show_default="what `pip inspect` prints"
+        ),
     ] = None,
     question: Annotated[str | None, typer.Option(help="What to ask about it. Needed with --file.")] = None,
     model: Annotated[
@@ -133,5 +129,11 @@ def demo(
 
     if file and not question:
         raise typer.BadParameter("--file needs a --question")
-    with _plain_errors():
-        run_demo(file, question, model)
+    run_demo(file, question, model)
+
+
+def main() -> None:
+    try:
+        app(prog_name="agentmem-kv")
+    except AgentMemError as error:
+        sys.exit(f"Error: {error}")

@@ -70,7 +70,9 @@ class _ErrorInterceptor(grpc.ServerInterceptor):
         handler = continuation(handler_call_details)
         if handler is None:
             return None
-        shape = next(name for name in ("unary_unary", "unary_stream", "stream_unary") if getattr(handler, name))
+        shape = next(
+            name for name in ("unary_unary", "unary_stream", "stream_unary") if getattr(handler, name)
+        )
         behaviour = getattr(handler, shape)
 
         def unary(request: Any, context: grpc.ServicerContext) -> Any:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from agentmem_kv.text import encode
 
@@ -32,9 +32,17 @@ class TokenCounter:
     def count_each(self, texts: Sequence[str]) -> list[int]:
         if self._tokenizer is None:
             return [_estimate(text) for text in texts]
+        return [len(each) for each in self._encode(texts)]
+
+    def ids(self, text: str) -> list[int]:
+        """Only for a loaded tokenizer."""
+        return list(self._encode([text])[0].ids)
+
+    def _encode(self, texts: Sequence[str]) -> list[Encoding]:
+        assert self._tokenizer
         # The tokenizer rejects lone surrogates. Its batch call, unlike `encode`, releases the GIL.
         valid = [text if text.isascii() else text.encode("utf-8", "replace").decode() for text in texts]
-        return [len(each) for each in self._tokenizer.encode_batch_fast(valid, add_special_tokens=False)]
+        return list(self._tokenizer.encode_batch_fast(valid, add_special_tokens=False))
 
     def size(self, text: str) -> int:
         """The count for a short text. A long one is estimated from evenly spaced samples."""

@@ -25,6 +25,9 @@ def _content(content: Any) -> Any:
         # vLLM joins text parts with a line feed too.
         return canonical_text("\n".join(part["text"] for part in content))
     return [
-        {key: canonical_text(part[key]) if key == part.get("type") == "text" else part[key] for key in sorted(part)}
+        {
+            key: canonical_text(part[key]) if key == part.get("type") == "text" else part[key]
+            for key in sorted(part)
+        }
         for part in content
     ]

@@ -47,13 +47,17 @@ class _Work:
 
     def excess_tokens(self) -> int:
         """How far the prompt and its reply overrun the context. Not positive if they fit, or may."""
-        used = self.setup.head.tokens_after + sum(each.tokens_after + _TEMPLATE_TOKENS for each in self.renderings)
+        used = self.setup.head.tokens_after + sum(
+            each.tokens_after + _TEMPLATE_TOKENS for each in self.renderings
+        )
         context = self.setup.model.context_tokens
         return used + (self.setup.request.max_tokens or 0) - context if context else 0
 
 
 class Assembler:
-    def __init__(self, settings: Settings, catalog: Catalog, heads: Heads, store: Store, retriever: Retriever) -> None:
+    def __init__(
+        self, settings: Settings, catalog: Catalog, heads: Heads, store: Store, retriever: Retriever
+    ) -> None:
         self._catalog, self._heads, self._store, self._retriever = catalog, heads, store, retriever
         self._offloader = Offloader(settings, store, retriever)
         self._follow_up_budget = settings.follow_up_budget
@@ -94,7 +98,9 @@ class Assembler:
     async def _fold_back_arguments(self, work: _Work) -> None:
         scope_id = work.setup.scope_id
         callers = [index for index in work.new if work.sent[index].get("tool_calls")]
-        ids = [expansion.record_id(scope_id, call) for index in callers for call in calls_of(work.sent[index])]
+        ids = [
+            expansion.record_id(scope_id, call) for index in callers for call in calls_of(work.sent[index])
+        ]
         if records := await self._store.find(work.setup.caller, ids):
             for index in callers:
                 work.renderings[index] = expansion.fold_back(scope_id, work.renderings[index], records)
@@ -105,7 +111,9 @@ class Assembler:
         async def offload(index: int) -> Offloaded | None:
             async with slots:
                 size_tokens = work.renderings[index].tokens_before
-                return await self._offloader.offload(work.setup, work.sent[index], work.results[index], size_tokens)
+                return await self._offloader.offload(
+                    work.setup, work.sent[index], work.results[index], size_tokens
+                )
 
         chosen = self._choose_results(work)
         outcomes = await asyncio.gather(*map(offload, chosen))

@@ -39,7 +39,9 @@ class Catalog:
     async def lookup(self, name: str) -> Model:
         entry = await self._entry(name)
         tokenizer = self._settings.tokenizer or _tokenizer_name(entry)
-        counter = self._tokenizers.loaded(tokenizer) or await asyncio.to_thread(self._tokenizers.get, tokenizer)
+        counter = self._tokenizers.loaded(tokenizer) or await asyncio.to_thread(
+            self._tokenizers.get, tokenizer
+        )
         window = entry.get("max_model_len")
         return Model(counter, self._settings.context_budget or (window if isinstance(window, int) else None))
 

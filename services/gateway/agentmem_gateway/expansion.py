@@ -54,7 +54,9 @@ class Expander:
 
     def _schema(self, name: str) -> Schema:
         functions = (tool.get("function") or {} for tool in self._prompt.setup.request.tools)
-        return Schema.of(next((each.get("parameters") for each in functions if each.get("name") == name), None))
+        return Schema.of(
+            next((each.get("parameters") for each in functions if each.get("name") == name), None)
+        )
 
     async def _walk(self, value: Any, schema: Schema, expansion: Expansion) -> Any:
         if isinstance(value, dict):
@@ -101,7 +103,9 @@ class Expander:
                 pieces = [piece async for piece in self._store.read_original(self._caller, original.digest)]
                 value = text = decode(b"".join(pieces))
         except (InvalidRequest, NotFound, ValueError) as error:
-            raise BadCall(f"{original.reference}#{shorten(fragment, 100)}".rstrip("#") + f": {error}") from None
+            raise BadCall(
+                f"{original.reference}#{shorten(fragment, 100)}".rstrip("#") + f": {error}"
+            ) from None
         expansion.added_chars += len(text)
         if expansion.added_chars > MAX_EXPANDED_CHARS:
             raise BadCall(f"The references expand to more than the limit of {MAX_EXPANDED_CHARS} characters.")
@@ -150,4 +154,6 @@ def fold_back(scope_id: bytes, rendering: Rendering, records: Mapping[bytes, Ren
             tokens += found.tokens_after - found.tokens_before
             shown += found.shown
         calls.append(call)
-    return replace(rendering, messages=[message | {"tool_calls": calls}], tokens_after=max(tokens, 1), shown=shown)
+    return replace(
+        rendering, messages=[message | {"tool_calls": calls}], tokens_after=max(tokens, 1), shown=shown
+    )

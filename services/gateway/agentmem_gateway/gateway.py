@@ -64,7 +64,9 @@ class Gateway:
         self._store = Store(store)
         self._retriever = Retriever(retriever, settings.profile)
         self._catalog = Catalog(settings, self.engine)
-        self._assembler = Assembler(settings, self._catalog, Heads(canonicalizer), self._store, self._retriever)
+        self._assembler = Assembler(
+            settings, self._catalog, Heads(canonicalizer), self._store, self._retriever
+        )
 
     async def warm_up(self) -> None:
         """Connects, and loads the first model's tokenizer, so that the first request need not."""
@@ -104,5 +106,7 @@ class Gateway:
 def _digits(reference: str) -> str:
     digits = reference.removeprefix(SCHEME)
     if not DIGITS.fullmatch(digits):
-        raise InvalidRequest(f"A reference is 12 to 64 hex digits, not {shorten(digits, 80)!r}", param="reference")
+        raise InvalidRequest(
+            f"A reference is 12 to 64 hex digits, not {shorten(digits, 80)!r}", param="reference"
+        )
     return digits.lower()

@@ -41,7 +41,9 @@ def _chat_request(request: chat_pb2.ChatRequest, *, stream: bool) -> ChatRequest
     body = protobuf.request_from_proto(request)
     body.pop("stream", None)
     body.pop("stream_options", None)
-    return check_request(body | {"stream": True, "stream_options": {"include_usage": True}} if stream else body)
+    return check_request(
+        body | {"stream": True, "stream_options": {"include_usage": True}} if stream else body
+    )
 
 
 class Servicer(pb_grpc.GatewayServiceServicer):
@@ -51,7 +53,9 @@ class Servicer(pb_grpc.GatewayServiceServicer):
     @asynccontextmanager
     async def _admitted(self, context: Context[Any, Any]) -> AsyncIterator[Caller]:
         """Admits the caller, and maps errors to a status."""
-        metadata = {name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)}
+        metadata = {
+            name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)
+        }
         try:
             yield self._gateway.doorkeeper.admit(metadata)
         except EngineRefusal as error:
@@ -60,14 +64,18 @@ class Servicer(pb_grpc.GatewayServiceServicer):
                 ("x-agentmem-engine-status", str(error.status)),
                 ("x-agentmem-engine-body-bin", error.content[:_ENGINE_BODY_BYTES]),
             )
-            await context.abort(_ENGINE_STATUS.get(error.status, fallback), rpc.printable(error.message), trailers)
+            await context.abort(
+                _ENGINE_STATUS.get(error.status, fallback), rpc.printable(error.message), trailers
+            )
         except AgentMemError as error:
             await context.abort(error.grpc_status, rpc.printable(error.message))
         except Exception as error:
             log.exception("Unexpected error")
             await context.abort(grpc.StatusCode.INTERNAL, type(error).__name__)
 
-    async def _replies(self, request: chat_pb2.ChatRequest, context: Context[Any, Any], *, stream: bool) -> AsyncIterator[chat_pb2.Completion]:
+    async def _replies(
+        self, request: chat_pb2.ChatRequest, context: Context[Any, Any], *, stream: bool
+    ) -> AsyncIterator[chat_pb2.Completion]:
         async with self._admitted(context) as caller:
             chat = await self._gateway.chat(caller, _chat_request(request, stream=stream))
             announced = False
@@ -116,18 +124,26 @@ class Servicer(pb_grpc.GatewayServiceServicer):
             await self._gateway.delete_reference(caller, request.reference)
             return pb.DeleteReferenceResponse()
 
-    async def ListModels(self, request: pb.ListModelsRequest, context: Context[Any, Any]) -> pb.ListModelsResponse:
+    async def ListModels(
+        self, request: pb.ListModelsRequest, context: Context[Any, Any]
+    ) -> pb.ListModelsResponse:
         async with self._admitted(context):
             listing = await self._gateway.engine.models()
             return pb.ListModelsResponse(models=map(protobuf.model_to_proto, listing.get("data") or ()))
 
-    async def Forward(self, request: pb.ForwardRequest, context: Context[Any, Any]) -> AsyncIterator[pb.ForwardResponse]:
+    async def Forward(
+        self, request: pb.ForwardRequest, context: Context[Any, Any]
+    ) -> AsyncIterator[pb.ForwardResponse]:
         async with self._admitted(context) as caller:
             if request.path not in PASS_THROUGH_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(PASS_THROUGH_PATHS)}", param="path")
             engine = self._gateway.engine
-            async with engine.open(request.path, request.body_json.encode(), caller.engine_headers) as response:
-                yield pb.ForwardResponse(status=response.status, content_type=response.headers.get("content-type"))
+            async with engine.open(
+                request.path, request.body_json.encode(), caller.engine_headers
+            ) as response:
+                yield pb.ForwardResponse(
+                    status=response.status, content_type=response.headers.get("content-type")
+                )
                 async for piece in response.content.iter_chunked(rpc.CHUNK_BYTES):
                     yield pb.ForwardResponse(data=piece)
 

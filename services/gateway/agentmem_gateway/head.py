@@ -54,7 +54,8 @@ class Heads:
         try:
             with rpc.calling(PART):
                 response = await self._stub.Canonicalize(
-                    CanonicalizeRequest(tools_json=tools_json, messages_json=messages_json), timeout=_TIMEOUT_S
+                    CanonicalizeRequest(tools_json=tools_json, messages_json=messages_json),
+                    timeout=_TIMEOUT_S,
                 )
             tools_json, messages_json = response.tools_json, response.messages_json
         except Unavailable:

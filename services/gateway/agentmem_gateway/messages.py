@@ -45,7 +45,11 @@ class Call:
             return dump_json([self.name, self.arguments])
 
     def as_json(self) -> JsonObject:
-        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
+        return {
+            "id": self.id,
+            "type": "function",
+            "function": {"name": self.name, "arguments": self.arguments},
+        }
 
 
 def _plain_number(spelling: str) -> float:
@@ -88,7 +92,9 @@ def made_call_id(seed: bytes) -> str:
     return "".join(_ID_ALPHABET[byte % len(_ID_ALPHABET)] for byte in seed[:9])
 
 
-def count_tokens(counter: TokenCounter, messages: Sequence[JsonObject], tools: Sequence[JsonObject] = ()) -> int:
+def count_tokens(
+    counter: TokenCounter, messages: Sequence[JsonObject], tools: Sequence[JsonObject] = ()
+) -> int:
     """Tools as JSON, text, reasoning, call names and arguments. The chat template's own tokens are not counted."""
     texts = [json.dumps(tools, ensure_ascii=False)] if tools else []
     for message in messages:

@@ -38,7 +38,9 @@ class Offloader:
     def budget(self, result: Result, size_tokens: int) -> int:
         return min(self._policy(result).view_budget or self._settings.view_budget, size_tokens // 2)
 
-    async def offload(self, setup: Setup, message: JsonObject, result: Result, size_tokens: int) -> Offloaded | None:
+    async def offload(
+        self, setup: Setup, message: JsonObject, result: Result, size_tokens: int
+    ) -> Offloaded | None:
         """None if the original cannot be stored, for then no reference may be shown."""
         caller, text = setup.caller, text_of(message)
         try:
@@ -48,7 +50,9 @@ class Offloader:
             return None
         query, budget_tokens = result.query(), self.budget(result, size_tokens)
         content_id = derive(setup.scope_id, "view", original.digest)
-        by_query = derive(content_id, query.question.hex(), query.arguments.hex(), query.remarks.hex(), budget_tokens)
+        by_query = derive(
+            content_id, query.question.hex(), query.arguments.hex(), query.remarks.hex(), budget_tokens
+        )
         by_call = derive(content_id, result.call.id, result.call.signature)
         # Where the question has been trimmed away, the call alone identifies the view.
         wanted = by_query if result.question else by_call

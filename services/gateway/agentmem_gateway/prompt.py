@@ -37,7 +37,9 @@ class Setup:
         def count() -> list[int]:
             return [count_tokens(self.model.counter, messages) for messages in groups]
 
-        chars = sum(len(text_of(each)) + len(str(each.get("tool_calls"))) for group in groups for each in group)
+        chars = sum(
+            len(text_of(each)) + len(str(each.get("tool_calls"))) for group in groups for each in group
+        )
         return count() if chars <= _INLINE_COUNT_CHARS else await asyncio.to_thread(count)
 
 

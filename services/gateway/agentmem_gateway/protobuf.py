@@ -17,9 +17,13 @@ _USAGE_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
 
 
 def request_from_proto(request: pb.ChatRequest) -> JsonObject:
-    body = _object(request.extra_json, "extra_json") | _present(request, "model", "user", "tool_choice", *_OPTIONS)
+    body = _object(request.extra_json, "extra_json") | _present(
+        request, "model", "user", "tool_choice", *_OPTIONS
+    )
     if request.messages:
-        body["messages"] = [_message_from(each, f"messages[{at}]") for at, each in enumerate(request.messages)]
+        body["messages"] = [
+            _message_from(each, f"messages[{at}]") for at, each in enumerate(request.messages)
+        ]
     if request.tools:
         body["tools"] = [_tool_from(each, f"tools[{at}]") for at, each in enumerate(request.tools)]
     if request.tool_choice_function:
@@ -52,7 +56,9 @@ def _tool_from(tool: pb.Tool, place: str) -> JsonObject:
     return {"type": "function", "function": function}
 
 
-def _with_extra(message: pb.Message | pb.ContentPart | pb.ToolCall | pb.Tool, place: str, *names: str) -> JsonObject:
+def _with_extra(
+    message: pb.Message | pb.ContentPart | pb.ToolCall | pb.Tool, place: str, *names: str
+) -> JsonObject:
     typed = {
         name: _text(value, f"{place}.{name}") if isinstance(value, bytes) else value
         for name, value in _present(message, *names).items()
@@ -85,7 +91,9 @@ def request_to_proto(body: JsonObject) -> pb.ChatRequest:
         request.tools.extend(_tool_to(tool["function"]) for tool in rest.pop("tools", None) or ())
     if isinstance(choice := rest.get("tool_choice"), dict) and isinstance(choice.get("function"), dict):
         request.tool_choice_function = str(rest.pop("tool_choice")["function"].get("name"))
-    if isinstance(rest.get("stop"), list) and all(type(each) is str and each.isascii() for each in rest["stop"]):
+    if isinstance(rest.get("stop"), list) and all(
+        type(each) is str and each.isascii() for each in rest["stop"]
+    ):
         request.stop.extend(rest.pop("stop"))
     _fill(request, rest, ("model", "user", "tool_choice", *_OPTIONS))
     return request
@@ -107,7 +115,11 @@ def _message_to(message: JsonObject) -> pb.Message:
     for call in rest.pop("tool_calls", None) or ():
         members = {name: value for name, value in call.items() if name not in ("type", "function", "index")}
         known = Call.of(call)
-        _fill(result.tool_calls.add(), members | {"name": known.name, "arguments": known.arguments}, ("id", "name", "arguments"))
+        _fill(
+            result.tool_calls.add(),
+            members | {"name": known.name, "arguments": known.arguments},
+            ("id", "name", "arguments"),
+        )
     if rest.get("reasoning") is None and "reasoning_content" in rest:
         rest["reasoning"] = rest.pop("reasoning_content")
     _fill(result, rest, ("role", "content", "tool_call_id", "name", "reasoning"))

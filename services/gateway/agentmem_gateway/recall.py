@@ -25,7 +25,9 @@ class Answer:
     shown: Shown | None = None
 
 
-async def answer_recall(retriever: Retriever, prompt: Prompt, call: Call, budget_tokens: int, used_tokens: int) -> Answer:
+async def answer_recall(
+    retriever: Retriever, prompt: Prompt, call: Call, budget_tokens: int, used_tokens: int
+) -> Answer:
     setup, arguments = prompt.setup, read_arguments(call)
     original = _meant_original(prompt, arguments.ref)
     if original is None:
@@ -39,7 +41,9 @@ async def answer_recall(retriever: Retriever, prompt: Prompt, call: Call, budget
     for name, value in (selectors or {"query": question}).items():
         setattr(request, name, value)
     if setup.model.context_tokens:
-        request.room_tokens = setup.model.context_tokens - used_tokens - (setup.request.max_tokens or _REPLY_TOKENS)
+        request.room_tokens = (
+            setup.model.context_tokens - used_tokens - (setup.request.max_tokens or _REPLY_TOKENS)
+        )
     try:
         excerpt = await retriever.recall(setup.caller, original, request)
     except NotFound:

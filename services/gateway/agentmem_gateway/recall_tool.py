@@ -47,7 +47,10 @@ def definition(name: str) -> JsonObject:
         " argument. Other tools take a ref in place of the whole result."
     )
     parameters = {"type": "object", "properties": properties, "required": ["ref"]}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": description, "parameters": parameters},
+    }
 
 
 @dataclass(frozen=True)

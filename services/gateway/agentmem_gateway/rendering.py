@@ -43,5 +43,7 @@ class Rendering:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Rendering":
         fields = json.loads(data)
-        shown = tuple(Shown(each["reference"], each["digest"], tuple(each["units"])) for each in fields["shown"])
+        shown = tuple(
+            Shown(each["reference"], each["digest"], tuple(each["units"])) for each in fields["shown"]
+        )
         return cls(**fields | {"shown": shown})

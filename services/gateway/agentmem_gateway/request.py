@@ -100,7 +100,9 @@ def check_request(body: Any) -> ChatRequest:
 
 def _check_message(message: JsonObject, place: str) -> None:
     role = _member(message, "role", str, at=place, required=True)
-    content = _member(message, "content", str, list, at=place, required=role in ("system", "developer", "user"))
+    content = _member(
+        message, "content", str, list, at=place, required=role in ("system", "developer", "user")
+    )
     _member(message, "tool_call_id", str, at=place)
     for index, part in enumerate(content if isinstance(content, list) else ()):
         if isinstance(part, str):  # vLLM takes a bare string for a text part.
@@ -160,4 +162,6 @@ def _check_nesting(body: JsonObject) -> None:
             if not level:
                 break
         else:
-            raise InvalidRequest(f"'{name}' is nested deeper than the limit of {MAX_NESTING} levels", param=name)
+            raise InvalidRequest(
+                f"'{name}' is nested deeper than the limit of {MAX_NESTING} levels", param=name
+            )

@@ -22,7 +22,11 @@ from agentmem_kv.text import JsonObject, dump_json
 
 log = logging.getLogger(__name__)
 
-_EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache", "x-accel-buffering": "no"}
+_EVENT_STREAM = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+}
 # An original is a tool's output: a browser must never run it.
 _INERT_TEXT = {
     "content-type": "text/plain; charset=utf-8",
@@ -30,7 +34,15 @@ _INERT_TEXT = {
     "content-security-policy": "sandbox",
     "cache-control": "no-store",
 }
-_HOP_HEADERS = {"connection", "content-encoding", "content-length", "date", "keep-alive", "server", "transfer-encoding"}
+_HOP_HEADERS = {
+    "connection",
+    "content-encoding",
+    "content-length",
+    "date",
+    "keep-alive",
+    "server",
+    "transfer-encoding",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,9 @@ class Exchange:
 
 
 class Streamed(Response):
-    def __init__(self, first: bytes, rest: AsyncIterator[bytes], headers: Mapping[str, str], status: int = 200) -> None:
+    def __init__(
+        self, first: bytes, rest: AsyncIterator[bytes], headers: Mapping[str, str], status: int = 200
+    ) -> None:
         self.status_code, self._first, self._rest = status, first, rest
         self.init_headers(headers)
 
@@ -89,7 +103,7 @@ class Endpoint:
             caller = self._gateway.doorkeeper.admit(dict(request.headers))
             content = await _read_body(request)
         except ClientDisconnect:
-            return
+            return None
         except AgentMemError as error:
             return await _error_response(error)(scope, receive, send)
         work = asyncio.create_task(self._respond(caller, request, content, send))
@@ -103,6 +117,7 @@ class Endpoint:
         await asyncio.wait([work])
         if not work.cancelled():
             work.result()
+        return None
 
     async def _respond(self, caller: Caller, request: Request, content: bytes, send: Send) -> None:
         async with AsyncExitStack() as cleanup:
@@ -170,7 +185,9 @@ async def _reference(exchange: Exchange) -> Response:
 
 async def _pass_through(exchange: Exchange) -> Response:
     request = exchange.request
-    path = request.scope["raw_path"].decode("latin-1") + (f"?{request.url.query}" if request.url.query else "")
+    path = request.scope["raw_path"].decode("latin-1") + (
+        f"?{request.url.query}" if request.url.query else ""
+    )
     if ".." in request.url.path.split("/"):
         raise NotFound(f"There is no route {request.url.path}")
     content = exchange.content if request.method == "POST" else None

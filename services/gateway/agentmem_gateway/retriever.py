@@ -59,7 +59,9 @@ class Retriever:
 
     async def forget(self, caller: Caller, digest: str) -> None:
         with rpc.calling(PART):
-            await self._stub.Forget(pb.ForgetRequest(tenant=caller.tenant, digest=digest), timeout=self._timeout_s)
+            await self._stub.Forget(
+                pb.ForgetRequest(tenant=caller.tenant, digest=digest), timeout=self._timeout_s
+            )
 
 
 def _subject(caller: Caller, original: Shown) -> pb.Subject:

@@ -20,7 +20,8 @@ class Schema:
 
     def member(self, name: str) -> "Schema":
         found = [
-            _get(each.get("properties"), name) or each.get("additionalProperties") for each in self.alternatives
+            _get(each.get("properties"), name) or each.get("additionalProperties")
+            for each in self.alternatives
         ]
         return Schema(self.root, _flatten(self.root, found))
 
@@ -36,7 +37,9 @@ class Schema:
         names: set[str] = set()
         for each in self.alternatives:
             declared = each.get("type") or ("object" if "properties" in each else "items" in each and "array")
-            names.update(name for name in (declared if isinstance(declared, list) else [declared]) if type(name) is str)
+            names.update(
+                name for name in (declared if isinstance(declared, list) else [declared]) if type(name) is str
+            )
         return names
 
 

@@ -31,9 +31,13 @@ class _HttpServer(uvicorn.Server):
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
-        raise StartupError(f"Cannot listen on {host}, port {port} ({error.strerror}). Set --host or --port") from None
+        raise StartupError(
+            f"Cannot listen on {host}, port {port} ({error.strerror}). Set --host or --port"
+        ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -51,7 +55,9 @@ async def _serve(settings: Settings) -> None:
         try:
             grpc_port = grpc_server.add_insecure_port(f"{host}:{settings.grpc_port}")
         except RuntimeError:
-            raise StartupError(f"Cannot listen on {host}, port {settings.grpc_port}. Set --grpc-port") from None
+            raise StartupError(
+                f"Cannot listen on {host}, port {settings.grpc_port}. Set --grpc-port"
+            ) from None
         await gateway.warm_up()
         await grpc_server.start()
         config = uvicorn.Config(

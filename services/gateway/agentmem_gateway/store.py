@@ -74,7 +74,9 @@ class Store:
             try:
                 found |= await self.freeze(caller, unsaved)
             except NotFound:
-                self._cache.discard_where(lambda key, entry: key[0] == caller.tenant and entry.unsaved in unsaved)
+                self._cache.discard_where(
+                    lambda key, entry: key[0] == caller.tenant and entry.unsaved in unsaved
+                )
                 return await self.find(caller, ids)
         return found
 
@@ -127,8 +129,10 @@ class Store:
                 pb.DeleteOriginalRequest(tenant=caller.tenant, prefix=prefix), timeout=_ORIGINAL_TIMEOUT_S
             )
         self._cache.discard_where(
-            lambda key, entry: key[0] == caller.tenant
-            and any(each.digest == response.digest for each in entry.rendering.shown)
+            lambda key, entry: (
+                key[0] == caller.tenant
+                and any(each.digest == response.digest for each in entry.rendering.shown)
+            )
         )
         return response.digest
 

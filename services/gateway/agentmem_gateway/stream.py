@@ -21,7 +21,9 @@ class _Choice:
         key = delta.get("index")
         if key is None:  # Some engines number no calls: a new id starts one.
             key = delta.get("id") or next(reversed(self.calls), 0)
-        call = self.calls.setdefault(key, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}})
+        call = self.calls.setdefault(
+            key, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
+        )
         call |= {name: value for name, value in delta.items() if value and name not in ("index", "function")}
         function = call["function"]
         for name, value in (delta.get("function") or {}).items():
@@ -45,7 +47,10 @@ class _Choice:
             name: "".join(pieces) for name, pieces in self.texts.items()
         }
         if self.calls:
-            return self.held | {"index": index, "message": message | {"tool_calls": list(self.calls.values())}}
+            return self.held | {
+                "index": index,
+                "message": message | {"tool_calls": list(self.calls.values())},
+            }
         return self.held | {"index": index, "message": message}
 
 
@@ -77,7 +82,9 @@ class StreamedRound:
         if not choices and (chunk.get("choices") or chunk.get("usage")):
             self._envelope |= envelope
             return None
-        self._envelope |= {name: chunk[name] for name in ("id", "object", "created", "model") if name in chunk}
+        self._envelope |= {
+            name: chunk[name] for name in ("id", "object", "created", "model") if name in chunk
+        }
         usage = {"usage": chunk["usage"]} if self._running_usage and chunk.get("usage") else {}
         return envelope | {"choices": choices} | usage
 

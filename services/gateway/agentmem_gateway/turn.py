@@ -8,7 +8,14 @@ from dataclasses import dataclass, field
 from agentmem_gateway import chain, expansion
 from agentmem_gateway.engine import Engine
 from agentmem_gateway.expansion import BadCall, Expander, Expansion
-from agentmem_gateway.messages import REASONING_FIELDS, Call, calls_of, made_call_id, tool_result, with_arguments
+from agentmem_gateway.messages import (
+    REASONING_FIELDS,
+    Call,
+    calls_of,
+    made_call_id,
+    tool_result,
+    with_arguments,
+)
 from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.recall import Answer, answer_recall
 from agentmem_gateway.rendering import Rendering, Shown
@@ -37,7 +44,9 @@ class _Sorted:
 
 
 class Turn:
-    def __init__(self, settings: Settings, prompt: Prompt, engine: Engine, store: Store, retriever: Retriever) -> None:
+    def __init__(
+        self, settings: Settings, prompt: Prompt, engine: Engine, store: Store, retriever: Retriever
+    ) -> None:
         self._settings, self._prompt = settings, prompt
         self._engine, self._store, self._retriever = engine, store, retriever
         self._setup, self._request = prompt.setup, prompt.setup.request
@@ -55,7 +64,9 @@ class Turn:
         options = self._request.stream_options
         while True:
             streamed = StreamedRound(opened, running_usage=bool(options.get("continuous_usage_stats")))
-            async with aclosing(self._engine.chat(self._body(), self._setup.caller.engine_headers)) as replies:
+            async with aclosing(
+                self._engine.chat(self._body(), self._setup.caller.engine_headers)
+            ) as replies:
                 async for reply in replies:
                     identity = identity or {name: reply[name] for name in ("id", "created") if name in reply}
                     if self._request.stream and (visible := streamed.add(reply)):
@@ -130,7 +141,11 @@ class Turn:
         calls = self._with_ids(message["tool_calls"])
         added = [_for_engine(message, calls)]
         for position, call in enumerate(calls):
-            text = await self._recall(call) if self._is_recall(call) else sorted_calls.bad.get(position, _NOT_RUN)
+            text = (
+                await self._recall(call)
+                if self._is_recall(call)
+                else sorted_calls.bad.get(position, _NOT_RUN)
+            )
             added.append(tool_result(call["id"], text))
         self._hidden += added
         self._hidden_tokens += sum(await self._setup.count_each([added[:1]]))
@@ -139,7 +154,10 @@ class Turn:
 
     def _with_ids(self, calls: list[JsonObject]) -> list[JsonObject]:
         seed = chain.derive(self._prompt.tip_id, self._usage.rounds)
-        return [call | {"id": call.get("id") or made_call_id(chain.derive(seed, at))} for at, call in enumerate(calls)]
+        return [
+            call | {"id": call.get("id") or made_call_id(chain.derive(seed, at))}
+            for at, call in enumerate(calls)
+        ]
 
     async def _recall(self, call: JsonObject) -> str:
         if self._usage.rounds > self._settings.max_recall_rounds:
@@ -176,15 +194,26 @@ class Turn:
             own_index=len(self._hidden),
         )
         tip_id = self._prompt.tip_id
-        drafts = [Draft(chain.node_id(tip_id, visible), rendering, tip_id, self._prompt.conversation_id, replace=True)]
-        drafts += [await asyncio.to_thread(expansion.record, self._prompt, each) for _, each in for_client if each.used]
+        drafts = [
+            Draft(
+                chain.node_id(tip_id, visible), rendering, tip_id, self._prompt.conversation_id, replace=True
+            )
+        ]
+        drafts += [
+            await asyncio.to_thread(expansion.record, self._prompt, each)
+            for _, each in for_client
+            if each.used
+        ]
         with suppress(NotFound):  # It quotes an original that was deleted meanwhile, so it must not be kept.
             await self._store.freeze(self._setup.caller, drafts)
         if len(for_client) < len(calls_of(message)):
             # These would spell out the calls that stay hidden.
             choice = choice | {name: None for name in ("logprobs", "token_ids") if name in choice}
         reason = choice.get("finish_reason") or ("tool_calls" if for_client else "stop")
-        return choice | {"message": visible, "finish_reason": "stop" if reason == "tool_calls" and not for_client else reason}
+        return choice | {
+            "message": visible,
+            "finish_reason": "stop" if reason == "tool_calls" and not for_client else reason,
+        }
 
     def _visible(self, message: JsonObject, calls: list[tuple[JsonObject, Expansion]]) -> JsonObject:
         """The reply's text is that of all rounds."""
@@ -194,7 +223,9 @@ class Turn:
             if text := "".join(each[name] for each in rounds if isinstance(each.get(name), str)):
                 visible[name] = text
         if calls:
-            visible["tool_calls"] = [with_arguments(call, each.arguments) if each.used else call for call, each in calls]
+            visible["tool_calls"] = [
+                with_arguments(call, each.arguments) if each.used else call for call, each in calls
+            ]
         elif message.get("tool_calls"):
             del visible["tool_calls"]
             visible["content"] = visible.get("content") or ""

@@ -44,7 +44,7 @@ class Layout:
 
     # The line that stands where units are left out. Empty where places make that plain.
     gap: str = GAP
-    number_every_line: bool = False
+    number_every_line: bool = True
     # How many of a unit's nearest ancestors are shown with it.
     context_depth: int = 4
     # How much of a match reaches the units around it.

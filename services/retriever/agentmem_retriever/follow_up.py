@@ -16,7 +16,10 @@ _SPREAD = 4.0
 
 def better_than_shown(original: Original, ranking: Ranking, shown: Sequence[int]) -> Flags:
     seen = np.isin(original.fingerprints, shown)
-    bar = max(ranking.score[seen & ranking.relevant].max(initial=-np.inf) + _MARGIN, ranking.score.max(initial=0) - _SPREAD)
+    bar = max(
+        ranking.score[seen & ranking.relevant].max(initial=-np.inf) + _MARGIN,
+        ranking.score.max(initial=0) - _SPREAD,
+    )
     better: Flags = ranking.relevant & ~seen & (ranking.score > bar)
     better &= ranking.coverage[better].max(initial=0) >= _MIN_COVERAGE
     return better

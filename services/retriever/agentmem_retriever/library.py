@@ -39,5 +39,7 @@ class Library:
 
     def _fetch(self, tenant: str, digest: str) -> str:
         with rpc.calling("segment_store"):
-            pieces = self._store.GetOriginal(GetOriginalRequest(tenant=tenant, prefix=digest), timeout=_TIMEOUT_S)
+            pieces = self._store.GetOriginal(
+                GetOriginalRequest(tenant=tenant, prefix=digest), timeout=_TIMEOUT_S
+            )
             return decode(b"".join(piece.data for piece in pieces))

@@ -64,7 +64,11 @@ class Original:
     def rank(self, query: Query) -> Ranking:
         """By words and structure alone."""
         speakers = self._cues.named_speakers(query.question)
-        sought = [each for each in targets(query, self.index) if not any(name[0] in next(iter(each.spellings)) for name in speakers)]
+        sought = [
+            each
+            for each in targets(query, self.index)
+            if not any(name[0] in next(iter(each.spellings)) for name in speakers)
+        ]
         matches = self._lexical.match(sought)
         score = matches.score + self.index.prior + self._cues.lift(query.question)
         relevant = self.index.visible & (matches.score > max(FLOOR, SHARE * matches.score.max(initial=0)))

@@ -77,7 +77,9 @@ class Selection:
         index = self._original.index
         found = np.flatnonzero(eligible & index.visible & ~self._chosen[:-1])
         guess = index.chars[found] / _CHARS_PER_TOKEN
-        order = np.argsort(self._layout.thrift * np.log(guess + _BASE_TOKENS) - score[found], kind="stable")[:_MAX_SHORTLIST]
+        order = np.argsort(self._layout.thrift * np.log(guess + _BASE_TOKENS) - score[found], kind="stable")[
+            :_MAX_SHORTLIST
+        ]
         enough = np.searchsorted(np.cumsum(guess[order] + 2), room_tokens * _SHORTLIST_BUDGETS)
         return found[order[: enough + 1]].astype(np.int32)
 
@@ -103,5 +105,5 @@ class Selection:
             return unit.place + unit.text
         if self._layout.number_every_line:
             lines = (unit.place + unit.text).split("\n")
-            return "\n".join(f"{number}:{line}" for number, line in enumerate(lines, unit.line))
-        return f"{unit.line}:{unit.place}{unit.text}" if unit.text[:1] in " \t+-" else f"{unit.line}: {unit.place}{unit.text}"
+            return "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, unit.line))
+        return f"{unit.line}\t{unit.place}{unit.text}"

@@ -84,9 +84,13 @@ def _query(original: Original, call: RecallCall, style: Style, ranking: Ranking)
     unseen = ~np.isin(original.fingerprints, call.shown)
     if evidence := write_evidence(original, ranking, ranking.relevant & unseen, style):
         return evidence
-    onward = Ranking(-np.arange(original.index.size, dtype=np.float64), unseen, ranking.coverage, ranking.degraded)
+    onward = Ranking(
+        -np.arange(original.index.size, dtype=np.float64), unseen, ranking.coverage, ranking.degraded
+    )
     lead = f"Nothing {'more ' if ranking.relevant.any() else ''}matches. This is the next part that was not shown"
-    return write_evidence(original, onward, unseen, style, lead) or Excerpt(f"All of {style.reference} has been shown.")
+    return write_evidence(original, onward, unseen, style, lead) or Excerpt(
+        f"All of {style.reference} has been shown."
+    )
 
 
 def resolve(original: Original, fragment: str) -> Any:

@@ -41,7 +41,9 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
         if not offers:
             return pb.FollowUpResponse()
         _, position, original, ranking, better = max(offers, key=lambda offer: offer[:2])
-        evidence = write_evidence(original, ranking, better, self._style(request.subjects[position], request.style))
+        evidence = write_evidence(
+            original, ranking, better, self._style(request.subjects[position], request.style)
+        )
         return pb.FollowUpResponse(subject=position, excerpt=_excerpt(evidence or Excerpt("")))
 
     def Recall(self, request: pb.RecallRequest, context: Context) -> pb.RecallResponse:
@@ -70,7 +72,9 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
         return self._library.get(subject.tenant, subject.digest)
 
     def _style(self, subject: pb.Subject, style: pb.Style) -> Style:
-        return Style(subject.reference, style.budget_tokens, self._tokenizers.get(style.tokenizer), style.recall_tool)
+        return Style(
+            subject.reference, style.budget_tokens, self._tokenizers.get(style.tokenizer), style.recall_tool
+        )
 
 
 def _query(query: pb.Query) -> Query:

@@ -58,15 +58,21 @@ def write_view(original: Original, query: Query, ranking: Ranking, style: Style)
     selection.fill(ranking.score, ranking.relevant, budget)
     # Where nearly all of it would fit, holding some back would only cost a recall call.
     nearly_fits = index.chars.sum() < budget * 3
-    selection.fill(_overview(original), index.visible, budget * (1 if nearly_fits else document.layout.overview_share))
+    selection.fill(
+        _overview(original), index.visible, budget * (1 if nearly_fits else document.layout.overview_share)
+    )
     return _finish(original, selection, head, ranking, style)
 
 
-def write_evidence(original: Original, ranking: Ranking, eligible: Flags, style: Style, remark: str = "") -> Excerpt | None:
+def write_evidence(
+    original: Original, ranking: Ranking, eligible: Flags, style: Style, remark: str = ""
+) -> Excerpt | None:
     """More of an original whose view the model has seen. None if no eligible unit fits."""
     head = [f"[More of {style.reference}. {remark}]" if remark else f"[More of {style.reference}]"]
     selection = Selection(original, style.counter)
-    selection.used_tokens = style.counter.count(f"{head[0]}\n{_ending(original, original.index.size, style)}") + 1
+    selection.used_tokens = (
+        style.counter.count(f"{head[0]}\n{_ending(original, original.index.size, style)}") + 1
+    )
     selection.fill(ranking.score, eligible, style.budget_tokens)
     return _finish(original, selection, head, ranking, style) if len(selection.units) else None
 
@@ -84,7 +90,9 @@ def _whole(original: Original, style: Style) -> Excerpt | None:
     return Excerpt(text, original.fingerprints.tolist())
 
 
-def _finish(original: Original, selection: Selection, head: list[str], ranking: Ranking, style: Style) -> Excerpt:
+def _finish(
+    original: Original, selection: Selection, head: list[str], ranking: Ranking, style: Style
+) -> Excerpt:
     """Lines may count for more together than apart, so the whole is counted once more."""
     while True:
         left_out = int(original.index.visible.sum()) - len(selection.units)

@@ -14,7 +14,9 @@ from agentmem_segment_store.schema import nodes, now_ms, sources
 
 _IDS_PER_STATEMENT = 5000
 # Built once: making a statement costs more than running it.
-_NAMED = sa.and_(nodes.c.tenant == sa.bindparam("tenant"), nodes.c.id.in_(sa.bindparam("ids", expanding=True)))
+_NAMED = sa.and_(
+    nodes.c.tenant == sa.bindparam("tenant"), nodes.c.id.in_(sa.bindparam("ids", expanding=True))
+)
 _VERSIONS = sa.select(nodes.c.id, nodes.c.version).where(_NAMED)
 _RENDERINGS = sa.select(nodes.c.id, nodes.c.version, nodes.c.rendering).where(_NAMED)
 _DELETE = nodes.delete().where(_NAMED)
@@ -59,7 +61,9 @@ def _read(connection: sa.Connection, tenant: str, ids: list[bytes]) -> dict[byte
 
 def _rows(connection: sa.Connection, select: sa.Executable, tenant: str, ids: list[bytes]) -> Iterator[Any]:
     for start in range(0, len(ids), _IDS_PER_STATEMENT):
-        yield from connection.execute(select, {"tenant": tenant, "ids": ids[start : start + _IDS_PER_STATEMENT]}).all()
+        yield from connection.execute(
+            select, {"tenant": tenant, "ids": ids[start : start + _IDS_PER_STATEMENT]}
+        ).all()
 
 
 def _node_row(tenant: str, node: Node) -> dict[str, Any]:
@@ -76,6 +80,12 @@ def _node_row(tenant: str, node: Node) -> dict[str, Any]:
 
 def _source_rows(tenant: str, node: Node) -> list[dict[str, Any]]:
     return [
-        {"tenant": tenant, "node_id": node.id, "digest": digest, "tool": source.tool, "call_id": source.call_id}
+        {
+            "tenant": tenant,
+            "node_id": node.id,
+            "digest": digest,
+            "tool": source.tool,
+            "call_id": source.call_id,
+        }
         for digest, source in {source.digest: source for source in node.sources}.items()
     ]

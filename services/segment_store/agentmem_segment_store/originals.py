@@ -77,7 +77,9 @@ def delete(database: Database, tenant: str, prefix: str) -> str:
         digest = _resolve(connection, tenant, prefix)
         quoting = sa.select(sources.c.node_id).where(sources.c.tenant == tenant, sources.c.digest == digest)
         connection.execute(nodes.delete().where(nodes.c.tenant == tenant, nodes.c.id.in_(quoting)))
-        connection.execute(originals.delete().where(originals.c.tenant == tenant, originals.c.digest == digest))
+        connection.execute(
+            originals.delete().where(originals.c.tenant == tenant, originals.c.digest == digest)
+        )
     return digest
 
 
@@ -97,7 +99,8 @@ def _sharing_first_digits(connection: sa.Connection, tenant: str, digits: str) -
     start = digits[:MIN_DIGITS]
     rows = connection.execute(
         sa.select(originals.c.digest, originals.c.prefix).where(
-            originals.c.tenant == tenant, originals.c.digest.between(start.ljust(64, "0"), start.ljust(64, "f"))
+            originals.c.tenant == tenant,
+            originals.c.digest.between(start.ljust(64, "0"), start.ljust(64, "f")),
         )
     )
     return [Stored(*row) for row in rows]

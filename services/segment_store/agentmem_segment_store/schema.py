@@ -25,7 +25,9 @@ original_chunks = sa.Table(
     sa.Column("digest", sa.String(64), primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("data", sa.LargeBinary, nullable=False),
-    sa.ForeignKeyConstraint(["tenant", "digest"], ["originals.tenant", "originals.digest"], ondelete="CASCADE"),
+    sa.ForeignKeyConstraint(
+        ["tenant", "digest"], ["originals.tenant", "originals.digest"], ondelete="CASCADE"
+    ),
 )
 
 # `parent_id` is no foreign key: deleting an original takes nodes out of the middle of a chain.

@@ -35,7 +35,9 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
     def DeleteOriginal(
         self, request: pb.DeleteOriginalRequest, context: grpc.ServicerContext
     ) -> pb.DeleteOriginalResponse:
-        return pb.DeleteOriginalResponse(digest=originals.delete(self._database, request.tenant, request.prefix))
+        return pb.DeleteOriginalResponse(
+            digest=originals.delete(self._database, request.tenant, request.prefix)
+        )
 
     def GetNodes(self, request: pb.GetNodesRequest, context: grpc.ServicerContext) -> pb.GetNodesResponse:
         held = dict(zip(request.ids, request.held_versions, strict=True))
@@ -43,9 +45,7 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
         return pb.GetNodesResponse(changed=changed, missing_ids=missing)
 
     def PutNodes(self, request: pb.PutNodesRequest, context: grpc.ServicerContext) -> pb.PutNodesResponse:
-        return pb.PutNodesResponse(
-            nodes=dag.put(self._database, request.tenant, request.nodes)
-        )
+        return pb.PutNodesResponse(nodes=dag.put(self._database, request.tenant, request.nodes))
 
 
 def run(settings: Settings) -> None:

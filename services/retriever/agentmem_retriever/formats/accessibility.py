@@ -9,7 +9,9 @@ from agentmem_retriever.formats.outline import add_outline
 from agentmem_retriever.formats.splitting import indentation, listed
 
 _LAYOUT = Layout(gap="", context_depth=2, neighbour_share=0.2, overview_share=1.0)
-_CONTROLS = "button|link|textbox|searchbox|combobox|checkbox|radio|menuitem|option|tab|switch|slider|spinbutton"
+_CONTROLS = (
+    "button|link|textbox|searchbox|combobox|checkbox|radio|menuitem|option|tab|switch|slider|spinbutton"
+)
 _OTHERS = (
     "RootWebArea|WebArea|StaticText|text|heading|generic|img|image|list|listitem|paragraph|row|cell|gridcell"
     "|columnheader|rowheader|table|rowgroup|navigation|main|banner|contentinfo|article|region|group|dialog"

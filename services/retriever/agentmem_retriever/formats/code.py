@@ -5,7 +5,7 @@ import re
 from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
 from agentmem_retriever.formats.splitting import add_block, indentation, listed
 
-_LAYOUT = Layout(number_every_line=True, context_depth=3, neighbour_share=0.4, thrift=0.0, overview_share=1.0)
+_LAYOUT = Layout(context_depth=3, neighbour_share=0.4, thrift=0.0, overview_share=1.0)
 # What `cat -n`, `nl` and `grep -n` put before a line.
 _NUMBERED = re.compile(r"\s*(\d+)(?:\t|[:|→-]|$)")
 _CODE = re.compile(
@@ -14,7 +14,9 @@ _CODE = re.compile(
     r"|from \S+ import|(?:if|for|while|with|else|try|except|finally)\b.*(?:[:{)]|then|do)$|@\w|//|/\*|\"\"\""
     r"|[\w.\[\]\"', ]{1,80} ?[-+*|:]?= ?\S|[\w.$>-]+\(.*[(),]$|[)\]}]+,?$)|.*[;{]$"
 )
-_MODIFIERS = r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|final|abstract|async|unsafe) )*"
+_MODIFIERS = (
+    r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|final|abstract|async|unsafe) )*"
+)
 _DEFINITION = re.compile(
     rf"\s*{_MODIFIERS}(?:(?:def|class|fn|function\*?|func(?: \([^)]*\))?|struct|enum|interface|trait|impl|module"
     r"|namespace|type|object|fun) +([\w.$]+)"
@@ -35,7 +37,9 @@ def read(source: Source) -> Document | None:
         return line[found.end() : 400] if found else line[:400]
 
     definitions = source.share(lambda line: _DEFINITION.match(bare(line)))
-    if source.share(lambda line: _CODE.match(bare(line))) + 4 * definitions < 0.3:
+    # Documentation can outweigh the code that it stands in.
+    documented = definitions > 0 and any(sign in source.text for sign in ('"""', "/**"))
+    if source.share(lambda line: _CODE.match(bare(line))) + 4 * definitions < (0.1 if documented else 0.3):
         return None
     lines = source.lines
     document = Document(f"source code, {counted(len(lines), 'line')}", _LAYOUT)
@@ -45,7 +49,9 @@ def read(source: Source) -> Document | None:
 
     def flush(end: int) -> None:
         nonlocal start
-        add_block(document, lines[start:end], start + 1, scopes[-1][1] if scopes else NONE, max_chars=_BLOCK_CHARS)
+        add_block(
+            document, lines[start:end], start + 1, scopes[-1][1] if scopes else NONE, max_chars=_BLOCK_CHARS
+        )
         start = end
 
     for at, line in enumerate(lines):
@@ -65,7 +71,9 @@ def read(source: Source) -> Document | None:
         elif at - start > _MIN_BLOCK_LINES and not bare(lines[at - 1]).strip():
             flush(at)
     flush(len(lines))
-    if numbered and all(found[1] == str(n) for n, line in enumerate(lines[:50], 1) if (found := _NUMBERED.match(line))):
+    if numbered and all(
+        found[1] == str(n) for n, line in enumerate(lines[:50], 1) if (found := _NUMBERED.match(line))
+    ):
         for unit in document.units:
             unit.line = 0  # It has these very numbers already.
     for title, level in (("Defines (name, line)", 0), ("Inside those", 1)):

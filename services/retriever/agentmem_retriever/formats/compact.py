@@ -30,4 +30,6 @@ def _is_table(value: Any) -> bool:
 def _rows(records: list[dict[str, Any]], place: str) -> str:
     keys = list(records[0])
     rows = [",".join(exact_json.dumps(record[key]) for key in keys) for record in records]
-    return "\n".join([f"{place}{len(records)} objects, one a line, with the keys {exact_json.dumps(keys)}", *rows])
+    return "\n".join(
+        [f"{place}{len(records)} objects, one a line, with the keys {exact_json.dumps(keys)}", *rows]
+    )

@@ -44,8 +44,14 @@ def read(source: Source) -> Document | None:
 
 
 def _rows(text: str, delimiter: str, limit: int | None = None) -> list[Row]:
-    quoting = csv.QUOTE_NONE if delimiter == "|" or (delimiter == "\t" and not _quotes_cells(text)) else csv.QUOTE_MINIMAL
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+    quoting = (
+        csv.QUOTE_NONE
+        if delimiter == "|" or (delimiter == "\t" and not _quotes_cells(text))
+        else csv.QUOTE_MINIMAL
+    )
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, skipinitialspace=True
+    )
     rows, line = [], 1
     for cells in islice(reader, limit):
         cells = [cell.strip() for cell in cells]
@@ -75,14 +81,22 @@ def _try(sample: str, delimiter: str) -> _Dialect | None:
     # Titles and footnotes lie outside the run of even rows. Some programs drop a row's last empty cells.
     even = [at for at, row in enumerate(rows) if len(row.cells) == width]
     body = rows[even[0] : even[-1] + 1]
-    fit = sum(1 if len(row.cells) == width else 0.6 * (width > len(row.cells) > 2) for row in body) / len(body)
+    fit = sum(1 if len(row.cells) == width else 0.6 * (width > len(row.cells) > 2) for row in body) / len(
+        body
+    )
     if count < 3 or fit < 0.85 or len(body) < len(rows) * 0.5 - 3:
         return None
-    if delimiter != "|" and sample.count(f"{delimiter} ") > sample.count(delimiter) * 0.6 and not _is_tidy(body):
+    if (
+        delimiter != "|"
+        and sample.count(f"{delimiter} ") > sample.count(delimiter) * 0.6
+        and not _is_tidy(body)
+    ):
         return None  # Commas of sentences or of code.
     if (width == 2 or delimiter == "|") and not all(len(cell) < 60 for cell in body[0].cells):
         return None
-    if width == 2 and (not _has_names(body[0].cells) or "(" in body[0].cells[0][:-12]):
+    if width == 2 and (
+        body[0].cells[0][:1].isdigit() or not _has_names(body[0].cells) or "(" in body[0].cells[0][:-12]
+    ):
         return None
     if delimiter == "|" and re.search(r"^#{1,6} \S.*\n(?:.*\n)*?#{1,6} \S", sample[:5000], re.M):
         return None
@@ -99,17 +113,29 @@ def _has_names(cells: list[str]) -> bool:
     """Years and months name columns too."""
     filled = [cell for cell in cells if cell]
     numbers = [cell for cell in filled if is_number(cell) or re.match(r"\d{4}-\d\d-\d\d", cell)]
-    return not numbers or (len(numbers) >= 2 and all(re.match(r"(19|20)\d\d\b", cell) for cell in numbers) and len(numbers) >= len(filled) - 4)
+    return not numbers or (
+        len(numbers) >= 2
+        and all(re.match(r"(19|20)\d\d\b", cell) for cell in numbers)
+        and len(numbers) >= len(filled) - 4
+    )
 
 
 def _document(rows: list[Row], dialect: _Dialect) -> Document | None:
     filled = [sum(map(bool, row.cells)) for row in rows[:_SAMPLE_ROWS]]
     usual = sorted(filled)[len(filled) * 3 // 4]
-    top = next((at for at, count in enumerate(filled[:_MAX_TITLE_ROWS]) if count >= max(2, usual * 0.6)), None)
+    top = next(
+        (at for at, count in enumerate(filled[:_MAX_TITLE_ROWS]) if count >= max(2, usual * 0.6)), None
+    )
     if top is None:
         return None
     # A title of several cells, such as "Exported, 2024-05-01", is followed by a fuller row of names.
-    while top + 1 < len(filled) and filled[top] < filled[top + 1] >= usual and _has_names(rows[top + 1].cells) and top < _MAX_TITLE_ROWS and (len(rows[top].cells) < dialect.width or not rows[top].cells[-1]):
+    while (
+        top + 1 < len(filled)
+        and filled[top] < filled[top + 1] >= usual
+        and _has_names(rows[top + 1].cells)
+        and top < _MAX_TITLE_ROWS
+        and (len(rows[top].cells) < dialect.width or not rows[top].cells[-1])
+    ):
         top += 1
     document, header = Document("", LAYOUT), rows[top]
     for row in rows[:top]:
@@ -129,7 +155,9 @@ def _fill(document: Document, header: Row, body: list[Row], dialect: _Dialect) -
     width = max(len(header.cells), dialect.width)
     names = [" ".join(cell.split()) for cell in header.cells] + [""] * (width - len(header.cells))
     stairs = _label_columns(names, body)
-    used = [at for at in range(stairs, width) if names[at] or any(row.cells[at : at + 1] > [""] for row in body)]
+    used = [
+        at for at in range(stairs, width) if names[at] or any(row.cells[at : at + 1] > [""] for row in body)
+    ]
     names = ["label"] * bool(stairs) + [names[at] or f"column{at + 1}" for at in used]
     if len(names) < 2:
         return None
@@ -171,6 +199,8 @@ def _label_columns(names: list[str], body: list[Row]) -> int:
     count = unnamed[-1] + 1
     while count < len(names) and not any(row.cells[count : count + 1] > [""] for row in body):
         count += 1
-    starts = Counter(tuple(at for at, cell in enumerate(row.cells[:count]) if cell) for row in body[:_SAMPLE_ROWS])
+    starts = Counter(
+        tuple(at for at, cell in enumerate(row.cells[:count]) if cell) for row in body[:_SAMPLE_ROWS]
+    )
     single = [each for each in starts if len(each) == 1]
     return count if len(single) > 1 and sum(starts[each] for each in single) > starts.total() * 0.9 else 0

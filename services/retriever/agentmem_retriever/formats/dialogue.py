@@ -11,7 +11,9 @@ from agentmem_retriever.formats.splitting import listed, pieces
 LAYOUT = Layout(gap="", neighbour_share=0.15, thrift=0.8, overview_share=0.6)
 _STAMP = r"(?:\[[^\]\n]{1,40}\]|\(?\d[\d:/., -]{3,22}(?:[AaPp][Mm])?\)?(?: -)?) ?"
 _NAME = r"[^\W\d_][\w.'’-]{0,24}(?: [\w.'’-]{1,24}){0,2}"
-_TURN = re.compile(rf"(?:{_STAMP})?(?:<({_NAME})> |\*{{0,2}}({_NAME})\*{{0,2}}(?: ?[(\[][^)\]\n]{{1,40}}[)\]])?(?::\*{{0,2}} |：))")
+_TURN = re.compile(
+    rf"(?:{_STAMP})?(?:<({_NAME})> |\*{{0,2}}({_NAME})\*{{0,2}}(?: ?[(\[][^)\]\n]{{1,40}}[)\]])?(?::\*{{0,2}} |：))"
+)
 _NOT_SPEAKERS = {"trace", "debug", "info", "notice", "warn", "warning", "error", "fatal", "critical", "note"}
 _SENTENCE = re.compile(r"[^\W\d_]+ [^\W\d_]+,? [^\W\d_]+|[\u3040-\u9fff\uac00-\ud7af]{4}")
 _DIVIDER = re.compile(r"#|[=*-]{3}|.*\d")
@@ -46,9 +48,13 @@ def read(source: Source) -> Document | None:
 
 
 def _speakers(lines: list[str]) -> bool:
-    turns = [(found[1] or found[2], line[found.end() : 400]) for line in lines if (found := _TURN.match(line))]
+    turns = [
+        (found[1] or found[2], line[found.end() : 400]) for line in lines if (found := _TURN.match(line))
+    ]
     counts = Counter(name for name, _ in turns)
-    regulars = {name for name, count in counts.most_common(12) if count >= 3 and name.lower() not in _NOT_SPEAKERS}
+    regulars = {
+        name for name, count in counts.most_common(12) if count >= 3 and name.lower() not in _NOT_SPEAKERS
+    }
     spoken = [(name, said) for name, said in turns if name in regulars]
     if len(regulars) < 2 or len(spoken) < max(6, len(turns) * 0.6, len(lines) / 25):
         return False
@@ -74,4 +80,6 @@ def add_turn(document: Document, turn: Unit, lead_chars: int) -> None:
     lead = document.add(replace(turn, text=turn.text[:lead_chars].rstrip()))
     for position, piece in enumerate(pieces(turn.text[lead_chars:])):
         place = "…" if position else ""
-        document.add(Unit(piece.strip(), lead, place=place, prior=-0.5 if position else 0.0, speaker=turn.speaker))
+        document.add(
+            Unit(piece.strip(), lead, place=place, prior=-0.5 if position else 0.0, speaker=turn.speaker)
+        )

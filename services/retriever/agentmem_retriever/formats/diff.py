@@ -8,7 +8,7 @@ from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, co
 from agentmem_retriever.formats.splitting import add_block, add_line, listed
 from agentmem_retriever.tables.table import Column, Table
 
-_LAYOUT = Layout(gap="", neighbour_share=0.3, thrift=0.3, overview_share=1.0)
+_LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.3, thrift=0.3, overview_share=1.0)
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _ANY_HUNK = re.compile(rf"^{_HUNK.pattern}", re.MULTILINE)
 _GIT_NAME = re.compile(r'diff --git .* "?b/(.*?)"?$')
@@ -49,7 +49,9 @@ def read(source: Source) -> Document | None:
     added, removed = sum(each.added for each in files), sum(each.removed for each in files)
     document.shape = f"diff of {counted(len(files), 'file')}, +{added} -{removed} lines"
     largest = sorted(files, key=lambda each: -each.added - each.removed)
-    document.summary = [listed("Most changed", [f"{each.name} +{each.added} -{each.removed}" for each in largest], 300)]
+    document.summary = [
+        listed("Most changed", [f"{each.name} +{each.added} -{each.removed}" for each in largest], 300)
+    ]
     columns = [
         Column("file", [each.name for each in files]),
         Column("added", [each.added for each in files], numeric=True),

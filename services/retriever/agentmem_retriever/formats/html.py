@@ -14,7 +14,18 @@ _MARKDOWN = re.compile(r"^(?:#{1,6} \S|```)", re.MULTILINE)
 _UNSEEN = {"script", "style", "svg", "template", "head", "-comment"}
 _BLOCKS = {
     *("p", "div", "section", "article", "header", "footer", "nav", "aside", "main", "ul", "ol", "dl", "dt"),
-    *("form", "blockquote", "figure", "figcaption", "table", "hr", "details", "summary", "address", "caption"),
+    *(
+        "form",
+        "blockquote",
+        "figure",
+        "figcaption",
+        "table",
+        "hr",
+        "details",
+        "summary",
+        "address",
+        "caption",
+    ),
 }
 _MAX_UNCLOSED = 2000
 _MAX_DEPTH = 250
@@ -77,7 +88,14 @@ def _write(node: LexborNode, parts: list[str], depth: int) -> None:
     elif tag == "table" and len(node.css("table")) <= 1 and len(rows := node.css("tr")) > 1:
         cells = [[_inline(cell, depth).replace("|", "\\|") for cell in row.iter()] for row in rows]
         header, *rest = [f"| {' | '.join(row)} |\n" for row in cells]
-        parts += ["\n\n", *(f"{_words(each.text())}\n\n" for each in node.css("caption")), header, "|---|\n", *rest, "\n"]
+        parts += [
+            "\n\n",
+            *(f"{_words(each.text())}\n\n" for each in node.css("caption")),
+            header,
+            "|---|\n",
+            *rest,
+            "\n",
+        ]
     elif tag == "a" and (label := _inline(node, depth)):
         url = node.attributes.get("href") or "#"
         plain = url.startswith(("#", "javascript:")) or len(url) > _MAX_URL_CHARS
@@ -87,7 +105,15 @@ def _write(node: LexborNode, parts: list[str], depth: int) -> None:
         if said := " ".join(f'{name}="{value}"' for name in names if (value := node.attributes.get(name))):
             parts.append(f" <{tag} {_words(said)}> ")
     else:
-        edge = "\n\n" if tag in _BLOCKS else "\n" if tag in ("br", "tr", "dd") else " " if tag in ("td", "th", "option", "button") else ""
+        edge = (
+            "\n\n"
+            if tag in _BLOCKS
+            else "\n"
+            if tag in ("br", "tr", "dd")
+            else " "
+            if tag in ("td", "th", "option", "button")
+            else ""
+        )
         parts.append("\n- " if tag == "li" else edge)
         for child in node.iter(include_text=True):
             _write(child, parts, depth + 1)

@@ -52,7 +52,9 @@ def _parse(text: str, start: int) -> tuple[Literal | None, str]:
 
 def _holds_quoted_text(text: str, start: int, literal: Literal) -> bool:
     """Tells a model's repr, which is one line, from a file of settings or of code."""
-    return text[start].isupper() and "=" not in text[start : text.find("(", start)] or "\n" not in text[start : literal.end]
+    return (text[start].isupper() and "=" not in text[start : text.find("(", start)]) or "\n" not in text[
+        start : literal.end
+    ]
 
 
 def _document(source: Source, literal: Literal, start: int, kind: str) -> Document:

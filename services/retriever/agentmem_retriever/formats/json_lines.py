@@ -9,14 +9,14 @@ from typing import Any
 from agentmem_kv import exact_json
 from agentmem_retriever.document import Document, Source, counted
 from agentmem_retriever.formats import dialogue, values
-from agentmem_retriever.formats.identity import identifying_paths
+from agentmem_retriever.formats.identity import Names
 from agentmem_retriever.formats.literals import read_literal
 from agentmem_retriever.formats.log import SEVERE
 from agentmem_retriever.formats.splitting import add_line
 from agentmem_retriever.tables.records import find_tables
 from agentmem_retriever.tables.summary import summarise
 
-_LAYOUT = replace(values.LAYOUT, neighbour_share=0.1)
+_LAYOUT = replace(values.LAYOUT, neighbour_share=0.1, number_every_line=False)
 _OPENING = re.compile(r"""\s*(?:\{\s*["']|\[\s*["{\d-].*\],?\s*$)""")
 _SPACE = re.compile(r"[\s,]*")
 _LEVEL_KEYS = ("level", "severity", "levelname", "lvl", "status", "result")
@@ -34,7 +34,7 @@ def read(source: Source) -> Document | None:
     document = Document(shape, _LAYOUT, value=lambda: records, tables=tables, summary=summarise(tables()))
     if constant := _constant_members(records):
         document.notes.append(f"Every record also has {exact_json.dumps(constant)}")
-    walker, names, severe = values.Walker(source, document), identifying_paths(records), Counter[str]()
+    walker, names, severe = values.Walker(source, document), Names(records), Counter[str]()
     for number, value in rows:
         first = len(document.units)
         if isinstance(value, str):

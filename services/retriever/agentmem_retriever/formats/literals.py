@@ -22,7 +22,9 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))", re.S)
+_ESCAPE = re.compile(
+    r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))", re.S
+)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", **{each: each for each in "\\'\"/"}}
 _CONSTANTS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
 _KEYWORD_FIRST = re.compile(r"[A-Za-z_]\w*=")
@@ -52,7 +54,11 @@ class _Open:
 
     def closed(self, text: str, end: int) -> Any:
         is_call = len(self.opener) > 1
-        if is_call and not any(isinstance(each, dict | list) for each in self.items) and (self.items or not self.members):
+        if (
+            is_call
+            and not any(isinstance(each, dict | list) for each in self.items)
+            and (self.items or not self.members)
+        ):
             return text[self.start : end]  # Such as Decimal('1.5') or datetime.date(2024, 1, 2).
         if self.members or (self.opener == "{" and not self.items):
             unnamed = {str(at): item for at, item in enumerate(self.items)} if is_call else {}

@@ -12,13 +12,15 @@ SEVERE = re.compile(
     r"\b(?:ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAIL(?:ED|URE)?|Traceback|[Ee]rror|[Ff]atal|panic|[Ff]ail(?:ed|ure)"
     r"|(?:[A-Z][a-z]+){1,6}(?:Error|Exception))\b|^E[ \d]"
 )
-_LAYOUT = Layout(gap="", neighbour_share=0.08, overview_share=0.7)
+_LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.08, overview_share=0.7)
 _STATUS = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|PASS(?:ED)?|FAIL(?:ED)?|SKIP(?:PED)?|XFAIL)\b"
     r"|(?<=\.\.\. )ok$|(?<=level=)\w+"
 )
 _STAMP = re.compile(r".{0,40}?(?:\d\d:\d\d:\d\d|\d{4}-\d\d-\d\d)|\[ *\d+\.\d+\]")
-_FRAME = re.compile(r"""\s+(?:File ".*", line \d+|at \S.*[:(].*|\S+\.go:\d+.*)|Traceback \(|E  |\S+:\d+: in """)
+_FRAME = re.compile(
+    r"""\s+(?:File ".*", line \d+|at \S.*[:(].*|\S+\.go:\d+.*)|Traceback \(|E  |\S+:\d+: in """
+)
 _CONTINUES = re.compile(r"\s|at \S+\(|Caused by|\.\.\. \d+ more")
 _VARIABLE = re.compile(r"\d[\w.:-]*")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -55,7 +57,9 @@ def read(source: Source) -> Document | None:
         else:
             heading = add_line(document, lines[start], start + 1, prior=prior)
             if end - start > 1:
-                add_block(document, lines[start + 1 : end], start + 2, heading, max_chars=240, prior=prior / 3)
+                add_block(
+                    document, lines[start + 1 : end], start + 2, heading, max_chars=240, prior=prior / 3
+                )
                 # Python names the cause at the end of a trace, and Java at its start.
                 document.units[heading + 1].prior = document.units[-1].prior = prior
         if is_error and patterns[pattern] == 1 and len(errors) <= _DISTINCT_ERRORS:
@@ -89,4 +93,6 @@ def _summary(patterns: Counter[str], statuses: Counter[str], errors: Counter[str
     if errors:
         summary.append(f"{counted(errors.total(), 'error line')}, of {counted(len(errors), 'kind')}")
     repeated = dict(errors.most_common(3)) | dict(patterns.most_common(4))
-    return summary + [f"{n} times: {shorten(' '.join(text.split()), 110)}" for text, n in repeated.items() if n > 2]
+    return summary + [
+        f"{n} times: {shorten(' '.join(text.split()), 110)}" for text, n in repeated.items() if n > 2
+    ]

@@ -16,6 +16,7 @@ _FENCE = re.compile(r"\s*(```|~~~(?=\w))")
 _TABLE_RULE = re.compile(r"[\s:|+-]*\|[\s:|+-]*$")
 _MARKUP = re.compile(r"\s*(?:[-*+] |\d+\. |> |\|)|.*?(?:\]\(|\*\*\w|`\w)")
 _CODE = re.compile(r"\s*(?:def |class |import |return |\w[\w.]* ?= ?\S)|.*[;{]$")
+_DOCSTRING = re.compile(r'\s*r?"""|\s*/\*\*')
 _CELL_BREAK = re.compile(r"(?<!\\)\|")
 
 
@@ -29,8 +30,12 @@ def read(source: Source) -> Document | None:
             headings += bool(_HEADING.match(line))
             marked += bool(_MARKUP.match(line))
             code += bool(_CODE.match(line))
+    if not any(map(_FENCE.match, source.sample)) and source.share(_DOCSTRING.match):
+        return None
     # In scripts, `#` starts a comment.
-    if code > marked + 2 or not (headings >= 2 or (marked >= 6 and (headings or source.share(_MARKUP.match) > 0.25))):
+    if code > marked + 2 or not (
+        headings >= 2 or (marked >= 6 and (headings or source.share(_MARKUP.match) > 0.25))
+    ):
         return None
     return read_sections(source.lines, f"Markdown, {counted(len(source.lines), 'line')}")
 
@@ -72,7 +77,9 @@ def read_sections(lines: list[str], shape: str) -> Document:
         at = end
     if titles:
         levels = sorted({level for level, _ in titles})
-        deepest = next((each for each in levels if sum(level <= each for level, _ in titles) >= 4), levels[-1])
+        deepest = next(
+            (each for each in levels if sum(level <= each for level, _ in titles) >= 4), levels[-1]
+        )
         document.summary.append(listed("Sections", [title for level, title in titles if level <= deepest]))
     if grids:
         document.tables = cache(lambda: _tables(grids))
@@ -81,8 +88,11 @@ def read_sections(lines: list[str], shape: str) -> Document:
 
 def _starts_block(lines: list[str], at: int) -> bool:
     line = lines[at]
-    return not line.strip() or line.startswith(("#", "<table")) or bool(_FENCE.match(line)) or (
-        "|" in line and at + 1 < len(lines) and bool(_TABLE_RULE.match(lines[at + 1][:400]))
+    return (
+        not line.strip()
+        or line.startswith(("#", "<table"))
+        or bool(_FENCE.match(line))
+        or ("|" in line and at + 1 < len(lines) and bool(_TABLE_RULE.match(lines[at + 1][:400])))
     )
 
 

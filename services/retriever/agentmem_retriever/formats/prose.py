@@ -21,7 +21,8 @@ def read(source: Source) -> Document | None:
     titled = {
         at
         for at, line in enumerate(lines)
-        if _TITLE.fullmatch(line) and not any(each.strip() for each in lines[max(at - 1, 0) : at] + lines[at + 1 : at + 2])
+        if _TITLE.fullmatch(line)
+        and not any(each.strip() for each in lines[max(at - 1, 0) : at] + lines[at + 1 : at + 2])
     }
     marked = [f"# {line}" if at in titled else line for at, line in enumerate(lines)]
     document = read_sections(marked, f"prose, {counted(len(lines), 'line')}")

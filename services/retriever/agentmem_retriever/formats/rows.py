@@ -7,7 +7,7 @@ from agentmem_kv.text import shorten
 from agentmem_retriever.document import NONE, Document, Layout, Unit
 from agentmem_retriever.formats.splitting import add_line, pieces
 
-LAYOUT = Layout(gap="", neighbour_share=0.02)
+LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.02)
 # With more columns, nobody can count their way from the header to a cell, so each cell is named.
 _WIDE_COLUMNS = 14
 _LONG_CELL_CHARS = 90
@@ -49,7 +49,9 @@ class RowWriter:
         unit = self._document.add(Unit(self._joined(short), parent, row.line))
         for name, cell in zip(self._names, row.cells, strict=False):
             if len(cell) > _LONG_CELL_CHARS:
-                self._document.units += [Unit(piece, unit, place=f" {name}: ", prior=-0.5) for piece in pieces(cell)]
+                self._document.units += [
+                    Unit(piece, unit, place=f" {name}: ", prior=-0.5) for piece in pieces(cell)
+                ]
         return unit
 
     def _add_wide(self, row: Row, parent: int) -> int:
@@ -72,5 +74,7 @@ class RowWriter:
         text = self._separator.join(cells)
         if text.count(self._separator) < len(cells):
             return text
-        quoted = ('"{}"'.format(cell.replace('"', '""')) if self._separator in cell else cell for cell in cells)
+        quoted = (
+            '"{}"'.format(cell.replace('"', '""')) if self._separator in cell else cell for cell in cells
+        )
         return self._separator.join(quoted)

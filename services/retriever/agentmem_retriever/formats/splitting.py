@@ -9,7 +9,9 @@ from agentmem_retriever.document import NONE, Document, Unit
 PIECE_CHARS = 500
 _BLOB_CHARS = 300
 _BLOB = re.compile(rf"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{{{_BLOB_CHARS},}}={{0,2}}")
-_BREAKS = [re.compile(each) for each in (r"\n", r"[.!?][\"')\]]?\s|[。！？]", r"[;,]\s|[，；、]", r"\s", r"[,;>}]")]
+_BREAKS = [
+    re.compile(each) for each in (r"\n", r"[.!?][\"')\]]?\s|[。！？]", r"[;,]\s|[，；、]", r"\s", r"[,;>}]")
+]
 
 
 def without_blobs(text: str) -> str:
@@ -61,7 +63,7 @@ def add_block(
 
     def flush(end: int) -> None:
         if end > start:
-            document.add(Unit("\n".join(lines[start:end]) or " ", parent, number + start, prior=prior))
+            document.add(Unit("\n".join(lines[start:end]), parent, number + start, prior=prior))
 
     for at, line in enumerate(lines):
         if len(line) > _BLOB_CHARS:

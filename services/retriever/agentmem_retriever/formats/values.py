@@ -13,13 +13,15 @@ from agentmem_kv.text import shorten
 from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
 from agentmem_retriever.formats import dialogue
 from agentmem_retriever.formats.compact import compact_form
-from agentmem_retriever.formats.identity import Path, at_path, identifying_paths
+from agentmem_retriever.formats.identity import Names, Path
 from agentmem_retriever.formats.splitting import listed, pieces, without_blobs
 from agentmem_retriever.tables.records import find_tables, is_keyed_records, pointer_step
 from agentmem_retriever.tables.summary import summarise
 
 LAYOUT = Layout(gap="", neighbour_share=0.05)
+_INSIDE = ", inside "
 _SMALL_CHARS = 220
+_RECORD_CHARS = 320
 _RUN_CHARS = 140
 _INNER_CHARS = 600
 _MAX_INNER_DEPTH = 4
@@ -64,7 +66,7 @@ def read_value(source: Source, value: Any, kind: str) -> Document:
     walker.add(value, Position())
     if walker.payload:
         pointer, inner = walker.payload
-        document.shape = f"{kind} that wraps {inner.shape}"
+        document.shape = f"{inner.shape.partition(_INSIDE)[0]}{_INSIDE}{kind}"
         document.layout, document.tables = inner.layout, inner.tables
         document.notes, document.summary = inner.notes, inner.summary
         if pointer and any(unit.line for unit in inner.units):
@@ -80,16 +82,18 @@ def read_value(source: Source, value: Any, kind: str) -> Document:
         document.tables = tables
         document.shape += f", {counted(len(tables()[0]), 'record')}"
         document.summary = summarise(tables())
-    if isinstance(value, dict) and (sizes := _sizes(value)):
+    if isinstance(value, dict) and (sizes := _sizes(value, tables()[0].pointer if tables() else "")):
         document.summary.insert(min(1, len(document.summary)), listed("Sizes", sizes, 200))
     return document
 
 
-def _sizes(value: dict[str, Any]) -> list[str]:
+def _sizes(value: dict[str, Any], records_pointer: str) -> list[str]:
     return [
         f"/{shorten(key, 60)} {counted(len(item), 'item' if isinstance(item, list) else 'key')}"
         for key, item in value.items()
-        if isinstance(item, dict | list) and len(item) > 5
+        if isinstance(item, dict | list)
+        and len(item) > 5
+        and not f"{records_pointer}/".startswith(f"/{key}/")
     ]
 
 
@@ -106,13 +110,16 @@ class Walker:
         if isinstance(value, str) and len(value) > _SMALL_CHARS:
             self._add_text(value, at)
         elif not isinstance(value, dict | list) or (not skip and _room(value, _SMALL_CHARS) >= 0):
-            self._add_leaf(exact_json.dumps(value), at, prior=-1.0 if value in (None, "", [], {}) else 0.0)
+            is_link = isinstance(value, str) and value.startswith(("http://", "https://"))
+            self._add_leaf(
+                exact_json.dumps(value), at, prior=-0.5 if is_link or value in (None, "", [], {}) else 0.0
+            )
         elif at.depth > _MAX_DEPTH:
             self._add_leaf("(nested too deeply to show)", at)
         elif isinstance(value, list):
             self._add_items(value, at)
         elif is_keyed_records(value):
-            names = identifying_paths(list(value.values()))
+            names = Names(list(value.values()))
             for key, record in value.items():
                 self.add_record(record, at.step(key), names)
         else:
@@ -121,29 +128,37 @@ class Walker:
                 if (key,) not in skip:
                     self.add(item, at.step(key, group), [path[1:] for path in skip if path[0] == key])
 
-    def add_record(self, record: Any, at: Position, names: Sequence[Path]) -> None:
+    def add_record(self, record: Any, at: Position, names: Names) -> None:
         if isinstance(record, dict) and self._add_message(record, at):
-            return
-        if not isinstance(record, dict | list) or _room(record, _SMALL_CHARS) >= 0:
+            return None
+        if not isinstance(record, dict | list):
             return self.add(record, at)
-        named = {path: name for path in names if (name := at_path(record, path)) is not None}
+        if _room(record, _RECORD_CHARS) >= 0:
+            return self._add_leaf(exact_json.dumps(record), at)
+        named = names.of(record)
         title = ", ".join(f"{'/'.join(path)}: {exact_json.dumps(name)}" for path, name in named.items())
         place = f"{at.indent}{shorten(at.pointer, 300)} " if at.pointer else ""
-        heading = self._document.add(Unit(title, at.parent, at.line, place or ("" if title else "…"), at.keys))
+        heading = self._document.add(
+            Unit(title, at.parent, at.line, place or ("" if title else "…"), at.keys)
+        )
         inside = Position(heading, at.pointer, len(at.pointer) + 1, at.indent + " ", "", at.depth)
         self.add(record, inside, list(named))
+        return None
 
     def _add_leaf(self, text: str, at: Position, prior: float = 0.0) -> None:
         # Outside every record, short values are the result's status, counts and cursors.
-        pinned = 0 < at.depth <= 2 and not at.said and len(text) <= _PINNED_CHARS and not at.pointer[-1].isdigit()
+        pinned = (
+            0 < at.depth <= 2 and not at.said and len(text) <= _PINNED_CHARS and not at.pointer[-1].isdigit()
+        )
         self._document.add(Unit(text, at.parent, at.line, at.place, at.keys, prior, pinned and prior == 0))
 
     def _add_items(self, items: list[Any], at: Position) -> None:
         if all(not isinstance(item, dict | list) and _room(item, _RUN_CHARS) >= 0 for item in items):
             return self._add_runs(items, at)
-        names = identifying_paths(items)
+        names = Names(items)
         for index, item in enumerate(items):
             self.add_record(item, at.step(str(index), is_index=True), names)
+        return None
 
     def _add_runs(self, items: list[Any], at: Position) -> None:
         texts, start, chars = [exact_json.dumps(item) for item in items], 0, 0
@@ -153,7 +168,9 @@ class Walker:
                 place = at.step(f"{start}-{end - 1}" if end - start > 1 else str(start)).place
                 # The key alone is no reason to show the middle of a long list.
                 keys = at.keys if start == 0 or end == len(texts) else ""
-                self._document.add(Unit(",".join(texts[start:end]), at.parent, 0, place, keys, 0.0 if keys else -0.5))
+                self._document.add(
+                    Unit(",".join(texts[start:end]), at.parent, 0, place, keys, 0.0 if keys else -0.5)
+                )
                 start, chars = end, 0
 
     def _add_message(self, record: dict[str, Any], at: Position) -> bool:
@@ -169,7 +186,9 @@ class Walker:
             return False
         before = len(self._document.units)
         lead = f"{record[who]} {exact_json.dumps(rest)}: " if rest else f"{record[who]}: "
-        turn = Unit(lead + record[what], at.parent, at.line, at.place.removesuffix(": ") + " ", speaker=record[who])
+        turn = Unit(
+            lead + record[what], at.parent, at.line, at.place.removesuffix(": ") + " ", speaker=record[who]
+        )
         dialogue.add_turn(self._document, turn, len(lead))
         self.messages += 1
         self.turns += len(self._document.units) - before

@@ -18,7 +18,9 @@ _LAYOUT = Layout(gap="", context_depth=5, neighbour_share=0.05, overview_share=0
 _ENTRY = re.compile(r"""\s*(?:- +)*(["']?[\w$./@-][\w$./@ {}:-]{0,80}?["']?):(?:\s|$)""")
 _OTHER = re.compile(r"\s*(?:- |#|---$)")
 _BLOCK_SCALAR = re.compile(r"[:-] +[|>][+-]?\s*$")
-_NOT_YAML = re.compile(r"\s*(?:def|class|if|elif|for|while|with|try|except|else|case)\b(?:.*[ (].*)?:$|.*;$|\d+[-/:]\d")
+_NOT_YAML = re.compile(
+    r"\s*(?:def|class|if|elif|for|while|with|try|except|else|case)\b(?:.*[ (].*)?:$|.*;$|\d+[-/:]\d"
+)
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -40,7 +42,9 @@ def read(source: Source) -> Document | None:
             unit.prior = 0.5
         elif parent.companion == NONE and parent.text.lstrip().startswith("- ") and _names(unit.text):
             parent.companion = NONE if _names(parent.text) else index
-    keys = [found[1] for unit in document.units if (found := _ENTRY.match(unit.text)) and unit.text[0] not in " -"]
+    keys = [
+        found[1] for unit in document.units if (found := _ENTRY.match(unit.text)) and unit.text[0] not in " -"
+    ]
     if keys:
         document.summary.append(listed("Top-level keys", list(dict.fromkeys(keys)), 200))
     if len(source.text) <= _SUMMARY_CHARS:
@@ -55,7 +59,9 @@ def _is_yaml(source: Source) -> bool:
         if scalar_depth is not None and indentation(line) > scalar_depth:
             continue
         scalar_depth = indentation(line) if _BLOCK_SCALAR.search(line) else None
-        if _ENTRY.match(line) and not _NOT_YAML.match(line):
+        if (entry := _ENTRY.match(line)) and not _NOT_YAML.match(line):
+            if line[entry.end() :].strip()[:1] not in ("", "&", "#", "!"):
+                scalar_depth = entry.start(1)  # Deeper lines go on with its value.
             entries += 1
             nested += line[0] in " -"
         elif _OTHER.match(line):

@@ -13,17 +13,36 @@ from agentmem_retriever.search.words import terms
 _USERS = {"user", "human", "customer", "me", "用户"}
 _ASSISTANTS = {"assistant", "ai", "bot", "agent", "gpt", "model", "助手"}
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Mm]e)\b|我")
-_WHAT_YOU_SAID = re.compile(r"\byou(?: had|'ve| have)? (?:\w+ed|said|told|gave|wrote|made)\b|\byour\b|remind me", re.I)
+_WHAT_YOU_SAID = re.compile(
+    r"\byou(?: had|'ve| have)? (?:\w+ed|said|told|gave|wrote|made)\b|\byour\b|remind me", re.I
+)
 _WHEN = re.compile(r"\bwhen\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b", re.IGNORECASE)
 _LATEST = re.compile(r"\b(?:the last|latest|final|most recent|newest|at the end)\b", re.IGNORECASE)
 _EARLIEST = re.compile(r"\b(?:the first|earliest|oldest|at the start)\b", re.IGNORECASE)
 _SELF = [terms(each) for each in ("I", "my", "we", "our", "me")]
 _TIME = [
     terms(each)
-    for each in (
-        "yesterday,today,tomorrow,tonight,ago,last,recently,week,weekend,month,year,since,monday,tuesday,"
-        "wednesday,thursday,friday,saturday,sunday"
-    ).split(",")
+    for each in [
+        "yesterday",
+        "today",
+        "tomorrow",
+        "tonight",
+        "ago",
+        "last",
+        "recently",
+        "week",
+        "weekend",
+        "month",
+        "year",
+        "since",
+        "monday",
+        "tuesday",
+        "wednesday",
+        "thursday",
+        "friday",
+        "saturday",
+        "sunday",
+    ]
 ]
 
 
@@ -54,17 +73,26 @@ class Cues:
 
     def named_speakers(self, question: str) -> list[Phrase]:
         asked = terms(question)
-        return sorted({name for name in self._names.values() if name and name[0] in asked}, key=lambda name: asked.index(name[0]))
+        return sorted(
+            {name for name in self._names.values() if name and name[0] in asked},
+            key=lambda name: asked.index(name[0]),
+        )
 
     def lift(self, question: str) -> Floats:
         lift = self._news + W["when"] * self._tells_time * bool(_WHEN.search(question))
         named = self.named_speakers(question)
-        about_user = _FIRST_PERSON.search(question) and not _WHAT_YOU_SAID.search(question)
+        about_user = (
+            0.0 if _WHAT_YOU_SAID.search(question) else 1.0 if _FIRST_PERSON.search(question) else 0.5
+        )
         for speaker, turns in self._speakers.items():
             if self._names[speaker] in named and len(named) < len(self._speakers):
                 lift[turns] += W["speaker"]
-            elif about_user and speaker.lower() in _ASSISTANTS and any(each.lower() in _USERS for each in self._speakers):
-                lift[turns] -= W["user"]
+            elif (
+                about_user
+                and speaker.lower() in _ASSISTANTS
+                and any(each.lower() in _USERS for each in self._speakers)
+            ):
+                lift[turns] -= W["user"] * about_user
         latest, earliest = _LATEST.search(question), _EARLIEST.search(question)
         if bool(latest) != bool(earliest) and not self._is_dialogue:
             # By the logarithm of the distance, so that the very last of many equal matches leads.
@@ -73,7 +101,18 @@ class Cues:
         return lift
 
 
-W = {"time": 0.5, "self": 0.5, "asks": 0.0, "asked": 0.0, "early": 0.5, "length": 0.5, "rare": 0.0, "when": 1.0, "speaker": 2.5, "user": 4.0}
+W = {
+    "time": 0.5,
+    "self": 0.5,
+    "asks": 0.0,
+    "asked": 0.0,
+    "early": 0.5,
+    "length": 0.5,
+    "rare": 0.0,
+    "when": 1.0,
+    "speaker": 2.5,
+    "user": 4.0,
+}
 
 
 def _holds(index: Index, phrases: list[Phrase]) -> Floats:

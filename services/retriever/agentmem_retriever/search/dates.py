@@ -5,9 +5,36 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
-NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
+NUMBER_WORDS = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+]
 _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DATES = [
@@ -71,7 +98,11 @@ def find_moments(text: str) -> Iterator[Moment]:
         yield Moment(*found.span(), [clock, f"{hour % 12 or 12}:{minute} {half}"])
         for year, month, day in dates[:2]:
             epoch = _epoch(year, month, day, hour, minute, second or 0)
-            yield Moment(*found.span(), [f"{month}-{day} {clock}", f"{day} {_MONTHS[month - 1][:3]} {year} {clock}"], epoch)
+            yield Moment(
+                *found.span(),
+                [f"{month}-{day} {clock}", f"{day} {_MONTHS[month - 1][:3]} {year} {clock}"],
+                epoch,
+            )
     for found in _EPOCH.finditer(text):
         spelled = datetime.fromtimestamp(int(found[1]), UTC).strftime("%Y-%m-%d %H:%M:%S")
         yield Moment(*found.span(), [found[0], spelled], found[1])
@@ -107,7 +138,11 @@ def _clock(fields: dict[str, str]) -> tuple[int, int, int | None]:
     written = fields["hour"].lower()
     hour = int(written) if written.isdigit() else NUMBER_WORDS.index(written)
     if half := (fields["half"] or "").lower():
-        early = half[0] == "a" and half != "at night" or "morning" in half or (half == "at night" and hour % 12 < 5)
+        early = (
+            (half[0] == "a" and half != "at night")
+            or "morning" in half
+            or (half == "at night" and hour % 12 < 5)
+        )
         hour = hour % 12 + (0 if early else 12)
     return hour, int(fields.get("minute") or 0), int(fields["second"]) if fields.get("second") else None
 

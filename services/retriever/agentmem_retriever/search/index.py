@@ -1,5 +1,6 @@
 """A positional index of a document's units, and the shape of their tree, as arrays."""
 
+import difflib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -46,7 +47,10 @@ class Index:
         word_ids: dict[str, int] = defaultdict(count().__next__)
         runs = [np.zeros(0, np.int32)]
         for start in range(0, len(units), _UNITS_AT_ONCE):
-            texts = (f"{unit.keywords} {unit.text}".replace(BREAK, " ") for unit in units[start : start + _UNITS_AT_ONCE])
+            texts = (
+                f"{unit.keywords} {unit.text}".replace(BREAK, " ")
+                for unit in units[start : start + _UNITS_AT_ONCE]
+            )
             words = WORD.findall(BREAK.join(texts) + BREAK)
             runs.append(np.fromiter(map(word_ids.__getitem__, words), np.int32, len(words)))
         flat, sizes = [], []
@@ -69,7 +73,9 @@ class Index:
         ids = [self._term_ids.get(each, NONE) for each in phrase]
         if not ids or NONE in ids:
             return np.zeros(0, np.int32)
-        rarest = min(range(len(ids)), key=lambda at: self._term_starts[ids[at] + 1] - self._term_starts[ids[at]])
+        rarest = min(
+            range(len(ids)), key=lambda at: self._term_starts[ids[at] + 1] - self._term_starts[ids[at]]
+        )
         starts = self._by_term[self._term_starts[ids[rarest]] : self._term_starts[ids[rarest] + 1]] - rarest
         starts = starts[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]
         for at, term_id in enumerate(ids):
@@ -92,6 +98,14 @@ class Index:
             if len(found) == _MAX_RELATIVES:
                 break
         return found
+
+    def terms_like(self, misspelt: str) -> list[str]:
+        """Terms that differ by about a letter, such as "yogurt" from "yoghurt"."""
+        rivals = re.findall(
+            rf"\n({re.escape(misspelt[:2])}[^\n]{{{len(misspelt) - 3},{len(misspelt) - 1}}})(?=\n)",
+            self._vocabulary,
+        )
+        return difflib.get_close_matches(misspelt, rivals[:500], 2, 0.85)
 
     @cached_property
     def _vocabulary(self) -> str:

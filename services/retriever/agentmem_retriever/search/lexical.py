@@ -16,7 +16,8 @@ from agentmem_retriever.search.query import Target
 
 K1 = 1.2
 B = 0.5
-HEADING_SHARE = 0.6
+HEADING_SHARE = 1.0
+SPREAD = 0.8
 GROUP_SHARE = 0.6
 DECAY = 0.7
 BACKGROUND = 1.0
@@ -66,13 +67,17 @@ class Lexical:
                 background = BACKGROUND * (own.sum() + 0.5) / self._visible
                 # A match on a related word only is worth less, however rare that word is.
                 weight = target.weight * min(1.0, shares.max() ** 0.5)
-                score += weight * np.log1p((own + near + HEADING_SHARE * headed + GROUP_SHARE * grouped) / background)
+                score += weight * np.log1p(
+                    (np.maximum(own, HEADING_SHARE * headed) + near + GROUP_SHARE * grouped) / background
+                )
                 covered += rarity * (own + headed > 0.3)
         return Matches(score, covered / (essential or 1.0))
 
     def _occurrences(self, target: Target) -> tuple[np.ndarray, Floats]:
         units = [self._index.units_with(phrase) for phrase in target.spellings]
-        return np.concatenate(units), np.repeat(list(target.spellings.values()), [len(each) for each in units])
+        return np.concatenate(units), np.repeat(
+            list(target.spellings.values()), [len(each) for each in units]
+        )
 
     def _inherited(self, own: Floats) -> tuple[Floats, Floats]:
         """For each unit, the best match among its headings, and the best density among its groups."""
@@ -81,7 +86,10 @@ class Lexical:
         headed, grouped = np.zeros(index.size + 1), np.zeros(index.size + 1)
         for level in index.headings:
             above, reach = index.parent[level], self._reach[level]
-            headed[level] = np.maximum(own[level] * reach, headed[above] * np.where(index.visible[level], DECAY, 1.0))
-            density = (total[index.end[level]] - total[level]) / self._members[level]
+            headed[level] = np.maximum(
+                own[level] * reach, headed[above] * np.where(index.visible[level], DECAY, 1.0)
+            )
+            density = (total[index.end[level]] - total[level]) / self._members[level] ** SPREAD
+            density = density / (1 + density)
             grouped[level] = np.maximum(density * reach, grouped[above])
         return headed[index.parent], grouped[index.parent]

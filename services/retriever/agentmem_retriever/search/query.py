@@ -12,12 +12,144 @@ from agentmem_retriever.search.words import CJK, WORD, parts, term, terms
 Phrase = tuple[str, ...]
 
 STOP_WORDS = frozenset(
-    """a about after again all also am an and any are as at be because been before being both but by can could d
-    did do does doing don during each for from had has have having he her here hers him his how i if in into is it
-    its just kind likely ll m many me mention mentioned might much my of on or our please re s shall she should so
-    some such t tell than that the their them then there these they this those to type us ve very was we were what
-    when where which while who whom whose why will with would you your
-    的 了 是 在 吗 呢 么 什 哪 多 少 个 一 有 和 里 は が の を に で か す と""".split()
+    [
+        "a",
+        "about",
+        "after",
+        "again",
+        "all",
+        "also",
+        "am",
+        "an",
+        "and",
+        "any",
+        "are",
+        "as",
+        "at",
+        "be",
+        "because",
+        "been",
+        "before",
+        "being",
+        "both",
+        "but",
+        "by",
+        "can",
+        "could",
+        "d",
+        "did",
+        "do",
+        "does",
+        "doing",
+        "don",
+        "during",
+        "each",
+        "for",
+        "from",
+        "had",
+        "has",
+        "have",
+        "having",
+        "he",
+        "her",
+        "here",
+        "hers",
+        "him",
+        "his",
+        "how",
+        "i",
+        "if",
+        "in",
+        "into",
+        "is",
+        "it",
+        "its",
+        "just",
+        "kind",
+        "likely",
+        "ll",
+        "m",
+        "many",
+        "me",
+        "mention",
+        "mentioned",
+        "might",
+        "much",
+        "my",
+        "of",
+        "on",
+        "or",
+        "our",
+        "please",
+        "re",
+        "s",
+        "shall",
+        "she",
+        "should",
+        "so",
+        "some",
+        "such",
+        "t",
+        "tell",
+        "than",
+        "that",
+        "the",
+        "their",
+        "them",
+        "then",
+        "there",
+        "these",
+        "they",
+        "this",
+        "those",
+        "to",
+        "type",
+        "us",
+        "ve",
+        "very",
+        "was",
+        "we",
+        "were",
+        "what",
+        "when",
+        "where",
+        "which",
+        "while",
+        "who",
+        "whom",
+        "whose",
+        "why",
+        "will",
+        "with",
+        "would",
+        "you",
+        "your",
+        "的",
+        "了",
+        "是",
+        "在",
+        "吗",
+        "呢",
+        "么",
+        "什",
+        "哪",
+        "多",
+        "少",
+        "个",
+        "一",
+        "有",
+        "和",
+        "里",
+        "は",
+        "が",
+        "の",
+        "を",
+        "に",
+        "で",
+        "か",
+        "す",
+        "と",
+    ]
 )
 _IDENTIFIER = re.compile(rf"[^\W{CJK}]+(?:(?:[-./:@,]|::)[^\W{CJK}]+)*")
 _GROUPED_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
@@ -73,7 +205,9 @@ def _targets(text: str, index: Index) -> Iterator[Target]:
     for moment in find_moments(text):
         spellings = {terms(each): 1.0 for each in moment.spellings}
         if moment.epoch:
-            spellings |= {(each,): 1.0 for each in [moment.epoch, *index.terms_holding(moment.epoch, at_start=True)]}
+            spellings |= {
+                (each,): 1.0 for each in [moment.epoch, *index.terms_holding(moment.epoch, at_start=True)]
+            }
         yield Target(1.0, spellings, essential=True)
         plain = plain[: moment.start] + "\0" * (moment.end - moment.start) + plain[moment.end :]
     weights: dict[str, float] = {}
@@ -86,7 +220,9 @@ def _targets(text: str, index: Index) -> Iterator[Target]:
     for word in dict.fromkeys(words):
         if word not in STOP_WORDS and word != "\0":
             is_character = len(word) == 1 and not word.isascii()
-            yield Target(0.4 if is_character else weights.get(word, 1.0), _spellings(word, index), word not in weights)
+            yield Target(
+                0.4 if is_character else weights.get(word, 1.0), _spellings(word, index), word not in weights
+            )
     for first, second in dict.fromkeys(pairwise(words)):
         if "\0" not in (first, second) and not {first, second} & STOP_WORDS:
             is_word = len(first) == len(second) == 1 and not first.isascii()
@@ -111,13 +247,20 @@ def _spellings(word: str, index: Index) -> dict[Phrase, float]:
     elif _NUMBER.fullmatch(word) and len(word) < 20:
         whole, point, fraction = word.partition(".")
         grouped = f"{int(whole):,}"
-        others = [grouped + point + fraction, f"{grouped.replace(',', '.')},{fraction}" if point else grouped.replace(",", ".")]
+        others = [
+            grouped + point + fraction,
+            f"{grouped.replace(',', '.')},{fraction}" if point else grouped.replace(",", "."),
+        ]
         spellings |= {terms(each): 1.0 for each in others}
         # 6.61 is also 6.610, and 1.2 starts 1.2.3.
-        longer = index.terms_holding(stem if point else f"{stem}.0", at_start=True) + [f"{stem}.0"]
+        longer = [*index.terms_holding(stem if point else f"{stem}.0", at_start=True), f"{stem}.0"]
         spellings |= {(each,): 0.5 for each in longer if point or not each.partition(".")[2].strip("0")}
     elif len(stem) >= _MIN_STEM_CHARS:
         longer = index.terms_holding(stem, at_start=len(stem) < 6 and stem in index)
-        shorter = [stem[:length] for length in range(_MIN_STEM_CHARS, min(len(stem), 12)) if stem[:length] in index]
+        shorter = [
+            stem[:length] for length in range(_MIN_STEM_CHARS, min(len(stem), 12)) if stem[:length] in index
+        ]
         spellings |= {(each,): _RELATIVE_SHARE for each in longer + shorter[-1:]}
+        if stem not in index and stem.isalpha() and len(stem) > _MIN_STEM_CHARS:
+            spellings |= {(each,): 0.7 for each in index.terms_like(stem)}
     return spellings

@@ -10,21 +10,71 @@ CJK = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 BREAK = "\x00"
 # Scripts without spaces are cut into characters; a question finds their words as phrases.
 WORD = re.compile(rf"{BREAK}|\d+(?:\.\d+)+|[{CJK}]|[^\W_{CJK}]+(?:(?<=\d)(?:\.\d+)+)?")
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=[A-Z][a-z])|(?<=\d)T(?=\d)|(?<=\d)Z$")
+_HUMP = re.compile(
+    r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=[A-Z][a-z])|(?<=\d)T(?=\d)|(?<=\d)Z$"
+)
 _NUMBER = re.compile(r"v?0*(\d[\d.]*)(?:st|nd|rd|th)?")
 _MAX_WORD_CHARS = 80
 # What a stemmer cannot relate.
 _IRREGULAR = {
     form: forms.split()[0]
-    for forms in (
-        "go went gone,buy bought,make made,take took taken,get got gotten,see saw seen,give gave given,run ran,"
-        "meet met,win won,lose lost,find found,think thought,tell told,say said,write wrote written,eat ate eaten,"
-        "drink drank,drive drove driven,fly flew flown,teach taught,bring brought,build built,send sent,pay paid,"
-        "spend spent,sell sold,feel felt,keep kept,begin began begun,break broke broken,choose chose chosen,"
-        "come came,draw drew drawn,fall fell,grow grew grown,hear heard,hold held,know knew known,ride rode,"
-        "sing sang sung,sleep slept,speak spoke spoken,swim swam,throw threw thrown,wear wore worn,catch caught,"
-        "become became,child children,person people,man men,woman women,index indices,mother mom mum,father dad"
-    ).split(",")
+    for forms in [
+        "go went gone",
+        "buy bought",
+        "make made",
+        "take took taken",
+        "get got gotten",
+        "see saw seen",
+        "give gave given",
+        "run ran",
+        "meet met",
+        "win won",
+        "lose lost",
+        "find found",
+        "think thought",
+        "tell told",
+        "say said",
+        "write wrote written",
+        "eat ate eaten",
+        "drink drank",
+        "drive drove driven",
+        "fly flew flown",
+        "teach taught",
+        "bring brought",
+        "build built",
+        "send sent",
+        "pay paid",
+        "spend spent",
+        "sell sold",
+        "feel felt",
+        "keep kept",
+        "begin began begun",
+        "break broke broken",
+        "choose chose chosen",
+        "come came",
+        "draw drew drawn",
+        "fall fell",
+        "grow grew grown",
+        "hear heard",
+        "hold held",
+        "know knew known",
+        "ride rode",
+        "sing sang sung",
+        "sleep slept",
+        "speak spoke spoken",
+        "swim swam",
+        "throw threw thrown",
+        "wear wore worn",
+        "catch caught",
+        "become became",
+        "child children",
+        "person people",
+        "man men",
+        "woman women",
+        "index indices",
+        "mother mom mum",
+        "father dad",
+    ]
     for form in forms.split()[1:]
 }
 _local = threading.local()
@@ -32,7 +82,7 @@ _local = threading.local()
 
 def parts(word: str) -> list[str]:
     """The lower-case parts of one match of WORD: `parseHTTPBody` has three."""
-    if word.islower() or word.isdigit() or word.istitle() and word.isalpha():
+    if word.islower() or word.isdigit() or (word.istitle() and word.isalpha()):
         return [word[:_MAX_WORD_CHARS].lower()]
     return [part.lower() for part in _HUMP.split(word[:_MAX_WORD_CHARS]) if part]
 

@@ -62,14 +62,19 @@ def _search(data: bytes, regex: Any) -> Found | None:
     title = counted(lines, "matching line")
     if places > lines:
         title += f", with {'at least ' if places >= _MAX_PLACES else ''}{places} matches"
-    return Found(title + (f"; the first {_MAX_LISTED} follow" if len(listed) == _MAX_LISTED else ""), "\n".join(listed))
+    return Found(
+        title + (f"; the first {_MAX_LISTED} follow" if len(listed) == _MAX_LISTED else ""), "\n".join(listed)
+    )
 
 
 def _windows(line: bytes, spans: list[tuple[int, int]]) -> list[str]:
     windows, shown_to = [], -1
     for start, end in spans:
         if end > shown_to:
-            first, shown_to = max(start - _MARGIN_BYTES, 0), min(end, start + _LONG_LINE_CHARS) + _MARGIN_BYTES
+            first, shown_to = (
+                max(start - _MARGIN_BYTES, 0),
+                min(end, start + _LONG_LINE_CHARS) + _MARGIN_BYTES,
+            )
             text = line[first:shown_to].decode(errors="ignore")
             windows.append(("…" if first else "") + text + ("…" if shown_to < len(line) else ""))
     return windows

@@ -6,7 +6,8 @@ from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import shorten
 
 _RANGE = re.compile(
-    r"""[\s\["']*(?:lines? ?)?L?(\d{1,12})?\s*(?:(-|–|:|,|\.\.+|to)\s*(?:L?(\d{1,12})|end|\$)?)?[\s\]"']*""", re.IGNORECASE
+    r"""[\s\["']*(?:lines? ?)?L?(\d{1,12})?\s*(?:(-|–|:|,|\.\.+|to)\s*(?:L?(\d{1,12})|end|\$)?)?[\s\]"']*""",
+    re.IGNORECASE,
 )
 
 
@@ -24,4 +25,4 @@ def find_range(spelling: str, count: int) -> range:
 
 
 def numbered(lines: list[str], numbers: range) -> str:
-    return "\n".join(f"{number}:" + lines[number - 1].rstrip("\r\n") for number in numbers)
+    return "\n".join(f"{number}\t" + lines[number - 1].rstrip("\r\n") for number in numbers)

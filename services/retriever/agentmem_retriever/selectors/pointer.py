@@ -69,7 +69,12 @@ def _wrapped(value: Any) -> Any:
     """The longest string near the top."""
     level, longest = [value], ""
     for _ in range(4):
-        level = [item for each in level[:20] if isinstance(each, dict | list) for item in (each.values() if isinstance(each, dict) else each)]
+        level = [
+            item
+            for each in level[:20]
+            if isinstance(each, dict | list)
+            for item in (each.values() if isinstance(each, dict) else each)
+        ]
         longest = max([longest, *filter(exact_json.is_text, level[:100])], key=len)
     return longest if len(longest) > 200 else value
 

@@ -20,7 +20,9 @@ from agentmem_retriever.selectors.grep import Found
 from agentmem_retriever.tables.table import Column, Table
 
 _QUOTED = re.compile(r"""'(?:[^']|'')*'|`[^`]*`|"((?:[^"]|"")*)\"""")
-_EXPECTS_VALUE = re.compile(r"""(?:[=<>]|\b(?:like|glob|between|then|else|is|in\s*\((?:[^()]*,)?)|\|\|)\s*$""", re.IGNORECASE)
+_EXPECTS_VALUE = re.compile(
+    r"""(?:[=<>]|\b(?:like|glob|between|then|else|is|in\s*\((?:[^()]*,)?)|\|\|)\s*$""", re.IGNORECASE
+)
 _NO_SUCH = re.compile(r"no such (table|column): (.+)", re.DOTALL)
 _MAX_QUERY_CHARS = 20_000
 _MAX_REPAIRS = 6
@@ -48,7 +50,9 @@ def build_database(tables: list[Table]) -> Database:
 
 def lines_table(lines: list[str]) -> Table:
     texts = [line.rstrip("\r\n") for line in lines]
-    return Table("lines", [Column("line", list(range(1, len(lines) + 1)), numeric=True), Column("text", texts)])
+    return Table(
+        "lines", [Column("line", list(range(1, len(lines) + 1)), numeric=True), Column("text", texts)]
+    )
 
 
 def _name(name: str) -> str:
@@ -80,15 +84,25 @@ def select(database: Database, query: str) -> Found:
         answer = _run(database, query)
         if "error" not in answer:
             rows = [" | ".join(row) for row in (answer["columns"], *answer["rows"])]
-            title = counted(len(answer["rows"]), "row") + ("; there are more, so add LIMIT and OFFSET" if answer["more"] else "")
+            title = counted(len(answer["rows"]), "row") + (
+                "; there are more, so add LIMIT and OFFSET" if answer["more"] else ""
+            )
             return Found(title, "\n".join(rows))
         repaired = _repaired(query, answer["error"], database.tables)
         if repaired == query:
             break
         query = repaired
-    reason = "only SELECT is allowed" if re.search("not authorized|readonly|authorization", answer["error"]) else answer["error"]
+    reason = (
+        "only SELECT is allowed"
+        if re.search("not authorized|readonly|authorization", answer["error"])
+        else answer["error"]
+    )
     schema = [
-        listed(f"Columns of {table.name if position else 'data'}", [_spelled(each.name) for each in table.columns], 300 if position else 1500)
+        listed(
+            f"Columns of {table.name if position else 'data'}",
+            [_spelled(each.name) for each in table.columns],
+            300 if position else 1500,
+        )
         for position, table in enumerate(database.tables)
     ]
     raise InvalidRequest("\n".join([f"SQLite says: {shorten(reason, 300)}", *schema]))
@@ -124,7 +138,9 @@ def _with_plain_quotes(query: str, tables: list[Table]) -> str:
         if found[1] is None:
             return found[0]
         text = found[1].replace('""', '"')
-        is_value = _EXPECTS_VALUE.search(query[max(0, found.start() - 300) : found.start()]) or text.startswith(("$", "%"))
+        is_value = _EXPECTS_VALUE.search(
+            query[max(0, found.start() - 300) : found.start()]
+        ) or text.startswith(("$", "%"))
         return "'" + text.replace("'", "''") + "'" if is_value and text.lower() not in names else _name(text)
 
     return _QUOTED.sub(requote, query)

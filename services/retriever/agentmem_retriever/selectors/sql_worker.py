@@ -27,13 +27,19 @@ def _run(query: str, image: bytes) -> dict[str, Any]:
         "SELECT 1 FROM json_each('[]'), json_tree('[]');"
     )
     database.text_factory = lambda data: data.decode(errors="replace")
-    database.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _ALLOWED else sqlite3.SQLITE_DENY)
+    database.set_authorizer(
+        lambda action, *_: sqlite3.SQLITE_OK if action in _ALLOWED else sqlite3.SQLITE_DENY
+    )
     cursor = database.execute(query)
     rows, chars = [], 0
     while len(rows) < MAX_ROWS and chars < _MAX_RESULT_CHARS and (row := cursor.fetchone()):
         rows.append([_cell(value) for value in row])
         chars += sum(map(len, rows[-1]))
-    return {"columns": [each[0] for each in cursor.description or ()], "rows": rows, "more": bool(cursor.fetchone())}
+    return {
+        "columns": [each[0] for each in cursor.description or ()],
+        "rows": rows,
+        "more": bool(cursor.fetchone()),
+    }
 
 
 def _cell(value: object) -> str:
@@ -46,7 +52,11 @@ def _cell(value: object) -> str:
 
 def main() -> None:
     query, image = json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer.read()
-    for limit, value in ((resource.RLIMIT_CPU, TIME_LIMIT_S + 1), (resource.RLIMIT_FSIZE, 0), (resource.RLIMIT_CORE, 0)):
+    for limit, value in (
+        (resource.RLIMIT_CPU, TIME_LIMIT_S + 1),
+        (resource.RLIMIT_FSIZE, 0),
+        (resource.RLIMIT_CORE, 0),
+    ):
         with suppress(ValueError, OSError):
             resource.setrlimit(limit, (value, value))
     try:

@@ -44,7 +44,9 @@ def iso_dates(cells: Collection[str]) -> Dates | None:
         day_first = example["mark"] != "/"
         assumption = f"A date such as {cell} is read as {'day, month' if day_first else 'month, day'}, year."
     try:
-        return Dates({cell: _iso(parts[cell], day_first) if cell in parts else cell for cell in cells}, assumption)
+        return Dates(
+            {cell: _iso(parts[cell], day_first) if cell in parts else cell for cell in cells}, assumption
+        )
     except ValueError:
         return None
 
@@ -53,7 +55,10 @@ def _iso(parts: dict[str, str], day_first: bool) -> str:
     if "a" in parts:
         day, month = (int(parts[key]) for key in ("ab" if day_first else "ba"))
     else:
-        day, month = int(parts["day"]), month_number(parts["name"]) if "name" in parts else int(parts["month"])
+        day, month = (
+            int(parts["day"]),
+            month_number(parts["name"]) if "name" in parts else int(parts["month"]),
+        )
     year, hour = int(parts["year"]), int(parts["hour"] or 0)
     if year < 100:
         year += 2000 if year < 69 else 1900

@@ -7,7 +7,9 @@ from itertools import zip_longest
 from agentmem_retriever.tables.calendar import iso_dates
 from agentmem_retriever.tables.table import Column, Table
 
-_MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "<none>", "-", "--", "–", "—", ".."})
+_MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "<none>", "-", "--", "–", "—", ".."}
+)
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?(?:[eE][+-]?\d{1,2})?")
 _DRESSED = re.compile(
     r"(?P<open>\()?(?P<sign>[-+−–])?(?:[$€£¥]|[A-Z]{3} )?\s?(?P<late_sign>-)?"
@@ -27,7 +29,9 @@ def is_number(cell: str) -> bool:
     return len(cell) < 40 and bool(_DRESSED.fullmatch(cell))
 
 
-def text_table(name: str, names: Sequence[str], rows: Sequence[Sequence[str]], *, decimal_comma: bool = False) -> Table:
+def text_table(
+    name: str, names: Sequence[str], rows: Sequence[Sequence[str]], *, decimal_comma: bool = False
+) -> Table:
     """`decimal_comma` is the guess for where the cells themselves do not tell."""
     cells = list(zip_longest(*rows, fillvalue=""))[: len(names)]
     cells += [("",) * len(rows)] * (len(names) - len(cells))
@@ -50,7 +54,9 @@ def text_table(name: str, names: Sequence[str], rows: Sequence[Sequence[str]], *
     return Table(name, columns, assumptions=list(kinds.values()))
 
 
-def typed_column(name: str, cells: Sequence[str], spellings: Collection[str], *, comma: bool = False) -> Column:
+def typed_column(
+    name: str, cells: Sequence[str], spellings: Collection[str], *, comma: bool = False
+) -> Column:
     """Numbers if nearly all cells are, and none would lose its spelling as an id."""
     numbers: dict[str, int | float | None] = {}
     strays, filled = 0, 0
@@ -97,7 +103,17 @@ def _number(cell: str, comma: bool) -> int | float | None:
         return None
     digits = digits.replace(".", "").replace(",", ".") if comma else digits.replace(",", "")
     whole = digits.partition(".")[0]
-    if len(whole) > _MAX_DIGITS or (len(whole) > 1 and whole[0] == "0") or (found["sign"] == "+" and len(whole) > 8):
+    if (
+        len(whole) > _MAX_DIGITS
+        or (len(whole) > 1 and whole[0] == "0")
+        or (found["sign"] == "+" and len(whole) > 8)
+    ):
         return None
-    sign = -1 if found["open"] or found["late_sign"] or found["last_sign"] or found["sign"] not in (None, "+") else 1
-    return sign * (int(digits) if digits.isdigit() and not found["power"] else float(digits + (found["power"] or "")))
+    sign = (
+        -1
+        if found["open"] or found["late_sign"] or found["last_sign"] or found["sign"] not in (None, "+")
+        else 1
+    )
+    return sign * (
+        int(digits) if digits.isdigit() and not found["power"] else float(digits + (found["power"] or ""))
+    )

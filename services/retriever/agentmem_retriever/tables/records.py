@@ -47,7 +47,9 @@ def find_tables(root: Any, name: str = "items") -> list[Table]:
         return []
     ranked = sorted(outer, key=lambda pointer: -_bulk(outer[pointer].records))
     # A list of one, such as a wrapper's parts, only stands around the real records.
-    while len(outer[ranked[0]].records) == 1 and (inner := _inside(outer[ranked[0]], ranked[0], linked=False)):
+    while len(outer[ranked[0]].records) == 1 and (
+        inner := _inside(outer[ranked[0]], ranked[0], linked=False)
+    ):
         outer = inner
         ranked = sorted(outer, key=lambda pointer: -_bulk(outer[pointer].records))
     nested = {
@@ -74,7 +76,13 @@ def _inside(found: _Found, pointer: str, *, linked: bool) -> dict[str, _Found]:
         if isinstance(record, dict):
             for key, item in record.items():
                 if isinstance(item, dict | list) or (not linked and isinstance(item, str)):
-                    _collect(item, f"{pointer}/{'*' if linked else 0}/{pointer_step(key)}", row if linked else None, inner, 1)
+                    _collect(
+                        item,
+                        f"{pointer}/{'*' if linked else 0}/{pointer_step(key)}",
+                        row if linked else None,
+                        inner,
+                        1,
+                    )
     return inner
 
 

@@ -41,7 +41,11 @@ def _describe(column: Column) -> tuple[float, str] | None:
         return 0.1 * fullness, f"{name}: always {_shown(present[0])}{tail}"
     if column.numeric and len(counts) > 3:
         numbers = [value for value in present if not isinstance(value, str)]
-        mean = "" if _ID.search(column.name) else f", mean {_rounded(math.fsum(numbers) / len(numbers))}"
+        mean = (
+            ""
+            if _ID.search(column.name) or 1e9 < min(numbers) < max(numbers) < 1.2 * min(numbers)
+            else f", mean {_rounded(math.fsum(numbers) / len(numbers))}"
+        )
         return (0.7 if mean else 0.2) * fullness, f"{name}: {min(numbers)} to {max(numbers)}{mean}{tail}"
     if all(isinstance(value, str) and _DATE.match(value) for value in counts):
         return 0.8 * fullness, f"{name}: {_shown(min(counts))} to {_shown(max(counts))}{tail}"
@@ -53,7 +57,9 @@ def _describe(column: Column) -> tuple[float, str] | None:
 
 
 def _shown(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else shorten(" ".join(str(value).split()), 40) or '""'
+    return (
+        str(value).lower() if isinstance(value, bool) else shorten(" ".join(str(value).split()), 40) or '""'
+    )
 
 
 def _rounded(number: float) -> str:

@@ -41,6 +41,9 @@ class Table:
     def records(self) -> list[dict[str, Any]]:
         names = [column.name for column in self.columns]
         return [
-            {name: Number(cell) if type(cell) in (int, float) else cell for name, cell in zip(names, row, strict=True)}
+            {
+                name: Number(cell) if type(cell) in (int, float) else cell
+                for name, cell in zip(names, row, strict=True)
+            }
             for row in zip(*(column.values for column in self.columns), strict=True)
         ]

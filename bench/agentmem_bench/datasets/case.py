@@ -1,0 +1,54 @@
+"""A question about one tool result."""
+
+import gzip
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentmem_bench.prompts import texts, tool_request
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.text import JsonObject
+
+
+@dataclass(frozen=True)
+class Case:
+    question: str
+    tool: str
+    arguments: JsonObject
+    result: str
+    # The texts that the prompt should hold.
+    gold: tuple[str, ...]
+    # Whether the ranking was tuned on it.
+    tuned_on: bool
+    # Whether part of the gold earns part of the score.
+    partial_credit: bool = True
+
+    def request(self) -> JsonObject:
+        return tool_request(self.question, self.tool, self.arguments, self.result)
+
+    def score(self, shown: JsonObject) -> float:
+        """Only tool results count. In JSON, the gold may be shown escaped."""
+        text = "\n".join(texts({"messages": [each for each in shown["messages"] if each["role"] == "tool"]}))
+        hits = [each in text or json.dumps(each)[1:-1] in text for each in self.gold]
+        return sum(hits) / len(hits) if self.partial_credit else float(all(hits))
+
+
+def find(folder: Path, *patterns: str) -> list[Path]:
+    paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    if not paths:
+        raise AgentMemError(f"{folder} has no {patterns[0]}. docs/benchmarks.md says where to get the data")
+    return paths
+
+
+def read_records(path: Path) -> Iterator[Any]:
+    """From a JSON array or from JSON Lines, either of which may be gzipped."""
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        try:
+            if ".jsonl" in path.suffixes:
+                yield from (json.loads(line) for line in file if line.strip())
+            else:
+                yield from json.load(file)
+        except ValueError as error:
+            raise AgentMemError(f"{path} is not valid JSON: {error}") from None

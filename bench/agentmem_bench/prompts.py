@@ -1,0 +1,86 @@
+"""Making requests, and measuring them.
+
+A prompt's size is its tools as JSON, plus the text, call names and arguments of every message.
+"""
+
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+from os.path import commonpath
+from typing import Any
+
+from agentmem_kv.text import JsonObject
+from agentmem_kv.tokens import load_tokenizer
+
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SYSTEM_PROMPT = "Answer the question briefly, using the tool's result."
+
+
+def tool(name: str, arguments: JsonObject) -> JsonObject:
+    kinds = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
+    properties = {key: {"type": kinds.get(type(value), "object")} for key, value in arguments.items()}
+    return {
+        "type": "function",
+        "function": {"name": name, "parameters": {"type": "object", "properties": properties}},
+    }
+
+
+def tool_request(question: str, name: str, arguments: JsonObject, result: str) -> JsonObject:
+    """A question, the call that it led to, and the call's result."""
+    call = {
+        "id": "call00001",
+        "type": "function",
+        "function": {"name": name, "arguments": json.dumps(arguments)},
+    }
+    messages = [
+        {"role": "system", "content": SYSTEM_PROMPT},
+        {"role": "user", "content": question},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": result},
+    ]
+    return {"messages": messages, "tools": [tool(name, arguments)]}
+
+
+def texts(request: JsonObject) -> list[str]:
+    found = [json.dumps(request["tools"], ensure_ascii=False)] if request.get("tools") else []
+    for message in request["messages"]:
+        content = message.get("content") or ""
+        found.append(
+            content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        )
+        found += [
+            call["function"][key] for call in message.get("tool_calls") or () for key in ("name", "arguments")
+        ]
+    return [text for text in found if text]
+
+
+class Meter:
+    def __init__(self, tokenizer: str) -> None:
+        self.counter = load_tokenizer(tokenizer)
+        self.ids = lru_cache(4096)(self.counter.ids)
+
+    def size(self, request: JsonObject) -> int:
+        return sum(len(self.ids(text)) for text in texts(request))
+
+
+@dataclass
+class PrefixCache:
+    """A perfect prefix cache: of unlimited size, and exact to the token."""
+
+    meter: Meter
+    uncached_tokens: int = 0
+    largest_prompt_tokens: int = 0
+    _root: dict[str, Any] = field(default_factory=dict)
+
+    def admit(self, request: JsonObject) -> None:
+        node = self._root
+        for text in texts(request):
+            if text not in node:
+                ids = self.meter.ids(text)
+                rivals = [self.meter.ids(each) for each in node if each[0] == text[0]]
+                self.uncached_tokens += len(ids) - max(
+                    (len(commonpath([ids, each])) for each in rivals), default=0
+                )  # type: ignore[type-var]
+                node[text] = {}
+            node = node[text]
+        self.largest_prompt_tokens = max(self.largest_prompt_tokens, self.meter.size(request))

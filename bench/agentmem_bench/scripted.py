@@ -1,0 +1,157 @@
+"""An OpenAI-compatible engine whose replies are chosen by its caller. It answers at once."""
+
+import json
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
+
+from agentmem_kv.text import JsonObject
+
+MODEL = "scripted"
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A response that is sent as it is, piece by piece."""
+
+    status: int
+    pieces: Iterable[bytes]
+    content_type: str = "application/json"
+
+
+@dataclass(frozen=True)
+class Received:
+    path: str
+    headers: dict[str, str]
+    body: Any
+
+
+# An assistant message, a whole completion, or a function from the request to either.
+Reply = JsonObject | Raw | Callable[[JsonObject], JsonObject | Raw]
+
+
+class ScriptedEngine:
+    def __init__(self, *, max_model_len: int | None = None) -> None:
+        self.replies: deque[Reply] = deque()
+        self.received: list[Received] = []
+        # How streamed text is cut into deltas, and how the stream's bytes are cut into writes.
+        self.split_text: Callable[[str], Iterable[str]] = lambda text: [text]
+        self.split_bytes: Callable[[bytes], Iterable[bytes]] = lambda data: [data]
+        self.listing = {
+            "object": "list",
+            "data": [{"id": MODEL, "object": "model", "max_model_len": max_model_len}],
+        }
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.engine = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def answer(self, request: Received) -> Raw:
+        self.received.append(request)
+        reply = self.replies.popleft() if self.replies else {"role": "assistant", "content": "Done."}
+        reply = reply(request.body) if callable(reply) else reply
+        if isinstance(reply, Raw):
+            return reply
+        completion = _completion(reply, request.body)
+        if not request.body.get("stream"):
+            return Raw(200, [json.dumps(completion).encode()])
+        with_usage = (request.body.get("stream_options") or {}).get("include_usage", False)
+        events = "".join(f"data: {json.dumps(each)}\n\n" for each in self._chunks(completion, with_usage))
+        return Raw(200, self.split_bytes(f"{events}data: [DONE]\n\n".encode()), "text/event-stream")
+
+    def _chunks(self, completion: JsonObject, with_usage: bool) -> Iterator[JsonObject]:
+        envelope = {name: value for name, value in completion.items() if name not in ("choices", "usage")}
+        envelope["object"] = "chat.completion.chunk"
+        for choice in completion["choices"]:
+            for delta in self._deltas(choice["message"]):
+                yield envelope | {
+                    "choices": [{"index": choice["index"], "delta": delta, "finish_reason": None}]
+                }
+            ending = {name: value for name, value in choice.items() if name != "message"}
+            yield envelope | {"choices": [ending | {"delta": {}}]}
+        if with_usage:
+            yield envelope | {"choices": [], "usage": completion["usage"]}
+
+    def _deltas(self, message: JsonObject) -> Iterator[JsonObject]:
+        yield {"role": "assistant", "content": ""}
+        for name in ("reasoning", "reasoning_content", "content"):
+            yield from ({name: piece} for piece in self.split_text(message.get(name) or "") if piece)
+        for index, call in enumerate(message.get("tool_calls") or ()):
+            yield {"tool_calls": [call | {"index": index, "function": {"name": call["function"]["name"]}}]}
+            for piece in self.split_text(call["function"]["arguments"]):
+                yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+
+
+def _completion(reply: JsonObject, request: JsonObject) -> JsonObject:
+    """Its usage counts messages and characters, not tokens."""
+    reason = "tool_calls" if reply.get("tool_calls") else "stop"
+    whole = (
+        reply
+        if "choices" in reply
+        else {"choices": [{"index": 0, "message": reply, "finish_reason": reason}]}
+    )
+    prompt, written = (
+        len(request.get("messages") or ()),
+        len(json.dumps(whole["choices"][0]["message"])) // 10,
+    )
+    usage = {"prompt_tokens": prompt, "completion_tokens": written, "total_tokens": prompt + written}
+    return {
+        "id": "chatcmpl-1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": MODEL,
+        "usage": usage,
+    } | whole
+
+
+class _Server(ThreadingHTTPServer):
+    engine: ScriptedEngine
+    request_queue_size = 256
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    wbufsize = -1
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def finish(self) -> None:
+        with suppress(ConnectionError):
+            super().finish()
+
+    def do_GET(self) -> None:
+        self._send(Raw(200, [json.dumps(self.server.engine.listing).encode()]))
+
+    def do_POST(self) -> None:
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self._send(self.server.engine.answer(Received(self.path, headers, body)))
+
+    def _send(self, raw: Raw) -> None:
+        self.send_response(raw.status)
+        self.send_header("content-type", raw.content_type)
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for piece in filter(None, raw.pieces):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+            if raw.content_type != "application/json":
+                self.wfile.flush()
+        self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,86 @@
+"""A real `agentmem-kv serve`, on free ports, for as long as a benchmark or a test needs it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from agentmem_bench.client import Client
+from agentmem_kv.errors import StartupError
+
+_READY = re.compile(r"point your agent at (\S+) \(gRPC on port (\d+)\)")
+_START_TIMEOUT_S = 600
+
+
+class Stack:
+    url: str
+    grpc_port: int
+    client: Client
+    process: subprocess.Popen[bytes]
+
+    def __init__(self, upstream: str, **settings: Any) -> None:
+        """Settings go by their names in the config file. The data folder is a temporary one."""
+        self._folder = tempfile.TemporaryDirectory(prefix="agentmem-stack-")
+        self._log = Path(self._folder.name, "log")
+        self.data_dir = Path(self._folder.name, "data")
+        defaults = {"upstream": upstream, "data_dir": str(self.data_dir), "http_port": 0, "grpc_port": 0}
+        self.settings = defaults | settings
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._folder.cleanup()
+
+    @property
+    def log(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def start(self) -> None:
+        # The caller's own settings must not change what is measured.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("AGENTMEM_")}
+        for name, value in self.settings.items():
+            environment[f"AGENTMEM_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
+        with self._log.open("wb") as log:
+            command = [sys.executable, "-P", "-m", "agentmem_cli", "serve"]
+            self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        ready = self.wait_for_log(_READY)
+        self.url, self.grpc_port = ready[1], int(ready[2])
+        self.client = Client(self.url)
+
+    def wait_for_log(self, pattern: re.Pattern[str]) -> re.Match[str]:
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        while not (found := pattern.search(self.log)):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise StartupError(f"The gateway did not start:\n{self.log[-2000:]}")
+            time.sleep(0.02)
+        return found
+
+    def stop(self) -> int:
+        """Returns the exit status."""
+        if hasattr(self, "client"):
+            self.client.close()
+        self.process.terminate()
+        return self.process.wait()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def service_pid(self, service: str) -> int:
+        listing = subprocess.run(
+            ["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True, check=True
+        )
+        rows = [line.split() for line in listing.stdout.splitlines()]
+        return next(int(row[0]) for row in rows if int(row[1]) == self.process.pid and row[-1] == service)
