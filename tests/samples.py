@@ -4,38 +4,11 @@ import hashlib
 import json
 import random
 
-WORDS = [
-    "anchor",
-    "basket",
-    "candle",
-    "drawer",
-    "engine",
-    "feather",
-    "garden",
-    "hammer",
-    "island",
-    "jacket",
-    "kettle",
-    "ladder",
-    "magnet",
-    "needle",
-    "orchard",
-    "pillow",
-    "quarry",
-    "ribbon",
-    "saddle",
-    "timber",
-    "umbrella",
-    "valley",
-    "window",
-    "yarn",
-    "zipper",
-    "bridge",
-    "copper",
-    "desert",
-    "forest",
-    "glacier",
-]
+WORDS = (
+    "anchor basket candle drawer engine feather garden hammer island jacket kettle ladder magnet "
+    "needle orchard pillow quarry ribbon saddle timber umbrella valley window yarn zipper bridge "
+    "copper desert forest glacier"
+).split()
 CITIES = ["Lisbon", "Oslo", "Quito", "Nairobi", "Osaka"]
 
 

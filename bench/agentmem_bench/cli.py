@@ -1,5 +1,6 @@
 """`agentmem-kv bench`. Each benchmark is imported only when it is run, to keep the command quick to start."""
 
+import importlib.util
 from pathlib import Path
 from typing import Annotated
 
@@ -46,3 +47,52 @@ def prefill(
     from agentmem_bench import prefill
 
     prefill.run(data, upstream, profile)
+
+
+@app.command()
+def evidence(
+    data: Data,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME", help="locomo, outputs or longmemeval. Repeatable.", show_default="all"
+        ),
+    ] = None,
+    arms: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--arm",
+            metavar="NAME",
+            help="full, truncated, recipe, fast, thorough, auto-cold, auto-warm, dense-only, rerank-only or rrf. Repeatable.",
+            show_default="all",
+        ),
+    ] = None,
+    every: Annotated[int, typer.Option(min=1, metavar="N", help="Take every Nth question of LoCoMo.")] = 1,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also plot evidence against prompt size. Needs the extra `bench`."),
+    ] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep the vectors here, for later runs.")
+    ] = None,
+    tokenizer: Tokenizer = TOKENIZER,
+) -> None:
+    """Measure how often the prompt holds the evidence, beside baselines and with each stage taken out.
+
+    On `outputs`, it also answers each computed question with one recall call.
+    """
+    from agentmem_bench import computed, evidence
+
+    if plot and not importlib.util.find_spec("matplotlib"):
+        raise typer.BadParameter("--plot needs matplotlib: install the extra `bench`")
+    evidence.run(evidence.Plan(data, tokenizer, sets or (), arms or (), every, plot, data_dir))
+    if (not sets or "outputs" in sets) and not computed.run(data, tokenizer):
+        raise typer.Exit(1)
+
+
+@app.command()
+def scale(tokenizer: Tokenizer = TOKENIZER, profile: Profile = "fast") -> None:
+    """Time first sight of generated results of 1 MB and 10 MB, and report the retriever's peak memory."""
+    from agentmem_bench import scale
+
+    scale.run(tokenizer, profile)

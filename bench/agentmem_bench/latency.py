@@ -26,6 +26,7 @@ def run(data: Path, tokenizer: str, profile: str) -> None:
         Stack(engine.url, tokenizer=tokenizer, profile=profile) as stack,
         closing(Client(engine.url)) as direct,
     ):
+        stack.wait_for_models()
 
         def send(kind: str, request: JsonObject) -> JsonObject:
             content = json.dumps(request).encode()
@@ -39,7 +40,7 @@ def run(data: Path, tokenizer: str, profile: str) -> None:
         for round_ in range(_ROUNDS):
             for cases in conversations:
                 first, *later = cases[round_ * (_LATER_TURNS + 1) :][: _LATER_TURNS + 1]
-                request = first.request() | {"model": MODEL}
+                request: JsonObject = first.request() | {"model": MODEL}
                 # Other bytes each round, so that nothing is found in a cache.
                 request["messages"][-1]["content"] += "\n" * round_
                 reply = send("First sight", request)

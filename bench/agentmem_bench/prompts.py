@@ -6,7 +6,6 @@ A prompt's size is its tools as JSON, plus the text, call names and arguments of
 import json
 from dataclasses import dataclass, field
 from functools import lru_cache
-from os.path import commonpath
 from typing import Any
 
 from agentmem_kv.text import JsonObject
@@ -78,9 +77,12 @@ class PrefixCache:
             if text not in node:
                 ids = self.meter.ids(text)
                 rivals = [self.meter.ids(each) for each in node if each[0] == text[0]]
-                self.uncached_tokens += len(ids) - max(
-                    (len(commonpath([ids, each])) for each in rivals), default=0
-                )  # type: ignore[type-var]
+                self.uncached_tokens += len(ids) - max((_shared(ids, each) for each in rivals), default=0)
                 node[text] = {}
             node = node[text]
         self.largest_prompt_tokens = max(self.largest_prompt_tokens, self.meter.size(request))
+
+
+def _shared(first: list[int], second: list[int]) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

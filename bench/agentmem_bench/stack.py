@@ -14,6 +14,7 @@ from agentmem_bench.client import Client
 from agentmem_kv.errors import StartupError
 
 _READY = re.compile(r"point your agent at (\S+) \(gRPC on port (\d+)\)")
+_MODELS = re.compile(r"The models are ready|(lexical only|retrieval goes on without it)")
 _START_TIMEOUT_S = 600
 
 
@@ -55,11 +56,15 @@ class Stack:
         with self._log.open("wb") as log:
             command = [sys.executable, "-P", "-m", "agentmem_cli", "serve"]
             self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
-        ready = self.wait_for_log(_READY)
+        ready = self._wait_for_log(_READY)
         self.url, self.grpc_port = ready[1], int(ready[2])
         self.client = Client(self.url)
 
-    def wait_for_log(self, pattern: re.Pattern[str]) -> re.Match[str]:
+    def wait_for_models(self) -> None:
+        if self.settings.get("profile") != "fast" and self._wait_for_log(_MODELS)[1]:
+            raise StartupError(f"The gateway has no models:\n{self.log[-2000:]}")
+
+    def _wait_for_log(self, pattern: re.Pattern[str]) -> re.Match[str]:
         deadline = time.monotonic() + _START_TIMEOUT_S
         while not (found := pattern.search(self.log)):
             if self.process.poll() is not None or time.monotonic() > deadline:

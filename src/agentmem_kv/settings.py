@@ -13,6 +13,8 @@ from agentmem_kv.errors import StartupError
 
 Mode = Literal["auto", "always", "off"]
 Profile = Literal["auto", "fast", "thorough"]
+Fusion = Literal["blend", "rrf"]
+NO_MODEL = "none"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
 
@@ -66,6 +68,14 @@ class Settings(BaseSettings):
     tool_policies: dict[str, ToolPolicy] = {}
 
     profile: Profile = "auto"
+    deadline_ms: int = Field(300, ge=100)
+    embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    rerank_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    rerank_candidates: int = Field(32, ge=2, le=1000)
+    fusion: Fusion = "blend"
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    qdrant_url: str = Field("", pattern=r"^(https?://\S+)?$")
+    qdrant_api_key: str = Field("", repr=False)
 
     listen: str = ""
     canonicalizer_address: str = "127.0.0.1:50061"

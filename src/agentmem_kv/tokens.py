@@ -1,6 +1,7 @@
 """Token counts: by the engine's tokenizer where it can be loaded, else by a cautious estimate."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -12,6 +13,8 @@ from tokenizers import Encoding, Tokenizer
 from agentmem_kv.text import encode
 
 log = logging.getLogger(__name__)
+# The texts are short and requests run side by side, so the tokenizer's own threads only add delay.
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,2}|\d|[!-/:-@\[-`{-~]{1,2}|\n| {2,8}| (?=\d)|[\x00-\x1f]")
 _EXACT_CHARS = 12_000

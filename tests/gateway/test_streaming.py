@@ -13,7 +13,8 @@ ORDERS = orders_json()
 
 def event(delta, reason=None):
     chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": MODEL}
-    return f"data: {json.dumps(chunk | {'choices': [{'index': 0, 'delta': delta, 'finish_reason': reason}]})}\n\n".encode()
+    chunk["choices"] = [{"index": 0, "delta": delta, "finish_reason": reason}]
+    return f"data: {json.dumps(chunk)}\n\n".encode()
 
 
 def test_the_official_client_assembles_a_stream_with_hidden_rounds(agent, sdk):

@@ -19,7 +19,12 @@ from agentmem_kv.errors import NotFound, Unavailable
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 
-_SHAPING_SETTINGS = {"threshold_tokens", "view_budget", "follow_up_budget", "tool_policies", "profile"}
+_SHAPING_SETTINGS = {"threshold_tokens", "view_budget", "follow_up_budget", "tool_policies"} | {
+    "profile",
+    "embedding_model",
+    "rerank_model",
+    "fusion",
+}
 _PARALLEL_VIEWS = 4
 # What a chat template adds around a message, which the gateway's counts leave out.
 _TEMPLATE_TOKENS = 8
@@ -61,7 +66,8 @@ class Assembler:
         self._catalog, self._heads, self._store, self._retriever = catalog, heads, store, retriever
         self._offloader = Offloader(settings, store, retriever)
         self._follow_up_budget = settings.follow_up_budget
-        self._shaping = settings.model_dump(include=_SHAPING_SETTINGS)
+        # Without defaults, so that a release that adds a setting still finds stored conversations.
+        self._shaping = settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Prompt:
         model = await self._catalog.lookup(request.model)

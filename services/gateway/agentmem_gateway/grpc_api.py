@@ -142,7 +142,7 @@ class Servicer(pb_grpc.GatewayServiceServicer):
                 request.path, request.body_json.encode(), caller.engine_headers
             ) as response:
                 yield pb.ForwardResponse(
-                    status=response.status, content_type=response.headers.get("content-type")
+                    status=response.status, content_type=response.headers.get("content-type", "")
                 )
                 async for piece in response.content.iter_chunked(rpc.CHUNK_BYTES):
                     yield pb.ForwardResponse(data=piece)
@@ -152,7 +152,7 @@ async def create_server(gateway: Gateway) -> grpc.aio.Server:
     options = dict(rpc.SERVER_OPTIONS) | {"grpc.max_receive_message_length": MAX_REQUEST_BYTES}
     server = grpc.aio.server(options=list(options.items()))
     pb_grpc.add_GatewayServiceServicer_to_server(Servicer(gateway), server)
-    checker = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    checker = health.aio.HealthServicer()
     await checker.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     reflection.enable_server_reflection([_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)

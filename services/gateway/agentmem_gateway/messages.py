@@ -95,7 +95,7 @@ def made_call_id(seed: bytes) -> str:
 def count_tokens(
     counter: TokenCounter, messages: Sequence[JsonObject], tools: Sequence[JsonObject] = ()
 ) -> int:
-    """Tools as JSON, text, reasoning, call names and arguments. The chat template's own tokens are not counted."""
+    """Tools as JSON, text, reasoning, call names and arguments, but not the chat template's own tokens."""
     texts = [json.dumps(tools, ensure_ascii=False)] if tools else []
     for message in messages:
         texts += [text_of(message), next((message[key] for key in REASONING_FIELDS if message.get(key)), "")]

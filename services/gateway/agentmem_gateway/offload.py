@@ -64,7 +64,8 @@ class Offloader:
                 caller.degraded.add(retriever_client.PART)
                 excerpt = Excerpt(head_and_tail(text, original, setup.model.counter, budget_tokens), original)
             shown = [tool_result("", excerpt.text)]
-            view = Rendering(shown, size_tokens, *await setup.count_each([shown]), (excerpt.shown,))
+            (view_tokens,) = await setup.count_each([shown])
+            view = Rendering(shown, size_tokens, view_tokens, (excerpt.shown,))
             if not caller.degraded:
                 records = [Draft(each, view, call=result.call, replace=True) for each in (by_query, by_call)]
         rendered = with_text(message, text_of(view.messages[0]))

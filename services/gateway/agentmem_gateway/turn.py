@@ -87,7 +87,7 @@ class Turn:
             yield chunk
 
     def _body(self) -> JsonObject:
-        body = self._prompt.body() | {"messages": self._prompt.messages + self._hidden}
+        body: JsonObject = self._prompt.body() | {"messages": self._prompt.messages + self._hidden}
         if self._request.stream:
             body["stream_options"] = self._request.stream_options | {"include_usage": True}
         if self._hidden and (limit := self._request.max_tokens):

@@ -22,6 +22,7 @@ class Library:
         self._cache: Lru[tuple[str, str], Original] = Lru(_CACHE_BYTES)
         # Requests for one original wait for each other, so that it is parsed once.
         self._loading: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
+        self._in_use: WeakValueDictionary[tuple[str, str], Original] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def get(self, tenant: str, digest: str) -> Original:
@@ -30,11 +31,13 @@ class Library:
             turn = self._loading.setdefault(key, threading.Semaphore())
         with turn:
             if (original := self._cache.get(key)) is None:
-                original = Original(tenant, digest, self._fetch(tenant, digest))
+                original = self._in_use[key] = Original(tenant, digest, self._fetch(tenant, digest))
                 self._cache.put(key, original, original.size_bytes)
             return original
 
     def forget(self, tenant: str, digest: str) -> None:
+        if original := self._in_use.pop((tenant, digest), None):
+            original.forgotten = True
         self._cache.discard((tenant, digest))
 
     def _fetch(self, tenant: str, digest: str) -> str:

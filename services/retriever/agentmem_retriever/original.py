@@ -1,6 +1,7 @@
 """An original with all that is derived from it, each part made when it is first needed."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,12 @@ from agentmem_retriever.search.cues import Cues
 from agentmem_retriever.search.index import Flags, Floats, Index
 from agentmem_retriever.search.lexical import Lexical
 from agentmem_retriever.search.query import Query, targets
+from agentmem_retriever.search.surroundings import Surroundings
 from agentmem_retriever.selectors import sql
+
+# To be relevant, a unit needs this lexical score, and this share of the best one.
+_RELEVANT_SCORE = 0.8
+_RELEVANT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,11 @@ class Original:
         self.tenant, self.digest, self.text = tenant, digest, text
         self.document = detect.read(text)
         self.index = Index(self.document.units)
-        self._lexical = Lexical(self.index, self.document.layout)
+        self.surroundings = Surroundings(self.index, self.document.layout)
+        self._lexical = Lexical(self.index, self.surroundings)
         self._cues = Cues(self.document.units, self.index)
+        # Set once it has been deleted, for any work on it that is still under way.
+        self.forgotten = False
         # By tokenizer: each unit's size in tokens, or 0 until it has been counted.
         self.unit_tokens: dict[str, Floats] = {}
 
@@ -56,6 +65,9 @@ class Original:
         tables = self.document.tables() if self.document.tables else []
         return sql.build_database(tables or [sql.lines_table(self.lines)])
 
+    def unseen(self, shown: Sequence[int]) -> Flags:
+        return ~np.isin(self.fingerprints, np.array(shown, np.uint32))
+
     @property
     def size_bytes(self) -> int:
         """Roughly what it takes in memory."""
@@ -65,14 +77,9 @@ class Original:
         """By words and structure alone."""
         speakers = self._cues.named_speakers(query.question)
         sought = [
-            each
-            for each in targets(query, self.index)
-            if not any(name[0] in next(iter(each.spellings)) for name in speakers)
+            each for each in targets(query, self.index) if speakers.isdisjoint(next(iter(each.spellings)))
         ]
         matches = self._lexical.match(sought)
         score = matches.score + self.index.prior + self._cues.lift(query.question)
-        relevant = self.index.visible & (matches.score > max(FLOOR, SHARE * matches.score.max(initial=0)))
-        return Ranking(score, relevant, matches.coverage)
-
-
-FLOOR, SHARE = 0.8, 0.1
+        floor = max(_RELEVANT_SCORE, _RELEVANT_SHARE * matches.score.max(initial=0))
+        return Ranking(score, self.index.visible & (matches.score > floor), matches.coverage)

@@ -10,6 +10,7 @@ from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import shorten
 from agentmem_retriever.original import Original, Ranking
+from agentmem_retriever.search.index import Flags
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.selectors import line_range, pointer, sql
 from agentmem_retriever.selectors.grep import grep
@@ -32,8 +33,10 @@ class RecallCall:
     shown: Sequence[int] = ()
 
 
-def recall(original: Original, call: RecallCall, style: Style, rank: Callable[[Query], Ranking]) -> Excerpt:
-    """The first selector that gives an answer wins. If none does, the answer is the first one's error."""
+def recall(
+    original: Original, call: RecallCall, style: Style, rank: Callable[[Query, Flags], Ranking]
+) -> Excerpt:
+    """The first selector that has an answer wins. If none has, the answer is the first one's error."""
     errors = []
     for given, answer in ((call.sql, _sql), (call.path, _path), (call.lines, _lines), (call.grep, _grep)):
         if given:
@@ -46,7 +49,8 @@ def recall(original: Original, call: RecallCall, style: Style, rank: Callable[[Q
     error_text = page(f"Error in {style.reference}:", errors[0], 0, style) if errors else ""
     if errors and not call.query:
         return Excerpt(error_text)
-    return _query(original, call, style, rank(Query(call.query)))
+    unseen = original.unseen(call.shown)
+    return _query(original, unseen, style, rank(Query(call.query), unseen))
 
 
 def _sql(original: Original, call: RecallCall, style: Style) -> str:
@@ -79,9 +83,8 @@ def _grep(original: Original, call: RecallCall, style: Style) -> str:
     return page(f"[{style.reference}: {found.title}]", found.body, call.offset, style).rstrip("\n")
 
 
-def _query(original: Original, call: RecallCall, style: Style, ranking: Ranking) -> Excerpt:
+def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) -> Excerpt:
     """Asking again gives the next best evidence, so an offset has nothing to skip."""
-    unseen = ~np.isin(original.fingerprints, call.shown)
     if evidence := write_evidence(original, ranking, ranking.relevant & unseen, style):
         return evidence
     onward = Ranking(

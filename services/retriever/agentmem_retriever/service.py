@@ -1,6 +1,9 @@
 """The retriever's gRPC face."""
 
 import gc
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import grpc
 
@@ -12,50 +15,57 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever import recall
-from agentmem_retriever.follow_up import better_than_shown
+from agentmem_retriever.follow_up import best_offer
 from agentmem_retriever.library import Library
 from agentmem_retriever.original import Original
+from agentmem_retriever.profiles import Ranker
 from agentmem_retriever.search.query import Query
-from agentmem_retriever.view import Excerpt, Style, write_evidence, write_view
+from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.view import Excerpt, Style, write_evidence, write_view, write_whole
 
 Context = grpc.ServicerContext
 
 
 class Servicer(pb_grpc.RetrieverServiceServicer):
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, settings: Settings, library: Library, stages: Stages) -> None:
+        self._library, self._stages = library, stages
+        self._ranker = Ranker(settings, stages)
         self._tokenizers = Tokenizers()
 
     def BuildView(self, request: pb.BuildViewRequest, context: Context) -> pb.BuildViewResponse:
-        original, query = self._original(request.subject), _query(request.query)
-        view = write_view(original, query, original.rank(query), self._style(request.subject, request.style))
-        return pb.BuildViewResponse(excerpt=_excerpt(view))
+        with self._live() as started:
+            original, query = self._original(request.subject), _query(request.query)
+            style = self._style(request.subject, request.style)
+            view = write_whole(original, style) or write_view(
+                original, query, self._ranker.rank(original, query, started), style
+            )
+            return pb.BuildViewResponse(excerpt=_excerpt(view))
 
     def FollowUp(self, request: pb.FollowUpRequest, context: Context) -> pb.FollowUpResponse:
-        query, offers = _query(request.query), []
-        for position, subject in enumerate(request.subjects):
-            original = self._original(subject)
-            ranking = original.rank(query)
-            if (better := better_than_shown(original, ranking, list(subject.shown))).any():
-                offers.append((ranking.coverage[better].max(), position, original, ranking, better))
-        if not offers:
+        with self._live():
+            known = [(self._original(subject), list(subject.shown)) for subject in request.subjects]
+            if offer := best_offer(known, _query(request.query)):
+                style = self._style(request.subjects[offer.position], request.style)
+                if evidence := write_evidence(known[offer.position][0], offer.ranking, offer.units, style):
+                    return pb.FollowUpResponse(subject=offer.position, excerpt=_excerpt(evidence))
             return pb.FollowUpResponse()
-        _, position, original, ranking, better = max(offers, key=lambda offer: offer[:2])
-        evidence = write_evidence(
-            original, ranking, better, self._style(request.subjects[position], request.style)
-        )
-        return pb.FollowUpResponse(subject=position, excerpt=_excerpt(evidence or Excerpt("")))
 
     def Recall(self, request: pb.RecallRequest, context: Context) -> pb.RecallResponse:
-        original = self._original(request.subject)
         call = recall.RecallCall(
             **{name: decode(getattr(request, name)) for name in ("sql", "path", "lines", "grep", "query")},
             offset=request.offset,
             room_tokens=request.room_tokens if request.HasField("room_tokens") else None,
             shown=list(request.subject.shown),
         )
-        answer = recall.recall(original, call, self._style(request.subject, request.style), original.rank)
-        return pb.RecallResponse(excerpt=_excerpt(answer))
+        with self._live() as started:
+            original, style = self._original(request.subject), self._style(request.subject, request.style)
+            answer = recall.recall(
+                original,
+                call,
+                style,
+                lambda query, unseen: self._ranker.rank(original, query, started, unseen),
+            )
+            return pb.RecallResponse(excerpt=_excerpt(answer))
 
     def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.ResolveResponse:
         value = recall.resolve(self._original(request.subject), decode(request.fragment))
@@ -66,7 +76,14 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
 
     def Forget(self, request: pb.ForgetRequest, context: Context) -> pb.ForgetResponse:
         self._library.forget(request.tenant, request.digest)
+        self._stages.forget(request.tenant, request.digest)
         return pb.ForgetResponse()
+
+    @contextmanager
+    def _live(self) -> Iterator[float]:
+        """Yields the time at which the request came."""
+        with self._stages.batcher.live():
+            yield time.monotonic()
 
     def _original(self, subject: pb.Subject) -> Original:
         return self._library.get(subject.tenant, subject.digest)
@@ -88,8 +105,11 @@ def _excerpt(excerpt: Excerpt) -> pb.Excerpt:
 def run(settings: Settings) -> None:
     # Parsing makes millions of objects and no cycles. At the default, looking for cycles doubles its time.
     gc.set_threshold(200_000, 50, 100)
-    with grpc.insecure_channel(settings.segment_store_address, options=rpc.CHANNEL_OPTIONS) as store:
-        servicer = Servicer(Library(store))
+    with (
+        grpc.insecure_channel(settings.segment_store_address, options=rpc.CHANNEL_OPTIONS) as store,
+        closing(Stages(settings)) as stages,
+    ):
+        servicer = Servicer(settings, Library(store), stages)
         rpc.serve(
             settings.listen_address("retriever"),
             lambda server: pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server),

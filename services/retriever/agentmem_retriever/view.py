@@ -19,6 +19,7 @@ _NOTES_SHARE = 0.15
 _SUMMARY_SHARE = 0.14
 _OVERVIEW_SUMMARY_SHARE = 0.35
 _PINNED_SHARE = 0.2
+_SHORTEST_LIST_TOKENS = 50
 # No compact form is this much shorter than its original.
 _MAX_CHARS_PER_TOKEN = 30
 _STOP_TERMS = frozenset(terms(" ".join(STOP_WORDS)))
@@ -42,8 +43,6 @@ class Excerpt:
 
 
 def write_view(original: Original, query: Query, ranking: Ranking, style: Style) -> Excerpt:
-    if whole := _whole(original, style):
-        return whole
     document, index, budget = original.document, original.index, style.budget_tokens
     share = _SUMMARY_SHARE if ranking.relevant.any() else _OVERVIEW_SUMMARY_SHARE
     head = [
@@ -77,7 +76,8 @@ def write_evidence(
     return _finish(original, selection, head, ranking, style) if len(selection.units) else None
 
 
-def _whole(original: Original, style: Style) -> Excerpt | None:
+def write_whole(original: Original, style: Style) -> Excerpt | None:
+    """The compact form of all of it, if that fits."""
     document = original.document
     if not document.compact or len(original.text) > style.budget_tokens * _MAX_CHARS_PER_TOKEN:
         return None
@@ -111,6 +111,9 @@ def _ending(original: Original, left_out: int, style: Style) -> str:
 def _fitting(lines: list[str], limit_tokens: float, counter: TokenCounter) -> list[str]:
     kept, lines = [], lines[:30]
     for line, tokens in zip(lines, counter.count_each(lines), strict=True):
+        if tokens >= limit_tokens >= _SHORTEST_LIST_TOKENS and line.count(", ") > 4:
+            line = line[: counter.fitting_chars(line, int(limit_tokens) - 5)].rpartition(", ")[0] + ", …"
+            tokens = counter.count(line)
         if tokens + 1 <= limit_tokens:
             kept.append(line)
             limit_tokens -= tokens + 1

@@ -18,7 +18,8 @@ _OTHERS = (
     "|alert|form|menu|LabelText|strong|Section|/url"
 )
 _NODE = re.compile(
-    rf"""\s*(?:- '?)?(?:\[[\w-]+\] |uid=\S+ )?(?:({_CONTROLS})|({_OTHERS}))(?: ["'](.*?)["'](?=[\s,:]|$)|:| \[|$)"""
+    rf"""\s*(?:- '?)?(?:\[[\w-]+\] |uid=\S+ )?(?:({_CONTROLS})|({_OTHERS}))"""
+    r"""(?: ["'](.*?)["'](?=[\s,:]|$)|:| \[|$)"""
 )
 
 

@@ -1,4 +1,4 @@
-"""Source code, in any language that indents. Its lines are kept exactly, so that an agent can edit from them."""
+"""Source code, in any language that indents. Its lines stay exact, so that an agent can edit from them."""
 
 import re
 
@@ -18,8 +18,8 @@ _MODIFIERS = (
     r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|final|abstract|async|unsafe) )*"
 )
 _DEFINITION = re.compile(
-    rf"\s*{_MODIFIERS}(?:(?:def|class|fn|function\*?|func(?: \([^)]*\))?|struct|enum|interface|trait|impl|module"
-    r"|namespace|type|object|fun) +([\w.$]+)"
+    rf"\s*{_MODIFIERS}(?:(?:def|class|fn|function\*?|func(?: \([^)]*\))?|struct|enum|interface|trait"
+    r"|impl|module|namespace|type|object|fun) +([\w.$]+)"
     r"|(?:const|let) (\w+)\b[^=]*= (?:async )?\(.*=> *[{(]$"
     r"|(?!(?:if|else|for|while|switch|catch|return|do|try|new|with|elif|await|yield|raise|assert)\b)"
     r"(?:[\w:<>\[\],*&]+ +){0,4}[*&]?([\w:~]+)\([^;=]*\)[\w\s:,<>\[\]|]*\{$)"

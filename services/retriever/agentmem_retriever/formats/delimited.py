@@ -44,13 +44,12 @@ def read(source: Source) -> Document | None:
 
 
 def _rows(text: str, delimiter: str, limit: int | None = None) -> list[Row]:
-    quoting = (
-        csv.QUOTE_NONE
-        if delimiter == "|" or (delimiter == "\t" and not _quotes_cells(text))
-        else csv.QUOTE_MINIMAL
-    )
+    literal = delimiter == "|" or (delimiter == "\t" and not _quotes_cells(text))
     reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, skipinitialspace=True
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
     )
     rows, line = [], 1
     for cells in islice(reader, limit):

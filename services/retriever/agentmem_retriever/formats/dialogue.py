@@ -8,11 +8,12 @@ from itertools import pairwise
 from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
 from agentmem_retriever.formats.splitting import listed, pieces
 
-LAYOUT = Layout(gap="", neighbour_share=0.15, thrift=0.8, overview_share=0.6)
+LAYOUT = Layout(gap="", neighbour_share=0.5, thrift=1.1, overview_share=0.6)
 _STAMP = r"(?:\[[^\]\n]{1,40}\]|\(?\d[\d:/., -]{3,22}(?:[AaPp][Mm])?\)?(?: -)?) ?"
 _NAME = r"[^\W\d_][\w.'’-]{0,24}(?: [\w.'’-]{1,24}){0,2}"
 _TURN = re.compile(
-    rf"(?:{_STAMP})?(?:<({_NAME})> |\*{{0,2}}({_NAME})\*{{0,2}}(?: ?[(\[][^)\]\n]{{1,40}}[)\]])?(?::\*{{0,2}} |：))"
+    rf"(?:{_STAMP})?(?:<({_NAME})> |\*{{0,2}}({_NAME})\*{{0,2}}"
+    r"(?: ?[(\[][^)\]\n]{1,40}[)\]])?(?::\*{0,2} |：))"
 )
 _NOT_SPEAKERS = {"trace", "debug", "info", "notice", "warn", "warning", "error", "fatal", "critical", "note"}
 _SENTENCE = re.compile(r"[^\W\d_]+ [^\W\d_]+,? [^\W\d_]+|[\u3040-\u9fff\uac00-\ud7af]{4}")

@@ -26,7 +26,8 @@ class _File:
 def read(source: Source) -> Document | None:
     if not _ANY_HUNK.search(source.text, 0, 50_000) or source.share(lambda line: line[0] in "+- @") < 0.5:
         return None
-    document, lines, files = Document("", _LAYOUT), source.lines, []
+    document, lines = Document("", _LAYOUT), source.lines
+    files: list[_File] = []
     at, heading, commit, opened_by_git = 0, NONE, NONE, False
     while at < len(lines):
         line = lines[at]

@@ -22,7 +22,7 @@ _FRAME = re.compile(
     r"""\s+(?:File ".*", line \d+|at \S.*[:(].*|\S+\.go:\d+.*)|Traceback \(|E  |\S+:\d+: in """
 )
 _CONTINUES = re.compile(r"\s|at \S+\(|Caused by|\.\.\. \d+ more")
-_VARIABLE = re.compile(r"\d[\w.:-]*")
+_VARIABLE = re.compile(r"\d(?:[\w.:-]|,\d)*")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ENDING_UNITS = 2
 _ONE_UNIT_CHARS = 400

@@ -7,7 +7,8 @@ from agentmem_retriever.formats.markdown import read_sections
 
 _WORDY = re.compile(r"[^\W\d_]{2,}[,.;:!?]? |[\u3040-\u9fff\uac00-\ud7af，。、]")
 _TITLE = re.compile(
-    r"(?:(?:chapter|section|part|article|appendix) [\dIVXA-Z]+\b|\d+(?:\.\d+)*\.? [A-Z]|第.{1,6}[章节節条]).{0,70}(?<![.,;])",
+    r"(?:(?:chapter|section|part|article|appendix) [\dIVXA-Z]+\b|\d+(?:\.\d+)*\.? [A-Z]"
+    r"|第.{1,6}[章节節条]).{0,70}(?<![.,;])",
     re.IGNORECASE,
 )
 

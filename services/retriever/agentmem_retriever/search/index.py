@@ -34,7 +34,7 @@ class Index:
         self._term_starts = np.concatenate([[0], np.cumsum(np.bincount(self._sequence))])
 
         self.size = len(units)
-        self.length: Floats = np.bincount(self._unit_at, minlength=self.size) - 1.0
+        self.length: Floats = np.bincount(self._unit_at, minlength=self.size).astype(np.float64) - 1
         self.parent: Ints = np.array([unit.parent for unit in units], np.int32)
         self.chars: Floats = np.array([len(unit.text) + len(unit.place) for unit in units], np.float64)
         self.prior: Floats = np.array([unit.prior for unit in units], np.float64)
@@ -63,7 +63,8 @@ class Index:
         words_read, size_of = np.concatenate(runs), np.array(sizes, np.int32)
         repeats = size_of[words_read]
         shift = (np.cumsum(size_of) - size_of)[words_read] - (np.cumsum(repeats) - repeats)
-        return np.array(flat, np.int32)[np.repeat(shift, repeats) + np.arange(repeats.sum())]
+        sequence: Ints = np.array(flat, np.int32)[np.repeat(shift, repeats) + np.arange(repeats.sum())]
+        return sequence
 
     def __contains__(self, each: str) -> bool:
         return each in self._term_ids

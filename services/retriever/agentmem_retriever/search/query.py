@@ -12,151 +12,21 @@ from agentmem_retriever.search.words import CJK, WORD, parts, term, terms
 Phrase = tuple[str, ...]
 
 STOP_WORDS = frozenset(
-    [
-        "a",
-        "about",
-        "after",
-        "again",
-        "all",
-        "also",
-        "am",
-        "an",
-        "and",
-        "any",
-        "are",
-        "as",
-        "at",
-        "be",
-        "because",
-        "been",
-        "before",
-        "being",
-        "both",
-        "but",
-        "by",
-        "can",
-        "could",
-        "d",
-        "did",
-        "do",
-        "does",
-        "doing",
-        "don",
-        "during",
-        "each",
-        "for",
-        "from",
-        "had",
-        "has",
-        "have",
-        "having",
-        "he",
-        "her",
-        "here",
-        "hers",
-        "him",
-        "his",
-        "how",
-        "i",
-        "if",
-        "in",
-        "into",
-        "is",
-        "it",
-        "its",
-        "just",
-        "kind",
-        "likely",
-        "ll",
-        "m",
-        "many",
-        "me",
-        "mention",
-        "mentioned",
-        "might",
-        "much",
-        "my",
-        "of",
-        "on",
-        "or",
-        "our",
-        "please",
-        "re",
-        "s",
-        "shall",
-        "she",
-        "should",
-        "so",
-        "some",
-        "such",
-        "t",
-        "tell",
-        "than",
-        "that",
-        "the",
-        "their",
-        "them",
-        "then",
-        "there",
-        "these",
-        "they",
-        "this",
-        "those",
-        "to",
-        "type",
-        "us",
-        "ve",
-        "very",
-        "was",
-        "we",
-        "were",
-        "what",
-        "when",
-        "where",
-        "which",
-        "while",
-        "who",
-        "whom",
-        "whose",
-        "why",
-        "will",
-        "with",
-        "would",
-        "you",
-        "your",
-        "的",
-        "了",
-        "是",
-        "在",
-        "吗",
-        "呢",
-        "么",
-        "什",
-        "哪",
-        "多",
-        "少",
-        "个",
-        "一",
-        "有",
-        "和",
-        "里",
-        "は",
-        "が",
-        "の",
-        "を",
-        "に",
-        "で",
-        "か",
-        "す",
-        "と",
-    ]
+    (
+        "a about after again all also am an and any are as at be because been before being both but by "
+        "can could d did do does doing don during each for from had has have having he her here hers him "
+        "his how i if in into is it its just kind likely ll m many me mention mentioned might much my of "
+        "on or our please re s shall she should so some such t tell than that the their them then there "
+        "these they this those to type us ve very was we were what when where which while who whom whose "
+        "why will with would you your 的 了 是 在 吗 呢 么 什 哪 多 少 个 一 有 和 里 は が の を に で か す と"
+    ).split()
 )
 _IDENTIFIER = re.compile(rf"[^\W{CJK}]+(?:(?:[-./:@,]|::)[^\W{CJK}]+)*")
 _GROUPED_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _ARGUMENTS_WEIGHT = 0.3
 _REMARKS_WEIGHT = 0.3
-_PAIR_WEIGHT = 0.3
+_PAIR_WEIGHT = 0.15
 _RELATIVE_SHARE = 0.3
 _MIN_STEM_CHARS = 4
 _MAX_WORDS = 300
@@ -239,7 +109,7 @@ def _whole(identifier: str, split: list[str]) -> dict[Phrase, float]:
 
 def _spellings(word: str, index: Index) -> dict[Phrase, float]:
     stem = term(word)
-    spellings = {(stem,): 1.0}
+    spellings: dict[Phrase, float] = {(stem,): 1.0}
     if word in index.compounds:
         spellings[index.compounds[word]] = 1.0
     if word in NUMBER_WORDS[2:]:

@@ -12,7 +12,7 @@ _RANGE = re.compile(
 
 
 def find_range(spelling: str, count: int) -> range:
-    """Reads `120-180`, `L120-L180`, `120`, `120-` or `-180`. Lines count from 1; an end too far is the last."""
+    """Reads `120-180`, `L120-L180`, `120`, `120-` or `-180`. An end too far means the last line."""
     found = _RANGE.fullmatch(spelling[:100])
     if not found or not (found[1] or found[3]):
         raise InvalidRequest(f"{shorten(spelling, 60)!r} is not a range of lines, such as 120-180")

@@ -72,7 +72,10 @@ def _stored(value: Any) -> Any:
         return (int(value) if len(digits) <= 18 else str(value)) if digits.isdigit() else float(value)
     if isinstance(value, str):
         return value if value.isascii() else value.encode("utf-8", "replace").decode()
-    return exact_json.dumps(value) if isinstance(value, dict | list) else value
+    try:
+        return exact_json.dumps(value) if isinstance(value, dict | list) else value
+    except RecursionError:
+        return "(nested too deeply)"
 
 
 def select(database: Database, query: str) -> Found:

@@ -31,7 +31,8 @@ def _run(query: str, image: bytes) -> dict[str, Any]:
         lambda action, *_: sqlite3.SQLITE_OK if action in _ALLOWED else sqlite3.SQLITE_DENY
     )
     cursor = database.execute(query)
-    rows, chars = [], 0
+    rows: list[list[str]] = []
+    chars = 0
     while len(rows) < MAX_ROWS and chars < _MAX_RESULT_CHARS and (row := cursor.fetchone()):
         rows.append([_cell(value) for value in row])
         chars += sum(map(len, rows[-1]))

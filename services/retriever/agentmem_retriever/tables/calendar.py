@@ -11,7 +11,8 @@ _CLOCK = r"(?:[T, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))? ?(?P<
 _SPELLINGS = [
     re.compile(each + _CLOCK, re.IGNORECASE)
     for each in (
-        r"(?P<a>\d\d?)(?P<mark>[./-]) ?(?P<b>\d\d?)(?P=mark) ?(?P<year>\d{4}|(?<=/)\d\d|(?<=\d\d\.\d\d\.)\d\d)",
+        r"(?P<a>\d\d?)(?P<mark>[./-]) ?(?P<b>\d\d?)(?P=mark) ?"
+        r"(?P<year>\d{4}|(?<=/)\d\d|(?<=\d\d\.\d\d\.)\d\d)",
         r"(?P<year>\d{4})[./年](?P<month>\d\d?)[./月](?P<day>\d\d?)日?",
         rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ -](?P<name>{MONTH})\.?,?[ -](?P<year>\d{{4}}|\d\d)",
         rf"(?:[a-z]+day, )?(?P<name>{MONTH})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{{4}})",

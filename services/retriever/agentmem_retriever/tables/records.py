@@ -15,6 +15,8 @@ _MAX_COLUMNS = 400
 _MAX_CELLS = 8_000_000
 _FLATTEN_DEPTH = 3
 _SEARCH_DEPTH = 8
+# Keys that are common in data, and that SQL would not take for the name of a table.
+_KEYWORDS = "values index order group table references default check from to set in all".split()
 _PARENT = "_parent"
 
 
@@ -59,12 +61,13 @@ def find_tables(root: Any, name: str = "items") -> list[Table]:
     }
     others = {pointer: outer[pointer] for pointer in ranked[1:]} | nested
     chosen = sorted(others, key=lambda pointer: -_bulk(others[pointer].records))[: _MAX_TABLES - 1]
-    tables, taken = [], {"data"}
+    tables, taken = [], {"data", *_KEYWORDS}
     for pointer, found in [(ranked[0], outer[ranked[0]]), *((each, others[each]) for each in chosen)]:
         steps = [step for step in pointer.split("/") if step not in ("", "*")]
         title = re.sub(r"\W+", "_", steps[-1] if steps else name, flags=re.ASCII).strip("_")[:60] or name
-        while title.lower() in taken or title.lower().startswith("sqlite_"):
-            title = f"t_{title}"
+        title = f"t{title}" if title[0].isdigit() or title.lower().startswith("sqlite_") else title
+        while title.lower() in taken:
+            title += "_"
         taken.add(title.lower())
         tables.append(Table(title, _columns(found), pointer))
     return [table for table in tables if table.columns]

@@ -1,0 +1,1 @@
+"""The stages that use models: dense search and rerank."""

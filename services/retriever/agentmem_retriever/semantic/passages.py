@@ -1,0 +1,72 @@
+"""Units as the models read them."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from agentmem_retriever.document import NONE, Unit
+from agentmem_retriever.search.index import Ints
+from agentmem_retriever.search.words import WORD, parts
+
+MAX_PASSAGES = 20_000
+_PASSAGE_CHARS = 450
+_HEADING_CHARS = 100
+_SENTENCE = re.compile(r"(?:[^\W\d_]+,? ){6}")
+_LAST_QUESTION = re.compile(r"[^.!?\n]{1,150}\?\s*$")
+
+
+@dataclass(frozen=True)
+class Passages:
+    texts: list[str]
+    # For each unit, its text's position, or NONE.
+    of_unit: Ints
+    digest: str
+
+
+def cut_passages(units: list[Unit]) -> Passages:
+    """Units that differ only in numbers and ids mean the same, and share one passage."""
+    positions: dict[str, int] = {}
+    of_unit = np.full(len(units), NONE, np.int32)
+    for index, unit in enumerate(units):
+        text = (
+            _spoken(units, index) if unit.speaker else _words(f"{unit.keywords} {unit.text}", numbers=False)
+        )
+        if text and (text in positions or len(positions) < MAX_PASSAGES):
+            of_unit[index] = positions.setdefault(text, len(positions))
+    return Passages(list(positions), of_unit, hashlib.sha256("\0".join(positions).encode()).hexdigest())
+
+
+def in_context(units: list[Unit], index: int) -> str:
+    """For the reranker, which judges a unit by itself and so needs its heading."""
+    unit, above = units[index], units[index].parent
+    if unit.speaker:
+        return _spoken(units, index)
+    while above != NONE and not units[above].text:
+        above = units[above].parent
+    heading = "" if above == NONE else _words(units[above].text, numbers=True)[:_HEADING_CHARS] + ": "
+    return heading + _words(f"{unit.keywords} {unit.text}", numbers=True)
+
+
+def _spoken(units: list[Unit], index: int) -> str:
+    """A reply often makes sense only after the question that it answers."""
+    before = units[index - 1] if index else None
+    asked = before and before.speaker != units[index].speaker and _LAST_QUESTION.search(before.text[-200:])
+    return valid((f"{asked[0].strip()} " if asked else "") + units[index].text[:_PASSAGE_CHARS])
+
+
+def _words(text: str, *, numbers: bool) -> str:
+    """Sentences stay as they are. Anything else is reduced to its words."""
+    text = " ".join(text[: 2 * _PASSAGE_CHARS].split())
+    if not _SENTENCE.search(text) and text.isascii():
+        found = [part for word in WORD.findall(text) for part in parts(word)]
+        text = " ".join(
+            dict.fromkeys(each for each in found if each.isalpha() or (numbers and len(each) <= 10))
+        )
+    return valid(text[:_PASSAGE_CHARS])
+
+
+def valid(text: str) -> str:
+    """Tokenizers reject lone surrogates."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

@@ -1,0 +1,1 @@
+"""Where vectors are kept: in embedded Qdrant, or in a Qdrant server."""

@@ -1,0 +1,138 @@
+"""What is claimed of vLLM, on vLLM. The model is tiny: these tests count tokens and do not judge answers."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import openai
+import pytest
+
+from agentmem_bench.client import Client
+from agentmem_bench.stack import Stack
+from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, user
+
+pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BLOCK_TOKENS = 32
+FACTS = {
+    3: "Ada: I adopted a greyhound and named him Biscuit.",
+    47: "Bo: My sister opened a bakery in Tallinn.",
+}
+OPTIONS = {"model": MODEL, "tools": TOOLS, "max_tokens": 6, "temperature": 0}
+
+
+@pytest.fixture(scope="module")
+def vllm(tmp_path_factory):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    script, log = Path(__file__).parents[2] / "scripts/vllm-cpu.sh", tmp_path_factory.mktemp("vllm") / "log"
+    with (
+        log.open("w") as file,
+        subprocess.Popen(
+            [script, "serve", MODEL, str(port)], stdout=file, stderr=file, start_new_session=True
+        ) as process,
+        closing(Client(url := f"http://127.0.0.1:{port}/v1")) as client,
+    ):
+        try:
+            while True:
+                assert process.poll() is None, log.read_text()[-4000:]
+                with suppress(OSError):
+                    if client.request("GET", "/health").status == 200:
+                        break
+                time.sleep(1)
+            yield url, client
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def sdk(vllm):
+    with (
+        Stack(vllm[0], profile="fast") as stack,
+        openai.OpenAI(base_url=stack.url, api_key="unused", max_retries=0) as client,
+    ):
+        yield client
+
+
+def test_a_long_result_shrinks_and_the_next_turn_finds_it_cached_under_a_strict_template(vllm, sdk):
+    messages = lookup(dialogue(FACTS, days=70), "What is the name of Ada's greyhound?")
+    strict = {"extra_body": {"chat_template_kwargs": {"strict": True}}}
+    direct = vllm[1].call("/tokenize", {"model": MODEL, "messages": messages, "tools": TOOLS})["count"]
+    first = sdk.chat.completions.create(messages=messages, **OPTIONS, **strict)
+    assert direct > 20_000
+    assert first.usage.prompt_tokens < 0.08 * direct
+    # The gateway has found the engine's tokenizer by itself. It leaves out only the template's tokens.
+    assert 0 < first.usage.prompt_tokens - first.usage.agentmem["tokens_after"] < 120
+
+    messages += [first.choices[0].message, user("Where did Bo's sister open a bakery?")]
+    *_, last = sdk.chat.completions.create(
+        messages=messages, stream=True, stream_options={"include_usage": True}, **OPTIONS, **strict
+    )
+    assert last.usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens - 2 * BLOCK_TOKENS
+    assert last.usage.prompt_tokens > first.usage.prompt_tokens + 100  # The follow-up evidence.
+
+    with pytest.raises(openai.BadRequestError, match="Roles must alternate"):
+        sdk.chat.completions.create(messages=[user("One"), user("Two")], **OPTIONS, **strict)
+
+
+def test_a_reordered_head_stays_cached_only_through_the_gateway(vllm, sdk):
+    def uncached_when_reordered(send, system):
+        send(OPTIONS | {"messages": [{"role": "system", "content": system}, user("Hi")]})
+        messages = [{"role": "system", "content": system.replace("\n", " \r\n")}, user("Hi")]
+        usage = send(OPTIONS | {"messages": messages, "tools": TOOLS[::-1]})["usage"]
+        return usage["prompt_tokens"] - usage["prompt_tokens_details"]["cached_tokens"]
+
+    assert (
+        uncached_when_reordered(lambda body: vllm[1].call("/v1/chat/completions", body), "Direct.\nBe brief.")
+        > 3 * BLOCK_TOKENS
+    )
+    assert (
+        uncached_when_reordered(
+            lambda body: sdk.chat.completions.create(**body).to_dict(), "Gateway.\nBe brief."
+        )
+        <= BLOCK_TOKENS
+    )
+
+
+def test_a_forced_call_is_the_same_streamed_and_not(sdk):
+    schema = {
+        "type": "object",
+        "properties": {"city": {"enum": ["Oslo"]}},
+        "required": ["city"],
+        "additionalProperties": False,
+    }
+    request = OPTIONS | {
+        "messages": [user("Weather in Oslo?")],
+        "tools": [{"type": "function", "function": {"name": "weather", "parameters": schema}}],
+        "tool_choice": {"type": "function", "function": {"name": "weather"}},
+        "max_tokens": 40,
+    }
+    (whole,) = sdk.chat.completions.create(**request).choices[0].message.tool_calls
+    (streamed,) = (
+        made
+        for chunk in sdk.chat.completions.create(**request, stream=True)
+        for made in chunk.choices[0].delta.tool_calls or ()
+    )
+    assert json.loads(whole.function.arguments) == json.loads(streamed.function.arguments) == {"city": "Oslo"}
+
+
+def test_a_prompt_that_vllm_refuses_fits_through_the_gateway(sdk):
+    request = {"model": MODEL, "messages": lookup(orders_json()), "max_tokens": 1}
+    for stream in (False, True):
+        with pytest.raises(openai.BadRequestError, match="maximum context length"):
+            sdk.chat.completions.create(**request, stream=stream, extra_headers={"x-agentmem-mode": "off"})
+    assert sdk.chat.completions.create(**request).usage.prompt_tokens < 1400
+    assembled = sdk.post("/assemble", body=request, cast_to=object)
+    assert orders()[217]["tracking"] in assembled["request"]["messages"][-1]["content"]
+
+
+def test_other_routes_reach_vllm(sdk):
+    assert [model.id for model in sdk.models.list()] == [MODEL]
+    assert sdk.completions.create(model=MODEL, prompt="One, two,", max_tokens=3).usage.completion_tokens == 3

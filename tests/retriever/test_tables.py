@@ -1,0 +1,105 @@
+"""Files as people save them give the same records as clean ones."""
+
+import json
+
+import pytest
+
+from tests.retriever.reading import answer, rows, view
+
+HEADER = ["code", "item", "day", "amount"]
+RECORDS = [[f"00{n}", f"Item {n}", f"2024-03-{n + 10}", f"{n * 1000}.5"] for n in range(1, 9)]
+EXPECTED = [" | ".join(each) for each in RECORDS]
+
+
+def saved(
+    separator=",", header=HEADER, change=lambda record: record, before=(), between=(), after=(), end="\n"
+):
+    lines = [separator.join(change(list(each))) for each in RECORDS]
+    return end.join([*before, separator.join(header), *lines[:4], *between, *lines[4:], *after]) + end
+
+
+def amount(spell):
+    return lambda record: [*record[:3], spell(float(record[3]))]
+
+
+def day(pattern):
+    return lambda record: [*record[:2], pattern.format(record[2][-2:]), record[3]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        saved(),
+        "\ufeff" + saved(end="\r\n"),
+        saved(end="\r"),
+        saved("\t"),
+        saved(", "),
+        saved("|"),
+        saved(";", change=amount(lambda value: str(value).replace(".", ","))),
+        saved(";", change=amount(lambda value: f"{value:,.2f} €".translate(str.maketrans(",.", ".,")))),
+        saved(";", before=["sep=;"]),
+        saved(change=amount(lambda value: f'"${value:,.2f}"')),
+        saved(change=amount(lambda value: f"{value:,}".replace(",", "\u202f"))),
+        saved(change=lambda record: [f'"{cell}"' for cell in record]),
+        saved(change=lambda record: [*record, "", ""], header=[*HEADER, "", ""]),
+        saved(change=lambda record: ["", *record], header=["", *HEADER]),
+        saved(change=day("{}.03.2024")),
+        saved(change=day("3/{}/2024")),
+        saved(change=day('"March {}, 2024"')),
+        saved(before=["Quarterly sales,,,", "Exported,2024-04-01,,", ",,,"]),
+        saved(before=["# Quarterly sales", ""]),
+        saved(between=["", ",,,"]),
+        saved(between=[",".join(HEADER)]),
+        saved(after=[",,,", "Source: our own books,,,", "1 Provisional"]),
+        saved(after=["Total,,,36004.0"]),
+    ],
+)
+def test_the_records_are_the_same(text):
+    assert rows(text, "SELECT * FROM data") == EXPECTED
+    assert rows(text, "SELECT sum(amount) FROM data WHERE day >= '2024-03-17'") == ["15001"]
+
+
+@pytest.mark.parametrize(
+    ("text", "assumption"),
+    [
+        (
+            saved(";", change=amount(lambda value: f"{value / 1000:.3f}".replace(".", ","))),
+            "such as 1,000 is read as 1.0",
+        ),
+        (saved(change=amount(lambda value: f'"{value:,.0f}"')), "such as 1,000 is read as 1000"),
+        (
+            saved(change=lambda record: [*record[:2], f"0{record[0][-1]}/02/2024", record[3]]),
+            "01/02/2024 is read as month, day",
+        ),
+        (saved(before=["Sales,,,"]), "Line 2 is taken as the header"),
+        (saved(header=RECORDS[0]), "No header row was found"),
+        (saved(after=["Total,,,36004.0"]), "not counted as rows (line 10)"),
+    ],
+)
+def test_the_view_says_what_it_assumed(text, assumption):
+    assert assumption in view(text)
+
+
+def test_ids_keep_their_spelling():
+    long_id = "123456789012345678901234567890"
+    text = json.dumps(
+        [
+            {"zip": "01234", "id": int(long_id) + n, "version": "1.10", "snowflake": 2**62 + n}
+            for n in range(300)
+        ]
+    )
+    assert rows(text, f"SELECT * FROM data WHERE id = '{long_id}'") == [f"01234 | {long_id} | 1.10 | {2**62}"]
+    assert long_id in view(text)
+
+
+def test_labels_indented_by_column_are_one_column():
+    lines = [
+        "Output,,,2021,2022,2023",
+        "Fruit,,,30,33,36",
+        ",Apples,,10,11,NA",
+        ",,Green,4,5,6",
+        ",Pears,,20,22,24",
+        "Nuts,,,1,2,3",
+    ]
+    assert rows("\n".join(lines), 'SELECT * FROM data WHERE "2023" IS NULL') == ["Apples | 10 | 11 | NULL"]
+    assert answer("\n".join(lines), path="/2/2022").endswith("\n5")

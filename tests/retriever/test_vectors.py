@@ -1,0 +1,78 @@
+"""One contract for both homes of the vectors. The server's code runs against the client's local mode."""
+
+import socket
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qdrant_client import QdrantClient
+
+from agentmem_kv.errors import Unavailable
+from agentmem_retriever.vectors.embedded import EmbeddedVectors
+from agentmem_retriever.vectors.server import ServerVectors, connect
+from agentmem_retriever.vectors.store import Key
+
+pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
+
+KEY = Key("acme", "d" * 64, "model", 4, "cut")
+AXES = np.eye(4, dtype=np.float32)
+
+
+@pytest.fixture(
+    params=[EmbeddedVectors, lambda path: ServerVectors(QdrantClient(path=str(path)))], ids=["edge", "client"]
+)
+def open_store(request, tmp_path):
+    return lambda: closing(request.param(tmp_path))
+
+
+def test_search_gives_the_nearest_first_also_after_reopening(open_store):
+    with open_store() as store:
+        store.put(KEY, 0, AXES[:2])
+        store.put(KEY, 1, AXES[1:])
+    with open_store() as store:
+        hits = store.search(KEY, np.array([0, 3, 0, 4], np.float32), 2)
+        assert [(hit.position, round(hit.similarity, 3)) for hit in hits] == [(3, 0.8), (1, 0.6)]
+        assert store.count(KEY) == 4
+
+
+@pytest.mark.parametrize("field", ["tenant", "digest", "model", "cut"])
+def test_each_part_of_the_key_keeps_vectors_apart(open_store, field):
+    with open_store() as store:
+        store.put(KEY, 0, AXES)
+        other = replace(KEY, **{field: "other"})
+        assert (store.count(other), store.search(other, AXES[0], 9)) == (0, [])
+
+
+def test_forgetting_covers_every_model_and_no_other_tenant(open_store):
+    keys = [KEY, replace(KEY, model="other"), replace(KEY, cut="other"), replace(KEY, tenant="other")]
+    with open_store() as store:
+        for key in keys:
+            store.put(key, 0, AXES)
+    with open_store() as store:
+        store.forget(KEY.tenant, KEY.digest)
+        assert [store.count(key) for key in keys] == [0, 0, 0, 4]
+
+
+def test_a_damaged_embedded_index_starts_empty(tmp_path):
+    with closing(EmbeddedVectors(tmp_path)) as store:
+        store.put(KEY, 0, AXES)
+    for file in tmp_path.rglob("*.json"):
+        file.write_text("{")
+    with closing(EmbeddedVectors(tmp_path)) as store:
+        store.put(KEY, 0, AXES[:1])
+        assert store.count(KEY) == 1
+
+
+def test_a_folder_in_use_and_a_server_that_is_down_are_unavailable(tmp_path):
+    with closing(EmbeddedVectors(tmp_path)) as first, closing(EmbeddedVectors(tmp_path)) as second:
+        first.count(KEY)
+        with pytest.raises(Unavailable, match="Another retriever"):
+            second.count(KEY)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with (
+            closing(connect(f"http://127.0.0.1:{unused.getsockname()[1]}", "")) as store,
+            pytest.raises(Unavailable),
+        ):
+            store.count(KEY)
