@@ -63,7 +63,8 @@ def evidence(
         typer.Option(
             "--arm",
             metavar="NAME",
-            help="full, truncated, recipe, fast, thorough, auto-cold, auto-warm, dense-only, rerank-only or rrf. Repeatable.",
+            help="full, truncated, recipe, fast, thorough, auto-cold, auto-warm, dense-only, "
+            "rerank-only or rrf. Repeatable.",
             show_default="all",
         ),
     ] = None,

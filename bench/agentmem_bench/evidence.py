@@ -106,7 +106,7 @@ def _rows(plan: Plan, sets: Sets, meter: Meter, data_dir: Path) -> Iterator[list
 
 
 def _times(arm: str, outcomes: list[Outcome]) -> list[str | None]:
-    """A cold arm's times are for first sight. The others' are for a result that was met before, if any was."""
+    """Times are for results that the arm had met before. If there are none, they are for first sight."""
     times = [each.time_ms for each in outcomes if each.repeat] or [each.time_ms for each in outcomes]
     if arm in ("full", "truncated") or len(times) < 2:
         return [None, None]

@@ -30,12 +30,14 @@ ALIGNED = "\n".join(
     + [(each["id"], each["customer"], each["total"], each["tracking"]) for each in ORDERS]
 )
 HTML = (
-    "<!DOCTYPE html><html><head><title>Shop</title><script>var tracking = 'ORD-1217';</script></head><body><h2>Orders</h2>"
+    "<!DOCTYPE html><html><head><title>Shop</title><script>var tracking = 'ORD-1217';</script>"
+    "</head><body><h2>Orders</h2>"
     "<table><tr><th>Order</th><th>Tracking</th></tr>"
     + "".join(f"<tr><td>{each['id']}</td><td>{each['tracking']}</td></tr>" for each in ORDERS)
     + "</table></body></html>"
 )
-MARKDOWN = f"# Guide\n\n{prose(30)}\n\n## Limits\n\n| Plan | Seats |\n|---|---|\n| Free | 3 |\n| Studio | 45 |\n\n## More\n\n{prose(30, 1)}"
+PLANS = "| Plan | Seats |\n|---|---|\n| Free | 3 |\n| Studio | 45 |"
+MARKDOWN = f"# Guide\n\n{prose(30)}\n\n## Limits\n\n{PLANS}\n\n## More\n\n{prose(30, 1)}"
 CODE = "import os\n\n\nclass Shop:\n" + "\n".join(
     f"    def load_{word}(self, path):\n        size = os.stat(path).st_size\n\n        return size * {n}  \n"
     for n, word in enumerate(WORDS)
@@ -44,7 +46,7 @@ GO = "package main\n\n" + "\n".join(
     f"func (s *Shop) Load{word.title()}(n int) int {{\n\treturn n * {n}\n}}\n"
     for n, word in enumerate(WORDS * 2)
 )
-TRACE = "Traceback (most recent call last):\n  File \"pay.py\", line 41, in charge\n    card.debit()\nKeyError: 'expiry'"
+TRACE = "Traceback (most recent call last):\n  File \"pay.py\", line 41\n    debit()\nKeyError: 'expiry'"
 LOG_LINES = [
     f"2024-03-05 10:{n // 60:02}:{n % 60:02},117 INFO served /cart/{n} in {n % 9} ms" for n in range(900)
 ]
@@ -58,7 +60,8 @@ LOG = "\n".join(
     ]
 )
 DIFF = "".join(
-    f"diff --git a/{word}.py b/{word}.py\n--- a/{word}.py\n+++ b/{word}.py\n@@ -1,3 +1,3 @@\n import os\n-LIMIT = {n}\n+LIMIT = {n + 700}\n pass\n"
+    f"diff --git a/{word}.py b/{word}.py\n--- a/{word}.py\n+++ b/{word}.py\n"
+    f"@@ -1,3 +1,3 @@\n import os\n-LIMIT = {n}\n+LIMIT = {n + 700}\n pass\n"
     for n, word in enumerate(WORDS)
 )
 TREE = "RootWebArea 'Shop'\n" + "".join(

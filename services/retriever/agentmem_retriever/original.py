@@ -39,7 +39,7 @@ class Original:
         self.index = Index(self.document.units)
         self.surroundings = Surroundings(self.index, self.document.layout)
         self._lexical = Lexical(self.index, self.surroundings)
-        self._cues = Cues(self.document.units, self.index)
+        self.cues = Cues(self.document.units, self.index)
         # Set once it has been deleted, for any work on it that is still under way.
         self.forgotten = False
         # By tokenizer: each unit's size in tokens, or 0 until it has been counted.
@@ -75,11 +75,11 @@ class Original:
 
     def rank(self, query: Query) -> Ranking:
         """By words and structure alone."""
-        speakers = self._cues.named_speakers(query.question)
+        speakers = self.cues.named_speakers(query.question)
         sought = [
             each for each in targets(query, self.index) if speakers.isdisjoint(next(iter(each.spellings)))
         ]
         matches = self._lexical.match(sought)
-        score = matches.score + self.index.prior + self._cues.lift(query.question)
+        score = matches.score + self.index.prior + self.cues.lift(query.question)
         floor = max(_RELEVANT_SCORE, _RELEVANT_SHARE * matches.score.max(initial=0))
         return Ranking(score, self.index.visible & (matches.score > floor), matches.coverage)

@@ -9,7 +9,7 @@ import numpy as np
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.settings import Settings
 from agentmem_retriever.original import Original, Ranking
-from agentmem_retriever.search.index import Flags
+from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic import fusion
 from agentmem_retriever.semantic.dense import Dense
@@ -54,6 +54,8 @@ class Ranker:
     def _dense(
         self, dense: Dense, original: Original, ranking: Ranking, question: str, deadline: float | None
     ) -> Ranking:
+        question = original.cues.without_speakers(question)
+        lead: Floats | None
         if deadline is None:
             lead = dense.search_once_embedded(original, question)
         elif (
@@ -83,7 +85,7 @@ class Ranker:
         texts = list(alike)
         judged = rerank.judge(question, texts, deadline) if len(texts) > 1 else {}
         logits = {unit: logit for at, logit in judged.items() for unit in alike[texts[at]]}
-        return fusion.with_rerank(ranking, logits, self._settings.fusion) if logits else ranking
+        return fusion.with_rerank(original, ranking, logits, self._settings.fusion) if logits else ranking
 
 
 def _short(question: str) -> str:

@@ -90,7 +90,8 @@ def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) ->
     onward = Ranking(
         -np.arange(original.index.size, dtype=np.float64), unseen, ranking.coverage, ranking.degraded
     )
-    lead = f"Nothing {'more ' if ranking.relevant.any() else ''}matches. This is the next part that was not shown"
+    lead = "Nothing more matches" if ranking.relevant.any() else "Nothing matches"
+    lead += ". This is the next part that was not shown"
     return write_evidence(original, onward, unseen, style, lead) or Excerpt(
         f"All of {style.reference} has been shown."
     )

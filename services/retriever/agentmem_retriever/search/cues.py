@@ -53,6 +53,10 @@ class Cues:
         """As terms. In a dialogue, a name in the question says who spoke rather than what was said."""
         return set(terms(question)).intersection(self._names.values()) if self.is_dialogue else set()
 
+    def without_speakers(self, question: str) -> str:
+        named = self.named_speakers(question)
+        return " ".join(word for word in question.split() if named.isdisjoint(terms(word))) or question
+
     def lift(self, question: str) -> Floats:
         lift = self._news + _TELLS_WHEN * self._tells_time * bool(_WHEN.search(question))
         named = self.named_speakers(question)
@@ -85,7 +89,8 @@ def _news(units: Sequence[Unit], index: Index, tells_time: Floats) -> Floats:
         + np.log1p(index.rarity())
         - 0.8 * np.log(index.length + 3)
     )
-    return news - news.mean()
+    news -= news.mean()
+    return news
 
 
 def _holds(index: Index, wanted: Sequence[str]) -> Floats:

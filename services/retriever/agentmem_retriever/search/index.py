@@ -87,7 +87,7 @@ class Index:
     def rarity(self) -> Floats:
         """For each unit, how many terms it has that the document seldom uses."""
         counts = np.diff(self._term_starts)[self._sequence]
-        return np.bincount(self._unit_at, 1 / counts, self.size)
+        return np.bincount(self._unit_at, 1 / counts, self.size).astype(np.float64)
 
     def terms_holding(self, piece: str, *, at_start: bool) -> list[str]:
         """Longer terms that hold this one, such as "spacedelimiter" for "delimit"."""

@@ -18,7 +18,8 @@ STOP_WORDS = frozenset(
         "his how i if in into is it its just kind likely ll m many me mention mentioned might much my of "
         "on or our please re s shall she should so some such t tell than that the their them then there "
         "these they this those to type us ve very was we were what when where which while who whom whose "
-        "why will with would you your 的 了 是 在 吗 呢 么 什 哪 多 少 个 一 有 和 里 は が の を に で か す と"
+        "why will with would you your "
+        "的 了 是 在 吗 呢 么 什 哪 多 少 个 一 有 和 里 は が の を に で か す と"
     ).split()
 )
 _IDENTIFIER = re.compile(rf"[^\W{CJK}]+(?:(?:[-./:@,]|::)[^\W{CJK}]+)*")

@@ -12,9 +12,11 @@ _RRF_K = 60
 # Brings a sum of reciprocal ranks to about the range of the log odds that packing expects.
 _RRF_SCALE = 400
 # Log odds for each unit of cosine and of the reranker's logit, on the scale of the lexical score.
-_DENSE = 14.0
-_DENSE_GROUP = 6.0
-_RERANK = 0.5
+_DENSE = 20.0
+# In a dialogue, cues and neighbours have already said much of what meaning would add.
+_DENSE_IN_DIALOGUE = 7.0
+_DENSE_GROUP = 3.0
+_RERANK = 0.55
 # How far ahead of the last hit a unit must be to count as relevant by its meaning alone.
 _RELEVANT_LEAD = 0.1
 
@@ -26,19 +28,22 @@ def with_dense(original: Original, ranking: Ranking, lead: Floats, fusion: Fusio
     if fusion == "rrf":
         score = _reciprocal(ranking.score) + _reciprocal(direct) * (direct > 0)
     else:
-        spread = direct + 0.5 * original.surroundings.from_neighbours(lead)
-        score = ranking.score + _DENSE * spread + _DENSE_GROUP * grouped
+        spread = direct + 0.85 * original.surroundings.from_neighbours(lead)
+        weight = _DENSE_IN_DIALOGUE if original.cues.is_dialogue else _DENSE
+        score = ranking.score + weight * spread + _DENSE_GROUP * grouped
     return replace(ranking, score=score, relevant=relevant)
 
 
-def with_rerank(ranking: Ranking, logits: dict[int, float], fusion: Fusion) -> Ranking:
+def with_rerank(original: Original, ranking: Ranking, logits: dict[int, float], fusion: Fusion) -> Ranking:
     """Units that were not judged keep their score, as does one that is judged about as poor as most."""
     units, values, score = list(logits), np.array(list(logits.values())), ranking.score.copy()
     if fusion == "rrf":
         score = _reciprocal(score)
         score[units] += _reciprocal(values)
     else:
-        score[units] += _RERANK * (values - np.quantile(values, 0.25))
+        verdict = np.zeros(len(score))
+        verdict[units] = values - np.quantile(values, 0.25)
+        score += _RERANK * (verdict + 0.4 * original.surroundings.from_neighbours(np.maximum(verdict, 0)))
     return replace(ranking, score=score)
 
 

@@ -71,6 +71,7 @@ def _load(kind: type[M], name: str, device: str) -> M:
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
+    model: M
     try:
         model = kind(name, device=device, local_files_only=True)
     except Exception:  # Not cached. The libraries raise all sorts for that.

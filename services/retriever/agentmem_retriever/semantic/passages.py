@@ -14,7 +14,7 @@ MAX_PASSAGES = 20_000
 _PASSAGE_CHARS = 450
 _HEADING_CHARS = 100
 _SENTENCE = re.compile(r"(?:[^\W\d_]+,? ){6}")
-_LAST_QUESTION = re.compile(r"[^.!?\n]{1,150}\?\s*$")
+_LAST_QUESTION = re.compile(r"[^.!?\n]{1,150}\?(?=\s*(?:\[[^\]]*\])?$)")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,7 @@ def cut_passages(units: list[Unit]) -> Passages:
     positions: dict[str, int] = {}
     of_unit = np.full(len(units), NONE, np.int32)
     for index, unit in enumerate(units):
-        text = (
-            _spoken(units, index) if unit.speaker else _words(f"{unit.keywords} {unit.text}", numbers=False)
-        )
+        text = _said(unit) if unit.speaker else _words(f"{unit.keywords} {unit.text}", numbers=False)
         if text and (text in positions or len(positions) < MAX_PASSAGES):
             of_unit[index] = positions.setdefault(text, len(positions))
     return Passages(list(positions), of_unit, hashlib.sha256("\0".join(positions).encode()).hexdigest())
@@ -49,10 +47,16 @@ def in_context(units: list[Unit], index: int) -> str:
     return heading + _words(f"{unit.keywords} {unit.text}", numbers=True)
 
 
+def _said(turn: Unit) -> str:
+    """Without the speaker, whose name would outweigh the meaning of a short turn."""
+    lead = re.match(rf"(?:.{{0,45}}?{re.escape(turn.speaker)}.{{0,130}}?(?::(?:\s|$)|：|> ))?", turn.text)
+    return valid(turn.text[lead.end() if lead else 0 :][:_PASSAGE_CHARS])
+
+
 def _spoken(units: list[Unit], index: int) -> str:
     """A reply often makes sense only after the question that it answers."""
     before = units[index - 1] if index else None
-    asked = before and before.speaker != units[index].speaker and _LAST_QUESTION.search(before.text[-200:])
+    asked = before and before.speaker != units[index].speaker and _LAST_QUESTION.search(_said(before)[-200:])
     return valid((f"{asked[0].strip()} " if asked else "") + units[index].text[:_PASSAGE_CHARS])
 
 
