@@ -42,11 +42,13 @@ def test_an_original_is_compressed_and_kept_once_per_tenant(database, tmp_path):
         list(originals.get(database, "b", stored.prefix))
 
 
-def test_a_damaged_original_is_not_served(database, tmp_path):
+def test_a_damaged_original_is_not_served_and_is_repaired_when_sent_again(database, tmp_path):
     stored = originals.put(database, "a", [DATA[:100], DATA[100:]])
     sql(tmp_path, "DELETE FROM original_chunks WHERE position = 0")
     with pytest.raises(Corrupt):
         next(originals.get(database, "a", stored.prefix))
+    originals.put(database, "a", [DATA])
+    assert b"".join(originals.get(database, "a", stored.prefix)) == DATA
 
 
 def test_the_first_writer_wins_unless_a_node_is_replaced(database):

@@ -34,6 +34,12 @@ class Lru(Generic[K, V]):
             while self._size > self._capacity and len(self._entries) > 1:
                 self._remove(next(iter(self._entries)))
 
+    def make_room(self, size: int) -> None:
+        """Evicts before a large value is built, so that both are never in memory at once."""
+        with self._lock:
+            while self._entries and self._size + size > self._capacity:
+                self._remove(next(iter(self._entries)))
+
     def discard(self, key: K) -> None:
         with self._lock:
             self._remove(key)

@@ -177,3 +177,32 @@ def test_a_template_that_is_strict_about_roles_and_ids_takes_every_prompt(agent)
     assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(texts))
     with pytest.raises(jinja2.TemplateError, match="order of their calls"):
         template.render(messages=[user("Hi"), result("stray")], strict=True, raise_exception=refuse)
+
+
+def test_a_reply_that_is_sent_back_to_be_continued_keeps_its_hidden_rounds_and_its_exact_text(agent):
+    agent.chat(lookup(ORDERS), calls(recall(grep="Oslo")), says("<think>hm</think> The list:\n"))
+    before, prefill = agent.seen, says("The list: ")
+    options = {"continue_final_message": True, "add_generation_prompt": False}
+    agent.chat([*lookup(ORDERS), prefill], calls(recall(grep="Quito")), says("a, b"), **options)
+    assert agent.prompts[0]["messages"] == [*before, prefill]
+    assert [options.keys() <= each.keys() for each in agent.prompts] == [True, False]
+
+
+def test_messages_that_differ_in_their_parts_or_names_reach_the_engine_as_sent(agent):
+    def parts(*texts, **options):
+        return user([{"type": "text", "text": text, **options} for text in texts])
+
+    for first in (parts("1", "23"), parts("12", "3"), parts("12", "3", cache_control="a"), user("123")):
+        for name in ("ada", "bo"):
+            messages = [first, says("Hi") | {"name": name}, user("Go on")]
+            agent.chat(messages)
+            assert agent.seen == messages
+
+
+@pytest.mark.parametrize(
+    "after", [user("Be brief."), {"role": "system", "content": "Be brief."}, says("It is")]
+)
+def test_a_question_gets_its_evidence_whatever_follows_it(agent, after):
+    agent.chat([*lookup(ORDERS), says("Here."), user("What is the tracking code of order ORD-1042?"), after])
+    assert orders()[42]["tracking"] in json.dumps(agent.seen)
+    assert after in agent.seen

@@ -78,7 +78,8 @@ def test_mode_off_leaves_the_request_alone(agent):
 
 
 def test_text_parts_are_joined_and_images_pass(agent):
-    parts = [{"type": "text", "text": ORDERS[:500]}, IMAGE, {"type": "text", "text": ORDERS[500:]}]
+    first, _, rest = ORDERS.partition("\n")
+    parts = [{"type": "text", "text": first}, IMAGE, {"type": "text", "text": rest}]
     question = user([{"type": "text", "text": "Where does ORD-1033 go?"}, IMAGE])
     agent.chat([question, *lookup(parts)[1:]])
     view, image = agent.seen[-1]["content"]

@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+from agentmem_bench.prompts import texts
 from agentmem_kv.tokens import ESTIMATE
-from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says
+from tests.conftest import CONTEXT_TOKENS
+from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says, user
 
 ORDERS = orders_json()
 REF = reference(ORDERS)
@@ -118,3 +120,32 @@ def test_a_model_that_never_stops_recalling_loses_the_tool_and_leaks_no_call(age
     assert "agentmem_recall" not in json.dumps([last["tools"], completion])
     assert {each["tool_choice"] for each in agent.prompts} == {"auto"}
     assert completion["choices"][0]["finish_reason"] == "stop"
+
+
+@pytest.mark.parametrize(
+    "ref", [f"{REF}/orders/3", f"{REF}.", f"{REF[:14]}...", f"{REF}:1-3", "list_orders", "call00001"]
+)
+def test_a_loosely_named_result_is_not_taken_for_the_latest(agent, ref):
+    messages = [*lookup(ORDERS), calls(call("save", "call00002")), result(orders_json(seed=1), "call00002")]
+    agent.chat(messages, calls(recall(ref=ref)), says("Done."))
+    assert REF in agent.seen[-1]["content"]
+
+
+def test_hidden_rounds_stay_inside_the_context(agent):
+    agent.chat(lookup(ORDERS), calls(recall(lines="1-900")), says("Done."), max_tokens=58_000)
+    assert (
+        ESTIMATE.count("\n".join(texts(agent.prompts[1]))) + agent.prompts[1]["max_tokens"] < CONTEXT_TOKENS
+    )
+    filler = "word " * (CONTEXT_TOKENS - 1900)
+    agent.chat([user(filler), says("Yes?"), *lookup(ORDERS)], calls(recall(lines="1-900")), says("Done."))
+    assert "context is full" in agent.seen[-1]["content"]
+
+
+def test_a_recall_call_stays_hidden_where_the_tool_is_not_offered_or_the_call_is_cut_short(agent):
+    always = {"x-agentmem-mode": "always"}
+    assert agent.chat(
+        lookup(ORDERS), calls(recall(ref=REF)), says("Done."), tools=None, headers=always
+    ) == says("Done.")
+    cut = says('Let me see.<tool_call>{"name": "agentmem_recall", "argu')
+    reply = {"choices": [{"index": 0, "message": cut, "finish_reason": "length"}]}
+    assert agent.chat(lookup(ORDERS), reply) == says("Let me see.")

@@ -73,6 +73,8 @@ def test_the_echoed_call_is_folded_back(agent):
         ("mem://0123456789ab", "not a reference of this conversation"),
         (f"cat {REF}", "inside longer text"),
         (f"{REF}#/orders/999", "indexes 0 to 299"),
+        (f"{REF}#/orders/-1", "indexes 0 to 299"),
+        (f"{REF}#L5-L2", "as in L10-L20"),
         ("first line\n[⋯ 95% omitted; recall has the rest]", "would lose that text"),
     ],
 )
@@ -127,3 +129,11 @@ def test_tenants_do_not_share_originals_and_only_admins_delete(start):
     assert [status("GET", key) for key in ("worker", "root", "stranger", "wrong")] == [200, 200, 404, 401]
     assert [status("DELETE", key) for key in ("worker", "stranger", "root")] == [403, 404, 204]
     assert agent.stack.client.request("GET", "/health").status == 200
+
+
+def test_a_marker_is_ordinary_text_only_if_a_user_or_a_tool_wrote_it(agent):
+    write = calls(call("save", "call00002", text="a\n[⋯]\nb"))
+    assert agent.chat(
+        [*lookup(ORDERS), says("I see [⋯] there."), user("Save it")], write, says("No.")
+    ) == says("No.")
+    assert agent.chat([*lookup(ORDERS), says("Yes?"), user("Save a [⋯] b")], write) == write

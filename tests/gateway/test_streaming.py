@@ -82,3 +82,64 @@ def test_usage_is_sent_only_when_asked_for(agent, asked):
 )
 def test_a_failure_after_the_first_chunk_is_an_error_event(agent, replies, message):
     assert message in agent.stream(lookup(ORDERS), *replies)[-1]["error"]["message"]
+
+
+def sse(*events):
+    return Raw(200, [*events, b"data: [DONE]\n\n"], "text/event-stream")
+
+
+def test_log_probabilities_do_not_spell_out_a_hidden_call(agent):
+    def token(text, delta):
+        return event(delta).replace(
+            b'"finish_reason"', f'"logprobs": {{"content": ["{text}"]}}, "finish_reason"'.encode()
+        )
+
+    hidden = sse(
+        token("Hm", {"content": "Hm"}),
+        token("agentmem_recall", {}),
+        event({"tool_calls": [recall() | {"index": 0}]}, "tool_calls"),
+    )
+    chunks = agent.stream(
+        lookup(ORDERS), hidden, sse(token("Do", {}), token("ne", {"content": "Done"}), event({}, "stop"))
+    )
+    assert [
+        each for chunk in chunks for each in (chunk["choices"][0].get("logprobs") or {}).get("content", ())
+    ] == ["Hm", "Do", "ne"]
+
+
+def test_calls_that_share_a_number_or_have_parsed_arguments_arrive_whole(agent):
+    made = [
+        {"index": 0, "id": name, "function": {"name": "save", "arguments": {"text": name}}} for name in "ab"
+    ]
+    chunks = agent.stream(
+        [user("Hi")],
+        sse(b"data:\n\n", *(event({"tool_calls": [each]}) for each in made), event({}, "tool_calls")),
+    )
+    arguments = [
+        each["function"]["arguments"]
+        for chunk in chunks
+        for each in chunk["choices"][0]["delta"].get("tool_calls", ())
+    ]
+    assert arguments == ['{"text":"a"}', '{"text":"b"}']
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        (b'data: {"object": "error", "message": "Out of memory"}\n\n', "Out of memory"),
+        (
+            event(
+                {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "save", "arguments": '{"te'}}]}
+            ),
+            "ended before",
+        ),
+    ],
+)
+def test_a_stream_that_breaks_off_is_not_passed_as_whole(agent, last, message):
+    assert message in agent.stream([user("Hi")], sse(event({"content": "Hm"}), last))[-1]["error"]["message"]
+
+
+def test_a_stream_says_when_it_was_degraded_after_its_headers(agent):
+    assert agent.stream(lookup(ORDERS), *[calls(recall(grep="Oslo"))] * 20)[-1]["agentmem"] == {
+        "degraded": ["round_limit"]
+    }

@@ -297,3 +297,74 @@ def test_no_content_is_refused(text, caplog):
     assert int(rows(text, "SELECT count(*) FROM data")[0]) > 0
     assert len(answer(text, path="/")) < 20_000
     assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "[05/03/2024, 10:{n:02}:00\u202fPM] {who}: {text}",
+        "{who}  [10:{n:02} AM]\n{text}\n",
+        "{n}\n00:{n:02}:00.000 --> 00:{n:02}:04.000\n<v {who}>{text}\n",
+        "<{who}> {text}",
+        "**{who}:** {text}\n",
+    ],
+)
+def test_in_any_transcript_the_reply_to_a_match_is_shown(turn):
+    said = [f"We could look at the {word} again some other day." for word in WORDS * 2]
+    said[40:42] = ["Does anyone know the wifi password?", "It is blue-otter, all in lower case."]
+    text = "\n".join(
+        turn.format(n=n, who=("Ada Byron", "Bo")[n % 2], text=each) for n, each in enumerate(said)
+    )
+    written = view(text, "What is the wifi password?", 300)
+    assert "dialogue of Ada Byron, Bo, 60 turns" in written
+    assert "blue-otter" in written
+
+
+def test_errors_in_logs_are_told_by_level_and_status_and_come_with_their_cause():
+    frames = [f"\tat shop.Step{n}.run(Step{n}.java:{n})" for n in range(40)]
+    trace = [
+        "10:06:40 ERROR request failed",
+        "java.lang.IllegalStateException: no pool",
+        *frames,
+        "Caused by: disk is full",
+        *frames,
+    ]
+    quiet = [f"10:06:{n % 60:02} INFO done error=none for libgpg-error-dev" for n in range(300)]
+    written = view("\n".join([*quiet, *trace, *quiet]), "Why did it crash?", 900)
+    assert "1 error line," in written
+    assert "Caused by: disk is full" in written
+    access = [
+        f'10.0.0.{n % 9} - - [05/Mar/2024:10:00:00 +0000] "GET /a/{n} HTTP/1.1" {502 if n == 333 else 200} 5'
+        for n in range(900)
+    ]
+    written = view("\n".join(access), "Any server trouble?", 900)
+    assert "HTTP 200 899, HTTP 502 1" in written
+    assert "GET /a/333 " in written
+
+
+def test_a_history_is_newest_first_and_names_each_file_once():
+    change = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
+    written = view(
+        "".join(f"commit {n:040x}\n\n    Add the {word}\n\n{change}" for n, word in enumerate(WORDS)),
+        "What is the latest commit?",
+    )
+    assert "diff of 1 file, +30 -30" in written
+    assert "Add the anchor" in written
+
+
+def test_c_functions_are_outlined_and_variables_are_not():
+    text = "".join(
+        f"static int load_{word}(char *path)\n{{\n    struct stat info;\n    return 0;\n}}\n\n"
+        for word in WORDS
+    )
+    assert "Defines (name, line): load_anchor 1, load_basket 7," in view(text)
+
+
+@pytest.mark.parametrize("pasted", [f"```yaml\n{YAML}```", YAML.replace(": ", ":\u00a0")])
+def test_pasted_yaml_has_its_records(pasted):
+    assert rows(pasted, "SELECT count(tracking) FROM data") == ["300"]
+
+
+def test_sql_says_when_it_has_only_lines():
+    broken = YAML.replace("ORD-1100", "a: b: [")
+    assert "which has no records" in answer(broken, sql="SELECT count(*) FROM data")

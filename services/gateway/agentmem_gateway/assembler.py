@@ -2,15 +2,16 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from agentmem_gateway import chain, expansion, follow_up
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.catalog import Catalog
 from agentmem_gateway.head import Heads
 from agentmem_gateway.history import Result, find_results
-from agentmem_gateway.messages import calls_of
+from agentmem_gateway.messages import calls_of, text_of
 from agentmem_gateway.offload import Offloaded, Offloader
-from agentmem_gateway.prompt import Prompt, Setup
+from agentmem_gateway.prompt import TEMPLATE_TOKENS, Prompt, Setup
 from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
@@ -26,8 +27,9 @@ _SHAPING_SETTINGS = {"threshold_tokens", "view_budget", "follow_up_budget", "too
     "fusion",
 }
 _PARALLEL_VIEWS = 4
-# What a chat template adds around a message, which the gateway's counts leave out.
-_TEMPLATE_TOKENS = 8
+# Hashing more than this on the event loop would hold up other clients' streams.
+_INLINE_MESSAGES = 200
+_INLINE_CHARS = 500_000
 
 
 @dataclass
@@ -46,14 +48,14 @@ class _Work:
     def prompt(self) -> Prompt:
         ids = self.ids or [self.root_id]
         prompt = Prompt(self.setup, ids[0], ids[-1])
-        for rendering, message in zip(self.renderings, self.sent, strict=True):
-            prompt.append(rendering, message)
+        for count, (rendering, message) in enumerate(zip(self.renderings, self.sent, strict=True), 1):
+            prompt.append(rendering, message, is_last=count == len(self.sent))
         return prompt
 
     def excess_tokens(self) -> int:
         """How far the prompt and its reply overrun the context. Not positive if they fit, or may."""
         used = self.setup.head.tokens_after + sum(
-            each.tokens_after + _TEMPLATE_TOKENS for each in self.renderings
+            each.tokens_after + TEMPLATE_TOKENS for each in self.renderings
         )
         context = self.setup.model.context_tokens
         return used + (self.setup.request.max_tokens or 0) - context if context else 0
@@ -94,7 +96,13 @@ class Assembler:
         """Finds the known renderings. Every other message starts out as itself."""
         sent = setup.request.messages[len(setup.head.messages) :]
         root_id = chain.derive(setup.scope_id, setup.head.digest)
-        ids = chain.node_ids(root_id, sent)
+        chars = sum(len(text_of(each)) + sum(len(call.arguments) for call in calls_of(each)) for each in sent)
+        is_small = len(sent) <= _INLINE_MESSAGES and chars <= _INLINE_CHARS
+        ids = (
+            chain.node_ids(root_id, sent)
+            if is_small
+            else await asyncio.to_thread(chain.node_ids, root_id, sent)
+        )
         known = await self._store.find(setup.caller, ids)
         new = [index for index, node_id in enumerate(ids) if node_id not in known]
         for index, tokens in zip(new, await setup.count_each([[sent[index]] for index in new]), strict=True):
@@ -144,11 +152,26 @@ class Assembler:
         return chosen
 
     async def _follow_up(self, work: _Work) -> None:
-        # Earlier questions have had their answers already.
-        if work.new[-1] == len(work.sent) - 1 and work.sent[-1]["role"] == "user":
+        # Earlier questions have had their answers. A reminder or a prefill may follow the open ones.
+        asked: list[int] = []
+        new = set(work.new)
+        for index in takewhile(new.__contains__, reversed(range(len(work.sent)))):
+            message, is_last = work.sent[index], index == len(work.sent) - 1
+            if message["role"] == "tool" or (
+                message["role"] == "assistant" and (not is_last or calls_of(message))
+            ):
+                break
+            asked += [index] * (message["role"] == "user")
+        if asked:
+            question = "\n".join(text_of(work.sent[index]) for index in reversed(asked))
             results = follow_up.current_results(work.results, work.renderings)
-            work.renderings[-1] = await follow_up.add_evidence(
-                self._retriever, work.prompt(), work.renderings[-1], results, self._follow_up_budget
+            work.renderings[asked[0]] = await follow_up.add_evidence(
+                self._retriever,
+                work.prompt(),
+                work.renderings[asked[0]],
+                question,
+                results,
+                self._follow_up_budget,
             )
 
     async def _freeze(self, work: _Work) -> None:

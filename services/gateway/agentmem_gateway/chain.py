@@ -18,11 +18,11 @@ def derive(parent: bytes, *fields: object) -> bytes:
     return hashlib.sha256(parent + dump_json(fields, sort_keys=True).encode()).digest()
 
 
-def node_id(parent: bytes, message: JsonObject, *, unfinished: bool = False) -> bytes:
+def node_id(parent: bytes, message: JsonObject) -> bytes:
     """Ignores what clients change when they echo a reply, and fields that the gateway does not know."""
     role, text = message["role"], text_of(message)
-    if role == "assistant" and not unfinished:
-        text = _THINKING.sub("", text).strip()
+    if role == "assistant":
+        text = _THINKING.sub("", text_of(message, "")).strip()
     return derive(
         parent,
         role,
@@ -37,7 +37,6 @@ def node_id(parent: bytes, message: JsonObject, *, unfinished: bool = False) -> 
 
 def node_ids(root: bytes, messages: Sequence[JsonObject]) -> list[bytes]:
     ids = [root]
-    for index, message in enumerate(messages, 1):
-        # The model continues a last assistant message, so there even white space counts.
-        ids.append(node_id(ids[-1], message, unfinished=index == len(messages)))
+    for message in messages:
+        ids.append(node_id(ids[-1], message))
     return ids[1:]

@@ -26,6 +26,7 @@ class EngineRefusal(AgentMemError):
         self.headers = {name: headers[name] for name in ("content-type", "retry-after") if name in headers}
         try:
             self._body = json.loads(content)
+            self._body = self._body if "error" in self._body else {"error": self._body}
             message = str(self._body["error"]["message"])
         except (ValueError, KeyError, TypeError):
             self._body, message = None, shorten(content.decode(errors="replace"), 1000)
@@ -79,15 +80,17 @@ class Engine:
             if not body.get("stream"):
                 yield _parse(await response.read())
                 return
-            finished = False
+            finished = has_calls = False
             async for data in _events(response.content.iter_any()):
-                if data.strip() == b"[DONE]":
-                    finished = True  # Reading on to the end lets the connection be reused.
-                    continue
+                if data.strip() in (b"[DONE]", b""):
+                    # Without a finish reason, text may be whole. A call cannot be trusted to be.
+                    finished |= bool(data.strip()) and not has_calls
+                    continue  # Reading on to the end lets the connection be reused.
                 chunk = _parse(data)
-                if chunk.get("error") and not chunk.get("choices"):
-                    raise EngineRefusal(502, data, {"content-type": "application/json"})
                 finished |= any(choice.get("finish_reason") for choice in chunk.get("choices") or ())
+                has_calls |= any(
+                    (each.get("delta") or {}).get("tool_calls") for each in chunk.get("choices") or ()
+                )
                 yield chunk
             if not finished:
                 raise EngineUnreachable("The engine's stream ended before its reply did")
@@ -105,6 +108,8 @@ def _parse(data: bytes) -> JsonObject:
         value = None
     if not isinstance(value, dict):
         raise EngineUnreachable("The engine's answer is not a JSON object")
+    if (value.get("error") or value.get("object") == "error") and not value.get("choices"):
+        raise EngineRefusal(502, data, {"content-type": "application/json"})
     return value
 
 

@@ -13,7 +13,7 @@ from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.schema import Schema
 from agentmem_gateway.store import Draft, Store
 from agentmem_kv import exact_json
-from agentmem_kv.errors import InvalidRequest, NotFound
+from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound
 from agentmem_kv.references import ANY_REFERENCE, OMISSION_MARKER, WHOLE_REFERENCE
 from agentmem_kv.text import decode, shorten
 
@@ -83,8 +83,9 @@ class Expander:
             if self._prompt.find(found[1]):
                 raise BadCall(complaint.format(found[0]))
         for marker in set(OMISSION_MARKER.findall(text)):
-            # A marker that the client itself sent is ordinary text.
-            if not any(marker in text_of(each) for each in self._prompt.setup.request.messages):
+            # A marker that came from a user or a tool is ordinary text.
+            messages = self._prompt.setup.request.messages
+            if not any(marker in text_of(each) for each in messages if each["role"] != "assistant"):
                 raise BadCall(
                     f"The arguments hold {marker}, which marks text that an excerpt left out. Writing it"
                     " would lose that text. Pass the reference itself, or read the missing part first."
@@ -102,7 +103,7 @@ class Expander:
             else:
                 pieces = [piece async for piece in self._store.read_original(self._caller, original.digest)]
                 value = text = decode(b"".join(pieces))
-        except (InvalidRequest, NotFound, ValueError) as error:
+        except (InvalidRequest, NotFound, Corrupt, ValueError) as error:
             raise BadCall(
                 f"{original.reference}#{shorten(fragment, 100)}".rstrip("#") + f": {error}"
             ) from None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentmem_gateway import recall_tool
 from agentmem_gateway import retriever as retriever_client
 from agentmem_gateway.history import Result, make_query
-from agentmem_gateway.messages import Call, made_call_id, text_of, tool_result
+from agentmem_gateway.messages import Call, made_call_id, tool_result
 from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.retriever import Retriever
@@ -30,10 +30,15 @@ def current_results(results: Mapping[int, Result], renderings: list[Rendering]) 
 
 
 async def add_evidence(
-    retriever: Retriever, prompt: Prompt, question: Rendering, results: dict[str, Result], budget_tokens: int
+    retriever: Retriever,
+    prompt: Prompt,
+    question: Rendering,
+    text: str,
+    results: dict[str, Result],
+    budget_tokens: int,
 ) -> Rendering:
     """Returns the question's rendering, followed by a recall call and its result if there is evidence."""
-    setup, text = prompt.setup, text_of(question.messages[0])
+    setup = prompt.setup
     if not results or not text.strip() or budget_tokens < _MIN_BUDGET_TOKENS:
         return question
     originals = [prompt.shown[digest] for digest in results][-_MAX_RESULTS:]
@@ -48,7 +53,7 @@ async def add_evidence(
         return question
     result = results[excerpt.shown.digest]
     arguments = json.dumps({"ref": excerpt.shown.reference, "query": shorten(text, 120)}, ensure_ascii=False)
-    call = Call(made_call_id(prompt.tip_id), setup.head.recall_name or recall_tool.NAME, arguments)
+    call = Call(made_call_id(prompt.tip_id), recall_tool.free_name(setup.request.tools), arguments)
     label = f"[From the result of {shorten(result.call.name, 64) or 'the call'} at step {result.step}.]"
     added = [
         {"role": "assistant", "content": None, "tool_calls": [call.as_json()]},

@@ -11,7 +11,6 @@ from agentmem_kv.text import JsonObject, dump_json
 from agentmem_kv.tokens import TokenCounter
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
-KNOWN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", *REASONING_FIELDS})
 _ID_ALPHABET = string.ascii_letters + string.digits
 
 
@@ -63,13 +62,16 @@ def calls_of(message: JsonObject) -> list[Call]:
 
 
 def with_arguments(call: JsonObject, arguments: str) -> JsonObject:
+    if not call.get("function"):  # Another type of call, whose members count as its arguments.
+        return {**call, **json.loads(arguments)}
     return {**call, "function": {**call["function"], "arguments": arguments}}
 
 
-def text_of(message: JsonObject) -> str:
+def text_of(message: JsonObject, joint: str = "\n") -> str:
+    """Text parts are joined as vLLM joins them."""
     content = message.get("content")
     if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") == "text")
+        return joint.join(part["text"] for part in content if part.get("type") == "text")
     return content or ""
 
 

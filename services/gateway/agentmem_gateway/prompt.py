@@ -15,6 +15,9 @@ from agentmem_kv.text import JsonObject
 
 # Counting this much takes about as long as handing the work to a thread.
 _INLINE_COUNT_CHARS = 1000
+# What a chat template adds around a message, and to the head. The gateway's counts leave these out.
+TEMPLATE_TOKENS = 8
+_TEMPLATE_HEAD_TOKENS = 150
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,8 @@ class Prompt:
         self.tokens_before = self.setup.head.tokens_before
         self.tokens_after = self.setup.head.tokens_after
 
-    def append(self, rendering: Rendering, sent: JsonObject) -> None:
-        self.messages += rendering.replay(sent)
+    def append(self, rendering: Rendering, sent: JsonObject, *, is_last: bool) -> None:
+        self.messages += rendering.replay(sent, is_last=is_last)
         self.tokens_before += rendering.tokens_before
         self.tokens_after += rendering.tokens_after
         self.note_shown(rendering.shown)
@@ -78,6 +81,12 @@ class Prompt:
         if len(matches) > 1:
             matches = [each for each in matches if each.reference.endswith(f"/{digits}")]
         return matches[0] if matches else None
+
+    def room_tokens(self, added_tokens: int, added_messages: int) -> int | None:
+        """What is left of the context after this prompt and more. None if its size is unknown."""
+        used = self.tokens_after + added_tokens + TEMPLATE_TOKENS * (len(self.messages) + added_messages)
+        context = self.setup.model.context_tokens
+        return context - used - _TEMPLATE_HEAD_TOKENS if context else None
 
     def body(self) -> JsonObject:
         body = self.setup.request.body | {"messages": self.messages}

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from agentmem_gateway import retriever as retriever_client
 from agentmem_gateway.expansion import unknown_reference
 from agentmem_gateway.history import latest_question, make_query
-from agentmem_gateway.messages import Call
+from agentmem_gateway.messages import Call, calls_of, text_of
 from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.recall_tool import read_arguments
 from agentmem_gateway.rendering import Shown
 from agentmem_gateway.retriever import Retriever
 from agentmem_kv.errors import Corrupt, NotFound, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest
+from agentmem_kv.references import ANY_REFERENCE
 from agentmem_kv.text import encode
 
 _SHORTEST_PREFIX = re.compile(r"[0-9a-f]{4,64}")
 _REPLY_TOKENS = 1000
+_SHORTEST_REPLY_TOKENS = 200
+_SHORTEST_ANSWER_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,14 @@ class Answer:
 
 
 async def answer_recall(
-    retriever: Retriever, prompt: Prompt, call: Call, budget_tokens: int, used_tokens: int
+    retriever: Retriever, prompt: Prompt, call: Call, budget_tokens: int, room_tokens: int | None
 ) -> Answer:
+    """`room_tokens` is what is left of the context, for this answer and the reply after it."""
     setup, arguments = prompt.setup, read_arguments(call)
+    if room_tokens is not None:
+        budget_tokens = min(budget_tokens, room_tokens - _SHORTEST_REPLY_TOKENS)
+        if budget_tokens < _SHORTEST_ANSWER_TOKENS:
+            return Answer("The context is full. Answer with what you have.")
     original = _meant_original(prompt, arguments.ref)
     if original is None:
         return Answer("Error: " + unknown_reference(prompt, arguments.ref))
@@ -40,10 +48,8 @@ async def answer_recall(
     request = RecallRequest(style=setup.style(budget_tokens), offset=arguments.offset)
     for name, value in (selectors or {"query": question}).items():
         setattr(request, name, value)
-    if setup.model.context_tokens:
-        request.room_tokens = (
-            setup.model.context_tokens - used_tokens - (setup.request.max_tokens or _REPLY_TOKENS)
-        )
+    if room_tokens is not None:
+        request.room_tokens = room_tokens - min(setup.request.max_tokens or _REPLY_TOKENS, room_tokens // 2)
     try:
         excerpt = await retriever.recall(setup.caller, original, request)
     except NotFound:
@@ -57,5 +63,17 @@ async def answer_recall(
 def _meant_original(prompt: Prompt, ref: str) -> Shown | None:
     if _SHORTEST_PREFIX.fullmatch(ref):
         return prompt.find(ref)
-    # No reference, or something like the tool's name: the latest result is meant.
-    return next(reversed(prompt.shown.values()), None)
+    # A call's id or a tool's name means that result. Anything else means the latest.
+    views = [
+        (each, found)
+        for each in prompt.messages
+        if each["role"] == "tool" and (found := ANY_REFERENCE.search(text_of(each), 0, 100))
+    ]
+    ids = {
+        call.id
+        for each in prompt.messages
+        for call in calls_of(each)
+        if ref in (call.id.lower(), call.name.lower())
+    }
+    named = [prompt.find(found[1]) for each, found in views if each.get("tool_call_id") in ids]
+    return next(filter(None, reversed(named)), None) or next(reversed(prompt.shown.values()), None)

@@ -27,6 +27,11 @@ _SYNONYMS = {
     "question": "query",
     "search": "query",
 }
+# The digits, then a path or lines however they are attached, or else anything.
+_REFERENCE = re.compile(
+    r"(?:mem:/*|(?=[0-9a-f]{8}))([0-9a-f]{4,64})(?:#?(/.+)|[#:?](?:lines=)?(L?\d.*)|\W.*)?",
+    re.IGNORECASE | re.DOTALL,
+)
 _SELECT = re.compile(r"\s*select\s.+\sfrom\s", re.IGNORECASE | re.DOTALL)
 
 
@@ -68,18 +73,28 @@ def read_arguments(call: Call) -> RecallArguments:
         found = re.search(r"[0-9a-fA-F]{12,64}", str(values))
         values = {"ref": found[0]} if found else {"query": str(values or "")}
     given = {_SYNONYMS.get(key.lower(), key.lower()): _as_text(value) for key, value in values.items()}
-    ref, _, fragment = given.get("ref", "").strip(" <>[]\"'`").partition("#")
+    ref, fragment = given.get("ref", "").strip(" <>[]\"'`"), ""
+    if found := _REFERENCE.fullmatch(ref):
+        ref, fragment = found[1], found[2] or found[3] or ""
     selectors = {key: given[key] for key in _SELECTORS if given.get(key, "").strip()}
     if fragment:
         selectors.setdefault("path" if fragment.startswith("/") else "lines", fragment)
     if _SELECT.match(selectors.get("query", "")):
         selectors.setdefault("sql", selectors["query"])
     offset = re.fullmatch(r"\s*(\d{1,15})(\.0*)?\s*", given.get("offset", ""))
-    ref = re.sub(r"^mem:/*", "", ref.lower())
-    return RecallArguments(ref, selectors, int(offset[1]) if offset else 0)
+    return RecallArguments(ref.lower(), selectors, int(offset[1]) if offset else 0)
 
 
 def _as_text(value: Any) -> str:
     if value is None or value == [] or value == {}:
         return ""
     return value if isinstance(value, str) else dump_json(value)
+
+
+def without_broken_call(message: JsonObject, name: str) -> JsonObject:
+    """vLLM returns a call that `max_tokens` cut short as text."""
+    text = message.get("content")
+    broken = isinstance(text, str) and re.search(
+        rf'<tool_call>\s*(?:\{{\s*"name":\s*"|<function=){name}', text
+    )
+    return message | {"content": broken.string[: broken.start()]} if broken else message

@@ -1,6 +1,7 @@
 """The segment store's client, with the cache of recent renderings that stands in when it is down."""
 
 from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import grpc
@@ -58,7 +59,7 @@ class Store:
         versions = [held[each].version if each in held else b"" for each in ids]
         request = pb.GetNodesRequest(tenant=caller.tenant, ids=ids, held_versions=versions)
         try:
-            with rpc.calling(PART):
+            with _calling(caller):
                 response = await self._stub.GetNodes(request, timeout=_NODE_TIMEOUT_S)
         except Unavailable:
             caller.degraded.add(PART)
@@ -90,7 +91,7 @@ class Store:
         nodes = [_node(draft) for draft in drafts]
         standing = {draft.id: draft.rendering for draft in drafts}
         try:
-            with rpc.calling(PART):
+            with _calling(caller):
                 response = await self._stub.PutNodes(
                     pb.PutNodesRequest(tenant=caller.tenant, nodes=nodes), timeout=_NODE_TIMEOUT_S
                 )
@@ -108,7 +109,7 @@ class Store:
 
     async def put_original(self, caller: Caller, text: str) -> Shown:
         pieces = (pb.PutOriginalRequest(tenant=caller.tenant, data=data) for data in rpc.chunks(encode(text)))
-        with rpc.calling(PART):
+        with _calling(caller):
             response = await self._stub.PutOriginal(pieces, timeout=_ORIGINAL_TIMEOUT_S)
         return Shown(SCHEME + response.prefix, response.digest)
 
@@ -143,6 +144,13 @@ class Store:
 
     def _hold(self, caller: Caller, node: pb.Node, entry: _Held) -> None:
         self._cache.put((caller.tenant, node.id), entry, len(node.rendering) + _ENTRY_OVERHEAD_BYTES)
+
+
+def _calling(caller: Caller) -> AbstractContextManager[None]:
+    """A request waits for a store that is down only once."""
+    if PART in caller.degraded:
+        raise Unavailable(f"The {PART} service is unavailable")
+    return rpc.calling(PART)
 
 
 def _node(draft: Draft) -> pb.Node:

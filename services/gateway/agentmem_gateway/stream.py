@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentmem_kv.text import JsonObject
+from agentmem_kv.text import JsonObject, dump_json
 
 # Members that describe one chunk's tokens, and so must not be repeated on another.
 _PER_TOKEN = ("logprobs", "token_ids")
@@ -21,6 +21,13 @@ class _Choice:
         key = delta.get("index")
         if key is None:  # Some engines number no calls: a new id starts one.
             key = delta.get("id") or next(reversed(self.calls), 0)
+        earlier = self.calls.get(key)
+        if earlier and earlier["id"] and delta.get("id") not in (None, "", earlier["id"]):
+            # Others give every call the number 0.
+            self.calls = {
+                (at, "done") if each is earlier else name: each
+                for at, (name, each) in enumerate(self.calls.items())
+            }
         call = self.calls.setdefault(
             key, {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
         )
@@ -28,7 +35,9 @@ class _Choice:
         function = call["function"]
         for name, value in (delta.get("function") or {}).items():
             if name == "arguments" or (name == "name" and value != function["name"]):
-                function[name] += value or ""
+                function[name] += (
+                    value if isinstance(value, str) else "" if value is None else dump_json(value)
+                )
             elif value is not None:
                 function[name] = value
 
@@ -103,7 +112,11 @@ class StreamedRound:
             self._opened.add(index)
             delta = {"role": "assistant"} | delta
         ending = bool(calls or choice.get("finish_reason"))
-        forwarded = any(delta.values()) or (not ending and any(choice.get(name) for name in _PER_TOKEN))
+        forwarded = any(delta.values())
+        if forwarded and not state.calls:
+            # Tokens that came without text may spell a hidden call, so they wait for text to follow.
+            waiting = {name: state.held.pop(name) for name in _PER_TOKEN if state.held.get(name)}
+            choice = choice | {name: joined(each, choice.get(name)) for name, each in waiting.items()}
         if ending or not forwarded:
             state.hold(choice, forwarded=forwarded)
         return choice | {"delta": delta, "finish_reason": None} if forwarded else None

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-from agentmem_gateway import chain, expansion
+from agentmem_gateway import chain, expansion, recall_tool
 from agentmem_gateway.engine import Engine
 from agentmem_gateway.expansion import BadCall, Expander, Expansion
 from agentmem_gateway.messages import (
@@ -50,6 +50,8 @@ class Turn:
         self._settings, self._prompt = settings, prompt
         self._engine, self._store, self._retriever = engine, store, retriever
         self._setup, self._request = prompt.setup, prompt.setup.request
+        # Also where the tool is not offered: follow-up evidence shows it, and the model may copy that.
+        self._recall_name = recall_tool.free_name(self._request.tools)
         self._usage = Usage()
         self._spent_tokens = 0
         # The engine-side messages of the hidden rounds, their size, and what they quote.
@@ -83,6 +85,8 @@ class Turn:
         if not self._request.stream:
             yield completion
             return
+        if degraded := sorted(self._setup.caller.degraded):  # The headers have long gone out.
+            completion["agentmem"] = {"degraded": degraded}
         for chunk in closing_chunks(completion, with_usage=bool(options.get("include_usage"))):
             yield chunk
 
@@ -90,8 +94,14 @@ class Turn:
         body: JsonObject = self._prompt.body() | {"messages": self._prompt.messages + self._hidden}
         if self._request.stream:
             body["stream_options"] = self._request.stream_options | {"include_usage": True}
+        if self._hidden:  # The last message is now a recall result, which is not to be continued.
+            body.pop("continue_final_message", None)
+            body.pop("add_generation_prompt", None)
         if self._hidden and (limit := self._request.max_tokens):
-            body |= dict.fromkeys(self._request.limit_fields, limit - self._spent_tokens)
+            left, room = limit - self._spent_tokens, self._room_tokens()
+            body |= dict.fromkeys(
+                self._request.limit_fields, left if room is None else max(1, min(left, room))
+            )
             if isinstance(body.get("min_tokens"), int):
                 body["min_tokens"] = max(0, body["min_tokens"] - self._spent_tokens)
         # The model was told of the limit and called again. `tool_choice` stays as it is: under
@@ -99,6 +109,9 @@ class Turn:
         if self._usage.rounds > self._settings.max_recall_rounds + 1 and self._setup.head.recall_name:
             body["tools"] = [tool for tool in body["tools"] if not self._is_recall(tool)]
         return body
+
+    def _room_tokens(self) -> int | None:
+        return self._prompt.room_tokens(self._hidden_tokens, len(self._hidden))
 
     async def _end_round(self, completion: JsonObject) -> list[JsonObject] | None:
         """Returns the client's choices, or None if the round stays hidden and another follows."""
@@ -122,8 +135,7 @@ class Turn:
         return [await self._deliver(*pair) for pair in zip(choices, sorted_calls, strict=True)]
 
     def _is_recall(self, call_or_tool: JsonObject) -> bool:
-        name = self._setup.head.recall_name
-        return bool(name) and (call_or_tool.get("function") or {}).get("name") == name
+        return (call_or_tool.get("function") or {}).get("name") == self._recall_name
 
     async def _sort(self, message: JsonObject) -> _Sorted:
         calls, expander = _Sorted(), Expander(self._prompt, self._store, self._retriever)
@@ -163,9 +175,12 @@ class Turn:
         if self._usage.rounds > self._settings.max_recall_rounds:
             answer = Answer(_LIMIT_REACHED)
         else:
-            used_tokens = self._prompt.tokens_after + self._hidden_tokens
             answer = await answer_recall(
-                self._retriever, self._prompt, Call.of(call), self._settings.recall_budget, used_tokens
+                self._retriever,
+                self._prompt,
+                Call.of(call),
+                self._settings.recall_budget,
+                self._room_tokens(),
             )
         if answer.shown:
             self._shown.append(answer.shown)
@@ -176,6 +191,8 @@ class Turn:
     async def _deliver(self, choice: JsonObject, calls: _Sorted) -> JsonObject:
         """Makes the client's choice, and records it before the client can answer it."""
         message = choice["message"]
+        if choice.get("finish_reason") == "length" and not self._request.stream:
+            message = recall_tool.without_broken_call(message, self._recall_name)
         for_client = [] if calls.bad else calls.for_client
         if calls.bad and not self._request.single:
             self._setup.caller.degraded.add("invalid_call")

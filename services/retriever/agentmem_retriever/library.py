@@ -13,6 +13,8 @@ from agentmem_kv.text import decode
 from agentmem_retriever.original import Original
 
 _CACHE_BYTES = 300 << 20
+# About the most that a text takes while it is parsed.
+_BYTES_PER_CHAR = 30
 _TIMEOUT_S = 60.0
 
 
@@ -31,7 +33,9 @@ class Library:
             turn = self._loading.setdefault(key, threading.Semaphore())
         with turn:
             if (original := self._cache.get(key)) is None:
-                original = self._in_use[key] = Original(tenant, digest, self._fetch(tenant, digest))
+                text = self._fetch(tenant, digest)
+                self._cache.make_room(len(text) * _BYTES_PER_CHAR)
+                original = self._in_use[key] = Original(tenant, digest, text)
                 self._cache.put(key, original, original.size_bytes)
             return original
 

@@ -65,6 +65,10 @@ class Original:
         tables = self.document.tables() if self.document.tables else []
         return sql.build_database(tables or [sql.lines_table(self.lines)])
 
+    @property
+    def has_records(self) -> bool:
+        return bool(self.document.tables and self.document.tables())
+
     def unseen(self, shown: Sequence[int]) -> Flags:
         return ~np.isin(self.fingerprints, np.array(shown, np.uint32))
 
@@ -79,7 +83,7 @@ class Original:
         sought = [
             each for each in targets(query, self.index) if speakers.isdisjoint(next(iter(each.spellings)))
         ]
-        matches = self._lexical.match(sought)
+        matches = self._lexical.match(sought, self.cues.wanted_end(query.question))
         score = matches.score + self.index.prior + self.cues.lift(query.question)
         floor = max(_RELEVANT_SCORE, _RELEVANT_SHARE * matches.score.max(initial=0))
         return Ranking(score, self.index.visible & (matches.score > floor), matches.coverage)

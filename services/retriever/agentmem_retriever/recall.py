@@ -1,5 +1,6 @@
 """Answers to the recall tool, and the parts of an original that references name."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -55,7 +56,10 @@ def recall(
 
 def _sql(original: Original, call: RecallCall, style: Style) -> str:
     found = sql.select(original.database, call.sql)
-    return page(f"[SQL over {style.reference}: {found.title}]", found.body, call.offset, style)
+    subject = (
+        style.reference if original.has_records else f"the lines of {style.reference}, which has no records"
+    )
+    return page(f"[SQL over {subject}: {found.title}]", found.body, call.offset, style)
 
 
 def _path(original: Original, call: RecallCall, style: Style) -> str:
@@ -101,6 +105,8 @@ def resolve(original: Original, fragment: str) -> Any:
     """Lines come with their ends, as `sed -n` prints them."""
     if fragment[:1] == "L":
         numbers = line_range.find_range(fragment, len(original.lines))
+        if not re.fullmatch(rf"L{numbers[0]}(?:-L?\d+)?", fragment):
+            raise InvalidRequest("lines are named as in L10-L20, and count from 1")
         return "".join(original.lines[numbers[0] - 1 : numbers[-1]])
     if original.document.partial and not fragment:
         raise InvalidRequest("it is cut short, so it is not one whole value")
@@ -108,6 +114,6 @@ def resolve(original: Original, fragment: str) -> Any:
 
 
 def _root(original: Original) -> Any:
-    if original.document.value is None:
+    if original.document.value is None or (root := original.document.value()) is None:
         raise InvalidRequest(_NO_TREE)
-    return original.document.value()
+    return root

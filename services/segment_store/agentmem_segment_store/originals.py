@@ -27,35 +27,39 @@ def put(database: Database, tenant: str, pieces: Iterable[bytes]) -> Stored:
         frames.append(zstandard.compress(piece))
     digest = hasher.hexdigest()
     with database.write(durable=True) as connection:
-        rivals = _sharing_first_digits(connection, tenant, digest)
-        for rival in rivals:
-            if rival.digest == digest:
-                return rival
-        prefix = next(
-            digest[:length]
-            for length in range(MIN_DIGITS, len(digest) + 1)
-            if not any(rival.digest.startswith(digest[:length]) for rival in rivals)
-        )
         key = {"tenant": tenant, "digest": digest}
-        connection.execute(
-            originals.insert(), key | {"prefix": prefix, "size_bytes": size_bytes, "created_ms": now_ms()}
-        )
+        rivals = _sharing_first_digits(connection, tenant, digest)
+        stored = next((rival for rival in rivals if rival.digest == digest), None)
+        if stored is None:
+            stored = Stored(digest, _free_prefix(digest, rivals))
+            row = {"prefix": stored.prefix, "size_bytes": size_bytes, "created_ms": now_ms()}
+            connection.execute(originals.insert(), key | row)
+        elif _frames(connection, tenant, digest) == frames:
+            return stored
+        else:  # What is there may be damaged.
+            connection.execute(original_chunks.delete().filter_by(**key))
         connection.execute(
             original_chunks.insert(),
             [key | {"position": position, "data": frame} for position, frame in enumerate(frames)],
         )
-    return Stored(digest, prefix)
+    return stored
+
+
+def _free_prefix(digest: str, rivals: list[Stored]) -> str:
+    prefixes = (digest[:length] for length in range(MIN_DIGITS, len(digest) + 1))
+    return next(each for each in prefixes if not any(rival.digest.startswith(each) for rival in rivals))
+
+
+def _frames(connection: sa.Connection, tenant: str, digest: str) -> list[bytes]:
+    chunks = sa.select(original_chunks.c.data).filter_by(tenant=tenant, digest=digest)
+    return list(connection.scalars(chunks.order_by(original_chunks.c.position)))
 
 
 def get(database: Database, tenant: str, prefix: str) -> Iterator[bytes]:
     """Yields the original. The last piece is held back until the hash has been checked."""
     with database.read() as connection:
         digest = _resolve(connection, tenant, prefix)
-        frames = connection.scalars(
-            sa.select(original_chunks.c.data)
-            .where(original_chunks.c.tenant == tenant, original_chunks.c.digest == digest)
-            .order_by(original_chunks.c.position)
-        ).all()
+        frames = _frames(connection, tenant, digest)
     damaged = Corrupt(f"{SCHEME}{prefix} is damaged in the store")
     hasher, piece = hashlib.sha256(), b""
     for frame in frames:

@@ -19,7 +19,7 @@ _MODIFIERS = (
 )
 _DEFINITION = re.compile(
     rf"\s*{_MODIFIERS}(?:(?:def|class|fn|function\*?|func(?: \([^)]*\))?|struct|enum|interface|trait"
-    r"|impl|module|namespace|type|object|fun) +([\w.$]+)"
+    r"|impl|module|namespace|type|object|fun) +([\w.$]+)(?![\w.$]| +\**\w+(?:\[\w*\])?[;,)])"
     r"|(?:const|let) (\w+)\b[^=]*= (?:async )?\(.*=> *[{(]$"
     r"|(?!(?:if|else|for|while|switch|catch|return|do|try|new|with|elif|await|yield|raise|assert)\b)"
     r"(?:[\w:<>\[\],*&]+ +){0,4}[*&]?([\w:~]+)\([^;=]*\)[\w\s:,<>\[\]|]*\{$)"
@@ -63,6 +63,8 @@ def read(source: Source) -> Document | None:
         while scopes and depth <= scopes[-1][0] and code.lstrip()[0] not in ")]}{":
             flush(at)
             scopes.pop()
+        if at + 1 < len(lines) and bare(lines[at + 1]).strip() == "{":
+            code += " {"
         if len(line) < 300 and len(scopes) < _MAX_DEPTH and (found := _DEFINITION.match(code)):
             flush(at)
             outline.append((len(scopes), f"{found[1] or found[2] or found[3]} {at + 1}"))

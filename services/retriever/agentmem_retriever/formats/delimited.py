@@ -5,20 +5,19 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
-from agentmem_retriever.document import Document, Source, counted
-from agentmem_retriever.formats.rows import LAYOUT, Row, RowWriter
+from agentmem_retriever.document import Document, Source
+from agentmem_retriever.formats.rows import LAYOUT, Row, RowWriter, lines_named
 from agentmem_retriever.formats.splitting import add_line
-from agentmem_retriever.tables.cells import is_number, text_table
-from agentmem_retriever.tables.summary import summarise
+from agentmem_retriever.tables.numbers import is_number
 
 _KINDS = {"\t": "TSV", ";": "CSV with semicolons", ",": "CSV", "|": "table with | between cells"}
-_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|合计|合計)\W*", re.IGNORECASE)
 _RULE = re.compile(r"[\s|+:=-]+")
 _SAMPLE_CHARS = 60_000
 _SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30
+_MAX_CELL_LINES = 2
 
 csv.field_size_limit(1 << 30)
 
@@ -93,6 +92,8 @@ def _try(sample: str, delimiter: str) -> _Dialect | None:
         return None  # Commas of sentences or of code.
     if (width == 2 or delimiter == "|") and not all(len(cell) < 60 for cell in body[0].cells):
         return None
+    if delimiter == "|" and not re.fullmatch(r"[^+]*[^\d\s+-][^+]*", body[0].cells[1]):
+        return None  # What `git --stat` prints.
     if width == 2 and (
         body[0].cells[0][:1].isdigit() or not _has_names(body[0].cells) or "(" in body[0].cells[0][:-12]
     ):
@@ -153,41 +154,75 @@ def _document(rows: list[Row], dialect: _Dialect) -> Document | None:
 def _fill(document: Document, header: Row, body: list[Row], dialect: _Dialect) -> Document | None:
     width = max(len(header.cells), dialect.width)
     names = [" ".join(cell.split()) for cell in header.cells] + [""] * (width - len(header.cells))
+    full = [row for row in body if len(row.cells) - row.cells.count("") > 1]
     stairs = _label_columns(names, body)
     used = [
-        at for at in range(stairs, width) if names[at] or any(row.cells[at : at + 1] > [""] for row in body)
+        at for at in range(stairs, width) if names[at] or any(row.cells[at : at + 1] > [""] for row in full)
     ]
     names = ["label"] * bool(stairs) + [names[at] or f"column{at + 1}" for at in used]
-    if len(names) < 2:
+    if len(names) < 2 or not full:
         return None
-    writer = RowWriter(document, header, names, " | " if dialect.delimiter == "|" else dialect.delimiter)
-    last = max((at for at, row in enumerate(body) if sum(map(bool, row.cells)) > 1), default=-1)
-    records, skipped, plain = [], [], not stairs and len(used) == width
+    writer = RowWriter(document, header.line, names, " | " if dialect.delimiter == "|" else dialect.delimiter)
+    usual_keys = {_masked(row.cells[used[0]]) for row in full[:_SAMPLE_ROWS] if len(row.cells) > used[0]}
+    # Many rows with one cell are sparse records, not headings.
+    sparse = len(names) <= 3 or len(full) < len(body) * 0.8 - 10
     for at, row in enumerate(body):
         cells, depth = row.cells, None
-        if not plain or len(cells) != width:
+        if stairs or len(used) != width or len(cells) != width:
             cells = cells + [""] * (width - len(cells))
             depth = next((n for n in range(stairs) if cells[n]), None)
             extra = [cell for cell in cells[width:] if cell]
             cells = [" ".join(filter(None, cells[:stairs]))] * bool(stairs) + [cells[n] for n in used] + extra
-        # Inside the table, a row with one cell is a record if it has all its delimiters.
-        lone = not any(cells[1:]) and (at > last or bool(stairs) or len(row.cells) < width or len(names) > 3)
-        if lone and (at > last or not stairs):
+        inside = row.line <= full[-1].line
+        if row.cells == header.cells or (at == 0 and _gives_units(row, full[1:20])):
             writer.add_remark(row)
+        elif any(cells[1:]) or (stairs and inside):
+            writer.add(Row(row.line, cells), depth, is_record=any(cells[1:]))
+        elif (
+            len(row.cells) == width
+            and not stairs
+            and ((sparse and inside) or _masked(cells[0]) in usual_keys)
+        ):
+            writer.add(Row(row.line, cells))
         else:
-            writer.add(Row(row.line, cells), depth)
-        if lone or row.cells == header.cells or (at == last and _TOTAL.fullmatch(cells[0])):
-            skipped.append(row.line)
-        else:
-            records.append(cells)
-    if skipped:
-        lines = ", ".join(map(str, skipped[:4])) + (", …" if len(skipped) > 4 else "")
-        document.notes.append(f"Headings, totals and notes are not counted as rows (line {lines}).")
-    table = text_table("rows", names, records, decimal_comma=dialect.delimiter == ";")
-    document.shape = f"{_KINDS[dialect.delimiter]}, {counted(len(records), 'row')}"
-    document.notes += table.assumptions
-    document.summary, document.tables, document.value = summarise([table]), lambda: [table], table.records
-    return document if records else None
+            writer.add_remark(row)
+    document.notes += _irregularities(body, width)
+    return writer.finish(_KINDS[dialect.delimiter], decimal_comma=dialect.delimiter == ";")
+
+
+def _masked(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)
+
+
+def _gives_units(row: Row, later: list[Row]) -> bool:
+    """A second header row, such as "kg" and "EUR", has words only over columns of numbers."""
+    if len(later) < 3 or any(len(cell) > 12 or cell[:1].isdigit() for cell in row.cells):
+        return False
+    numeric = [
+        all(is_number(each.cells[at]) for each in later if at < len(each.cells))
+        for at in range(len(row.cells))
+    ]
+    bracketed = any(cell[:1] in ("(", "[") for cell in row.cells)
+    over_numbers = [cell for cell, under in zip(row.cells, numeric, strict=True) if cell and under]
+    return bool(over_numbers) and not any(map(is_number, over_numbers)) and (bracketed or not row.cells[0])
+
+
+def _irregularities(body: list[Row], width: int) -> list[str]:
+    notes = []
+    if long := [row.line for row in body if any(row.cells[width:])]:
+        notes.append(f"In rows with too many cells, columns may be shifted ({lines_named(long)}).")
+    swallowing = [
+        row.line
+        for row, following in zip_longest(body, body[1:])
+        if (following is None or following.line - row.line > _MAX_CELL_LINES)
+        and len(row.cells) != width
+        and any(cell.count("\n") > _MAX_CELL_LINES for cell in row.cells)
+    ]
+    if swallowing:
+        notes.append(
+            f"A quote that is never closed has made one cell of many lines ({lines_named(swallowing)})."
+        )
+    return notes
 
 
 def _label_columns(names: list[str], body: list[Row]) -> int:

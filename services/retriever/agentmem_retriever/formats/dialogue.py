@@ -9,12 +9,16 @@ from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, co
 from agentmem_retriever.formats.splitting import listed, pieces
 
 LAYOUT = Layout(gap="", neighbour_share=0.5, thrift=1.1, overview_share=0.6)
-_STAMP = r"(?:\[[^\]\n]{1,40}\]|\(?\d[\d:/., -]{3,22}(?:[AaPp][Mm])?\)?(?: -)?) ?"
-_NAME = r"[^\W\d_][\w.'’-]{0,24}(?: [\w.'’-]{1,24}){0,2}"
+_STAMP = r"(?:\[[^\]\n]{1,40}\]|\(?\d[\d:/.,\s-]{3,22}(?:[AaPp][Mm])?\)?(?: -)?)\s?"
+_NAME = r"[^\W\d_][\w.'’-]{0,24}(?: [\w.'’-]{1,24}){0,2}?"
+# <ada> text, **Ada** (10:02): text, or a name and a time with the text on the next line.
 _TURN = re.compile(
-    rf"(?:{_STAMP})?(?:<({_NAME})> |\*{{0,2}}({_NAME})\*{{0,2}}"
-    r"(?: ?[(\[][^)\]\n]{1,40}[)\]])?(?::\*{0,2} |：))"
+    rf"(?:{_STAMP})?(?:<({_NAME})>\s|\*{{0,2}}({_NAME})\*{{0,2}}"
+    r"(?:\s+[(\[]?\d\d?:\d\d(?::\d\d)?\s?(?:[AaPp][Mm])?[)\]]?\s*$"
+    r"|(?: ?[(\[][^)\]\n]{1,40}[)\]])?(?::\*{0,2}(?:\s|$)|：)))"
 )
+_CUE = re.compile(r"((?:\d\d:)?\d\d:\d\d)[.,]\d{3} --> ")
+_VOICE = re.compile(r"<v ([^>]{1,60})>")
 _NOT_SPEAKERS = {"trace", "debug", "info", "notice", "warn", "warning", "error", "fatal", "critical", "note"}
 _SENTENCE = re.compile(r"[^\W\d_]+ [^\W\d_]+,? [^\W\d_]+|[\u3040-\u9fff\uac00-\ud7af]{4}")
 _DIVIDER = re.compile(r"#|[=*-]{3}|.*\d")
@@ -23,9 +27,9 @@ _MAX_HEADING_CHARS = 100
 
 
 def read(source: Source) -> Document | None:
-    if not _speakers(source.lines[:600]):
+    lines = _without_cues(source.lines) if source.share(_CUE.match) > 0.2 else source.lines
+    if not _speakers(lines[:600]):
         return None
-    lines = source.lines
     starts = [_TURN.match(line) for line in lines]
     speakers = Counter(found[1] or found[2] for found in starts if found)
     if speakers.total() < len(lines) / 2:
@@ -48,9 +52,23 @@ def read(source: Source) -> Document | None:
     return document
 
 
+def _without_cues(lines: list[str]) -> list[str]:
+    """Subtitles as turns, each with the time at which it starts."""
+    turns, stamp = [], ""
+    for line in lines:
+        if cue := _CUE.match(line):
+            stamp = f"[{cue[1]}] "
+        elif line.strip() and not line.strip().isdigit():
+            turns.append(stamp + _VOICE.sub(r"\1: ", line).removesuffix("</v>"))
+            stamp = ""
+    return turns
+
+
 def _speakers(lines: list[str]) -> bool:
     turns = [
-        (found[1] or found[2], line[found.end() : 400]) for line in lines if (found := _TURN.match(line))
+        (found[1] or found[2], line[found.end() : 400] or ("" if following[:1] in " -" else following[:400]))
+        for line, following in pairwise([*lines, ""])
+        if (found := _TURN.match(line))
     ]
     counts = Counter(name for name, _ in turns)
     regulars = {

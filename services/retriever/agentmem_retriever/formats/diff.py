@@ -10,7 +10,6 @@ from agentmem_retriever.tables.table import Column, Table
 
 _LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.3, thrift=0.3, overview_share=1.0)
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
-_ANY_HUNK = re.compile(rf"^{_HUNK.pattern}", re.MULTILINE)
 _GIT_NAME = re.compile(r'diff --git .* "?b/(.*?)"?$')
 _NOISE = ("index ", "--- ", "+++ ", "\\ No newline")
 _PIECE_CHARS = 220
@@ -24,39 +23,41 @@ class _File:
 
 
 def read(source: Source) -> Document | None:
-    if not _ANY_HUNK.search(source.text, 0, 50_000) or source.share(lambda line: line[0] in "+- @") < 0.5:
+    if not any(map(_HUNK.match, source.lines[:2000])) or source.share(lambda line: line[0] in "+- @") < 0.5:
         return None
     document, lines = Document("", _LAYOUT), source.lines
-    files: list[_File] = []
+    files: dict[str, _File] = {}
+    name = ""
     at, heading, commit, opened_by_git = 0, NONE, NONE, False
     while at < len(lines):
         line = lines[at]
         if hunk := _HUNK.match(line):
             end = _hunk_end(lines, at + 1, int(hunk[1] or 1), int(hunk[2] or 1))
-            files = files or [_File("")]
-            _add_hunk(document, lines, at, end, heading, files[-1])
+            _add_hunk(document, lines, at, end, heading, files.setdefault(name, _File(name)))
             at, opened_by_git = end, False
             continue
-        named = _GIT_NAME.match(line)
+        named = _GIT_NAME.match(line.rstrip())
         if named or (line.startswith("+++ ") and not opened_by_git):
-            name = named[1] if named else line[4:].split("\t")[0].removeprefix("b/")
-            files.append(_File(name))
+            name = named[1] if named else line[4:].split("\t")[0].rstrip().removeprefix("b/")
+            files.setdefault(name, _File(name))
             heading, opened_by_git = document.add(Unit(f"file {name}"[:400], commit, at + 1)), bool(named)
         elif line.startswith("commit "):
             heading = commit = add_line(document, line, at + 1)
+        elif line.startswith("    ") and commit != NONE and document.units[commit].companion == NONE:
+            document.units[commit].companion = add_line(document, line, at + 1, heading, 0.5)  # Its subject.
         elif line.strip() and not line.startswith(_NOISE):
             add_line(document, line, at + 1, heading, 0.5)
         at += 1
-    added, removed = sum(each.added for each in files), sum(each.removed for each in files)
+    added, removed = sum(each.added for each in files.values()), sum(each.removed for each in files.values())
     document.shape = f"diff of {counted(len(files), 'file')}, +{added} -{removed} lines"
-    largest = sorted(files, key=lambda each: -each.added - each.removed)
+    largest = sorted(files.values(), key=lambda each: -each.added - each.removed)
     document.summary = [
         listed("Most changed", [f"{each.name} +{each.added} -{each.removed}" for each in largest], 300)
     ]
     columns = [
-        Column("file", [each.name for each in files]),
-        Column("added", [each.added for each in files], numeric=True),
-        Column("removed", [each.removed for each in files], numeric=True),
+        Column("file", [each.name for each in files.values()]),
+        Column("added", [each.added for each in files.values()], numeric=True),
+        Column("removed", [each.removed for each in files.values()], numeric=True),
     ]
     document.tables = lambda: [Table("files", columns)]
     return document

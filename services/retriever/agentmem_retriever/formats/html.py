@@ -105,6 +105,9 @@ def _write(node: LexborNode, parts: list[str], depth: int) -> None:
         if said := " ".join(f'{name}="{value}"' for name in names if (value := node.attributes.get(name))):
             parts.append(f" <{tag} {_words(said)}> ")
     else:
+        # Style sheets part such elements on the page.
+        if tag in ("code", "span", "b", "label") and node.prev and node.prev.tag not in ("-text", tag):
+            parts.append(" ")
         edge = (
             "\n\n"
             if tag in _BLOCKS

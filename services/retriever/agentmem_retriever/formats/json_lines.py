@@ -32,6 +32,7 @@ def read(source: Source) -> Document | None:
     if others := len(rows) - len(records):
         shape += f" and {counted(others, 'other line')}"
     document = Document(shape, _LAYOUT, value=lambda: records, tables=tables, summary=summarise(tables()))
+    document.notes += tables()[0].assumptions if tables() else []
     if constant := _constant_members(records):
         document.notes.append(f"Every record also has {exact_json.dumps(constant)}")
     walker, names, severe = values.Walker(source, document), Names(records), Counter[str]()

@@ -3,19 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from agentmem_kv.text import shorten
 from agentmem_retriever.document import Document, Layout, Source, counted
 from agentmem_retriever.formats.splitting import add_block, add_line, listed
 
 SEVERE = re.compile(
-    r"\b(?:ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAIL(?:ED|URE)?|Traceback|[Ee]rror|[Ff]atal|panic|[Ff]ail(?:ed|ure)"
-    r"|(?:[A-Z][a-z]+){1,6}(?:Error|Exception))\b|^E[ \d]"
+    r"(?<![\w/-])(?:ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAIL(?:ED|URE)?|Traceback|[Ee]rror|[Ff]atal|panic"
+    r"|[Ff]ail(?:ed|ure)|(?:[A-Z][a-z]+){1,6}(?:Error|Exception))(?![\w=/-])|^E[ #]"
 )
 _LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.08, overview_share=0.7)
 _STATUS = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|PASS(?:ED)?|FAIL(?:ED)?|SKIP(?:PED)?|XFAIL)\b"
-    r"|(?<=\.\.\. )ok$|(?<=level=)\w+"
+    r"|(?<=\.\.\. )ok$|(?<=level=)\w+|HTTP [1-5]\d\d"
 )
 _STAMP = re.compile(r".{0,40}?(?:\d\d:\d\d:\d\d|\d{4}-\d\d-\d\d)|\[ *\d+\.\d+\]")
 _FRAME = re.compile(
@@ -23,6 +24,9 @@ _FRAME = re.compile(
 )
 _CONTINUES = re.compile(r"\s|at \S+\(|Caused by|\.\.\. \d+ more")
 _VARIABLE = re.compile(r"\d(?:[\w.:-]|,\d)*")
+_ACCESS = re.compile(r"""HTTP/[\d.]+" ([1-5]\d\d) """)
+_BENIGN = ("PASS", "OK", "SKIP", "INFO", "DEBUG", "TRACE", "NOTICE", "HTTP 2", "HTTP 3", "HTTP 4")
+_INDENTED_FRAME = re.compile(r"\s+at ")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ENDING_UNITS = 2
 _ONE_UNIT_CHARS = 400
@@ -40,10 +44,12 @@ def read(source: Source) -> Document | None:
     verdicts: dict[str, tuple[str, bool]] = {}
     for start, end in _events(lines):
         pattern = _VARIABLE.sub("#", lines[start][:200])
+        if access := _ACCESS.search(lines[start]):
+            pattern = f"HTTP {access[1]} for " + pattern.partition("HTTP/")[0].rpartition('"')[2]
         if pattern not in verdicts:
-            status = _STATUS.search(pattern)
-            benign = status is not None and status[0].startswith(("PASS", "ok", "SKIP"))
-            verdicts[pattern] = status[0] if status else "", not benign and bool(SEVERE.search(pattern))
+            status = found[0] if (found := _STATUS.search(pattern)) else ""
+            severe = status.startswith("HTTP 5") or bool(SEVERE.search(pattern))
+            verdicts[pattern] = status, severe and not status.upper().startswith(_BENIGN)
         patterns[pattern] += 1
         status_name, is_error = verdicts[pattern]
         statuses[status_name] += 1
@@ -51,23 +57,30 @@ def read(source: Source) -> Document | None:
             errors[pattern] += 1
         # The first of a kind says the most.
         prior = (1.5 if is_error else 0.0) - (0.0 if patterns[pattern] == 1 else 1.0 if is_error else 0.3)
-        first = len(document.units)
-        if end - start > 1 and sum(map(len, lines[start:end])) <= _ONE_UNIT_CHARS:
-            add_block(document, lines[start:end], start + 1, max_chars=2 * _ONE_UNIT_CHARS, prior=prior)
-        else:
-            heading = add_line(document, lines[start], start + 1, prior=prior)
-            if end - start > 1:
-                add_block(
-                    document, lines[start + 1 : end], start + 2, heading, max_chars=240, prior=prior / 3
-                )
-                # Python names the cause at the end of a trace, and Java at its start.
-                document.units[heading + 1].prior = document.units[-1].prior = prior
-        if is_error and patterns[pattern] == 1 and len(errors) <= _DISTINCT_ERRORS:
-            document.units[first].pinned = True
+        telling = _add_event(document, lines, start, end, prior)
+        for index in (
+            telling if is_error and patterns[pattern] == 1 and len(errors) <= _DISTINCT_ERRORS else ()
+        ):
+            document.units[index].pinned = True
     for unit in document.units[-_ENDING_UNITS:] + document.units[:1]:
         unit.pinned = True
     document.summary = _summary(patterns, statuses, errors)
     return document
+
+
+def _add_event(document: Document, lines: list[str], start: int, end: int, prior: float) -> list[int]:
+    """Returns its most telling units: the first line, and the lines of a trace that name a cause."""
+    if end - start > 1 and sum(map(len, lines[start:end])) <= _ONE_UNIT_CHARS:
+        add_block(document, lines[start:end], start + 1, max_chars=2 * _ONE_UNIT_CHARS, prior=prior)
+        return [len(document.units) - 1]
+    telling = [add_line(document, lines[start], start + 1, prior=prior)]
+    at = start + 1
+    for is_frame, run in groupby(lines[at:end], key=lambda line: line[0].isspace() or line.startswith("at ")):
+        block = list(run)
+        add_block(document, block, at + 1, telling[0], max_chars=240, prior=prior / 3 if is_frame else prior)
+        telling += [] if is_frame else [len(document.units) - 1]
+        at += len(block)
+    return telling
 
 
 def _events(lines: list[str]) -> Iterator[tuple[int, int]]:
@@ -77,7 +90,9 @@ def _events(lines: list[str]) -> Iterator[tuple[int, int]]:
             continue
         # The line that names a Python exception ends its traceback.
         ends_trace = start is not None and lines[start].startswith("Traceback") and lines[at - 1][:1] == " "
-        if ends_trace and line.strip():
+        # In Java, it stands between the logged message and the frames.
+        opens_trace = start == at - 1 and at + 1 < len(lines) and _INDENTED_FRAME.match(lines[at + 1])
+        if (ends_trace or (opens_trace and not _STAMP.match(line))) and line.strip():
             continue
         if start is not None:
             yield start, at

@@ -1,17 +1,25 @@
-"""Units for the rows of a table, however its cells were parted."""
+"""A table's rows as units and as records, however its cells were parted."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentmem_kv.text import shorten
-from agentmem_retriever.document import NONE, Document, Layout, Unit
+from agentmem_retriever.document import NONE, Document, Layout, Unit, counted
 from agentmem_retriever.formats.splitting import add_line, pieces
+from agentmem_retriever.tables.cells import text_table
+from agentmem_retriever.tables.summary import summarise
+from agentmem_retriever.tables.table import Table
+from agentmem_retriever.tables.totals import find_totals
 
 LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.02)
 # With more columns, nobody can count their way from the header to a cell, so each cell is named.
 _WIDE_COLUMNS = 14
 _LONG_CELL_CHARS = 90
 _RUN_CHARS = 70
+_FIRST_WORD = re.compile(r"[^\W\d_]{2,}")
+_MAX_ODD_ROWS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,15 +28,22 @@ class Row:
     cells: list[str]
 
 
+def lines_named(numbers: Sequence[int]) -> str:
+    return "line " + ", ".join(map(str, numbers[:4])) + (", …" if len(numbers) > 4 else "")
+
+
 class RowWriter:
-    def __init__(self, document: Document, header: Row, names: Sequence[str], separator: str) -> None:
+    def __init__(self, document: Document, header_line: int, names: Sequence[str], separator: str) -> None:
         self._document, self._names, self._separator = document, names, separator
         self._wide = len(names) > _WIDE_COLUMNS
-        self._top = NONE if self._wide else add_line(document, self._joined(names), header.line)
+        self._top = NONE if self._wide else add_line(document, self._joined(names), header_line)
         # The rows that the next one may stand under, each with the depth of its label.
         self._above: list[tuple[int, int]] = []
+        self._records: list[Row] = []
+        self._record_units: list[int] = []
+        self._other_lines: list[int] = []
 
-    def add(self, row: Row, depth: int | None = None) -> None:
+    def add(self, row: Row, depth: int | None = None, *, is_record: bool = True) -> None:
         """`depth` is given where rows are indented under others."""
         while self._above and (depth is None or self._above[-1][0] >= depth):
             self._above.pop()
@@ -36,10 +51,34 @@ class RowWriter:
         unit = self._add_wide(row, parent) if self._wide else self._add_narrow(row, parent)
         if depth is not None:
             self._above.append((depth, unit))
+        if is_record:
+            self._records.append(row)
+            self._record_units.append(unit)
+        else:
+            self._other_lines.append(row.line)
 
     def add_remark(self, row: Row) -> None:
         self._above.clear()
+        self._other_lines.append(row.line)
         add_line(self._document, " ".join(" ".join(row.cells).split()), row.line, self._top)
+
+    def finish(self, kind: str, *, decimal_comma: bool = False) -> Document | None:
+        document = self._document
+        totals = find_totals([row.cells for row in self._records], decimal_comma=decimal_comma)
+        kept = [at for at in range(len(self._records)) if at not in totals]
+        if others := sorted(self._other_lines + [self._records[at].line for at in totals]):
+            document.notes.append(
+                f"Headings, totals and notes are not counted as rows ({lines_named(others)})."
+            )
+        table = text_table(
+            "rows", self._names, [self._records[at].cells for at in kept], decimal_comma=decimal_comma
+        )
+        for row in _odd_rows(table):
+            document.units[self._record_units[kept[row]]].pinned = True
+        document.shape = f"{kind}, {counted(len(kept), 'row')}"
+        document.notes += table.assumptions
+        document.summary, document.tables, document.value = summarise([table]), lambda: [table], table.records
+        return document if kept else None
 
     def _add_narrow(self, row: Row, parent: int) -> int:
         text = self._joined(row.cells)
@@ -78,3 +117,21 @@ class RowWriter:
             '"{}"'.format(cell.replace('"', '""')) if self._separator in cell else cell for cell in cells
         )
         return self._separator.join(quoted)
+
+
+def _odd_rows(table: Table) -> list[int]:
+    """The few rows that break a column's rule, such as the one container that is not "Up"."""
+    odd: list[int] = []
+    for column in table.columns[:_WIDE_COLUMNS]:
+        if column.numeric or len(table) < 20 or len(set(map(_first_word, column.values[:50]))) > 3:
+            continue
+        words = {value: _first_word(value) for value in set(column.values)}
+        counts = Counter(map(words.__getitem__, column.values))
+        if rare := {word for word, count in counts.items() if word and count <= 2 and len(counts) <= 4}:
+            odd += [row for row, value in enumerate(column.values) if words[value] in rare]
+    return list(dict.fromkeys(odd))[:_MAX_ODD_ROWS]
+
+
+def _first_word(value: str | None) -> str:
+    found = _FIRST_WORD.match(value or "")
+    return found[0] if found else ""

@@ -81,7 +81,7 @@ def read_value(source: Source, value: Any, kind: str) -> Document:
     if tables():
         document.tables = tables
         document.shape += f", {counted(len(tables()[0]), 'record')}"
-        document.summary = summarise(tables())
+        document.notes, document.summary = list(tables()[0].assumptions), summarise(tables())
     if isinstance(value, dict) and (sizes := _sizes(value, tables()[0].pointer if tables() else "")):
         document.summary.insert(min(1, len(document.summary)), listed("Sizes", sizes, 200))
     return document

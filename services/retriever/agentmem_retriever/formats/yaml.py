@@ -27,12 +27,13 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _SUMMARY_CHARS = 200_000
 _MAX_DEPTH = 100
 _NODES_PER_CHAR = 2
+_BROKEN_END_LINES = 3
 
 
 def read(source: Source) -> Document | None:
     if not _is_yaml(source):
         return None
-    value = cache(lambda: _load(source.text))
+    value = cache(lambda: _load("\n".join(map(_as_meant, source.lines))))
     document = Document(f"YAML, {counted(len(source.lines), 'line')}", _LAYOUT)
     document.value, document.tables = value, cache(lambda: find_tables(value()))
     add_outline(document, source.lines, _depth)
@@ -71,6 +72,14 @@ def _is_yaml(source: Source) -> bool:
     return entries >= 5 and nested >= 2 and entries > strays and entries * 4 > others
 
 
+def _as_meant(line: str) -> str:
+    """Undoes what pasting does to YAML: a Markdown fence, tabs for indentation, no-break spaces."""
+    if line.startswith("```"):
+        return ""
+    line = line.replace(":\u00a0", ": ")
+    return " " * (indentation(line) // 2) + line.lstrip() if line.startswith("\t") else line
+
+
 def _depth(line: str) -> int:
     # A list may stand at the indentation of its key.
     return indentation(line) * 2 + line.lstrip().startswith("- ")
@@ -84,7 +93,7 @@ def _names(line: str) -> bool:
 def _load(text: str) -> Any:
     """Builds values from the parser's events: no tag is obeyed, and aliases cannot blow up the size.
 
-    Of broken YAML, what comes before the fault is kept. Several documents become a list.
+    Of YAML that is cut short, what comes before the cut is kept. Several documents become a list.
     """
     documents: list[Any] = []
     # For each open collection: itself, a key that waits for its value, its anchor, the nodes before it.
@@ -118,8 +127,10 @@ def _load(text: str) -> Any:
                 stack.append([value, None, event.anchor, nodes])
                 if len(stack) > _MAX_DEPTH:
                     break
-    except yaml.YAMLError:
-        pass
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        if mark is None or mark.line < text.count("\n") - _BROKEN_END_LINES:
+            return None  # Part of the records would give wrong counts.
     documents = [each for each in documents if each is not None]
     return documents[0] if len(documents) == 1 else documents
 

@@ -24,6 +24,7 @@ _WHAT_YOU_SAID = re.compile(
 _WHEN = re.compile(r"\bwhen\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b", re.IGNORECASE)
 _LATEST = re.compile(r"\b(?:the last|latest|final|most recent|newest|at the end)\b", re.IGNORECASE)
 _EARLIEST = re.compile(r"\b(?:the first|earliest|oldest|at the start)\b", re.IGNORECASE)
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
 _SELF = terms("I my me we our 我")
 _TIME = terms(
     "yesterday today tomorrow tonight ago last recently week weekend month year since "
@@ -32,7 +33,7 @@ _TIME = terms(
 _NAMED_SPEAKER = 3.5
 _NOT_THE_USER = -8.0
 _TELLS_WHEN = 2.5
-_NAMED_END = 6.0
+_NAMED_END = 3.0
 
 
 class Cues:
@@ -44,6 +45,7 @@ class Cues:
         # People are asked about by their first name.
         self._names = {speaker: next(iter(terms(speaker)), "") for speaker in self._turns}
         self.is_dialogue = sum(map(len, self._turns.values())) * 2 > len(units)
+        self._direction = -1 if _is_newest_first(units) else 1
         self._tells_time: Floats = _holds(index, _TIME) * self.is_dialogue
         self._news: Floats = (
             _news(units, index, self._tells_time) if self.is_dialogue else np.zeros(index.size)
@@ -57,6 +59,11 @@ class Cues:
         named = self.named_speakers(question)
         return " ".join(word for word in question.split() if named.isdisjoint(terms(word))) or question
 
+    def wanted_end(self, question: str) -> int:
+        """1 if what it asks for is near the start, -1 if near the end, else 0."""
+        end = bool(_EARLIEST.search(question)) - bool(_LATEST.search(question))
+        return 0 if self.is_dialogue else end * self._direction
+
     def lift(self, question: str) -> Floats:
         lift = self._news + _TELLS_WHEN * self._tells_time * bool(_WHEN.search(question))
         named = self.named_speakers(question)
@@ -68,12 +75,20 @@ class Cues:
                 lift[turns] += _NAMED_SPEAKER * (len(named) < len(self._turns))
             elif speaker in _ASSISTANTS and _USERS & self._turns.keys():
                 lift[turns] += _NOT_THE_USER * about_user
-        latest, earliest = _LATEST.search(question), _EARLIEST.search(question)
-        if bool(latest) != bool(earliest) and not self.is_dialogue:
-            # By the logarithm of the distance, so that the very last of many equal matches leads.
-            nearness = 1 - np.log1p(np.arange(len(lift))) / np.log1p(len(lift))
-            lift += _NAMED_END * (nearness[::-1] if latest else nearness)
+        if end := self.wanted_end(question):
+            lift += _NAMED_END * (1 - np.log1p(np.arange(len(lift))) / np.log1p(len(lift)))[::end]
         return lift
+
+
+def _is_newest_first(units: Sequence[Unit]) -> bool:
+    """As `git log` prints, and many feeds and listings."""
+    first, last = (
+        [found[0] for unit in part if (found := _MOMENT.search(unit.text))]
+        for part in (units[:30], units[-30:])
+    )
+    return any(unit.text.startswith("commit ") for unit in units[:2]) or bool(
+        first and last and min(first) > max(last)
+    )
 
 
 def _news(units: Sequence[Unit], index: Index, tells_time: Floats) -> Floats:

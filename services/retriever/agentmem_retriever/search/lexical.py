@@ -17,6 +17,7 @@ from agentmem_retriever.search.surroundings import Surroundings
 _K1 = 1.2
 _B = 0.7
 _GROUP_SHARE = 0.8
+_END_MATCH = 4.0
 _MAX_TARGETS = 60
 
 
@@ -34,7 +35,8 @@ class Lexical:
         self._units = max(int(index.visible.sum()), 1)
         self._saturation = _K1 * (1 - _B + _B * index.length / max(index.length.sum() / self._units, 1.0))
 
-    def match(self, targets: list[Target]) -> Matches:
+    def match(self, targets: list[Target], end: int) -> Matches:
+        """With `end` 1 or -1, the first or the last matches of each word are lifted."""
         size = self._index.size
         score, covered, essential = np.zeros(size), np.zeros(size), 0.0
         found = [(target, *self._occurrences(target)) for target in targets]
@@ -53,6 +55,8 @@ class Lexical:
             # A match on a related word only is worth less, however rare that word is.
             weight = target.weight * shares.max() ** 0.5
             score += weight * np.log1p(strength * (self._units / (own.sum() + 0.5)))
+            if end and target.essential and len(hits := np.flatnonzero(own)) > 2:
+                score[hits[::end]] += weight * _END_MATCH / np.sqrt(np.arange(1, len(hits) + 1))
             covered += rarity * (direct > 0.3)
         return Matches(score, covered / (essential or 1.0))
 

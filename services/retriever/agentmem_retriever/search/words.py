@@ -20,7 +20,8 @@ _IRREGULAR = {
     form: forms.split()[0]
     for forms in (
         "go went gone, buy bought, make made, take took taken, get got gotten, see saw seen, "
-        "give gave given, run ran, meet met, win won, lose lost, find found, think thought, tell told, say said, "
+        "give gave given, run ran, meet met, win won, lose lost, find found, think thought, tell told, "
+        "say said, "
         "write wrote written, eat ate eaten, drink drank, drive drove driven, fly flew flown, teach taught, "
         "bring brought, build built, send sent, pay paid, spend spent, sell sold, feel felt, keep kept, "
         "begin began begun, break broke broken, choose chose chosen, come came, draw drew drawn, fall fell, "

@@ -10,7 +10,7 @@ from agentmem_retriever.formats import detect
 from agentmem_retriever.formats.splitting import listed
 from agentmem_retriever.tables.records import pointer_step
 
-_INDEX = re.compile(r"-?\d{1,12}")
+_INDEX = re.compile(r"\d{1,12}")
 _SLICE = re.compile(r"(\d{1,12})-(\d{1,12})")
 
 
@@ -26,6 +26,13 @@ def resolve_leniently(root: Any, path: str) -> Any:
     path = path.strip().removeprefix("#")
     dotted = [step for step in re.split(r"""[.\[\]"']+""", path.removeprefix("$")) if step]
     readings = [_steps("/" + path.strip("/")) if path.strip("/") else [], dotted]
+    # A key may hold slashes that were not escaped.
+    steps = readings[0][:12]
+    readings += [
+        [*steps[:a], "/".join(steps[a:b]), *readings[0][b:]]
+        for a in range(len(steps))
+        for b in range(a + 2, len(steps) + 1)
+    ]
     errors = []
     for start in (root, _wrapped(root)):
         for steps in readings:
@@ -47,7 +54,7 @@ def _walk(value: Any, steps: list[str]) -> Any:
             value = _parsed(value)
         if isinstance(value, dict) and step in value:
             value = value[step]
-        elif isinstance(value, list) and _INDEX.fullmatch(step) and -len(value) <= int(step) < len(value):
+        elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
             value = value[int(step)]
         elif isinstance(value, list) and (span := _SLICE.fullmatch(step)) and int(span[1]) < len(value):
             value = value[int(span[1]) : int(span[2]) + 1]
@@ -76,7 +83,7 @@ def _wrapped(value: Any) -> Any:
             for item in (each.values() if isinstance(each, dict) else each)
         ]
         longest = max([longest, *filter(exact_json.is_text, level[:100])], key=len)
-    return longest if len(longest) > 200 else value
+    return _parsed(longest) if len(longest) > 200 else value
 
 
 def _offer(value: Any) -> str:

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from agentmem_retriever.vectors.store import Vectors
 
 log = logging.getLogger(__name__)
 
-M = TypeVar("M", SentenceTransformer, CrossEncoder)
 _MAX_TOKENS = 192
 _MAX_UNKNOWN_SHARE = 0.1
 
@@ -67,11 +66,10 @@ def _options(batch_size: int) -> dict[str, Any]:
     return {"batch_size": batch_size, "show_progress_bar": False}
 
 
-def _load(kind: type[M], name: str, device: str) -> M:
+def _load(kind: type[SentenceTransformer] | type[CrossEncoder], name: str, device: str) -> Any:
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
-    model: M
     try:
         model = kind(name, device=device, local_files_only=True)
     except Exception:  # Not cached. The libraries raise all sorts for that.

@@ -7,14 +7,18 @@ from datetime import datetime
 
 from agentmem_retriever.search.dates import MONTH, month_number
 
-_CLOCK = r"(?:[T, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))? ?(?P<half>[ap]m)?)?"
+_CLOCK = (
+    r"(?:[T, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))? ?"
+    r"(?P<half>[ap]m)?(?: ?(?:GMT|UTC|\+0000))?)?"
+)
 _SPELLINGS = [
     re.compile(each + _CLOCK, re.IGNORECASE)
     for each in (
         r"(?P<a>\d\d?)(?P<mark>[./-]) ?(?P<b>\d\d?)(?P=mark) ?"
         r"(?P<year>\d{4}|(?<=/)\d\d|(?<=\d\d\.\d\d\.)\d\d)",
         r"(?P<year>\d{4})[./年](?P<month>\d\d?)[./月](?P<day>\d\d?)日?",
-        rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[ -](?P<name>{MONTH})\.?,?[ -](?P<year>\d{{4}}|\d\d)",
+        rf"(?:[a-z]{{3,9}}, )?(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+        rf"[ -](?P<name>{MONTH})\.?,?[ -](?P<year>\d{{4}}|\d\d)",
         rf"(?:[a-z]+day, )?(?P<name>{MONTH})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{{4}})",
     )
 ]

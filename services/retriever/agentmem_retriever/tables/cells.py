@@ -2,31 +2,22 @@
 
 import re
 from collections.abc import Collection, Sequence
+from datetime import date, timedelta
 from itertools import zip_longest
 
+from agentmem_kv.text import shorten
 from agentmem_retriever.tables.calendar import iso_dates
+from agentmem_retriever.tables.numbers import decimal_mark, read_number, read_size
 from agentmem_retriever.tables.table import Column, Table
 
-_MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "<none>", "-", "--", "–", "—", ".."}
-)
-_PLAIN = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?(?:[eE][+-]?\d{1,2})?")
-_DRESSED = re.compile(
-    r"(?P<open>\()?(?P<sign>[-+−–])?(?:[$€£¥]|[A-Z]{3} )?\s?(?P<late_sign>-)?"
-    r"(?P<digits>\d[\d.,'’ \u00a0\u202f]*?|[.,]\d+)(?P<power>[eE][+-]?\d{1,2})?"
-    r"\s?(?:[%$€£¥]|EUR|USD|GBP|CHF)?(?P<last_sign>-)?(?(open)\))"
-)
-_SPACERS = str.maketrans("", "", "'’ \u00a0\u202f")
-_WITH_POINT = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d+)?")
-_WITH_COMMA = re.compile(r"(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d+)?")
-_SPACED = re.compile(r"\d{1,3}(?:['’ \u00a0\u202f]\d{3})+(?:[.,]\d+)?")
+_MISSING = frozenset({"", *"na n/a n.a. #n/a nan null none <none> - -- – — .. ...".split()})
 _LABEL = re.compile(r"(?:^|[\W_])(?:version|zip|postcode|phone|isbn|sku)(?:$|[\W_])", re.IGNORECASE)
-_MIN_NUMERIC_SHARE = 0.9
-_MAX_DIGITS = 18
-
-
-def is_number(cell: str) -> bool:
-    return len(cell) < 40 and bool(_DRESSED.fullmatch(cell))
+_ID = re.compile(r"(?:^|[\W_])(?:id|code|key|ref|no|section|release|rev|ver)(?:$|[\W_])", re.IGNORECASE)
+_DATE_NAME = re.compile(r"(?:^|[\W_])(?:date|datum)(?:$|[\W_])", re.IGNORECASE)
+_CODE = re.compile(r"[\w.-]*\d[\w.-]*")
+_MAX_STRAY_SHARE = 0.1
+# A spreadsheet counts days from here. The range is 1954 to 2064.
+_SERIAL_START, _SERIALS = date(1899, 12, 30), range(20_000, 60_000)
 
 
 def text_table(
@@ -36,84 +27,79 @@ def text_table(
     cells = list(zip_longest(*rows, fillvalue=""))[: len(names)]
     cells += [("",) * len(rows)] * (len(names) - len(cells))
     distinct = [set(each) for each in cells]
-    votes = [_spelling(each) for each in distinct]
+    votes = [decimal_mark(each) for each in distinct]
     known = {vote for vote in votes if vote in ("point", "comma")}
     usual = known == {"comma"} if len(known) == 1 else decimal_comma
-    columns, assumptions = [], []
+    columns, extras, assumptions = [], [], []
     for title, values, spellings, vote in zip(names, cells, distinct, votes, strict=True):
         comma = vote == "comma" or (vote != "point" and usual)
-        column = typed_column(title, values, spellings, comma=comma)
+        column = number_column(title, values, spellings, comma=comma) or _text_column(title, values)
         if column.numeric and vote not in ("point", "comma", "") and len(known) != 1:
-            if (read := _number(vote, comma)) is not None and str(read) != vote:
+            if (read := read_number(vote, comma)) is not None and str(read) != vote:
                 assumptions.append(f"A number such as {vote} is read as {read}.")
         elif not column.numeric and (dates := iso_dates(spellings - _MISSING)):
             column.values = [dates.iso.get(cell) for cell in values]
             assumptions += [dates.assumption] if dates.assumption else []
+        if (
+            _DATE_NAME.search(title)
+            and column.numeric
+            and all(each in _SERIALS for each in column.values if each)
+        ):
+            column = Column(title, [each and str(_SERIAL_START + timedelta(each)) for each in column.values])
+            assumptions.append(
+                f"A day number such as {max(spellings - _MISSING)} is read as a spreadsheet's date."
+            )
+        column.spelled = values
         columns.append(column)
+        extras += companions(column, values, spellings, assumptions)
     kinds = {each.split(" such as ")[0]: each for each in reversed(assumptions)}
-    return Table(name, columns, assumptions=list(kinds.values()))
+    return Table(name, columns + extras, assumptions=list(kinds.values()))
 
 
-def typed_column(
+def _text_column(name: str, cells: Sequence[str]) -> Column:
+    return Column(name, [cell.replace("\u00a0", " ") or None for cell in cells])
+
+
+def number_column(
     name: str, cells: Sequence[str], spellings: Collection[str], *, comma: bool = False
-) -> Column:
-    """Numbers if nearly all cells are, and none would lose its spelling as an id."""
-    numbers: dict[str, int | float | None] = {}
-    strays, filled = 0, 0
-    allowed = max(1, len(spellings) * (1 - _MIN_NUMERIC_SHARE)) if not _LABEL.search(name) else -1
+) -> Column | None:
+    """None unless nearly all cells are numbers, and none would lose its spelling as an id."""
+    if _LABEL.search(name) or (_ID.search(name) and any("." in cell for cell in spellings)):
+        return None
+    numbers: dict[str, int | float] = {}
+    strays = 0
     for cell in spellings:
-        if cell.lower() in _MISSING:
-            numbers[cell] = None
-        elif (number := _number(cell, comma)) is not None:
+        if (number := read_number(cell, comma)) is not None:
             numbers[cell] = number
-            filled += 1
-        else:
-            strays += len(spellings) if cell.isdigit() else 1
-        if strays > allowed:
-            break
-    if strays > allowed or filled < max(1, strays * 5):
-        return Column(name, [cell or None for cell in cells])
-    return Column(name, [numbers.get(cell, cell) for cell in cells], numeric=True)
+        elif cell.lower() not in _MISSING:
+            strays += 1
+            if strays > max(1, len(spellings) * _MAX_STRAY_SHARE) or _CODE.fullmatch(cell):
+                return None
+    if len(numbers) < max(1, strays * 5):
+        return None
+    return Column(name, [numbers.get(cell) for cell in cells], numeric=True)
 
 
-def _spelling(cells: Collection[str]) -> str:
-    """ "point" or "comma" if a cell shows which marks decimals, else an ambiguous cell, else nothing."""
-    ambiguous = ""
-    for cell in cells:
-        if ("." in cell or "," in cell) and len(cell) < 40 and (found := _DRESSED.fullmatch(cell)):
-            digits = found["digits"].translate(_SPACERS)
-            point, comma = _WITH_POINT.fullmatch(digits), _WITH_COMMA.fullmatch(digits)
-            if bool(point) != bool(comma):
-                return "point" if point else "comma"
-            if point and (not ambiguous or cell < ambiguous):
-                ambiguous = cell
-    return ambiguous
-
-
-def _number(cell: str, comma: bool) -> int | float | None:
-    if _PLAIN.fullmatch(cell) and not (comma and "." in cell):
-        return int(cell) if cell.lstrip("-").isdigit() else float(cell)
-    found = _DRESSED.fullmatch(cell) if len(cell) < 40 else None
-    if not found:
-        return None
-    digits = found["digits"].translate(_SPACERS)
-    if digits != found["digits"] and not _SPACED.fullmatch(found["digits"]):
-        return None
-    if not (_WITH_COMMA if comma else _WITH_POINT).fullmatch(digits):
-        return None
-    digits = digits.replace(".", "").replace(",", ".") if comma else digits.replace(",", "")
-    whole = digits.partition(".")[0]
-    if (
-        len(whole) > _MAX_DIGITS
-        or (len(whole) > 1 and whole[0] == "0")
-        or (found["sign"] == "+" and len(whole) > 8)
-    ):
-        return None
-    sign = (
-        -1
-        if found["open"] or found["late_sign"] or found["last_sign"] or found["sign"] not in (None, "+")
-        else 1
-    )
-    return sign * (
-        int(digits) if digits.isdigit() and not found["power"] else float(digits + (found["power"] or ""))
-    )
+def companions(
+    column: Column, cells: Sequence[str], spellings: Collection[str], assumptions: list[str]
+) -> list[Column]:
+    """Further columns for what SQL would compare wrongly: words among numbers, and sizes such as 1.8T."""
+    if column.numeric:
+        # SQLite ranks any text above every number.
+        unread = {cell for cell, value in zip(cells, column.values, strict=True) if value is None}
+        if strays := {cell for cell in unread if cell.lower() not in _MISSING}:
+            example = shorten(min(strays), 30)
+            assumptions.append(
+                f'A cell such as "{example}" is NULL in {column.name}, and kept in {column.name}_text.'
+            )
+            return [Column(f"{column.name}_text", [cell if cell in strays else None for cell in cells])]
+        return []
+    sizes = {}
+    for cell in spellings:
+        if cell.lower() not in _MISSING:
+            if (size := read_size(cell)) is None:
+                return []
+            sizes[cell] = size
+    if not any(cell[-1].isalpha() for cell in sizes):
+        return []
+    return [Column(f"{column.name}_bytes", [sizes.get(cell) for cell in cells], numeric=True)]

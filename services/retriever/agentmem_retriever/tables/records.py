@@ -1,13 +1,14 @@
 """Finding the records in a tree of values, and flattening them into tables."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from agentmem_kv import exact_json
-from agentmem_retriever.tables.cells import typed_column
+from agentmem_retriever.tables.calendar import iso_dates
+from agentmem_retriever.tables.cells import companions, number_column
 from agentmem_retriever.tables.table import Column, Table
 
 _MAX_TABLES = 6
@@ -37,8 +38,12 @@ def is_keyed_records(value: dict[str, Any]) -> bool:
     sample = list(islice(value.values(), 8))
     if len(value) < 3 or not all(isinstance(each, dict) and each for each in value.values()):
         return False
-    shared = set(sample[0]).intersection(*sample)
-    return len(shared) * 2 >= max(map(len, sample))
+    shared = [
+        key
+        for key, count in Counter(key for each in sample for key in each).items()
+        if count > len(sample) * 0.7
+    ]
+    return len(shared) * 2 >= sorted(map(len, sample))[len(sample) // 2]
 
 
 def find_tables(root: Any, name: str = "items") -> list[Table]:
@@ -69,7 +74,8 @@ def find_tables(root: Any, name: str = "items") -> list[Table]:
         while title.lower() in taken:
             title += "_"
         taken.add(title.lower())
-        tables.append(Table(title, _columns(found), pointer))
+        assumptions: list[str] = []
+        tables.append(Table(title, _columns(found, assumptions), pointer, assumptions[:2]))
     return [table for table in tables if table.columns]
 
 
@@ -113,7 +119,7 @@ def _bulk(records: list[Any]) -> int:
     return len(records) * sum(len(repr(each)) for each in sample) // len(sample)
 
 
-def _columns(found: _Found) -> list[Column]:
+def _columns(found: _Found, assumptions: list[str]) -> list[Column]:
     count = len(found.records)
     limit = max(8, min(_MAX_COLUMNS, _MAX_CELLS // count))
     cells: dict[tuple[str, ...], list[Any]] = {}
@@ -137,7 +143,7 @@ def _columns(found: _Found) -> list[Column]:
                 put(row, (f"column{at}",), item)
         else:
             put(row, ("value",), record)
-    columns = [_typed("_".join(path), values) for path, values in cells.items()]
+    columns = [each for path, values in cells.items() for each in _typed("_".join(path), values, assumptions)]
     if len(found.keys) == count:
         columns.insert(0, Column("_key", list(found.keys)))
     if found.parents[0] is not None:
@@ -145,9 +151,13 @@ def _columns(found: _Found) -> list[Column]:
     return columns
 
 
-def _typed(name: str, values: list[Any]) -> Column:
+def _typed(name: str, values: list[Any], assumptions: list[str]) -> list[Column]:
     if not all(value is None or isinstance(value, str) for value in values):
-        return Column(name, values)
+        return [Column(name, values)]
     cells = [value or "" for value in values]
-    column = typed_column(name, cells, set(cells))
-    return column if column.numeric else Column(name, values)
+    spellings = set(cells)
+    column = number_column(name, cells, spellings) or Column(name, values)
+    if not column.numeric and (dates := iso_dates(spellings - {""})):
+        assumptions += [dates.assumption] if dates.assumption else []
+        return [Column(name, [dates.iso.get(cell) for cell in cells])]
+    return [column, *companions(column, cells, spellings, assumptions)]

@@ -5,7 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from agentmem_kv import exact_json
 from agentmem_kv.text import shorten
+from agentmem_retriever.formats.identity import is_naming
 from agentmem_retriever.formats.splitting import listed
 from agentmem_retriever.tables.table import Column, Table
 
@@ -22,14 +24,23 @@ def summarise(tables: Sequence[Table]) -> list[str]:
     table = tables[0]
     place = f" of {table.pointer}" if table.pointer else ""
     plain = [each for each in table.columns if not any(isinstance(value, dict) for value in each.values[:20])]
-    facts = [fact for column in plain[:_MAX_COLUMNS] if (fact := _describe(column))]
+    label = max(plain[:_MAX_COLUMNS], key=_naming_merit, default=None)
+    label = label if label and _naming_merit(label) > 0.5 else None
+    facts = [fact for column in plain[:_MAX_COLUMNS] if (fact := _describe(column, label))]
     schema = listed(f"Columns{place} (table data)", [shorten(each.name, 40) for each in plain], 220)
     nested = [f"{each.name} {len(each)} rows" for each in tables[1:]]
     ranked = [text for _, text in sorted(facts, key=lambda fact: -fact[0])]
     return [schema, *ranked[:3], *([listed("Other tables", nested, 150)] if nested else []), *ranked[3:]]
 
 
-def _describe(column: Column) -> tuple[float, str] | None:
+def _naming_merit(column: Column) -> float:
+    """How well its values tell which row is meant."""
+    sample = column.values[:50]
+    distinct = len({value for value in sample if exact_json.is_text(value)}) / max(len(sample), 1)
+    return distinct * (2 if is_naming(column.name) else 1)
+
+
+def _describe(column: Column, label: Column | None) -> tuple[float, str] | None:
     present = [value for value in column.values if value is not None and not isinstance(value, dict | list)]
     if not present or len(column.values) < 3:
         return None
@@ -40,13 +51,19 @@ def _describe(column: Column) -> tuple[float, str] | None:
     if len(counts) == 1:
         return 0.1 * fullness, f"{name}: always {_shown(present[0])}{tail}"
     if column.numeric and len(counts) > 3:
-        numbers = [value for value in present if not isinstance(value, str)]
         mean = (
             ""
-            if _ID.search(column.name) or 1e9 < min(numbers) < max(numbers) < 1.2 * min(numbers)
-            else f", mean {_rounded(math.fsum(numbers) / len(numbers))}"
+            if _ID.search(column.name) or 1e9 < min(present) < max(present) < 1.2 * min(present)
+            else f", mean {_rounded(math.fsum(present) / len(present))}"
         )
-        return (0.7 if mean else 0.2) * fullness, f"{name}: {min(numbers)} to {max(numbers)}{mean}{tail}"
+        # An extreme that one row has alone is given with that row's name.
+        low, high = (
+            f"{each} ({_shown(label.values[column.values.index(each)])})"
+            if label and mean and counts[each] == 1
+            else each
+            for each in (min(present), max(present))
+        )
+        return (0.7 if mean else 0.2) * fullness, f"{name}: {low} to {high}{mean}{tail}"
     if all(isinstance(value, str) and _DATE.match(value) for value in counts):
         return 0.8 * fullness, f"{name}: {_shown(min(counts))} to {_shown(max(counts))}{tail}"
     if len(counts) * 2 > len(present):

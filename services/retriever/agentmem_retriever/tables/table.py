@@ -1,9 +1,11 @@
 """A table of typed columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from agentmem_kv.exact_json import Number
+from agentmem_retriever.tables.numbers import PLAIN
 
 
 @dataclass
@@ -12,6 +14,8 @@ class Column:
     # None where a value is missing. Objects and arrays stay as they are until SQL needs them as text.
     values: list[Any]
     numeric: bool = False
+    # The cells as they were written, where the original is text.
+    spelled: Sequence[str] = ()
 
 
 @dataclass
@@ -39,11 +43,16 @@ class Table:
         return len(self.columns[0].values) if self.columns else 0
 
     def records(self) -> list[dict[str, Any]]:
-        names = [column.name for column in self.columns]
-        return [
-            {
-                name: Number(cell) if type(cell) in (int, float) else cell
-                for name, cell in zip(names, row, strict=True)
-            }
-            for row in zip(*(column.values for column in self.columns), strict=True)
-        ]
+        """For JSON Pointers: the original's columns, each value as near to its spelling as JSON allows."""
+        own = [column for column in self.columns if column.spelled]
+        names, cells = (
+            [column.name for column in own],
+            [map(_exact, each.values, each.spelled) for each in own],
+        )
+        return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _exact(value: Any, spelling: str) -> Any:
+    if type(value) not in (int, float):
+        return spelling or None
+    return Number(spelling if PLAIN.fullmatch(spelling) and float(spelling) == value else value)
