@@ -149,3 +149,14 @@ def test_a_recall_call_stays_hidden_where_the_tool_is_not_offered_or_the_call_is
     cut = says('Let me see.<tool_call>{"name": "agentmem_recall", "argu')
     reply = {"choices": [{"index": 0, "message": cut, "finish_reason": "length"}]}
     assert agent.chat(lookup(ORDERS), reply) == says("Let me see.")
+
+
+def test_a_call_that_the_engine_could_not_parse_is_still_served(agent):
+    arguments = f'{{"type": "object", "properties": {{"ref": "{REF}", "sql": "SELECT count(*) FROM orders"}}'
+    broken = says(f'<tool_call>{{"name": "agentmem_recall", "arguments": {arguments}}}</tool_call>')
+    assert agent.chat(lookup(ORDERS), broken, says("Done.")) == says("Done.")
+    assert agent.seen[-1]["content"].endswith("\n300")
+    for written in (arguments, arguments + "}"):
+        made = recall() | {"function": {"name": "agentmem_recall", "arguments": written}}
+        agent.chat(lookup(ORDERS), calls(made), says("Done."))
+        assert agent.seen[-1]["content"].endswith("\n300")

@@ -11,7 +11,11 @@ from tests.samples import calls, lookup, prose, recall, reference, says
 
 pytestmark = pytest.mark.real
 
-FACT = "Our physician prescribed antibiotics."
+FACT = (
+    "Our physician prescribed antibiotics, twice daily for ten days. She also wants another blood test next "
+    "month, plenty of rest, warm tea with honey, no swimming, no alcohol, and word if any fever returns. "
+    "The pharmacy will have those tablets ready by noon."
+)
 TEXT = f"{prose(60)}\n\n{FACT}\n\n{prose(60, 1)}"
 # It shares no word with the fact.
 QUESTION = "Which medicine came from a doctor?"

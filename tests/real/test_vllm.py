@@ -110,7 +110,9 @@ def test_a_forced_call_is_the_same_streamed_and_not(sdk):
     }
     request = OPTIONS | {
         "messages": [user("Weather in Oslo?")],
-        "tools": [{"type": "function", "function": {"name": "weather", "parameters": schema}}],
+        "tools": [
+            {"type": "function", "function": {"name": "weather", "parameters": schema, "strict": True}}
+        ],
         "tool_choice": {"type": "function", "function": {"name": "weather"}},
         "max_tokens": 40,
     }
@@ -135,4 +137,7 @@ def test_a_prompt_that_vllm_refuses_fits_through_the_gateway(sdk):
 
 def test_other_routes_reach_vllm(sdk):
     assert [model.id for model in sdk.models.list()] == [MODEL]
-    assert sdk.completions.create(model=MODEL, prompt="One, two,", max_tokens=3).usage.completion_tokens == 3
+    reply = sdk.post(
+        "/completions", body={"model": MODEL, "prompt": "One, two,", "max_tokens": 3}, cast_to=object
+    )
+    assert reply["usage"]["completion_tokens"] == 3

@@ -1,6 +1,8 @@
 """The recall tool's definition, and a forgiving reader for the model's calls to it."""
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -32,6 +34,7 @@ _REFERENCE = re.compile(
     r"(?:mem:/*|(?=[0-9a-f]{8}))([0-9a-f]{4,64})(?:#?(/.+)|[#:?](?:lines=)?(L?\d.*)|\W.*)?",
     re.IGNORECASE | re.DOTALL,
 )
+_MEMBER = re.compile(rf'"(ref|offset|{"|".join(_SELECTORS)})"\s*:\s*("(?:[^"\\]|\\.)*"|\d{{1,15}})')
 _SELECT = re.compile(r"\s*select\s.+\sfrom\s", re.IGNORECASE | re.DOTALL)
 
 
@@ -69,9 +72,9 @@ class RecallArguments:
 def read_arguments(call: Call) -> RecallArguments:
     values = call.values
     if not isinstance(values, dict):
-        # Broken JSON, or a bare string: a reference in it names the original.
-        found = re.search(r"[0-9a-fA-F]{12,64}", str(values))
-        values = {"ref": found[0]} if found else {"query": str(values or "")}
+        values = _salvaged(str(values)) or {"query": str(values or "")}
+    elif isinstance(inner := values.get("properties") or values.get("arguments"), dict):
+        values = inner  # The model has copied the shape of the schema, or of the call.
     given = {_SYNONYMS.get(key.lower(), key.lower()): _as_text(value) for key, value in values.items()}
     ref, fragment = given.get("ref", "").strip(" <>[]\"'`"), ""
     if found := _REFERENCE.fullmatch(ref):
@@ -91,10 +94,24 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else dump_json(value)
 
 
-def without_broken_call(message: JsonObject, name: str) -> JsonObject:
-    """vLLM returns a call that `max_tokens` cut short as text."""
+def with_salvaged_call(message: JsonObject, name: str) -> JsonObject:
+    """vLLM returns a call that is cut short, or is not valid JSON, as text. This makes it a call again."""
     text = message.get("content")
-    broken = isinstance(text, str) and re.search(
-        rf'<tool_call>\s*(?:\{{\s*"name":\s*"|<function=){name}', text
-    )
-    return message | {"content": broken.string[: broken.start()]} if broken else message
+    if not isinstance(text, str) or message.get("tool_calls"):
+        return message
+    found = re.search(rf'<tool_call>\s*\[?(?:\{{\s*"name":\s*"|<function=){name}\b', text)
+    if not found:
+        return message
+    arguments = json.dumps(_salvaged(text[found.end() :]), ensure_ascii=False)
+    return message | {"content": text[: found.start()], "tool_calls": [Call("", name, arguments).as_json()]}
+
+
+def _salvaged(text: str) -> JsonObject:
+    """The arguments that can still be read in broken JSON, at whatever depth they stand."""
+    values: JsonObject = {}
+    for key, spelling in _MEMBER.findall(text):
+        with suppress(ValueError):
+            values.setdefault(key, json.loads(spelling, strict=False))
+    if found := re.search(r"[0-9a-fA-F]{12,64}", text):
+        values.setdefault("ref", found[0])
+    return values

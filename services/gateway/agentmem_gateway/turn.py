@@ -123,6 +123,8 @@ class Turn:
         if spent is None:
             (spent,) = await self._setup.count_each([[choices[0]["message"]]])
         self._spent_tokens += spent
+        for choice in () if self._request.stream else choices:
+            choice["message"] = recall_tool.with_salvaged_call(choice["message"], self._recall_name)
         sorted_calls = [await self._sort(choice["message"]) for choice in choices]
         choice, calls = choices[0], sorted_calls[0]
         if self._request.single and (calls.bad or (calls.recalls and not calls.for_client)):
@@ -191,8 +193,6 @@ class Turn:
     async def _deliver(self, choice: JsonObject, calls: _Sorted) -> JsonObject:
         """Makes the client's choice, and records it before the client can answer it."""
         message = choice["message"]
-        if choice.get("finish_reason") == "length" and not self._request.stream:
-            message = recall_tool.without_broken_call(message, self._recall_name)
         for_client = [] if calls.bad else calls.for_client
         if calls.bad and not self._request.single:
             self._setup.caller.degraded.add("invalid_call")
