@@ -24,7 +24,7 @@ from agentmem_kv.text import JsonObject, encode
 
 # The smallest of its family that answers from a tool's result instead of echoing it.
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_QUESTION = "Which version of the package SQLAlchemy is installed?"
+_QUESTION = "What is the version number of the package uvloop?"
 _START_TIMEOUT_S = 600
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

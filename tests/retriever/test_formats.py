@@ -368,3 +368,16 @@ def test_pasted_yaml_has_its_records(pasted):
 def test_sql_says_when_it_has_only_lines():
     broken = YAML.replace("ORD-1100", "a: b: [")
     assert "which has no records" in answer(broken, sql="SELECT count(*) FROM data")
+
+
+def test_a_line_deep_in_a_record_s_text_comes_with_the_record_s_name():
+    def readme(fact):
+        return f"# A\n\n{prose(3)}\n\n## B\n\n### C\n\n#### D\n\n##### E\n\n{fact}"
+
+    text = json.dumps(
+        [
+            {"name": word, "readme": readme("Needs a ferry." if word == "quarry" else "Fine.")}
+            for word in WORDS
+        ]
+    )
+    assert '/16 name: "quarry"' in view(text, "Which needs a ferry?")

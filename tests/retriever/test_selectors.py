@@ -27,6 +27,8 @@ NESTED = json.dumps(
         ("SELECT json_extract(meta, '$.name') FROM items WHERE items.size = 18", ["p3"]),
         ('SELECT size FROM data WHERE meta_name = "p2"', ["12"]),
         ("SELECT max(size) FROM data", ["18"]),
+        ("SELECT max(size), 'from /a' FROM /items", ["18 | from /a"]),
+        ("SELECT count(*) FROM mem://0123456789ab", ["4"]),
         ("SELECT count(*) FROM data, json_each(ports)", ["6"]),
         ("SELECT count(*) FROM ports JOIN data ON _parent = data.rowid WHERE meta_name = 'p3'", ["3"]),
         ("```sql\nSELECT 0.1 + 0.2;\n```", ["0.3"]),

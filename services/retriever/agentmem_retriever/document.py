@@ -10,6 +10,8 @@ from agentmem_kv.text import split_lines
 from agentmem_retriever.tables.table import Table
 
 NONE = -1
+# A long text inside a record must not crowd out the record's short fields.
+_ASIDE_PRIOR = -1.5
 
 
 @dataclass(slots=True)
@@ -114,6 +116,7 @@ class Document:
                 companion=NONE if unit.companion == NONE else unit.companion + offset,
                 line=unit.line if numbered else 0,
                 pinned=unit.pinned and numbered,
+                prior=unit.prior if numbered else unit.prior + _ASIDE_PRIOR,
             )
             for unit in inner.units
         ]

@@ -85,13 +85,16 @@ class Selection:
 
     def _context(self, unit: int) -> list[int]:
         context, parent, depth = [unit], self._units[unit].parent, 0
-        while parent != NONE and depth < self._layout.context_depth:
+        while parent != NONE:
             above = self._units[parent]
-            if not above.silent:
-                context.append(parent)
-                depth += 1
-            if above.companion not in (NONE, *context):
-                context.append(above.companion)
+            # Without its record's heading, a line would seem to belong to the record before.
+            if depth < self._layout.context_depth or above.place:
+                context += [
+                    each
+                    for each in (NONE if above.silent else parent, above.companion)
+                    if each not in (NONE, *context)
+                ]
+                depth += not above.silent
             parent = above.parent
         return context
 

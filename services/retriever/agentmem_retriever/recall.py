@@ -59,7 +59,7 @@ def _sql(original: Original, call: RecallCall, style: Style) -> str:
     subject = (
         style.reference if original.has_records else f"the lines of {style.reference}, which has no records"
     )
-    return page(f"[SQL over {subject}: {found.title}]", found.body, call.offset, style)
+    return page(f"[SQL over {subject}: {found.title}]", found.body, call.offset, style, found.total)
 
 
 def _path(original: Original, call: RecallCall, style: Style) -> str:
@@ -84,7 +84,9 @@ def _lines(original: Original, call: RecallCall, style: Style) -> str:
 
 def _grep(original: Original, call: RecallCall, style: Style) -> str:
     found = grep(original.lines, call.grep)
-    return page(f"[{style.reference}: {found.title}]", found.body, call.offset, style).rstrip("\n")
+    return page(f"[{style.reference}: {found.title}]", found.body, call.offset, style, found.total).rstrip(
+        "\n"
+    )
 
 
 def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) -> Excerpt:

@@ -1,7 +1,7 @@
 """Lines that match a pattern. RE2 takes linear time, whatever the pattern."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -19,6 +19,8 @@ _MAX_LISTED = 5000
 class Found:
     title: str
     body: str
+    # The count alone, where it is exact.
+    total: str = ""
 
 
 def grep(lines: list[str], pattern: str) -> Found:
@@ -30,7 +32,7 @@ def grep(lines: list[str], pattern: str) -> Found:
         for spelling, literal in dict.fromkeys(readings):
             with suppress(re2.error):
                 if found := _search(data, _compile(spelling, literal, case_sensitive)):
-                    return Found(found.title + ("" if case_sensitive else ", ignoring case"), found.body)
+                    return found if case_sensitive else replace(found, title=f"{found.title}, ignoring case")
     return Found(f"0 of {counted(len(lines), 'line')} match", "")
 
 
@@ -63,7 +65,9 @@ def _search(data: bytes, regex: Any) -> Found | None:
     if places > lines:
         title += f", with {'at least ' if places >= _MAX_PLACES else ''}{places} matches"
     return Found(
-        title + (f"; the first {_MAX_LISTED} follow" if len(listed) == _MAX_LISTED else ""), "\n".join(listed)
+        title + (f"; the first {_MAX_LISTED} follow" if len(listed) == _MAX_LISTED else ""),
+        "\n".join(listed),
+        counted(lines, "matching line"),
     )
 
 

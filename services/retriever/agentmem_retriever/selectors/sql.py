@@ -23,6 +23,8 @@ _QUOTED = re.compile(r"""'(?:[^']|'')*'|`[^`]*`|"((?:[^"]|"")*)\"""")
 _EXPECTS_VALUE = re.compile(
     r"""(?:[=<>]|\b(?:like|glob|between|then|else|is|in\s*\((?:[^()]*,)?)|\|\|)\s*$""", re.IGNORECASE
 )
+# A reference or a JSON Pointer in place of a table's name. Strings are matched only to skip them.
+_NOT_A_NAME = re.compile(r"'[^']*'|\b(from|join)\s+(mem://\w+|[$#]?/(?:[\w*-]+/)*([\w-]*))", re.IGNORECASE)
 _NO_SUCH = re.compile(r"no such (table|column): (.+)", re.DOTALL)
 _MAX_QUERY_CHARS = 20_000
 _MAX_REPAIRS = 6
@@ -83,6 +85,9 @@ def select(database: Database, query: str) -> Found:
     if len(query) > _MAX_QUERY_CHARS:
         raise InvalidRequest(f"the query is longer than {_MAX_QUERY_CHARS} characters")
     query = _with_plain_quotes(re.sub(r"^\s*```(?:sql)?|```\s*$", "", query), database.tables)
+    query = _NOT_A_NAME.sub(
+        lambda found: f"{found[1]} {_name(found[3] or 'data')}" if found[1] else found[0], query
+    )
     for _ in range(_MAX_REPAIRS):
         answer = _run(database, query)
         if "error" not in answer:
@@ -90,7 +95,7 @@ def select(database: Database, query: str) -> Found:
             title = counted(len(answer["rows"]), "row") + (
                 "; there are more, so add LIMIT and OFFSET" if answer["more"] else ""
             )
-            return Found(title, "\n".join(rows))
+            return Found(title, "\n".join(rows), "" if answer["more"] else title)
         repaired = _repaired(query, answer["error"], database.tables)
         if repaired == query:
             break
