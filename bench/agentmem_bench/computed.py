@@ -48,6 +48,10 @@ _QUERIES = {
         "SELECT round(avg(column2), 2) FROM values_ JOIN data ON _parent = data.rowid"
         " WHERE metric_pod = 'azure-cns-vz6xw'",
     ],
+    "pytest_numpy_verbose.log": [
+        "SELECT count(*) FROM data WHERE text LIKE 'tests/test_classes.py::%'",
+        "SELECT count(*) FROM data WHERE text LIKE '%::TestFromTxt::% PASSED%'",
+    ],
     "seattle_weather_hourly.csv": [
         "SELECT max(temperature) FROM data",
         "SELECT round(avg(temperature), 1) FROM data WHERE date LIKE '2010-07%'",
@@ -56,7 +60,7 @@ _QUERIES = {
         "SELECT round(("
         + " + ".join(f'"{year}"' for year in range(2000, 2024))
         + ") / 24.0) FROM data WHERE label = 'Butter'",
-        'SELECT count(*) FROM data WHERE "2000" IS NOT NULL AND "2023" IS NULL',
+        'SELECT count(*) FROM data WHERE "2000" IS NOT NULL AND "2023 6_text" = \'NA\'',
     ],
 }
 
@@ -79,4 +83,4 @@ def run(data: Path, tokenizer: str) -> bool:
     print(
         f"{asked.total() - len(rows)} computed questions have no call listed: their files hold no records.\n"
     )
-    return all(row[-1] == "yes" for row in rows)
+    return right == len(rows)

@@ -175,3 +175,8 @@ def test_sizes_can_be_compared_and_the_odd_row_out_is_shown():
     text = "\n".join(["NAME      SIZE    STATE", *lines])
     assert rows(text, "SELECT size FROM data ORDER BY size_bytes DESC LIMIT 1") == ["1.8T"]
     assert "disk150" in view(text, "Is anything wrong?")
+
+
+def test_a_mark_for_a_missing_value_can_be_told_from_a_blank():
+    text = saved(between=["009,Item 9,2024-03-19,NA", "010,Item 10,2024-03-20,"])
+    assert rows(text, "SELECT code, amount_text FROM data WHERE amount IS NULL") == ["009 | NA", "010 | NULL"]

@@ -92,7 +92,11 @@ def companions(
             assumptions.append(
                 f'A cell such as "{example}" is NULL in {column.name}, and kept in {column.name}_text.'
             )
-            return [Column(f"{column.name}_text", [cell if cell in strays else None for cell in cells])]
+        # Beside blank cells, a mark such as NA says something that NULL does not.
+        if strays or ("" in unread and len(unread) > 1):
+            return [
+                Column(f"{column.name}_text", [cell if cell and cell in unread else None for cell in cells])
+            ]
         return []
     sizes = {}
     for cell in spellings:
