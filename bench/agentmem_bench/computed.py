@@ -80,7 +80,6 @@ def run(data: Path, tokenizer: str) -> bool:
                 answer = engine.received[-1].body["messages"][-1]["content"].splitlines()[-1]
                 rows.append([case.question, f"`{query}`", answer, "yes" if answer == case.gold[0] else "NO"])
     print_table(["Question", "`sql`", "Answer", "Right"], rows)
-    print(
-        f"{asked.total() - len(rows)} computed questions have no call listed: their files hold no records.\n"
-    )
+    right = sum(row[-1] == "yes" for row in rows)
+    print(f"Of {asked.total()} computed questions, {len(rows)} have a call listed and {right} are right.\n")
     return right == len(rows)

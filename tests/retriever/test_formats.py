@@ -381,3 +381,19 @@ def test_a_line_deep_in_a_record_s_text_comes_with_the_record_s_name():
         ]
     )
     assert '/16 name: "quarry"' in view(text, "Which needs a ferry?")
+
+
+def test_a_long_chinese_paragraph_is_cut_into_units_that_fit():
+    filler = "今天的会议讨论了预算和人员安排，大家都同意继续推进。" * 9
+    assert "星期四" in view(
+        "\n\n".join([filler] * 9 + [f"{filler}消防演习定在星期四。"]), "消防演习是哪一天？", 300
+    )
+
+
+def test_a_signature_over_several_lines_stays_whole():
+    text = CODE.replace(
+        "load_quarry(self, path)", "load_quarry(\n        self,\n        strict=False,\n    )"
+    )
+    assert "85\t    def load_quarry(\n86\t        self,\n87\t        strict=False," in view(
+        text, "load_quarry", 150
+    )

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from agentmem_kv.references import GAP
-from agentmem_kv.text import split_lines
+from agentmem_kv.text import encode, split_lines
 from agentmem_retriever.tables.table import Table
 
 NONE = -1
@@ -124,3 +124,8 @@ class Document:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" + ("" if number == 1 else "s")
+
+
+def bulk(text: str) -> int:
+    """A length that grows as tokens do. A Chinese character takes as many as several Latin letters."""
+    return len(text) if text.isascii() else 2 * len(encode(text)) - len(text)

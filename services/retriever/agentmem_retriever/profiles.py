@@ -79,7 +79,7 @@ class Ranker:
         for unit in eligible[np.argsort(-ranking.score[eligible], kind="stable")][
             : 4 * rerank.max_candidates
         ].tolist():
-            alike.setdefault(in_context(original.document.units, unit), []).append(unit)
+            alike.setdefault(in_context(original, unit), []).append(unit)
             if len(alike) == rerank.max_candidates:
                 break
         texts = list(alike)

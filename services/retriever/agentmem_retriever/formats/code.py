@@ -27,6 +27,7 @@ _DEFINITION = re.compile(
 _BLOCK_CHARS = 300
 _MIN_BLOCK_LINES = 3
 _MAX_DEPTH = 20
+_MAX_SIGNATURE_LINES = 8
 
 
 def read(source: Source) -> Document | None:
@@ -56,7 +57,7 @@ def read(source: Source) -> Document | None:
 
     for at, line in enumerate(lines):
         code = bare(line)
-        if not code.strip():
+        if not code.strip() or at < start:
             continue
         depth = indentation(code)
         # A closing bracket still belongs to what it closes.
@@ -67,9 +68,15 @@ def read(source: Source) -> Document | None:
             code += " {"
         if len(line) < 300 and len(scopes) < _MAX_DEPTH and (found := _DEFINITION.match(code)):
             flush(at)
+            end = _signature_end(lines, at)
             outline.append((len(scopes), f"{found[1] or found[2] or found[3]} {at + 1}"))
-            scopes.append((depth, document.add(Unit(line, scopes[-1][1] if scopes else NONE, at + 1))))
-            start = at + 1
+            scopes.append(
+                (
+                    depth,
+                    document.add(Unit("\n".join(lines[at:end]), scopes[-1][1] if scopes else NONE, at + 1)),
+                )
+            )
+            start = end
         elif at - start > _MIN_BLOCK_LINES and not bare(lines[at - 1]).strip():
             flush(at)
     flush(len(lines))
@@ -82,3 +89,15 @@ def read(source: Source) -> Document | None:
         if names := [name for depth, name in outline if depth == level]:
             document.summary.append(listed(title, names))
     return document
+
+
+def _signature_end(lines: list[str], start: int) -> int:
+    """A short list of parameters stays with its function's name, over however many lines."""
+    depth = chars = 0
+    for at in range(start, min(start + _MAX_SIGNATURE_LINES, len(lines))):
+        depth += lines[at].count("(") - lines[at].count(")")
+        if (chars := chars + len(lines[at].strip())) > _BLOCK_CHARS:
+            break
+        if depth <= 0:
+            return at + 1
+    return start + 1

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
-from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
+from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, bulk, counted
 from agentmem_retriever.formats.splitting import listed, pieces
 
 LAYOUT = Layout(gap="", neighbour_share=0.5, thrift=1.1, overview_share=0.6)
@@ -93,7 +93,7 @@ def _is_heading(lines: list[str], starts: list[re.Match[str] | None], at: int) -
 
 def add_turn(document: Document, turn: Unit, lead_chars: int) -> None:
     """A long turn becomes its lead, which names the speaker, with the pieces of its text under it."""
-    if len(turn.text) <= _MAX_TURN_CHARS:
+    if bulk(turn.text) <= _MAX_TURN_CHARS:
         document.add(turn)
         return
     lead = document.add(replace(turn, text=turn.text[:lead_chars].rstrip()))

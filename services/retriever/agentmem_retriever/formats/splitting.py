@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from agentmem_kv.references import omission
-from agentmem_retriever.document import NONE, Document, Unit
+from agentmem_retriever.document import NONE, Document, Unit, bulk
 
 PIECE_CHARS = 500
 _BLOB_CHARS = 300
@@ -29,6 +29,7 @@ def _describe(found: re.Match[str]) -> str:
 def pieces(text: str, max_chars: int = PIECE_CHARS) -> Iterator[str]:
     """Cuts at the strongest break in the last third of each piece. Nothing is dropped but blobs."""
     text, start = without_blobs(text), 0
+    max_chars = max_chars * len(text) // bulk(text) if text else max_chars
     while len(text) - start > max_chars:
         earliest, end = start + max_chars * 2 // 3, start + max_chars
         for pattern in _BREAKS:
@@ -42,7 +43,7 @@ def pieces(text: str, max_chars: int = PIECE_CHARS) -> Iterator[str]:
 
 def add_line(document: Document, text: str, number: int, parent: int = NONE, prior: float = 0.0) -> int:
     """Adds one line, in pieces if it is long, and returns the index of its last unit."""
-    if len(text) <= _BLOB_CHARS:
+    if bulk(text) <= _BLOB_CHARS:
         return document.add(Unit(text, parent, number, prior=prior))
     for position, piece in enumerate(pieces(text)):
         document.add(Unit(piece.rstrip("\n"), parent, number, "…" if position else "", prior=prior))
@@ -66,13 +67,13 @@ def add_block(
             document.add(Unit("\n".join(lines[start:end]), parent, number + start, prior=prior))
 
     for at, line in enumerate(lines):
-        if len(line) > _BLOB_CHARS:
+        if bulk(line) > _BLOB_CHARS:
             flush(at)
             add_line(document, line, number + at, parent, prior)
             start, chars = at + 1, 0
             continue
         # Indentation costs next to nothing in tokens, but each line costs its number.
-        size = len(line.strip()) + 8
+        size = bulk(line.strip()) + 8
         if chars + size > max_chars and line.strip():
             flush(at)
             start, chars = at, 0

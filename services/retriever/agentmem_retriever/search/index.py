@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from agentmem_retriever.document import NONE, Unit
+from agentmem_retriever.document import NONE, Unit, bulk
 from agentmem_retriever.search.words import BREAK, WORD, parts, term
 
 Ints = NDArray[np.int32]
@@ -36,7 +36,7 @@ class Index:
         self.size = len(units)
         self.length: Floats = np.bincount(self._unit_at, minlength=self.size).astype(np.float64) - 1
         self.parent: Ints = np.array([unit.parent for unit in units], np.int32)
-        self.chars: Floats = np.array([len(unit.text) + len(unit.place) for unit in units], np.float64)
+        self.chars: Floats = np.array([bulk(unit.text) + len(unit.place) for unit in units], np.float64)
         self.prior: Floats = np.array([unit.prior for unit in units], np.float64)
         self.visible: Flags = self.chars > 0
         # One past each unit's last descendant, and the units that have children, by depth.
@@ -83,6 +83,13 @@ class Index:
             if at != rarest:
                 starts = starts[self._sequence[starts + at] == term_id]
         return self._unit_at[starts]
+
+    def is_everywhere(self, each: str) -> bool:
+        term_id = self._term_ids.get(each)
+        return (
+            term_id is not None
+            and self._term_starts[term_id + 1] - self._term_starts[term_id] > 10 + self.size / 4
+        )
 
     def rarity(self) -> Floats:
         """For each unit, how many terms it has that the document seldom uses."""

@@ -95,6 +95,8 @@ class Dense:
 
     def _search(self, original: Original, question: str) -> Floats:
         passages = self._cut(original)
+        if not passages.texts:
+            return np.zeros(original.index.size)
         job = self._batcher.submit(
             self.embedder.questions, [question], self.embedder.batch_size, Urgency.question
         )
@@ -124,7 +126,7 @@ class Dense:
 
     def _cut(self, original: Original) -> Passages:
         if original not in self._passages:
-            self._passages[original] = cut_passages(original.document.units)
+            self._passages[original] = cut_passages(original)
         return self._passages[original]
 
     def _key(self, original: Original) -> Key:

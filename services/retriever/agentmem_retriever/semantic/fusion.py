@@ -12,7 +12,7 @@ _RRF_K = 60
 # Brings a sum of reciprocal ranks to about the range of the log odds that packing expects.
 _RRF_SCALE = 400
 # Log odds for each unit of cosine and of the reranker's logit, on the scale of the lexical score.
-_DENSE = 20.0
+_DENSE = 14.0
 # In a dialogue, cues and neighbours have already said much of what meaning would add.
 _DENSE_IN_DIALOGUE = 7.0
 _DENSE_GROUP = 3.0

@@ -2,13 +2,16 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from agentmem_retriever.document import NONE, Unit
+from agentmem_retriever.original import Original
 from agentmem_retriever.search.index import Ints
-from agentmem_retriever.search.words import WORD, parts
+from agentmem_retriever.search.words import WORD, parts, term
 
 MAX_PASSAGES = 20_000
 _PASSAGE_CHARS = 450
@@ -25,26 +28,32 @@ class Passages:
     digest: str
 
 
-def cut_passages(units: list[Unit]) -> Passages:
+def cut_passages(original: Original) -> Passages:
     """Units that differ only in numbers and ids mean the same, and share one passage."""
+    units, is_noise = original.document.units, _noise_test(original)
     positions: dict[str, int] = {}
     of_unit = np.full(len(units), NONE, np.int32)
     for index, unit in enumerate(units):
-        text = _said(unit) if unit.speaker else _words(f"{unit.keywords} {unit.text}", numbers=False)
+        text = (
+            _said(unit) if unit.speaker else _words(f"{unit.keywords} {unit.text}", is_noise, numbers=False)
+        )
         if text and (text in positions or len(positions) < MAX_PASSAGES):
             of_unit[index] = positions.setdefault(text, len(positions))
     return Passages(list(positions), of_unit, hashlib.sha256("\0".join(positions).encode()).hexdigest())
 
 
-def in_context(units: list[Unit], index: int) -> str:
+def in_context(original: Original, index: int) -> str:
     """For the reranker, which judges a unit by itself and so needs its heading."""
+    units, is_noise = original.document.units, _noise_test(original)
     unit, above = units[index], units[index].parent
     if unit.speaker:
         return _spoken(units, index)
     while above != NONE and not units[above].text:
         above = units[above].parent
-    heading = "" if above == NONE else _words(units[above].text, numbers=True)[:_HEADING_CHARS] + ": "
-    return heading + _words(f"{unit.keywords} {unit.text}", numbers=True)
+    heading = (
+        "" if above == NONE else _words(units[above].text, is_noise, numbers=True)[:_HEADING_CHARS] + ": "
+    )
+    return heading + _words(f"{unit.keywords} {unit.text}", is_noise, numbers=True)
 
 
 def _said(turn: Unit) -> str:
@@ -60,11 +69,16 @@ def _spoken(units: list[Unit], index: int) -> str:
     return valid((f"{asked[0].strip()} " if asked else "") + units[index].text[:_PASSAGE_CHARS])
 
 
-def _words(text: str, *, numbers: bool) -> str:
+def _noise_test(original: Original) -> Callable[[str], bool]:
+    """A word that most units have, such as "Running" in a list of pods, only blurs their meaning."""
+    return cache(lambda word: original.index.is_everywhere(term(word)))
+
+
+def _words(text: str, is_noise: Callable[[str], bool], *, numbers: bool) -> str:
     """Sentences stay as they are. Anything else is reduced to its words."""
     text = " ".join(text[: 2 * _PASSAGE_CHARS].split())
     if not _SENTENCE.search(text) and text.isascii():
-        found = [part for word in WORD.findall(text) for part in parts(word)]
+        found = [part for word in WORD.findall(text) for part in parts(word) if not is_noise(part)]
         text = " ".join(
             dict.fromkeys(each for each in found if each.isalpha() or (numbers and len(each) <= 10))
         )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from agentmem_retriever.document import bulk
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
 from agentmem_retriever.vectors.store import Vectors
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from agentmem_retriever.semantic.models import Reranker
 
 # Long units count for several candidates, so that the work per question is bounded.
-_CHARS_PER_CANDIDATE = 260
+_CHARS_PER_CANDIDATE = 180
 _MIN_CANDIDATES = 6
 
 
@@ -29,7 +30,7 @@ class Rerank:
         room = self.max_candidates * _CHARS_PER_CANDIDATE * 1.0
         if deadline is not None:
             room = min(room, (deadline - time.monotonic()) * self._chars_per_s * 0.85)
-        count = int(np.searchsorted(np.cumsum([len(question) + len(text) for text in texts]), room))
+        count = int(np.searchsorted(np.cumsum([bulk(question) + bulk(text) for text in texts]), room))
         if count < min(_MIN_CANDIDATES, len(texts)) and deadline is not None:
             self._chars_per_s *= 1.05  # Else one slow moment would switch reranking off for good.
             return {}
@@ -52,7 +53,7 @@ class Rerank:
     def _timed(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
         started = time.monotonic()
         logits = self.reranker.logits(pairs)
-        rate = sum(len(question) + len(text) for question, text in pairs) / max(
+        rate = sum(bulk(question) + bulk(text) for question, text in pairs) / max(
             time.monotonic() - started, 1e-4
         )
         self._chars_per_s += 0.1 * (rate - self._chars_per_s)
