@@ -10,6 +10,7 @@ import jinja2
 import pytest
 
 from agentmem_bench.client import Client
+from agentmem_bench.scripted import Raw
 from tests.samples import (
     call,
     calls,
@@ -206,3 +207,14 @@ def test_a_question_gets_its_evidence_whatever_follows_it(agent, after):
     agent.chat([*lookup(ORDERS), says("Here."), user("What is the tracking code of order ORD-1042?"), after])
     assert orders()[42]["tracking"] in json.dumps(agent.seen)
     assert after in agent.seen
+
+
+def test_evidence_stays_in_the_prompt_after_the_engine_refused_it(agent):
+    messages = [*lookup(ORDERS), says("Here.")]
+    agent.chat(messages)
+    messages.append(user("What is the tracking code of order ORD-1042?"))
+    assert agent.post(messages, Raw(500, [b"{}"])).status == 500
+    before = agent.seen
+    agent.chat([*messages, says("Sorry, I failed."), user("Thanks")])
+    assert orders()[42]["tracking"] in before[-1]["content"]
+    assert_extends(agent.seen, before)

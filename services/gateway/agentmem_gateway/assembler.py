@@ -1,6 +1,7 @@
 """Turns the client's request into the engine's: replay what is known, render what is new, freeze it."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -27,6 +28,8 @@ _SHAPING_SETTINGS = {"threshold_tokens", "view_budget", "follow_up_budget", "too
     "fusion",
 }
 _PARALLEL_VIEWS = 4
+# No threshold can be set lower.
+_ALWAYS_SHORT_TOKENS = 300
 # Hashing more than this on the event loop would hold up other clients' streams.
 _INLINE_MESSAGES = 200
 _INLINE_CHARS = 500_000
@@ -52,6 +55,16 @@ class _Work:
             prompt.append(rendering, message, is_last=count == len(self.sent))
         return prompt
 
+    def is_repeatable(self) -> bool:
+        """Whether a racing request would render the same, so that the engine need not wait for the store.
+
+        A view depends on which stages met their deadline, and a long result may or may not become one.
+        """
+        return not self.setup.caller.degraded and not any(
+            index in self.results and self.renderings[index].tokens_before > _ALWAYS_SHORT_TOKENS
+            for index in self.new
+        )
+
     def excess_tokens(self) -> int:
         """How far the prompt and its reply overrun the context. Not positive if they fit, or may."""
         used = self.setup.head.tokens_after + sum(
@@ -67,6 +80,7 @@ class Assembler:
     ) -> None:
         self._catalog, self._heads, self._store, self._retriever = catalog, heads, store, retriever
         self._offloader = Offloader(settings, store, retriever)
+        self._freezing: set[asyncio.Task[None]] = set()
         self._follow_up_budget = settings.follow_up_budget
         # Without defaults, so that a release that adds a setting still finds stored conversations.
         self._shaping = settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
@@ -89,8 +103,22 @@ class Assembler:
             await self._fold_back_arguments(work)
             await self._offload(work)
             await self._follow_up(work)
+            if work.is_repeatable():
+                prompt = work.prompt()
+                prompt.freezing = self._freeze_meanwhile(work)
+                return prompt
             await self._freeze(work)
         return work.prompt()
+
+    def _freeze_meanwhile(self, work: _Work) -> asyncio.Task[None]:
+        async def freeze() -> None:
+            with suppress(NotFound):  # It quotes an original that has just been deleted.
+                await self._freeze(work)
+
+        # It goes on even if the client leaves.
+        self._freezing.add(task := asyncio.create_task(freeze()))
+        task.add_done_callback(self._freezing.discard)
+        return task
 
     async def _replay(self, setup: Setup) -> _Work:
         """Finds the known renderings. Every other message starts out as itself."""

@@ -13,6 +13,7 @@ from agentmem_gateway.catalog import Catalog
 from agentmem_gateway.engine import Engine
 from agentmem_gateway.head import Heads
 from agentmem_gateway.messages import count_tokens
+from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.store import Store
@@ -51,6 +52,7 @@ class Chat:
     assembly: Assembly
     # The chunks of a streamed reply, or else the one whole reply. The engine is called on first use.
     replies: AsyncGenerator[JsonObject, None]
+    prompt: Prompt | None = None
 
 
 class Gateway:
@@ -88,10 +90,15 @@ class Gateway:
         prompt = await self._assembler.assemble(caller, request)
         references = [each.reference for each in prompt.shown.values()]
         assembly = Assembly(caller, prompt.body(), prompt.tokens_before, prompt.tokens_after, references)
-        return Chat(assembly, Turn(self._settings, prompt, self.engine, self._store, self._retriever).run())
+        return Chat(
+            assembly, Turn(self._settings, prompt, self.engine, self._store, self._retriever).run(), prompt
+        )
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
-        return (await self.chat(caller, request)).assembly
+        chat = await self.chat(caller, request)
+        if chat.prompt:
+            await chat.prompt.frozen()
+        return chat.assembly
 
     def read_reference(self, caller: Caller, reference: str) -> AsyncIterator[bytes]:
         return self._store.read_original(caller, _digits(reference))

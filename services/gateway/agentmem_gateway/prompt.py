@@ -57,6 +57,8 @@ class Prompt:
     tokens_after: int = field(init=False)
     # The originals that the model knows of, by digest, with every unit that it has seen. Latest last.
     shown: dict[str, Shown] = field(default_factory=dict)
+    # Set while its new nodes are being written beside the engine's call.
+    freezing: asyncio.Task[None] | None = None
 
     def __post_init__(self) -> None:
         self.messages = list(self.setup.head.messages)
@@ -68,6 +70,10 @@ class Prompt:
         self.tokens_before += rendering.tokens_before
         self.tokens_after += rendering.tokens_after
         self.note_shown(rendering.shown)
+
+    async def frozen(self) -> None:
+        if self.freezing:
+            await asyncio.shield(self.freezing)
 
     def note_shown(self, shown: Iterable[Shown]) -> None:
         for each in shown:

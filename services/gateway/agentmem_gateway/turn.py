@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentmem_gateway import chain, expansion, recall_tool
@@ -66,13 +66,15 @@ class Turn:
         options = self._request.stream_options
         while True:
             streamed = StreamedRound(opened, running_usage=bool(options.get("continuous_usage_stats")))
-            async with aclosing(
-                self._engine.chat(self._body(), self._setup.caller.engine_headers)
-            ) as replies:
+            replies = self._engine.chat(self._body(), self._setup.caller.engine_headers)
+            try:
                 async for reply in replies:
                     identity = identity or {name: reply[name] for name in ("id", "created") if name in reply}
                     if self._request.stream and (visible := streamed.add(reply)):
                         yield visible | identity
+            finally:
+                await replies.aclose()
+                await self._prompt.frozen()
             completion = streamed.completion() if self._request.stream else reply
             if (choices := await self._end_round(completion)) is not None:
                 break

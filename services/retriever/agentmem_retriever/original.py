@@ -70,7 +70,10 @@ class Original:
         return bool(self.document.tables and self.document.tables())
 
     def unseen(self, shown: Sequence[int]) -> Flags:
-        return ~np.isin(self.fingerprints, np.array(shown, np.uint32))
+        # Quicker than np.isin. The last entry only keeps the search inside the array.
+        known = np.sort(np.array([*shown, 1 << 32], np.int64))
+        unseen: Flags = known[np.searchsorted(known, self.fingerprints)] != self.fingerprints
+        return unseen
 
     @property
     def size_bytes(self) -> int:

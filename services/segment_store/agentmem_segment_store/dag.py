@@ -13,6 +13,8 @@ from agentmem_segment_store.database import Database
 from agentmem_segment_store.schema import nodes, now_ms, sources
 
 _IDS_PER_STATEMENT = 5000
+# Not safe across threads, but used only inside a write, of which there is one at a time.
+_COMPRESSOR = zstandard.ZstdCompressor()
 # Built once: making a statement costs more than running it.
 _NAMED = sa.and_(
     nodes.c.tenant == sa.bindparam("tenant"), nodes.c.id.in_(sa.bindparam("ids", expanding=True))
@@ -74,7 +76,7 @@ def _node_row(tenant: str, node: Node) -> dict[str, Any]:
         "conversation_id": node.conversation_id,
         "version": hashlib.sha256(node.rendering).digest()[:12],
         "created_ms": now_ms(),
-        "rendering": zstandard.compress(node.rendering),
+        "rendering": _COMPRESSOR.compress(node.rendering),
     }
 
 

@@ -41,7 +41,9 @@ class Database:
     def write(self, *, durable: bool = False) -> Iterator[sa.Connection]:
         """One transaction. Every commit survives a killed process; a durable one also a power cut."""
         with self._writer, self.read() as connection:
-            connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            if connection.info.get("durable") is not durable:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                connection.info["durable"] = durable
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
