@@ -26,7 +26,7 @@ _GATEWAY_ARMS = {
 }
 ARMS = ("full", "truncated", "recipe", *_GATEWAY_ARMS)
 _TRUNCATED_TOKENS = 1300
-_CURVE_PROMPT_TOKENS = (400, 700, 1000, 1400, 2000, 2800)
+_CURVE_PROMPT_TOKENS = (400, 800, 1400, 2000, 2800)
 # The rest of the prompt: the recall tool, the other tool, the system prompt and the question.
 _AROUND_TOKENS = 270
 _CURVE_QUESTIONS = 200

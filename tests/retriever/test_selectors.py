@@ -96,3 +96,8 @@ def test_a_selector_that_cannot_apply_gives_way_to_the_next():
 
 def test_a_pointer_takes_escaped_keys():
     assert answer('{"a/b": {"~": 1.50}}', path="/a~1b/~0").endswith("\n1.50")
+
+
+def test_a_column_with_a_footnote_mark_answers_to_its_plain_name():
+    text = "item,2022,2023 1\n" + "".join(f"i{n},{n},{(n, 'NA', '')[n % 3]}\n" for n in range(9))
+    assert rows(text, 'SELECT sum("2023") FROM data') == ["9"]

@@ -10,9 +10,11 @@ from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.lru import Lru
 from agentmem_kv.text import decode
+from agentmem_retriever.memory import release_memory
 from agentmem_retriever.original import Original
 
-_CACHE_BYTES = 300 << 20
+_CACHE_BYTES = 160 << 20
+_LARGE_CHARS = 2_000_000
 # About the most that a text takes while it is parsed.
 _BYTES_PER_CHAR = 30
 _TIMEOUT_S = 60.0
@@ -35,6 +37,8 @@ class Library:
             if (original := self._cache.get(key)) is None:
                 text = self._fetch(tenant, digest)
                 self._cache.make_room(len(text) * _BYTES_PER_CHAR)
+                if len(text) > _LARGE_CHARS:
+                    release_memory()
                 original = self._in_use[key] = Original(tenant, digest, text)
                 self._cache.put(key, original, original.size_bytes)
             return original

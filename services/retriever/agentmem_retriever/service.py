@@ -1,6 +1,5 @@
 """The retriever's gRPC face."""
 
-import gc
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -17,6 +16,7 @@ from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever import recall
 from agentmem_retriever.follow_up import best_offer
 from agentmem_retriever.library import Library
+from agentmem_retriever.memory import tune_allocation
 from agentmem_retriever.original import Original
 from agentmem_retriever.profiles import Ranker
 from agentmem_retriever.search.query import Query
@@ -103,8 +103,7 @@ def _excerpt(excerpt: Excerpt) -> pb.Excerpt:
 
 
 def run(settings: Settings) -> None:
-    # Parsing makes millions of objects and no cycles. At the default, looking for cycles doubles its time.
-    gc.set_threshold(200_000, 50, 100)
+    tune_allocation()
     with (
         grpc.insecure_channel(settings.segment_store_address, options=rpc.CHANNEL_OPTIONS) as store,
         closing(Stages(settings)) as stages,

@@ -171,7 +171,8 @@ def _repaired(query: str, error: str, tables: list[Table]) -> str:
         lambda name: name.lower().startswith(f"{missing[2].lower()} "),
         lambda name: name.lower().endswith(f"_{missing[2].lower()}"),
     ):
-        if len(meant := list(filter(is_meant, names))) == 1:
+        meant = sorted(filter(is_meant, names), key=len)
+        if meant and all(other in (f"{meant[0]}_text", f"{meant[0]}_bytes") for other in meant[1:]):
             return re.sub(written, _name(meant[0]).replace("\\", "\\\\"), query)
     return query
 

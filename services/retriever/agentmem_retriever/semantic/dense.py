@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from agentmem_retriever.semantic.models import Embedder
 
 _MAX_WAITING = 32
+_MAX_BACKGROUND_CHARS = 2_000_000
 _PASSAGES_PER_WRITE = 128
 _HITS = 150
 
@@ -48,6 +49,8 @@ class Dense:
 
     def search_if_embedded(self, original: Original, question: str, timeout_s: float) -> Floats | None:
         """None if the vectors are not there yet, or the answer does not come in time."""
+        if len(original.text) > _MAX_BACKGROUND_CHARS:
+            return None
         if original not in self._ready:
             self._embed_later(original)
             if self._error:

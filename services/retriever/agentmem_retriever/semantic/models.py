@@ -53,6 +53,7 @@ class Reranker(_Model):
     def __init__(self, name: str, device: str) -> None:
         self._model = _load(CrossEncoder, name, device)
         super().__init__(name, self._model)
+        _trim_last_layer(self._model.model)
         self.logits([("warm", "up")])
 
     def logits(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
@@ -60,6 +61,13 @@ class Reranker(_Model):
             list(pairs), activation_fn=torch.nn.Identity(), **_options(self.batch_size)
         )
         return np.asarray(scores, np.float32)
+
+
+def _trim_last_layer(classifier: Any) -> None:
+    """These classifiers read only their first token, so most of the last layer can skip the others."""
+    if classifier.config.model_type in ("bert", "roberta", "xlm-roberta"):
+        attention = classifier.base_model.encoder.layer[-1].attention
+        attention.output.register_forward_pre_hook(lambda _, inputs: tuple(each[:, :1] for each in inputs))
 
 
 def _options(batch_size: int) -> dict[str, Any]:
@@ -78,6 +86,9 @@ def _load(kind: type[SentenceTransformer] | type[CrossEncoder], name: str, devic
     model.max_seq_length = min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS)
     if device == "cpu":
         _to_int8(model)
+        # The few float weights that are left would keep the whole checkpoint mapped.
+        for weight in model.parameters():
+            weight.data = weight.data.clone()
     elif device.startswith("cuda"):
         model.half()
     return model

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agentmem_retriever.semantic.models import Reranker
 
 # Long units count for several candidates, so that the work per question is bounded.
-_CHARS_PER_CANDIDATE = 180
+_CHARS_PER_CANDIDATE = 170
 _MIN_CANDIDATES = 6
 
 

@@ -1,0 +1,22 @@
+"""Keeping the process small."""
+
+import ctypes
+import gc
+
+_LIBC = ctypes.CDLL(None)
+_M_ARENA_MAX = -8
+
+
+def tune_allocation() -> None:
+    # Parsing makes millions of objects and few cycles, so looking for cycles often only costs time.
+    gc.set_threshold(200_000, 50, 100)
+    # glibc gives each thread a heap of its own, and each heap would grow to hold the largest result.
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def release_memory() -> None:
+    """Hands what has been freed back to the system."""
+    gc.collect()
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
