@@ -1,6 +1,7 @@
 """The arms of the evidence benchmark: each turns a question into the prompt that a model would get."""
 
 import hashlib
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -56,7 +57,7 @@ def run_direct(sets: Sets, meter: Meter, excerpt: Callable[[Case], str]) -> Outc
 @dataclass(frozen=True)
 class GatewayArm:
     settings: dict[str, Any]
-    # "cold" deletes each result after its question. "warm" opens a store whose vectors are all there.
+    # "cold" deletes each result after its question. "warm" meets each result once before it is timed.
     index: str = ""
 
     def run(self, sets: Sets, meter: Meter, data_dir: Path) -> Outcomes:
@@ -75,9 +76,11 @@ class GatewayArm:
         for at, case in enumerate(cases):
             repeat = self.index != "cold" and bool(at) and cases[at - 1].result == case.result
             if self.index == "warm" and not repeat:
-                # The retriever finds stored vectors in the background, after it has first met a result.
-                stack.client.call("/v1/assemble", replace(case, question="Summarise it.").request())
-                time.sleep(0.5)
+                stack.client.call(
+                    "/v1/assemble", replace(case, question=f"Hello {os.urandom(4).hex()}").request()
+                )
+                if stack.settings["profile"] == "auto":  # It finds the stored vectors in the background.
+                    time.sleep(0.5)
                 repeat = True
             # A user of its own keeps a question from finding the view that another arm froze.
             request = case.request() | {"model": MODEL, "user": f"{stack.process.pid} {at}"}

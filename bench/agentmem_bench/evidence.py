@@ -17,7 +17,7 @@ from agentmem_kv.settings import NO_MODEL, Settings
 _LOADERS = {"locomo": locomo.load, "outputs": outputs.load, "longmemeval": longmemeval.load}
 _GATEWAY_ARMS = {
     "fast": GatewayArm({"profile": "fast"}),
-    "thorough": GatewayArm({"profile": "thorough"}),
+    "thorough": GatewayArm({"profile": "thorough"}, "warm"),
     "auto-cold": GatewayArm({"profile": "auto"}, "cold"),
     "auto-warm": GatewayArm({"profile": "auto"}, "warm"),
     "dense-only": GatewayArm({"profile": "thorough", "rerank_model": NO_MODEL}),
@@ -125,9 +125,9 @@ def _run_arm(arm: str, sets: Sets, meter: Meter, data_dir: Path, view_tokens: in
         )
         return run_direct(sets, meter, lambda case: recipe.excerpt(case.result, case.question))
     chosen = _GATEWAY_ARMS[arm]
-    return GatewayArm(
-        chosen.settings | ({"view_budget": view_tokens} if view_tokens else {}), chosen.index
-    ).run(sets, meter, data_dir)
+    if view_tokens:  # For the plot, which has no times.
+        chosen = GatewayArm(chosen.settings | {"view_budget": view_tokens})
+    return chosen.run(sets, meter, data_dir)
 
 
 def _curves(
