@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -218,3 +219,12 @@ def test_evidence_stays_in_the_prompt_after_the_engine_refused_it(agent):
     agent.chat([*messages, says("Sorry, I failed."), user("Thanks")])
     assert orders()[42]["tracking"] in before[-1]["content"]
     assert_extends(agent.seen, before)
+
+
+def test_the_store_overrules_the_gateway_s_cache(start):
+    agent = start()
+    reply = agent.chat(lookup(ORDERS), calls(recall(grep="withdrawn")), says("Done."))
+    with closing(sqlite3.connect(agent.stack.data_dir / "store.sqlite")) as store, store:
+        store.execute("DELETE FROM nodes WHERE rowid = (SELECT max(rowid) FROM nodes)")
+    agent.chat([*lookup(ORDERS), reply, user("Thanks")])
+    assert agent.seen[3:] == [reply, user("Thanks")]

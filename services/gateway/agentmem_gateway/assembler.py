@@ -98,17 +98,44 @@ class Assembler:
             return await self._build(setup)
 
     async def _build(self, setup: Setup) -> Prompt:
-        work = await self._replay(setup)
-        if work.new:
+        sent = setup.request.messages[len(setup.head.messages) :]
+        chain_ids = await _chain_ids(setup, sent)
+        work = await self._render(setup, sent, chain_ids)
+        if work.new and not work.is_repeatable():
+            await self._freeze(work)
+            return work.prompt()
+        prompt = work.prompt()
+        prompt.freezing = self._freeze_meanwhile(work) if work.new else None
+        return prompt
+
+    async def _render(self, setup: Setup, sent: list[JsonObject], chain_ids: list[bytes]) -> _Work:
+        held = self._store.held(setup.caller, ids := chain_ids[1:])
+        if not (len(held) == len(ids) - 1 and ids[-1] not in held and sent[-1]["role"] == "user"):
+            return await self._render_new(setup, sent, chain_ids, await self._store.find(setup.caller, ids))
+        # Only a question is new, as far as the cache knows. Evidence is sought while the store confirms it.
+        lookup = asyncio.create_task(self._store.find(setup.caller, ids))
+        try:
+            guess = await self._render_new(setup, sent, chain_ids, held)
+        finally:
+            known = await lookup
+        return guess if known == held else await self._render_new(setup, sent, chain_ids, known)
+
+    async def _render_new(
+        self, setup: Setup, sent: list[JsonObject], chain_ids: list[bytes], known: dict[bytes, Rendering]
+    ) -> _Work:
+        """Each message that is not known starts out as itself."""
+        root_id, *ids = chain_ids
+        new = [index for index, node_id in enumerate(ids) if node_id not in known]
+        sizes = await setup.count_each([[sent[index]] for index in new])
+        known = known | {
+            ids[at]: Rendering([sent[at]], size, size) for at, size in zip(new, sizes, strict=True)
+        }
+        work = _Work(setup, sent, ids, root_id, find_results(sent), [known[each] for each in ids], new)
+        if new:
             await self._fold_back_arguments(work)
             await self._offload(work)
             await self._follow_up(work)
-            if work.is_repeatable():
-                prompt = work.prompt()
-                prompt.freezing = self._freeze_meanwhile(work)
-                return prompt
-            await self._freeze(work)
-        return work.prompt()
+        return work
 
     def _freeze_meanwhile(self, work: _Work) -> asyncio.Task[None]:
         async def freeze() -> None:
@@ -119,23 +146,6 @@ class Assembler:
         self._freezing.add(task := asyncio.create_task(freeze()))
         task.add_done_callback(self._freezing.discard)
         return task
-
-    async def _replay(self, setup: Setup) -> _Work:
-        """Finds the known renderings. Every other message starts out as itself."""
-        sent = setup.request.messages[len(setup.head.messages) :]
-        root_id = chain.derive(setup.scope_id, setup.head.digest)
-        chars = sum(len(text_of(each)) + sum(len(call.arguments) for call in calls_of(each)) for each in sent)
-        is_small = len(sent) <= _INLINE_MESSAGES and chars <= _INLINE_CHARS
-        ids = (
-            chain.node_ids(root_id, sent)
-            if is_small
-            else await asyncio.to_thread(chain.node_ids, root_id, sent)
-        )
-        known = await self._store.find(setup.caller, ids)
-        new = [index for index, node_id in enumerate(ids) if node_id not in known]
-        for index, tokens in zip(new, await setup.count_each([[sent[index]] for index in new]), strict=True):
-            known[ids[index]] = Rendering([sent[index]], tokens, tokens)
-        return _Work(setup, sent, ids, root_id, find_results(sent), [known[each] for each in ids], new)
 
     async def _fold_back_arguments(self, work: _Work) -> None:
         scope_id = work.setup.scope_id
@@ -217,3 +227,12 @@ class Assembler:
         standing = await self._store.freeze(work.setup.caller, drafts + work.records)
         for index in work.new:
             work.renderings[index] = standing[work.ids[index]]
+
+
+async def _chain_ids(setup: Setup, sent: list[JsonObject]) -> list[bytes]:
+    """The root's id, then each message's."""
+    root_id = chain.derive(setup.scope_id, setup.head.digest)
+    chars = sum(len(text_of(each)) + sum(len(call.arguments) for call in calls_of(each)) for each in sent)
+    if len(sent) <= _INLINE_MESSAGES and chars <= _INLINE_CHARS:
+        return [root_id, *chain.node_ids(root_id, sent)]
+    return [root_id, *await asyncio.to_thread(chain.node_ids, root_id, sent)]

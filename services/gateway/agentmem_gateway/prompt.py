@@ -13,8 +13,8 @@ from agentmem_gateway.request import ChatRequest
 from agentmem_kv.internal.v1.retriever_pb2 import Style
 from agentmem_kv.text import JsonObject
 
-# Counting this much takes about as long as handing the work to a thread.
-_INLINE_COUNT_CHARS = 1000
+# Counting this much takes about a millisecond, not much more than handing the work to a thread.
+_INLINE_COUNT_CHARS = 2500
 # What a chat template adds around a message, and to the head. The gateway's counts leave these out.
 TEMPLATE_TOKENS = 8
 _TEMPLATE_HEAD_TOKENS = 150

@@ -50,6 +50,10 @@ class Store:
         self._stub = SegmentStoreServiceStub(channel)
         self._cache: Lru[tuple[str, bytes], _Held] = Lru(_CACHE_BYTES)
 
+    def held(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
+        """What the cache has, which may be out of date."""
+        return {each: entry.rendering for each in ids if (entry := self._cache.get((caller.tenant, each)))}
+
     async def find(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
         """The known renderings. The store is always asked, since another gateway may have replaced one."""
         if not ids:

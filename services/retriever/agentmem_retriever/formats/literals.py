@@ -56,7 +56,7 @@ class _Open:
         is_call = len(self.opener) > 1
         if (
             is_call
-            and not any(isinstance(each, dict | list) for each in self.items)
+            and not any(isinstance(each, (dict, list)) for each in self.items)
             and (self.items or not self.members)
         ):
             return text[self.start : end]  # Such as Decimal('1.5') or datetime.date(2024, 1, 2).
@@ -103,7 +103,7 @@ def read_literal(text: str, start: int = 0) -> Literal | None:
         top = stack.pop()
         stack[-1].add(top.closed(text, end))
     value = stack[0].members if bare else next(iter(stack[0].items), None)
-    return Literal(value, end, whole) if isinstance(value, dict | list) and value else None
+    return Literal(value, end, whole) if isinstance(value, (dict, list)) and value else None
 
 
 def _unescaped(body: str) -> str:

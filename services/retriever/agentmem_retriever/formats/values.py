@@ -91,7 +91,7 @@ def _sizes(value: dict[str, Any], records_pointer: str) -> list[str]:
     return [
         f"/{shorten(key, 60)} {counted(len(item), 'item' if isinstance(item, list) else 'key')}"
         for key, item in value.items()
-        if isinstance(item, dict | list)
+        if isinstance(item, (dict, list))
         and len(item) > 5
         and not f"{records_pointer}/".startswith(f"/{key}/")
     ]
@@ -109,7 +109,7 @@ class Walker:
     def add(self, value: Any, at: Position, skip: Sequence[Path] = ()) -> None:
         if isinstance(value, str) and len(value) > _SMALL_CHARS:
             self._add_text(value, at)
-        elif not isinstance(value, dict | list) or (not skip and _room(value, _SMALL_CHARS) >= 0):
+        elif not isinstance(value, (dict, list)) or (not skip and _room(value, _SMALL_CHARS) >= 0):
             is_link = isinstance(value, str) and value.startswith(("http://", "https://"))
             self._add_leaf(
                 exact_json.dumps(value), at, prior=-0.5 if is_link or value in (None, "", [], {}) else 0.0
@@ -131,7 +131,7 @@ class Walker:
     def add_record(self, record: Any, at: Position, names: Names) -> None:
         if isinstance(record, dict) and self._add_message(record, at):
             return None
-        if not isinstance(record, dict | list):
+        if not isinstance(record, (dict, list)):
             return self.add(record, at)
         if _room(record, _RECORD_CHARS) >= 0:
             return self._add_leaf(exact_json.dumps(record), at)
@@ -153,7 +153,7 @@ class Walker:
         self._document.add(Unit(text, at.parent, at.line, at.place, at.keys, prior, pinned and prior == 0))
 
     def _add_items(self, items: list[Any], at: Position) -> None:
-        if all(not isinstance(item, dict | list) and _room(item, _RUN_CHARS) >= 0 for item in items):
+        if all(not isinstance(item, (dict, list)) and _room(item, _RUN_CHARS) >= 0 for item in items):
             return self._add_runs(items, at)
         names = Names(items)
         for index, item in enumerate(items):

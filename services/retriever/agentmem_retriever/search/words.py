@@ -36,13 +36,15 @@ _local = threading.local()
 
 def parts(word: str) -> list[str]:
     """The lower-case parts of one match of WORD: `parseHTTPBody` has three."""
-    if word.islower() or word.isdigit() or (word.istitle() and word.isalpha()):
+    if word.islower() or word == word.lower() or (word.istitle() and word.isalpha()):
         return [word[:_MAX_WORD_CHARS].lower()]
     return [part.lower() for part in _HUMP.split(word[:_MAX_WORD_CHARS]) if part]
 
 
 def term(part: str) -> str:
     if not part.isalpha():
+        if part[0] in "123456789" and part[-1].isdigit():
+            return part
         number = _NUMBER.fullmatch(part)
         return number[1] if number else part
     if not hasattr(_local, "stem"):  # A stemmer has state.

@@ -79,7 +79,7 @@ def _wrapped(value: Any) -> Any:
         level = [
             item
             for each in level[:20]
-            if isinstance(each, dict | list)
+            if isinstance(each, (dict, list))
             for item in (each.values() if isinstance(each, dict) else each)
         ]
         longest = max([longest, *filter(exact_json.is_text, level[:100])], key=len)

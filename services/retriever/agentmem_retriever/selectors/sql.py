@@ -75,7 +75,7 @@ def _stored(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() else value.encode("utf-8", "replace").decode()
     try:
-        return exact_json.dumps(value) if isinstance(value, dict | list) else value
+        return exact_json.dumps(value) if isinstance(value, (dict, list)) else value
     except RecursionError:
         return "(nested too deeply)"
 

@@ -62,7 +62,7 @@ def find_tables(root: Any, name: str = "items") -> list[Table]:
     nested = {
         pointer: found
         for pointer, found in _inside(outer[ranked[0]], ranked[0], linked=True).items()
-        if isinstance(found.records[0], dict | list)
+        if isinstance(found.records[0], (dict, list))
     }
     others = {pointer: outer[pointer] for pointer in ranked[1:]} | nested
     chosen = sorted(others, key=lambda pointer: -_bulk(others[pointer].records))[: _MAX_TABLES - 1]
@@ -84,7 +84,7 @@ def _inside(found: _Found, pointer: str, *, linked: bool) -> dict[str, _Found]:
     for row, record in enumerate(found.records, 1):
         if isinstance(record, dict):
             for key, item in record.items():
-                if isinstance(item, dict | list) or (not linked and isinstance(item, str)):
+                if isinstance(item, (dict, list)) or (not linked and isinstance(item, str)):
                     _collect(
                         item,
                         f"{pointer}/{'*' if linked else 0}/{pointer_step(key)}",
@@ -110,7 +110,7 @@ def _collect(value: Any, pointer: str, parent: int | None, into: dict[str, _Foun
         into[pointer].keys += value
     elif isinstance(value, dict) and depth < _SEARCH_DEPTH:
         for key, item in value.items():
-            if parent is None or isinstance(item, dict | list):
+            if parent is None or isinstance(item, (dict, list)):
                 _collect(item, f"{pointer}/{pointer_step(key)}", parent, into, depth + 1)
 
 

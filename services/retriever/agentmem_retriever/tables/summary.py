@@ -41,7 +41,7 @@ def _naming_merit(column: Column) -> float:
 
 
 def _describe(column: Column, label: Column | None) -> tuple[float, str] | None:
-    present = [value for value in column.values if value is not None and not isinstance(value, dict | list)]
+    present = [value for value in column.values if value is not None and not isinstance(value, (dict, list))]
     if not present or len(column.values) < 3:
         return None
     name, missing = shorten(column.name, 40), len(column.values) - len(present)

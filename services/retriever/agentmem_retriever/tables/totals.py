@@ -16,7 +16,11 @@ _MAX_FOOTNOTES = 5
 def find_totals(rows: Sequence[Sequence[str]], *, decimal_comma: bool = False) -> set[int]:
     """A row that is named a total is one if it is the last, or if a figure in it adds up."""
     totals: set[int] = set()
-    named = [at for at, cells in enumerate(rows) if _NAMES_A_TOTAL.search(" ".join(cells[:3]))]
+    starts = [" ".join(cells[:3]) for cells in rows]
+    # Most tables have none, which one plain search shows sooner than a pattern on each row.
+    if not any(map("\n".join(starts).lower().__contains__, ("total", "sum", "gesamt", "计", "計"))):
+        return totals
+    named = [at for at, start in enumerate(starts) if _NAMES_A_TOTAL.search(start)]
     for at in named if len(named) <= _MAX_TOTALS else ():
         since = max(totals, default=-1) + 1
         # A subtotal sums the rows since the last one. A total sums all.
