@@ -14,6 +14,11 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
 
 
+def valid(text: str) -> str:
+    """Replaces lone surrogates, which tokenizers, parsers and SQLite reject."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
 def dump_json(value: object, *, sort_keys: bool = False) -> str:
     """Compact JSON in ASCII, which any transport carries unharmed."""
     return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys)

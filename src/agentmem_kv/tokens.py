@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tokenizers import Encoding, Tokenizer
 
-from agentmem_kv.text import encode
+from agentmem_kv.text import encode, valid
 
 log = logging.getLogger(__name__)
 # The texts are short and requests run side by side, so the tokenizer's own threads only add delay.
@@ -43,9 +43,8 @@ class TokenCounter:
 
     def _encode(self, texts: Sequence[str]) -> list[Encoding]:
         assert self._tokenizer
-        # The tokenizer rejects lone surrogates. Its batch call, unlike `encode`, releases the GIL.
-        valid = [text if text.isascii() else text.encode("utf-8", "replace").decode() for text in texts]
-        return list(self._tokenizer.encode_batch_fast(valid, add_special_tokens=False))
+        # The batch call, unlike `encode`, releases the GIL.
+        return list(self._tokenizer.encode_batch_fast([*map(valid, texts)], add_special_tokens=False))
 
     def size(self, text: str) -> int:
         """The count for a short text. A long one is estimated from evenly spaced samples."""

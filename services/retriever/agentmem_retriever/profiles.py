@@ -8,12 +8,13 @@ import numpy as np
 
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.settings import Settings
+from agentmem_kv.text import valid
 from agentmem_retriever.original import Original, Ranking
 from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic import fusion
 from agentmem_retriever.semantic.dense import Dense
-from agentmem_retriever.semantic.passages import in_context, valid
+from agentmem_retriever.semantic.passages import in_context
 from agentmem_retriever.semantic.rerank import Rerank
 from agentmem_retriever.semantic.stages import Stages
 

@@ -4,6 +4,7 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from agentmem_kv.text import valid
 from agentmem_retriever.document import Document, Source
 from agentmem_retriever.formats.markdown import read_sections
 
@@ -42,7 +43,7 @@ def read(source: Source) -> Document | None:
     # The parser takes quadratic time on deep nesting.
     if _deepest(text) > _MAX_UNCLOSED:
         return None
-    tree = LexborHTMLParser(text.encode("utf-8", "replace").decode())
+    tree = LexborHTMLParser(valid(text))
     parts = [f"# {_words(title.text())}\n\n" for title in tree.css("head title")]
     for meta in tree.css('meta[name="description"]'):
         parts.append(f"{_words(meta.attributes.get('content') or '')}\n\n")

@@ -12,7 +12,7 @@ from typing import Any
 
 from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
-from agentmem_kv.text import shorten
+from agentmem_kv.text import shorten, valid
 from agentmem_retriever.document import counted
 from agentmem_retriever.formats.splitting import listed
 from agentmem_retriever.selectors import sql_worker
@@ -73,7 +73,7 @@ def _stored(value: Any) -> Any:
         digits = value.lstrip("-")
         return (int(value) if len(digits) <= 18 else str(value)) if digits.isdigit() else float(value)
     if isinstance(value, str):
-        return value if value.isascii() else value.encode("utf-8", "replace").decode()
+        return valid(value)
     try:
         return exact_json.dumps(value) if isinstance(value, (dict, list)) else value
     except RecursionError:

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from agentmem_kv.text import valid
 from agentmem_retriever.document import NONE, Unit
 from agentmem_retriever.original import Original
 from agentmem_retriever.search.index import Ints
@@ -83,8 +84,3 @@ def _words(text: str, is_noise: Callable[[str], bool], *, numbers: bool) -> str:
             dict.fromkeys(each for each in found if each.isalpha() or (numbers and len(each) <= 10))
         )
     return valid(text[:_PASSAGE_CHARS])
-
-
-def valid(text: str) -> str:
-    """Tokenizers reject lone surrogates."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()

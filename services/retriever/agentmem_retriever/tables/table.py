@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentmem_kv.exact_json import Number
+from agentmem_kv.text import valid
 from agentmem_retriever.tables.numbers import PLAIN
 
 
@@ -31,7 +32,7 @@ class Table:
         # SQL ignores case, and wants each name once.
         taken: set[str] = set()
         for column in self.columns:
-            name = stem = column.name.encode("utf-8", "replace").decode().replace("\0", "")[:200] or "column"
+            name = stem = valid(column.name).replace("\0", "")[:200] or "column"
             count = 1
             while name.lower() in taken:
                 count += 1
