@@ -83,9 +83,11 @@ def start(engine):
     """Starts a gateway with settings of its own, and returns its agent."""
     stacks = []
 
-    def start_one(**settings):
+    def start_one(variables=None, **settings):
         stacks.append(
-            Stack(settings.pop("upstream", engine.url), **{"profile": "fast"} | settings).__enter__()
+            Stack(
+                settings.pop("upstream", engine.url), variables, **{"profile": "fast"} | settings
+            ).__enter__()
         )
         return Agent(stacks[-1], engine)
 

@@ -3,18 +3,18 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, closing
 from importlib.metadata import version
 
 import pytest
 
 from agentmem_bench.client import Client
+from agentmem_bench.stack import free_port
 from agentmem_kv.settings import load_settings
 from tests.samples import lookup, orders, orders_json, reference, says
+from tests.waiting import until
 
 COMMAND = [sys.executable, "-m", "agentmem_cli"]
 ORDERS = orders_json()
@@ -24,14 +24,6 @@ def run(*arguments, **variables):
     return subprocess.run(
         [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | variables, timeout=120
     )
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
 
 
 def test_version():
@@ -89,11 +81,6 @@ def test_a_service_that_dies_is_started_again(start):
 
 
 def test_services_run_apart_and_a_request_gets_through_without_them(engine, tmp_path):
-    def free_port():
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            return probe.getsockname()[1]
-
     port, back_ends = free_port(), ("canonicalizer", "segment_store", "retriever")
     variables = {f"AGENTMEM_{name.upper()}_ADDRESS": f"127.0.0.1:{free_port()}" for name in back_ends}
     flags = [

@@ -92,6 +92,25 @@ def evidence(
 
 
 @app.command()
+def tracing() -> None:
+    """Time the same requests through a gateway that exports every span, and one that exports none."""
+    from agentmem_bench import tracing
+
+    tracing.run()
+
+
+@app.command()
+def events(
+    rate: Annotated[int, typer.Option(min=100, metavar="N", help="Block events a second.")] = 20_000,
+    seconds: Annotated[int, typer.Option(min=1, metavar="N", help="How long each run lasts.")] = 20,
+) -> None:
+    """Publish KV events at a steady rate, and report how far the monitor falls behind."""
+    from agentmem_bench import events
+
+    events.run(rate, seconds)
+
+
+@app.command()
 def scale(tokenizer: Tokenizer = TOKENIZER, profile: Profile = "fast") -> None:
     """Time first sight of generated results of 1 MB and 10 MB, and report the retriever's peak memory."""
     from agentmem_bench import scale

@@ -23,10 +23,10 @@ class Response:
 class Client:
     """One kept-alive connection to the origin of `url`."""
 
-    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None, timeout_s: float = 3600) -> None:
         parts = urlsplit(url)
         connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        self._connection = connect(parts.netloc, timeout=3600)
+        self._connection = connect(parts.netloc, timeout=timeout_s)
         self._prefix = parts.path.rstrip("/").removesuffix("/v1")
         self._headers = {"content-type": "application/json", **(headers or {})}
 

@@ -45,6 +45,8 @@ class ScriptedEngine:
             "object": "list",
             "data": [{"id": MODEL, "object": "model", "max_model_len": max_model_len}],
         }
+        # What a GET of any path but that of the models gives.
+        self.pages: dict[str, str] = {}
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.engine = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
@@ -135,7 +137,11 @@ class _Handler(BaseHTTPRequestHandler):
             super().finish()
 
     def do_GET(self) -> None:
-        self._send(Raw(200, [json.dumps(self.server.engine.listing).encode()]))
+        engine = self.server.engine
+        page = (
+            json.dumps(engine.listing) if self.path.startswith("/v1/models") else engine.pages.get(self.path)
+        )
+        self._send(Raw(404, [b"{}"]) if page is None else Raw(200, [page.encode()]))
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,19 +20,24 @@ _MODELS = re.compile(r"The models are ready|(lexical only|retrieval goes on with
 _START_TIMEOUT_S = 600
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 class Stack:
     url: str
     grpc_port: int
     client: Client
     process: subprocess.Popen[bytes]
 
-    def __init__(self, upstream: str, **settings: Any) -> None:
+    def __init__(self, upstream: str, variables: Mapping[str, str] | None = None, /, **settings: Any) -> None:
         """Settings go by their names in the config file. The data folder is a temporary one."""
         self._folder = tempfile.TemporaryDirectory(prefix="agentmem-stack-")
         self._log = Path(self._folder.name, "log")
         self.data_dir = Path(self._folder.name, "data")
         defaults = {"upstream": upstream, "data_dir": str(self.data_dir), "http_port": 0, "grpc_port": 0}
-        self.settings = defaults | settings
+        self.settings, self._variables = defaults | settings, dict(variables or {})
 
     def __enter__(self) -> Self:
         try:
@@ -50,7 +57,10 @@ class Stack:
 
     def start(self) -> None:
         # The caller's own settings must not change what is measured.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("AGENTMEM_")}
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(("AGENTMEM_", "OTEL_"))
+        }
+        environment |= self._variables
         for name, value in self.settings.items():
             environment[f"AGENTMEM_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
         with self._log.open("wb") as log:

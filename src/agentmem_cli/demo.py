@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,11 @@ from rich.console import Console
 
 from agentmem_bench.client import Client
 from agentmem_bench.prompts import tool_request
-from agentmem_bench.stack import Stack
+from agentmem_bench.stack import Stack, free_port
 from agentmem_kv.errors import AgentMemError, StartupError
 from agentmem_kv.references import SCHEME
 from agentmem_kv.settings import load_settings
-from agentmem_kv.text import JsonObject, encode
+from agentmem_kv.text import JsonObject, encode, printable
 
 # The smallest of its family that answers from a tool's result instead of echoing it.
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -65,13 +64,13 @@ def _show(client: Client, request: JsonObject, text: str) -> None:
     console.rule("The question")
     console.print(request["messages"][1]["content"])
     console.rule("What the model sees of the tool's result")
-    console.print(_printable(assembled["request"]["messages"][-1]["content"]))
+    console.print(printable(assembled["request"]["messages"][-1]["content"]))
     console.rule("Prompt tokens")
     console.print(f"{assembled['tokens_before']:,} before, {assembled['tokens_after']:,} after")
     with console.status(f"Asking {request['model']}"):
         message = client.call("/v1/chat/completions", request)["choices"][0]["message"]
     console.rule("The model's answer")
-    console.print(_printable(message.get("content") or json.dumps(message.get("tool_calls"))))
+    console.print(printable(message.get("content") or json.dumps(message.get("tool_calls"))))
     console.rule("The original")
     if not assembled["references"]:
         console.print("It is short, so it went to the model as it is.")
@@ -80,11 +79,6 @@ def _show(client: Client, request: JsonObject, text: str) -> None:
         if stored != encode(text):
             raise AgentMemError(f"{reference} does not read back as it was sent")
         console.print(f"{reference} reads back identical: {len(stored):,} bytes")
-
-
-def _printable(text: str) -> str:
-    """A file's control characters must not steer the terminal."""
-    return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)
 
 
 def _read(file: Path) -> str:
@@ -110,8 +104,7 @@ def _small_engine(model: str) -> Iterator[str]:
             "Set AGENTMEM_UPSTREAM to your engine's URL, or install the extra `demo` for a small model"
         )
     _download(model)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [
         str(Path(sys.executable).with_name("transformers")),
         "serve",

@@ -97,14 +97,16 @@ def _locked(data_dir: Path) -> Iterator[None]:
 
 
 def serve(settings: Settings) -> None:
-    configure_logging(Service.gateway, settings.log_level)
+    configure_logging(Service.gateway, settings)
     # Until the gateway takes over, SIGTERM must still run the clean-up below.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with _locked(settings.data_dir), tempfile.TemporaryDirectory(prefix="agentmem-") as folder:
         sockets = {service: Path(folder, service) for service in _BACK_ENDS}
         addresses = {f"{service}_address": f"unix:{socket}" for service, socket in sockets.items()}
-        settings = settings.model_copy(update=addresses | {"listen": ""})
-        children = [Child(service, settings, socket) for service, socket in sockets.items()]
+        settings = settings.model_copy(update=addresses | {"listen": "", "tls_ca": None})
+        # The gateway's page of metrics has theirs too.
+        shared = settings.model_copy(update={"metrics_port": None, "tls_cert": None, "tls_key": None})
+        children = [Child(service, shared, socket) for service, socket in sockets.items()]
         try:
             for child in children:
                 child.wait_until_listening()

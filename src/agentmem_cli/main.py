@@ -47,9 +47,34 @@ ContextBudget = Annotated[
 ]
 
 
+KvEvents = Annotated[
+    list[str] | None,
+    _setting(
+        "kv_events",
+        "Where an engine publishes its KV events. Repeat it for several engines.",
+        "PUB,REPLAY[,METRICS_URL]",
+        "where the engine says",
+    ),
+]
+
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        envvar="AGENTMEM_URL",
+        metavar="URL",
+        help="A running gateway.",
+        show_default="the one on this machine",
+    ),
+]
+Key = Annotated[
+    str, typer.Option("--key", envvar="AGENTMEM_KEY", metavar="KEY", help="An admin key.", show_default=False)
+]
+
+
 def _settings(context: typer.Context) -> Settings:
     flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
-    config = context.params["config"]
+    config, flags["kv_events"] = context.params["config"], flags["kv_events"] or None
     return load_settings(config and Path(config), http_port=context.params["port"], **flags)
 
 
@@ -80,6 +105,7 @@ def serve(
     profile: Profile = None,
     tokenizer: Tokenizer = None,
     context_budget: ContextBudget = None,
+    kv_events: KvEvents = None,
     config: Config = None,
 ) -> None:
     """Run all services on this machine. Then point your agent at http://127.0.0.1:8080/v1."""
@@ -102,10 +128,28 @@ def service(
     profile: Profile = None,
     tokenizer: Tokenizer = None,
     context_budget: ContextBudget = None,
+    kv_events: KvEvents = None,
     config: Config = None,
 ) -> None:
     """Run one service, as a container does."""
     run_service(name, _settings(context))
+
+
+@app.command()
+def top(
+    url: Url = None,
+    key: Key = "",
+    window_s: Annotated[
+        int, typer.Option("--window", min=1, metavar="SECONDS", help="What the figures cover.")
+    ] = 60,
+    once: Annotated[bool, typer.Option("--once", help="Print the figures once, and exit.")] = False,
+    config: Config = None,
+) -> None:
+    """Show what the engines do with their KV cache, every second."""
+    from agentmem_cli.remote import Remote
+    from agentmem_cli.top import run_top
+
+    run_top(Remote(url, key, load_settings(config)), window_s, once=once)
 
 
 @app.command()

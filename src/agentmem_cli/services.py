@@ -3,6 +3,7 @@
 import importlib
 from enum import StrEnum
 
+from agentmem_kv import metrics, tracing
 from agentmem_kv.logs import configure_logging
 from agentmem_kv.settings import Settings
 
@@ -11,10 +12,13 @@ class Service(StrEnum):
     canonicalizer = "canonicalizer"
     segment_store = "segment_store"
     retriever = "retriever"
+    kv_monitor = "kv_monitor"
     gateway = "gateway"
 
 
 def run_service(service: Service, settings: Settings) -> None:
-    configure_logging(service, settings.log_level)
+    configure_logging(service, settings)
     # Imported by name, so that a process loads only its own service's libraries.
-    importlib.import_module(f"agentmem_{service}.service").run(settings)
+    module = importlib.import_module(f"agentmem_{service}.service")
+    with tracing.exporting(service), metrics.exposing(service, settings.host, settings.metrics_port):
+        module.run(settings)

@@ -1,43 +1,84 @@
-"""gRPC plumbing for the back-end services and their clients."""
+"""gRPC plumbing that servers and clients share."""
 
-import logging
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
 
-from agentmem_kv.errors import AgentMemError, Corrupt, InvalidRequest, NotFound, StartupError, Unavailable
-
-log = logging.getLogger(__name__)
+from agentmem_kv import tracing
+from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound, StartupError, Unavailable
+from agentmem_kv.settings import Settings
 
 CHUNK_BYTES = 1 << 20
+TOKEN_HEADER = "x-agentmem-token"
+# Trailing metadata on an error that a service gave itself, which shows that it is alive.
+ANSWERED = ("x-agentmem-answered", "1")
 _MESSAGE_BYTES = 256 << 20
 _SIZE_OPTIONS = [
     ("grpc.max_receive_message_length", _MESSAGE_BYTES),
     ("grpc.max_send_message_length", _MESSAGE_BYTES),
 ]
-# Without this, a second server on the same port would silently take half the traffic.
-SERVER_OPTIONS = [*_SIZE_OPTIONS, ("grpc.so_reuseport", 0)]
-CHANNEL_OPTIONS = [
+SERVER_OPTIONS = [
+    *_SIZE_OPTIONS,
+    # Without this, a second server on the same port would silently take half the traffic.
+    ("grpc.so_reuseport", 0),
+    ("grpc.http2.max_ping_strikes", 0),
+]
+CHANNEL_OPTIONS: list[tuple[str, Any]] = [
     *_SIZE_OPTIONS,
     # gRPC's default back-off grows to two minutes, long after a restarted service is back.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
+    # Despite its name, this is how long an attempt to connect may take.
+    ("grpc.min_reconnect_backoff_ms", 2000),
+    # gRPC's own threads answer pings, so these tell a frozen process from one that is busy in Python.
+    ("grpc.keepalive_time_ms", 1000),
+    ("grpc.keepalive_timeout_ms", 2000),
+    ("grpc.http2.ping_timeout_ms", 2000),
+    ("grpc.http2.max_pings_without_data", 0),
     ("grpc.enable_http_proxy", 0),
 ]
-_GRACE_S = 5.0
-_WORKERS = 16
+
+Metadata = tuple[tuple[str, str], ...]
 
 
 def chunks(data: bytes) -> Iterator[bytes]:
     """At least one piece, each far below gRPC's default message limit."""
     for start in range(0, max(len(data), 1), CHUNK_BYTES):
         yield data[start : start + CHUNK_BYTES]
+
+
+def metadata(settings: Settings) -> Metadata:
+    """What goes with every call to a back-end service."""
+    token = [(TOKEN_HEADER, settings.internal_token)] if settings.internal_token else []
+    return (*token, *tracing.headers_of().items())
+
+
+def channel_credentials(settings: Settings) -> grpc.ChannelCredentials | None:
+    return grpc.ssl_channel_credentials(settings.tls_ca.read_bytes()) if settings.tls_ca else None
+
+
+def open_channel(address: str, settings: Settings) -> grpc.Channel:
+    """Spreads calls over all the addresses that a host name has."""
+    options = [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")]
+    options.append(("grpc.dns_min_time_between_resolutions_ms", 1000))
+    if credentials := channel_credentials(settings):
+        return grpc.secure_channel(address, credentials, options)
+    return grpc.insecure_channel(address, options)
+
+
+def bind(server: grpc.Server | grpc.aio.Server, address: str, settings: Settings, advice: str) -> int:
+    """Returns the port."""
+    try:
+        if settings.tls_cert and settings.tls_key:
+            pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
+            return server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        return server.add_insecure_port(address)
+    except RuntimeError:
+        raise StartupError(
+            f"Cannot listen on {address}: it is in use, or not this machine's. {advice}"
+        ) from None
 
 
 @contextmanager
@@ -55,60 +96,3 @@ def calling(service: str) -> Iterator[None]:
 def printable(message: str) -> str:
     """A status message must be valid UTF-8, and fit the 8 kB that clients allow for trailers."""
     return message.encode("utf-8", "backslashreplace")[:2000].decode("utf-8", "ignore")
-
-
-def _abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:
-    if isinstance(error, AgentMemError):
-        context.abort(error.grpc_status, printable(error.message))
-    if not isinstance(error, grpc.RpcError):  # That one means that the caller has gone.
-        log.error("Unexpected error", exc_info=error)
-    context.abort(grpc.StatusCode.INTERNAL, type(error).__name__)
-
-
-class _ErrorInterceptor(grpc.ServerInterceptor):
-    def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
-        handler = continuation(handler_call_details)
-        if handler is None:
-            return None
-        shape = next(
-            name for name in ("unary_unary", "unary_stream", "stream_unary") if getattr(handler, name)
-        )
-        behaviour = getattr(handler, shape)
-
-        def unary(request: Any, context: grpc.ServicerContext) -> Any:
-            try:
-                return behaviour(request, context)
-            except Exception as error:
-                _abort(context, error)
-
-        def streaming(request: Any, context: grpc.ServicerContext) -> Iterator[Any]:
-            try:
-                yield from behaviour(request, context)
-            except Exception as error:
-                _abort(context, error)
-
-        if handler_call_details.method.startswith("/grpc.health."):
-            return handler
-        return handler._replace(**{shape: streaming if handler.response_streaming else unary})
-
-
-def serve(address: str, register: Callable[[grpc.Server], None]) -> None:
-    """Runs a back-end service until SIGTERM or SIGINT."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    server = grpc.server(
-        ThreadPoolExecutor(_WORKERS), interceptors=[_ErrorInterceptor()], options=SERVER_OPTIONS
-    )
-    register(server)
-    health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
-    try:
-        server.add_insecure_port(address)
-    except RuntimeError:
-        raise StartupError(f"Cannot listen on {address}: it is in use, or not this machine's") from None
-    server.start()
-    log.debug("Listening on %s", address)
-    # A signal that lands on another thread does not wake an endless wait.
-    while not stop.wait(0.2):
-        pass
-    server.stop(_GRACE_S).wait()

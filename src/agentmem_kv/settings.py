@@ -1,12 +1,14 @@
 """Every setting, with its default. Flags beat variables, which beat the config file."""
 
+import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, FilePath, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from agentmem_kv.errors import StartupError
@@ -17,6 +19,9 @@ Fusion = Literal["blend", "rrf"]
 NO_MODEL = "none"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
+_ZMQ_ENDPOINT = re.compile(
+    r"ipc://\S{1,100}|tcp://(?:\*|[A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:.]+\]):(\d{1,5})", re.ASCII
+)
 
 
 def _default_data_dir() -> Path:
@@ -42,6 +47,43 @@ class ToolPolicy(BaseModel):
     view_budget: Budget | None = None
 
 
+class KvEvents(BaseModel):
+    """Where one engine reports on its cache."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    publisher: str
+    replay: str
+    metrics: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not 2 <= len(parts := [each.strip() for each in value.split(",")]) <= 3:
+            raise ValueError(
+                "must be PUB,REPLAY or PUB,REPLAY,METRICS_URL, such as tcp://host:5557,tcp://host:5558"
+            )
+        return dict(zip(cls.model_fields, parts, strict=False))
+
+    @field_validator("publisher", "replay")
+    @classmethod
+    def _check_endpoint(cls, value: str) -> str:
+        found = _ZMQ_ENDPOINT.fullmatch(value)
+        if not found or not 0 < int(found[1] or 1) < 65536:
+            raise ValueError("must be tcp://HOST:PORT or ipc://PATH")
+        return value
+
+    @field_validator("metrics")
+    @classmethod
+    def _check_metrics(cls, value: str) -> str:
+        url = urlsplit(value)
+        if value and (url.scheme not in ("http", "https") or not url.hostname or url.port == 0):
+            raise ValueError("must be an http(s) URL, such as http://host:8000/metrics")
+        return value
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="AGENTMEM_", env_ignore_empty=True, extra="forbid", frozen=True
@@ -56,6 +98,13 @@ class Settings(BaseSettings):
     api_keys: Annotated[tuple[ApiKey, ...], NoDecode] = ()
     data_dir: Path = Field(default_factory=_default_data_dir)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
+    metrics_port: Port | None = None
+    kv_events: Annotated[tuple[KvEvents, ...], NoDecode] = ()
+    inspector_requests: int = Field(1000, ge=0, le=100_000)
+    trace_url: str = Field(
+        "http://127.0.0.1:16686/trace/{trace_id}", pattern=r"^https?://\S*\{trace_id\}\S*$"
+    )
 
     mode: Mode = "auto"
     tokenizer: str = ""
@@ -77,10 +126,15 @@ class Settings(BaseSettings):
     qdrant_url: str = Field("", pattern=r"^(https?://\S+)?$")
     qdrant_api_key: str = Field("", repr=False)
 
+    internal_token: str = Field("", repr=False, pattern=r"^[!-~]*$")
+    tls_cert: FilePath | None = None
+    tls_key: FilePath | None = None
+    tls_ca: FilePath | None = None
     listen: str = ""
     canonicalizer_address: str = "127.0.0.1:50061"
     segment_store_address: str = "127.0.0.1:50062"
     retriever_address: str = "127.0.0.1:50063"
+    kv_monitor_address: str = "127.0.0.1:50064"
 
     @field_validator("upstream")
     @classmethod
@@ -95,6 +149,13 @@ class Settings(BaseSettings):
     @classmethod
     def _expand_data_dir(cls, value: Path) -> Path:
         return value.expanduser().absolute()
+
+    @field_validator("kv_events", mode="before")
+    @classmethod
+    def _parse_engines(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return json.loads(value) if value.startswith("[") else re.sub(r"\s*,\s*", ",", value).split()
 
     @field_validator("api_keys", mode="before")
     @classmethod

@@ -36,3 +36,8 @@ def split_lines(text: str) -> list[str]:
 
 def shorten(text: str, max_chars: int) -> str:
     return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """Control characters in someone else's text must not steer the terminal."""
+    return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)

@@ -1,55 +1,21 @@
 """What is claimed of vLLM, on vLLM. The model is tiny: these tests count tokens and do not judge answers."""
 
 import json
-import os
-import signal
-import socket
-import subprocess
-import time
-from contextlib import closing, suppress
-from pathlib import Path
 
 import openai
 import pytest
 
-from agentmem_bench.client import Client
 from agentmem_bench.stack import Stack
+from tests.real.engines import BLOCK_TOKENS, MODEL
 from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, user
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BLOCK_TOKENS = 32
 FACTS = {
     3: "Ada: I adopted a greyhound and named him Biscuit.",
     47: "Bo: My sister opened a bakery in Tallinn.",
 }
 OPTIONS = {"model": MODEL, "tools": TOOLS, "max_tokens": 6, "temperature": 0}
-
-
-@pytest.fixture(scope="module")
-def vllm(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    script, log = Path(__file__).parents[2] / "scripts/vllm-cpu.sh", tmp_path_factory.mktemp("vllm") / "log"
-    with (
-        log.open("w") as file,
-        subprocess.Popen(
-            [script, "serve", MODEL, str(port)], stdout=file, stderr=file, start_new_session=True
-        ) as process,
-        closing(Client(url := f"http://127.0.0.1:{port}/v1")) as client,
-    ):
-        try:
-            while True:
-                assert process.poll() is None, log.read_text()[-4000:]
-                with suppress(OSError):
-                    if client.request("GET", "/health").status == 200:
-                        break
-                time.sleep(1)
-            yield url, client
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import grpc
 
 from agentmem_canonicalizer.system import canonical_message
 from agentmem_canonicalizer.tools import canonical_tools
-from agentmem_kv import rpc
+from agentmem_kv import rpc_server
 from agentmem_kv.internal.v1 import canonicalizer_pb2 as pb
 from agentmem_kv.internal.v1 import canonicalizer_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
@@ -24,7 +24,8 @@ class Servicer(pb_grpc.CanonicalizerServiceServicer):
 
 
 def run(settings: Settings) -> None:
-    rpc.serve(
-        settings.listen_address("canonicalizer"),
+    rpc_server.serve(
+        "canonicalizer",
+        settings,
         lambda server: pb_grpc.add_CanonicalizerServiceServicer_to_server(Servicer(), server),
     )

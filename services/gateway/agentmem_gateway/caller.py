@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import cast, get_args
 
+from agentmem_gateway.record import Record
 from agentmem_kv.errors import Forbidden, InvalidRequest, Unauthenticated
 from agentmem_kv.settings import Mode, Settings
 from agentmem_kv.text import encode
@@ -16,14 +17,19 @@ _SECRET_WORDS = ("key", "auth", "token", "secret", "cookie")
 
 @dataclass(frozen=True)
 class Caller:
-    """One request's identity and options. `degraded` collects the parts that fail while it is served."""
+    """One request's identity and options."""
 
     tenant: str
     owner: str
     admin: bool
     mode: Mode
     engine_headers: Mapping[str, str]
-    degraded: set[str] = field(default_factory=set)
+    record: Record
+
+    @property
+    def degraded(self) -> set[str]:
+        """Collects the parts that fail while the request is served."""
+        return self.record.degraded
 
     def require_admin(self) -> None:
         if not self.admin:
@@ -36,7 +42,7 @@ class Doorkeeper:
         self._keys = {_hashed(entry.key): entry for entry in settings.api_keys}
         self._default_mode = settings.mode
 
-    def admit(self, headers: Mapping[str, str]) -> Caller:
+    def admit(self, headers: Mapping[str, str], record: Record) -> Caller:
         """`headers` has lower-case names."""
         tenant, owner, admin = "default", "", True
         if self._keys:
@@ -53,7 +59,7 @@ class Doorkeeper:
                 f"'x-agentmem-mode' must be auto, always or off, not {mode!r}", param="x-agentmem-mode"
             )
         forwarded = {name: value for name, value in headers.items() if _is_for_engine(name)}
-        return Caller(tenant, owner, admin, cast(Mode, mode), forwarded)
+        return Caller(tenant, owner, admin, cast(Mode, mode), forwarded, record)
 
 
 def _is_for_engine(name: str) -> bool:

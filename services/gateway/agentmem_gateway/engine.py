@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from io import BytesIO
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -39,6 +40,7 @@ class EngineRefusal(AgentMemError):
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self._base = settings.upstream.removesuffix("/v1")
+        self.host = urlsplit(self._base).hostname
         self._timeout_s = settings.upstream_timeout_s
         key = settings.upstream_api_key
         self._session = aiohttp.ClientSession(

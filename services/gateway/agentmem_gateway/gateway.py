@@ -2,24 +2,28 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
-import grpc
-
+from agentmem_gateway import telemetry
 from agentmem_gateway.assembler import Assembler
+from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller, Doorkeeper
 from agentmem_gateway.catalog import Catalog
 from agentmem_gateway.engine import Engine
 from agentmem_gateway.head import Heads
+from agentmem_gateway.inspection import Inspection
+from agentmem_gateway.journal import Journal
 from agentmem_gateway.messages import count_tokens
+from agentmem_gateway.monitor import Monitor
 from agentmem_gateway.prompt import Prompt
+from agentmem_gateway.record import Record
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.store import Store
 from agentmem_gateway.turn import Turn
-from agentmem_kv import rpc
-from agentmem_kv.errors import InvalidRequest, Unavailable
+from agentmem_kv import metrics, tracing
+from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.references import DIGITS, SCHEME
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, shorten
@@ -58,36 +62,63 @@ class Chat:
 class Gateway:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        addresses = settings.canonicalizer_address, settings.segment_store_address, settings.retriever_address
-        self._channels = [grpc.aio.insecure_channel(each, options=rpc.CHANNEL_OPTIONS) for each in addresses]
-        canonicalizer, store, retriever = self._channels
         self.doorkeeper = Doorkeeper(settings)
         self.engine = Engine(settings)
-        self._store = Store(store)
-        self._retriever = Retriever(retriever, settings.profile)
+        self._store, self._retriever, heads = Store(settings), Retriever(settings), Heads(settings)
+        self.monitor = Monitor(settings)
+        self._backends: list[Backend[Any]] = [
+            each.backend for each in (heads, self._store, self._retriever, self.monitor)
+        ]
         self._catalog = Catalog(settings, self.engine)
-        self._assembler = Assembler(
-            settings, self._catalog, Heads(canonicalizer), self._store, self._retriever
-        )
+        self._assembler = Assembler(settings, self._catalog, heads, self._store, self._retriever)
+        self._journal = Journal(self._store.backend, settings.inspector_requests)
+        self.inspection = Inspection(self._journal, self.monitor, settings.trace_url)
 
     async def warm_up(self) -> None:
         """Connects, and loads the first model's tokenizer, so that the first request need not."""
-        for channel in self._channels:
-            channel.get_state(try_to_connect=True)
-        await self._catalog.lookup("")
+        await asyncio.gather(*(each.replicas.start() for each in self._backends), self._catalog.lookup(""))
 
     async def close(self) -> None:
+        await self._journal.close()
         await self.engine.close()
-        for channel in self._channels:
-            await channel.close()
+        for each in self._backends:
+            await each.replicas.close()
+
+    def finish(self, record: Record) -> None:
+        telemetry.end(record)
+        self._journal.add(record)
+
+    async def metrics_page(self) -> bytes:
+        """Services on private sockets are this command's children, which have no page of their own."""
+        children = [
+            each
+            for each in self._backends
+            if getattr(self._settings, f"{each.service}_address").startswith("unix:")
+        ]
+        return b"".join([metrics.page(), *await asyncio.gather(*(each.metrics() for each in children))])
 
     async def chat(self, caller: Caller, request: ChatRequest) -> Chat:
+        record = caller.record
+        record.tenant, record.mode, record.model = (
+            caller.tenant,
+            caller.mode,
+            telemetry.name_of(request.model),
+        )
+        chat = await self._prepare(caller, request)
+        record.tokens_before, record.tokens_after = chat.assembly.tokens_before, chat.assembly.tokens_after
+        if prompt := chat.prompt:
+            record.head, record.digests = prompt.setup.head.copy, list(prompt.shown)
+            record.conversation_id, record.tip_id = prompt.conversation_id, prompt.tip_id
+        return chat
+
+    async def _prepare(self, caller: Caller, request: ChatRequest) -> Chat:
         if caller.mode == "off":
             counter = (await self._catalog.lookup(request.model)).counter
             tokens = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
             untouched = Assembly(caller, request.body, tokens, tokens, [])
-            return Chat(untouched, self.engine.chat(request.body, caller.engine_headers))
-        prompt = await self._assembler.assemble(caller, request)
+            return Chat(untouched, telemetry.observed_round(self.engine, caller, request.body))
+        with tracing.span("assemble"):
+            prompt = await self._assembler.assemble(caller, request)
         references = [each.reference for each in prompt.shown.values()]
         assembly = Assembly(caller, prompt.body(), prompt.tokens_before, prompt.tokens_after, references)
         return Chat(
@@ -95,7 +126,7 @@ class Gateway:
         )
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
-        chat = await self.chat(caller, request)
+        chat = await self._prepare(caller, request)
         if chat.prompt:
             await chat.prompt.frozen()
         return chat.assembly
@@ -106,8 +137,7 @@ class Gateway:
     async def delete_reference(self, caller: Caller, reference: str) -> None:
         caller.require_admin()
         digest = await self._store.delete_original(caller, _digits(reference))
-        with suppress(Unavailable):  # Nothing asks a retriever for an original that no node names.
-            await self._retriever.forget(caller, digest)
+        await self._retriever.forget(caller, digest)
 
 
 def _digits(reference: str) -> str:

@@ -1,6 +1,5 @@
 """The public gRPC service."""
 
-import logging
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
@@ -9,18 +8,16 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from agentmem_gateway import protobuf
+from agentmem_gateway import protobuf, telemetry
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.engine import EngineRefusal
-from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Gateway
+from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Assembly, Gateway
 from agentmem_gateway.request import MAX_REQUEST_BYTES, ChatRequest, check_request
 from agentmem_kv import rpc
 from agentmem_kv.errors import AgentMemError, InvalidRequest
 from agentmem_kv.v1 import chat_pb2
 from agentmem_kv.v1 import gateway_pb2 as pb
 from agentmem_kv.v1 import gateway_pb2_grpc as pb_grpc
-
-log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext
 _SERVICE = pb.DESCRIPTOR.services_by_name["GatewayService"].full_name
@@ -46,44 +43,51 @@ def _chat_request(request: chat_pb2.ChatRequest, *, stream: bool) -> ChatRequest
     )
 
 
+async def _announce(context: Context[Any, Any], assembly: Assembly) -> None:
+    headers = assembly.headers() | telemetry.response_headers(assembly.caller.record)
+    await context.send_initial_metadata(tuple(headers.items()))
+
+
+async def _abort(context: Context[Any, Any], error: AgentMemError, ids: dict[str, str]) -> None:
+    status, trailers = error.grpc_status, dict[str, str | bytes](ids)
+    if isinstance(error, EngineRefusal):
+        fallback = grpc.StatusCode.INVALID_ARGUMENT if error.status < 500 else grpc.StatusCode.UNAVAILABLE
+        status = _ENGINE_STATUS.get(error.status, fallback)
+        trailers["x-agentmem-engine-status"] = str(error.status)
+        trailers["x-agentmem-engine-body-bin"] = error.content[:_ENGINE_BODY_BYTES]
+    await context.abort(status, rpc.printable(error.message), tuple(trailers.items()))
+
+
 class Servicer(pb_grpc.GatewayServiceServicer):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
 
     @asynccontextmanager
-    async def _admitted(self, context: Context[Any, Any]) -> AsyncIterator[Caller]:
-        """Admits the caller, and maps errors to a status."""
+    async def _admitted(self, method: str, context: Context[Any, Any]) -> AsyncIterator[Caller]:
+        """Admits and observes the call, and maps errors to a status."""
         metadata = {
             name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)
         }
+        record = telemetry.begin(f"GatewayService/{method}", metadata, traced=not method.endswith("Kv"))
         try:
-            yield self._gateway.doorkeeper.admit(metadata)
-        except EngineRefusal as error:
-            fallback = grpc.StatusCode.INVALID_ARGUMENT if error.status < 500 else grpc.StatusCode.UNAVAILABLE
-            trailers = (
-                ("x-agentmem-engine-status", str(error.status)),
-                ("x-agentmem-engine-body-bin", error.content[:_ENGINE_BODY_BYTES]),
-            )
-            await context.abort(
-                _ENGINE_STATUS.get(error.status, fallback), rpc.printable(error.message), trailers
-            )
-        except AgentMemError as error:
-            await context.abort(error.grpc_status, rpc.printable(error.message))
+            yield self._gateway.doorkeeper.admit(metadata, record)
+            record.status = 200
         except Exception as error:
-            log.exception("Unexpected error")
-            await context.abort(grpc.StatusCode.INTERNAL, type(error).__name__)
+            await _abort(context, telemetry.note_error(record, error), telemetry.response_headers(record))
+        finally:
+            self._gateway.finish(record)
 
     async def _replies(
         self, request: chat_pb2.ChatRequest, context: Context[Any, Any], *, stream: bool
     ) -> AsyncIterator[chat_pb2.Completion]:
-        async with self._admitted(context) as caller:
+        async with self._admitted("StreamChatCompletion" if stream else "ChatCompletion", context) as caller:
             chat = await self._gateway.chat(caller, _chat_request(request, stream=stream))
             announced = False
             async with aclosing(chat.replies) as replies:
                 async for reply in replies:
                     if not announced:
                         announced = True
-                        await context.send_initial_metadata(tuple(chat.assembly.headers().items()))
+                        await _announce(context, chat.assembly)
                     yield protobuf.completion_to_proto(reply)
 
     async def ChatCompletion(
@@ -99,9 +103,9 @@ class Servicer(pb_grpc.GatewayServiceServicer):
             yield pb.StreamChatCompletionResponse(chunk=chunk)
 
     async def Assemble(self, request: pb.AssembleRequest, context: Context[Any, Any]) -> pb.AssembleResponse:
-        async with self._admitted(context) as caller:
+        async with self._admitted("Assemble", context) as caller:
             assembly = await self._gateway.assemble(caller, _chat_request(request.request, stream=False))
-            await context.send_initial_metadata(tuple(assembly.headers().items()))
+            await _announce(context, assembly)
             return pb.AssembleResponse(
                 request=protobuf.request_to_proto(assembly.body),
                 tokens_before=assembly.tokens_before,
@@ -113,39 +117,53 @@ class Servicer(pb_grpc.GatewayServiceServicer):
     async def GetReference(
         self, request: pb.GetReferenceRequest, context: Context[Any, Any]
     ) -> AsyncIterator[pb.GetReferenceResponse]:
-        async with self._admitted(context) as caller:
+        async with self._admitted("GetReference", context) as caller:
             async for piece in self._gateway.read_reference(caller, request.reference):
                 yield pb.GetReferenceResponse(data=piece)
 
     async def DeleteReference(
         self, request: pb.DeleteReferenceRequest, context: Context[Any, Any]
     ) -> pb.DeleteReferenceResponse:
-        async with self._admitted(context) as caller:
+        async with self._admitted("DeleteReference", context) as caller:
             await self._gateway.delete_reference(caller, request.reference)
             return pb.DeleteReferenceResponse()
 
     async def ListModels(
         self, request: pb.ListModelsRequest, context: Context[Any, Any]
     ) -> pb.ListModelsResponse:
-        async with self._admitted(context):
+        async with self._admitted("ListModels", context):
             listing = await self._gateway.engine.models()
             return pb.ListModelsResponse(models=map(protobuf.model_to_proto, listing.get("data") or ()))
 
     async def Forward(
         self, request: pb.ForwardRequest, context: Context[Any, Any]
     ) -> AsyncIterator[pb.ForwardResponse]:
-        async with self._admitted(context) as caller:
+        async with self._admitted("Forward", context) as caller:
             if request.path not in PASS_THROUGH_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(PASS_THROUGH_PATHS)}", param="path")
             engine = self._gateway.engine
             async with engine.open(
-                request.path, request.body_json.encode(), caller.engine_headers
+                request.path, request.body_json.encode(), telemetry.engine_headers(caller)
             ) as response:
                 yield pb.ForwardResponse(
                     status=response.status, content_type=response.headers.get("content-type", "")
                 )
                 async for piece in response.content.iter_chunked(rpc.CHUNK_BYTES):
                     yield pb.ForwardResponse(data=piece)
+
+    async def GetKv(self, request: pb.GetKvRequest, context: Context[Any, Any]) -> pb.GetKvResponse:
+        async with self._admitted("GetKv", context) as caller:
+            caller.require_admin()
+            return pb.GetKvResponse(report=await self._gateway.monitor.report(request.query))
+
+    async def WatchKv(
+        self, request: pb.WatchKvRequest, context: Context[Any, Any]
+    ) -> AsyncIterator[pb.WatchKvResponse]:
+        async with self._admitted("WatchKv", context) as caller:
+            caller.require_admin()
+            async with aclosing(self._gateway.monitor.watch()) as reports:
+                async for report in reports:
+                    yield pb.WatchKvResponse(report=report)
 
 
 async def create_server(gateway: Gateway) -> grpc.aio.Server:

@@ -6,17 +6,17 @@ import json
 from dataclasses import dataclass
 from itertools import takewhile
 
-import grpc
-
 from agentmem_gateway import recall_tool
+from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.messages import count_tokens
+from agentmem_gateway.record import HeadCopy
 from agentmem_gateway.request import ChatRequest
-from agentmem_kv import rpc
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1.canonicalizer_pb2 import CanonicalizeRequest
 from agentmem_kv.internal.v1.canonicalizer_pb2_grpc import CanonicalizerServiceStub
 from agentmem_kv.lru import Lru
+from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, dump_json
 from agentmem_kv.tokens import TokenCounter
 
@@ -34,13 +34,14 @@ class Head:
     digest: str
     tokens_before: int
     tokens_after: int
+    copy: HeadCopy
 
 
 class Heads:
     """Agents send the same head on every turn, so the canonicalizer is asked once per spelling."""
 
-    def __init__(self, channel: grpc.aio.Channel) -> None:
-        self._stub = CanonicalizerServiceStub(channel)
+    def __init__(self, settings: Settings) -> None:
+        self.backend = Backend(PART, settings, lambda channel: CanonicalizerServiceStub(channel))
         self._cache: Lru[tuple[str, str, bytes], Head] = Lru(_CACHE_BYTES)
 
     async def canonical(self, caller: Caller, request: ChatRequest, counter: TokenCounter) -> Head:
@@ -52,11 +53,8 @@ class Heads:
         if cached := self._cache.get(key):
             return cached
         try:
-            with rpc.calling(PART):
-                response = await self._stub.Canonicalize(
-                    CanonicalizeRequest(tools_json=tools_json, messages_json=messages_json),
-                    timeout=_TIMEOUT_S,
-                )
+            asked = CanonicalizeRequest(tools_json=tools_json, messages_json=messages_json)
+            response = await self.backend.call(lambda stub: stub.Canonicalize, asked, _TIMEOUT_S)
             tools_json, messages_json = response.tools_json, response.messages_json
         except Unavailable:
             caller.degraded.add(PART)
@@ -64,10 +62,19 @@ class Heads:
         before, after = await asyncio.to_thread(
             lambda: (count_tokens(counter, system, request.tools), count_tokens(counter, messages, tools))
         )
-        head = Head(tools, messages, recall_name, _digest(tools_json, messages_json).hex(), before, after)
+        copy = dump_json({"sent": _listed(request.tools, system), "seen": _listed(tools, messages)})
+        digest = _digest(tools_json, messages_json).hex()
+        head = Head(
+            tools, messages, recall_name, digest, before, after, HeadCopy(_digest(copy), copy.encode())
+        )
         if PART not in caller.degraded:
-            self._cache.put(key, head, len(tools_json) + len(messages_json) + 1000)
+            self._cache.put(key, head, 2 * len(copy) + 1000)
         return head
+
+
+def _listed(tools: list[JsonObject], messages: list[JsonObject]) -> list[JsonObject]:
+    lines = "\n".join(json.dumps(each, ensure_ascii=False) for each in tools)
+    return [*([{"role": "tools", "content": lines}] if tools else []), *messages]
 
 
 def _digest(*texts: str) -> bytes:

@@ -161,3 +161,17 @@ def _fill(target: Any, members: JsonObject, names: Iterable[str]) -> None:
         except (TypeError, ValueError):
             rest[name] = value
     target.extra_json = dump_json(rest) if rest else ""
+
+
+def plain(message: Message, *names: str) -> JsonObject:
+    """A message, or some of its fields, as JSON with numbers as numbers. What is unset is left out."""
+
+    def convert(value: Any) -> Any:
+        return plain(value) if isinstance(value, Message) else value
+
+    return {
+        field.name: [convert(each) for each in value] if field.is_repeated else convert(value)
+        for field in message.DESCRIPTOR.fields
+        if (not names or field.name in names) and (not field.has_presence or message.HasField(field.name))
+        for value in [getattr(message, field.name)]
+    }

@@ -1,26 +1,23 @@
 """The REST routes."""
 
-import asyncio
-import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
 
-from agentmem_gateway.caller import Caller
-from agentmem_gateway.engine import EngineRefusal
+from agentmem_gateway import inspector, protobuf, telemetry
+from agentmem_gateway.exchange import Endpoint, Exchange, Handler, Streamed, json_response
 from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Gateway
-from agentmem_gateway.request import check_request, check_size, parse_json
-from agentmem_kv.errors import AgentMemError, InvalidRequest, NotFound, Unauthenticated, Unavailable
+from agentmem_gateway.record import Record
+from agentmem_gateway.request import check_request, parse_json
+from agentmem_kv import metrics
+from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.text import JsonObject, dump_json
-
-log = logging.getLogger(__name__)
+from agentmem_kv.v1.kv_pb2 import KvQuery
 
 _EVENT_STREAM = {
     "content-type": "text/event-stream; charset=utf-8",
@@ -45,98 +42,6 @@ _HOP_HEADERS = {
 }
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """One admitted request. What is put on `cleanup` is closed once the response has been sent."""
-
-    gateway: Gateway
-    caller: Caller
-    request: Request
-    content: bytes
-    cleanup: AsyncExitStack
-
-
-class Streamed(Response):
-    def __init__(
-        self, first: bytes, rest: AsyncIterator[bytes], headers: Mapping[str, str], status: int = 200
-    ) -> None:
-        self.status_code, self._first, self._rest = status, first, rest
-        self.init_headers(headers)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        await send({"type": "http.response.body", "body": self._first, "more_body": True})
-        async for piece in self._rest:
-            await send({"type": "http.response.body", "body": piece, "more_body": True})
-        await send({"type": "http.response.body"})
-
-
-def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(dump_json(value), status, headers, "application/json")
-
-
-def _known(error: Exception) -> AgentMemError:
-    if isinstance(error, AgentMemError):
-        return error
-    log.error("Unexpected error", exc_info=error)
-    return AgentMemError(f"The gateway failed unexpectedly ({type(error).__name__}); its log has the details")
-
-
-def _error_response(error: AgentMemError) -> Response:
-    if isinstance(error, EngineRefusal):
-        return Response(error.content, error.status, error.headers)
-    headers = {"retry-after": "1"} if isinstance(error, Unavailable) else {}
-    if isinstance(error, Unauthenticated):
-        headers["www-authenticate"] = "Bearer"
-    return json_response(error.body(), error.http_status, headers)
-
-
-class Endpoint:
-    """Admits the caller, maps errors, and cancels the work when the client goes away."""
-
-    def __init__(self, gateway: Gateway, handler: Callable[[Exchange], Awaitable[Response]]) -> None:
-        self._gateway, self._handler = gateway, handler
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        try:
-            caller = self._gateway.doorkeeper.admit(dict(request.headers))
-            content = await _read_body(request)
-        except ClientDisconnect:
-            return None
-        except AgentMemError as error:
-            return await _error_response(error)(scope, receive, send)
-        work = asyncio.create_task(self._respond(caller, request, content, send))
-        # With the body read, the next message is the disconnect. It also comes when the response ends.
-        gone = asyncio.ensure_future(receive())
-        try:
-            await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            gone.cancel()
-            work.cancel()
-        await asyncio.wait([work])
-        if not work.cancelled():
-            work.result()
-        return None
-
-    async def _respond(self, caller: Caller, request: Request, content: bytes, send: Send) -> None:
-        async with AsyncExitStack() as cleanup:
-            try:
-                response = await self._handler(Exchange(self._gateway, caller, request, content, cleanup))
-            except Exception as error:
-                response = _error_response(_known(error))
-            await response(request.scope, request.receive, send)
-
-
-async def _read_body(request: Request) -> bytes:
-    check_size(int(request.headers.get("content-length", 0)))
-    content = bytearray()
-    async for piece in request.stream():
-        content += piece
-        check_size(len(content))
-    return bytes(content)
-
-
 async def _chat(exchange: Exchange) -> Response:
     request = check_request(parse_json(exchange.content))
     chat = await exchange.gateway.chat(exchange.caller, request)
@@ -145,7 +50,7 @@ async def _chat(exchange: Exchange) -> Response:
     first = await anext(replies, None)
     if not request.stream:
         return json_response(first, headers=chat.assembly.headers())
-    events = await exchange.cleanup.enter_async_context(aclosing(_events(replies)))
+    events = await exchange.cleanup.enter_async_context(aclosing(_events(replies, exchange.caller.record)))
     return Streamed(_event(first) if first else b"", events, _EVENT_STREAM | chat.assembly.headers())
 
 
@@ -153,12 +58,12 @@ def _event(value: JsonObject) -> bytes:
     return b"data: " + dump_json(value).encode() + b"\n\n"
 
 
-async def _events(chunks: AsyncIterator[JsonObject]) -> AsyncGenerator[bytes, None]:
+async def _events(chunks: AsyncIterator[JsonObject], record: Record) -> AsyncGenerator[bytes, None]:
     try:
         async for chunk in chunks:
             yield _event(chunk)
     except Exception as error:
-        yield _event(_known(error).body())
+        yield _event(telemetry.note_error(record, error).body())
     yield b"data: [DONE]\n\n"
 
 
@@ -192,10 +97,25 @@ async def _pass_through(exchange: Exchange) -> Response:
         raise NotFound(f"There is no route {request.url.path}")
     content = exchange.content if request.method == "POST" else None
     response = await exchange.cleanup.enter_async_context(
-        exchange.gateway.engine.open(path, content, exchange.caller.engine_headers)
+        exchange.gateway.engine.open(path, content, telemetry.engine_headers(exchange.caller))
     )
     headers = {name: value for name, value in response.headers.items() if name.lower() not in _HOP_HEADERS}
     return Streamed(b"", response.content.iter_any(), headers, response.status)
+
+
+async def _kv(exchange: Exchange) -> Response:
+    exchange.caller.require_admin()
+    query = KvQuery(
+        since_ms=exchange.number("since_ms"),
+        until_ms=exchange.number("until_ms"),
+        window_s=exchange.number("window_s"),
+        points=exchange.number("points", 9) or 0,
+    )
+    return json_response(protobuf.plain(await exchange.gateway.monitor.report(query)))
+
+
+async def _metrics(exchange: Exchange) -> Response:
+    return Response(await exchange.gateway.metrics_page(), headers={"content-type": metrics.CONTENT_TYPE})
 
 
 async def _health(request: Request) -> Response:
@@ -210,10 +130,12 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 
 def create_app(gateway: Gateway) -> Starlette:
-    routes = [
+    routes: list[tuple[str, Handler, list[str]]] = [
         ("/v1/chat/completions", _chat, ["POST"]),
         ("/v1/assemble", _assemble, ["POST"]),
         ("/v1/refs/{reference:path}", _reference, ["GET", "DELETE"]),
+        ("/v1/kv", _kv, ["GET"]),
+        ("/metrics", _metrics, ["GET"]),
         ("/v1/models", _pass_through, ["GET"]),
         ("/v1/models/{model:path}", _pass_through, ["GET"]),
         ("/v1/messages/count_tokens", _pass_through, ["POST"]),
@@ -221,8 +143,18 @@ def create_app(gateway: Gateway) -> Starlette:
     ]
     return Starlette(
         routes=[
-            *(Route(path, Endpoint(gateway, handler), methods=methods) for path, handler, methods in routes),
+            *(
+                Route(
+                    path,
+                    Endpoint(
+                        gateway, path.replace(":path", ""), handler, traced=handler not in (_kv, _metrics)
+                    ),
+                    methods=methods,
+                )
+                for path, handler, methods in routes
+            ),
             Route("/health", _health),
+            *inspector.routes(gateway),
         ],
         exception_handlers={HTTPException: _no_route},
     )

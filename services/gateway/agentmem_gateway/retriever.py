@@ -1,16 +1,15 @@
 """The retriever's client."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import grpc
-
+from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.rendering import Shown
-from agentmem_kv import rpc
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceStub
-from agentmem_kv.settings import Profile
+from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 
 PART = "retriever"
@@ -23,45 +22,65 @@ class Excerpt:
 
 
 class Retriever:
-    def __init__(self, channel: grpc.aio.Channel, profile: Profile) -> None:
-        self._stub = RetrieverServiceStub(channel)
+    """An original's calls all go to one replica, which then has it indexed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.backend = Backend(PART, settings, lambda channel: RetrieverServiceStub(channel))
         # `thorough` waits until a whole result has been embedded.
-        self._timeout_s = 600.0 if profile == "thorough" else 60.0
+        self._timeout_s = 600.0 if settings.profile == "thorough" else 60.0
 
     async def view(self, caller: Caller, original: Shown, query: pb.Query, style: pb.Style) -> Excerpt:
         request = pb.BuildViewRequest(subject=_subject(caller, original), query=query, style=style)
-        with rpc.calling(PART):
-            response = await self._stub.BuildView(request, timeout=self._timeout_s)
+        response = await self.backend.call(
+            lambda stub: stub.BuildView, request, self._timeout_s, _key(original)
+        )
         return _excerpt(caller, original, response.excerpt)
 
     async def follow_up(
         self, caller: Caller, originals: Sequence[Shown], query: pb.Query, style: pb.Style
     ) -> Excerpt | None:
-        subjects = [_subject(caller, each) for each in originals]
-        with rpc.calling(PART):
-            response = await self._stub.FollowUp(
-                pb.FollowUpRequest(subjects=subjects, query=query, style=style), timeout=self._timeout_s
+        """Each replica is asked about its own originals. Of equal offers, the latest original's wins."""
+
+        async def offer(group: list[Shown]) -> tuple[float, int, Excerpt]:
+            request = pb.FollowUpRequest(
+                subjects=[_subject(caller, each) for each in group], query=query, style=style
             )
-        excerpt = _excerpt(caller, originals[response.subject], response.excerpt)
+            response = await self.backend.call(
+                lambda stub: stub.FollowUp, request, self._timeout_s, _key(group[0])
+            )
+            chosen = group[response.subject]
+            return response.coverage, originals.index(chosen), _excerpt(caller, chosen, response.excerpt)
+
+        groups = self._by_replica(originals)
+        offers = [await offer(groups[0])] if len(groups) == 1 else await asyncio.gather(*map(offer, groups))
+        excerpt = max(offers, key=lambda each: each[:2])[2]
         return excerpt if excerpt.text else None
 
     async def recall(self, caller: Caller, original: Shown, request: pb.RecallRequest) -> Excerpt:
         request.subject.CopyFrom(_subject(caller, original))
-        with rpc.calling(PART):
-            response = await self._stub.Recall(request, timeout=self._timeout_s)
+        response = await self.backend.call(lambda stub: stub.Recall, request, self._timeout_s, _key(original))
         return _excerpt(caller, original, response.excerpt)
 
     async def resolve(self, caller: Caller, original: Shown, fragment: str) -> str:
         """The part that a fragment names, as JSON."""
         request = pb.ResolveRequest(subject=_subject(caller, original), fragment=encode(fragment))
-        with rpc.calling(PART):
-            return (await self._stub.Resolve(request, timeout=self._timeout_s)).value_json
+        return (
+            await self.backend.call(lambda stub: stub.Resolve, request, self._timeout_s, _key(original))
+        ).value_json
 
     async def forget(self, caller: Caller, digest: str) -> None:
-        with rpc.calling(PART):
-            await self._stub.Forget(
-                pb.ForgetRequest(tenant=caller.tenant, digest=digest), timeout=self._timeout_s
-            )
+        request = pb.ForgetRequest(tenant=caller.tenant, digest=digest)
+        await self.backend.broadcast(lambda stub: stub.Forget, request, self._timeout_s)
+
+    def _by_replica(self, originals: Sequence[Shown]) -> list[list[Shown]]:
+        groups: dict[object, list[Shown]] = {}
+        for each in originals:
+            groups.setdefault(next(iter(self.backend.replicas.available(_key(each))), None), []).append(each)
+        return list(groups.values())
+
+
+def _key(original: Shown) -> bytes:
+    return original.digest.encode()
 
 
 def _subject(caller: Caller, original: Shown) -> pb.Subject:

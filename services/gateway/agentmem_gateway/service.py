@@ -12,6 +12,7 @@ import uvloop
 
 from agentmem_gateway import grpc_api, rest
 from agentmem_gateway.gateway import Gateway
+from agentmem_kv import rpc
 from agentmem_kv.errors import StartupError
 from agentmem_kv.settings import Settings
 
@@ -52,12 +53,7 @@ async def _serve(settings: Settings) -> None:
         gateway = Gateway(settings)
         stack.push_async_callback(gateway.close)
         grpc_server = await grpc_api.create_server(gateway)
-        try:
-            grpc_port = grpc_server.add_insecure_port(f"{host}:{settings.grpc_port}")
-        except RuntimeError:
-            raise StartupError(
-                f"Cannot listen on {host}, port {settings.grpc_port}. Set --grpc-port"
-            ) from None
+        grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
         await gateway.warm_up()
         await grpc_server.start()
         config = uvicorn.Config(

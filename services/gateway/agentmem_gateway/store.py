@@ -1,22 +1,23 @@
 """The segment store's client, with the cache of recent renderings that stands in when it is down."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import aclosing
 from dataclasses import dataclass
 
-import grpc
-
+from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.messages import Call
 from agentmem_gateway.rendering import Rendering, Shown
 from agentmem_kv import rpc
 from agentmem_kv.errors import NotFound, Unavailable
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
-from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
+from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.lru import Lru
 from agentmem_kv.references import SCHEME
+from agentmem_kv.settings import Settings
 from agentmem_kv.text import encode
 
+StoreBackend = Backend["pb_grpc.SegmentStoreServiceAsyncStub"]
 PART = "segment_store"
 _CACHE_BYTES = 64 << 20
 _ENTRY_OVERHEAD_BYTES = 1000
@@ -46,25 +47,29 @@ class _Held:
 
 
 class Store:
-    def __init__(self, channel: grpc.aio.Channel) -> None:
-        self._stub = SegmentStoreServiceStub(channel)
+    def __init__(self, settings: Settings) -> None:
+        self.backend: StoreBackend = Backend(
+            PART, settings, lambda channel: pb_grpc.SegmentStoreServiceStub(channel)
+        )
         self._cache: Lru[tuple[str, bytes], _Held] = Lru(_CACHE_BYTES)
 
     def held(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
         """What the cache has, which may be out of date."""
-        return {each: entry.rendering for each in ids if (entry := self._cache.get((caller.tenant, each)))}
+        return {each: entry.rendering for each, entry in self._held(caller, ids).items()}
+
+    def _held(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, _Held]:
+        return {each: entry for each in ids if (entry := self._cache.get((caller.tenant, each)))}
 
     async def find(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
         """The known renderings. The store is always asked, since another gateway may have replaced one."""
         if not ids:
             return {}
-        held = {each: entry for each in ids if (entry := self._cache.get((caller.tenant, each)))}
+        held = self._held(caller, ids)
         found = {each: entry.rendering for each, entry in held.items()}
         versions = [held[each].version if each in held else b"" for each in ids]
         request = pb.GetNodesRequest(tenant=caller.tenant, ids=ids, held_versions=versions)
         try:
-            with _calling(caller):
-                response = await self._stub.GetNodes(request, timeout=_NODE_TIMEOUT_S)
+            response = await self._for(caller).call(lambda stub: stub.GetNodes, request, _NODE_TIMEOUT_S)
         except Unavailable:
             caller.degraded.add(PART)
             return found
@@ -95,10 +100,8 @@ class Store:
         nodes = [_node(draft) for draft in drafts]
         standing = {draft.id: draft.rendering for draft in drafts}
         try:
-            with _calling(caller):
-                response = await self._stub.PutNodes(
-                    pb.PutNodesRequest(tenant=caller.tenant, nodes=nodes), timeout=_NODE_TIMEOUT_S
-                )
+            request = pb.PutNodesRequest(tenant=caller.tenant, nodes=nodes)
+            response = await self._for(caller).call(lambda stub: stub.PutNodes, request, _NODE_TIMEOUT_S)
         except Unavailable:
             caller.degraded.add(PART)
             for draft, node in zip(drafts, nodes, strict=True):
@@ -112,27 +115,23 @@ class Store:
         return standing
 
     async def put_original(self, caller: Caller, text: str) -> Shown:
-        pieces = (pb.PutOriginalRequest(tenant=caller.tenant, data=data) for data in rpc.chunks(encode(text)))
-        with _calling(caller):
-            response = await self._stub.PutOriginal(pieces, timeout=_ORIGINAL_TIMEOUT_S)
+        pieces = [pb.PutOriginalRequest(tenant=caller.tenant, data=data) for data in rpc.chunks(encode(text))]
+        response = await self._for(caller).upload(
+            lambda stub: stub.PutOriginal, pieces, _NODE_TIMEOUT_S + len(pieces)
+        )
         return Shown(SCHEME + response.prefix, response.digest)
 
     async def read_original(self, caller: Caller, prefix: str) -> AsyncIterator[bytes]:
-        call = self._stub.GetOriginal(
-            pb.GetOriginalRequest(tenant=caller.tenant, prefix=prefix), timeout=_ORIGINAL_TIMEOUT_S
-        )
-        try:
-            with rpc.calling(PART):
-                async for response in call:
-                    yield response.data
-        finally:
-            call.cancel()
+        request = pb.GetOriginalRequest(tenant=caller.tenant, prefix=prefix)
+        async with aclosing(
+            self.backend.stream(lambda stub: stub.GetOriginal, request, _ORIGINAL_TIMEOUT_S)
+        ) as pieces:
+            async for response in pieces:
+                yield response.data
 
     async def delete_original(self, caller: Caller, prefix: str) -> str:
-        with rpc.calling(PART):
-            response = await self._stub.DeleteOriginal(
-                pb.DeleteOriginalRequest(tenant=caller.tenant, prefix=prefix), timeout=_ORIGINAL_TIMEOUT_S
-            )
+        request = pb.DeleteOriginalRequest(tenant=caller.tenant, prefix=prefix)
+        response = await self.backend.call(lambda stub: stub.DeleteOriginal, request, _ORIGINAL_TIMEOUT_S)
         self._cache.discard_where(
             lambda key, entry: (
                 key[0] == caller.tenant
@@ -149,12 +148,11 @@ class Store:
     def _hold(self, caller: Caller, node: pb.Node, entry: _Held) -> None:
         self._cache.put((caller.tenant, node.id), entry, len(node.rendering) + _ENTRY_OVERHEAD_BYTES)
 
-
-def _calling(caller: Caller) -> AbstractContextManager[None]:
-    """A request waits for a store that is down only once."""
-    if PART in caller.degraded:
-        raise Unavailable(f"The {PART} service is unavailable")
-    return rpc.calling(PART)
+    def _for(self, caller: Caller) -> StoreBackend:
+        """A request waits for a store that is down only once."""
+        if PART in caller.degraded:
+            raise Unavailable(f"The {PART} service is unavailable")
+        return self.backend
 
 
 def _node(draft: Draft) -> pb.Node:

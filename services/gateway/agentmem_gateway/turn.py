@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from agentmem_gateway import chain, expansion, recall_tool
+from agentmem_gateway import chain, expansion, recall_tool, telemetry
 from agentmem_gateway.engine import Engine
 from agentmem_gateway.expansion import BadCall, Expander, Expansion
 from agentmem_gateway.messages import (
@@ -55,7 +55,7 @@ class Turn:
         self._usage = Usage()
         self._spent_tokens = 0
         # The engine-side messages of the hidden rounds, their size, and what they quote.
-        self._hidden: list[JsonObject] = []
+        self._hidden: list[JsonObject] = self._setup.caller.record.hidden
         self._hidden_tokens = 0
         self._shown: list[Shown] = []
 
@@ -66,7 +66,7 @@ class Turn:
         options = self._request.stream_options
         while True:
             streamed = StreamedRound(opened, running_usage=bool(options.get("continuous_usage_stats")))
-            replies = self._engine.chat(self._body(), self._setup.caller.engine_headers)
+            replies = telemetry.observed_round(self._engine, self._setup.caller, self._body())
             try:
                 async for reply in replies:
                     identity = identity or {name: reply[name] for name in ("id", "created") if name in reply}
@@ -179,13 +179,14 @@ class Turn:
         if self._usage.rounds > self._settings.max_recall_rounds:
             answer = Answer(_LIMIT_REACHED)
         else:
-            answer = await answer_recall(
-                self._retriever,
-                self._prompt,
-                Call.of(call),
-                self._settings.recall_budget,
-                self._room_tokens(),
-            )
+            with telemetry.recalling(self._recall_name):
+                answer = await answer_recall(
+                    self._retriever,
+                    self._prompt,
+                    Call.of(call),
+                    self._settings.recall_budget,
+                    self._room_tokens(),
+                )
         if answer.shown:
             self._shown.append(answer.shown)
             self._prompt.note_shown([answer.shown])
@@ -218,6 +219,8 @@ class Turn:
                 chain.node_id(tip_id, visible), rendering, tip_id, self._prompt.conversation_id, replace=True
             )
         ]
+        record = self._setup.caller.record
+        record.reply, record.reply_id = record.reply or own, record.reply_id or drafts[0].id
         drafts += [
             await asyncio.to_thread(expansion.record, self._prompt, each)
             for _, each in for_client

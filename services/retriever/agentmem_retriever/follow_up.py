@@ -23,6 +23,10 @@ class Offer:
     ranking: Ranking
     units: Flags
 
+    @property
+    def coverage(self) -> float:
+        return float(self.ranking.coverage[self.units].max())
+
 
 def best_offer(known: Sequence[tuple[Original, Sequence[int]]], query: Query) -> Offer | None:
     """Takes each result with what was shown of it. It runs on every new question, so it uses no model."""
@@ -31,7 +35,7 @@ def best_offer(known: Sequence[tuple[Original, Sequence[int]]], query: Query) ->
         ranking = original.rank(query)
         if (units := _better_than_shown(original, ranking, shown)).any():
             offers.append(Offer(position, ranking, units))
-    return max(reversed(offers), key=lambda offer: offer.ranking.coverage[offer.units].max(), default=None)
+    return max(reversed(offers), key=lambda offer: offer.coverage, default=None)
 
 
 def _better_than_shown(original: Original, ranking: Ranking, shown: Sequence[int]) -> Flags:

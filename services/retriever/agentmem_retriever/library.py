@@ -9,6 +9,7 @@ from agentmem_kv import rpc
 from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.lru import Lru
+from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode
 from agentmem_retriever.memory import release_memory
 from agentmem_retriever.original import Original
@@ -21,8 +22,8 @@ _TIMEOUT_S = 60.0
 
 
 class Library:
-    def __init__(self, store: grpc.Channel) -> None:
-        self._store = SegmentStoreServiceStub(store)
+    def __init__(self, store: grpc.Channel, settings: Settings) -> None:
+        self._store, self._settings = SegmentStoreServiceStub(store), settings
         self._cache: Lru[tuple[str, str], Original] = Lru(_CACHE_BYTES)
         # Requests for one original wait for each other, so that it is parsed once.
         self._loading: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
@@ -51,6 +52,8 @@ class Library:
     def _fetch(self, tenant: str, digest: str) -> str:
         with rpc.calling("segment_store"):
             pieces = self._store.GetOriginal(
-                GetOriginalRequest(tenant=tenant, prefix=digest), timeout=_TIMEOUT_S
+                GetOriginalRequest(tenant=tenant, prefix=digest),
+                timeout=_TIMEOUT_S,
+                metadata=rpc.metadata(self._settings),
             )
             return decode(b"".join(piece.data for piece in pieces))

@@ -15,6 +15,7 @@ from agentmem_retriever.search.lexical import Lexical
 from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.search.surroundings import Surroundings
 from agentmem_retriever.selectors import sql
+from agentmem_retriever.telemetry import stage
 
 # To be relevant, a unit needs this lexical score, and this share of the best one.
 _RELEVANT_SCORE = 0.8
@@ -33,6 +34,7 @@ class Ranking:
 
 
 class Original:
+    @stage("parse")
     def __init__(self, tenant: str, digest: str, text: str) -> None:
         self.tenant, self.digest, self.text = tenant, digest, text
         self.document = detect.read(text)
@@ -80,6 +82,7 @@ class Original:
         """Roughly what it takes in memory."""
         return 12 * len(self.text) + 500 * self.index.size + 10_000
 
+    @stage("lexical")
     def rank(self, query: Query) -> Ranking:
         """By words and structure alone."""
         speakers = self.cues.named_speakers(query.question)

@@ -17,6 +17,7 @@ from agentmem_retriever.semantic.dense import Dense
 from agentmem_retriever.semantic.passages import in_context
 from agentmem_retriever.semantic.rerank import Rerank
 from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.telemetry import stage
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class Ranker:
             degraded.add("models")
         return replace(ranking, degraded=tuple(sorted(degraded)))
 
+    @stage("dense")
     def _dense(
         self, dense: Dense, original: Original, ranking: Ranking, question: str, deadline: float | None
     ) -> Ranking:
@@ -65,6 +67,7 @@ class Ranker:
             return ranking
         return fusion.with_dense(original, ranking, lead, self._settings.fusion)
 
+    @stage("rerank")
     def _rerank(
         self,
         rerank: Rerank,

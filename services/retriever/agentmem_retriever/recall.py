@@ -16,6 +16,7 @@ from agentmem_retriever.search.query import Query
 from agentmem_retriever.selectors import line_range, pointer, sql
 from agentmem_retriever.selectors.grep import grep
 from agentmem_retriever.selectors.paging import page
+from agentmem_retriever.telemetry import stage
 from agentmem_retriever.view import Excerpt, Style, write_evidence
 
 _ROOM_WHEN_UNKNOWN_TOKENS = 8000
@@ -34,6 +35,7 @@ class RecallCall:
     shown: Sequence[int] = ()
 
 
+@stage("select")
 def recall(
     original: Original, call: RecallCall, style: Style, rank: Callable[[Query, Flags], Ranking]
 ) -> Excerpt:

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 import grpc
 
-from agentmem_kv import exact_json, rpc
+from agentmem_kv import exact_json, rpc, rpc_server
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1 import retriever_pb2_grpc as pb_grpc
@@ -47,7 +47,9 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             if offer := best_offer(known, _query(request.query)):
                 style = self._style(request.subjects[offer.position], request.style)
                 if evidence := write_evidence(known[offer.position][0], offer.ranking, offer.units, style):
-                    return pb.FollowUpResponse(subject=offer.position, excerpt=_excerpt(evidence))
+                    return pb.FollowUpResponse(
+                        subject=offer.position, excerpt=_excerpt(evidence), coverage=offer.coverage
+                    )
             return pb.FollowUpResponse()
 
     def Recall(self, request: pb.RecallRequest, context: Context) -> pb.RecallResponse:
@@ -105,11 +107,12 @@ def _excerpt(excerpt: Excerpt) -> pb.Excerpt:
 def run(settings: Settings) -> None:
     tune_allocation()
     with (
-        grpc.insecure_channel(settings.segment_store_address, options=rpc.CHANNEL_OPTIONS) as store,
+        rpc.open_channel(settings.segment_store_address, settings) as store,
         closing(Stages(settings)) as stages,
     ):
-        servicer = Servicer(settings, Library(store), stages)
-        rpc.serve(
-            settings.listen_address("retriever"),
+        servicer = Servicer(settings, Library(store, settings), stages)
+        rpc_server.serve(
+            "retriever",
+            settings,
             lambda server: pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server),
         )

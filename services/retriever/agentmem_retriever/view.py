@@ -13,6 +13,7 @@ from agentmem_retriever.packing import Selection
 from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import STOP_WORDS, Query
 from agentmem_retriever.search.words import terms
+from agentmem_retriever.telemetry import stage
 
 # Shares of the budget.
 _NOTES_SHARE = 0.15
@@ -42,6 +43,7 @@ class Excerpt:
     degraded: Sequence[str] = ()
 
 
+@stage("pack")
 def write_view(original: Original, query: Query, ranking: Ranking, style: Style) -> Excerpt:
     document, index, budget = original.document, original.index, style.budget_tokens
     share = _SUMMARY_SHARE if ranking.relevant.any() else _OVERVIEW_SUMMARY_SHARE
@@ -63,6 +65,7 @@ def write_view(original: Original, query: Query, ranking: Ranking, style: Style)
     return _finish(original, selection, head, ranking, style)
 
 
+@stage("pack")
 def write_evidence(
     original: Original, ranking: Ranking, eligible: Flags, style: Style, remark: str = ""
 ) -> Excerpt | None:

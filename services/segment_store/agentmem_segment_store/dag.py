@@ -13,6 +13,8 @@ from agentmem_segment_store.database import Database
 from agentmem_segment_store.schema import nodes, now_ms, sources
 
 _IDS_PER_STATEMENT = 5000
+_PATH_NODES = 20_000
+_OTHER_NODES = 100
 # Not safe across threads, but used only inside a write, of which there is one at a time.
 _COMPRESSOR = zstandard.ZstdCompressor()
 # Built once: making a statement costs more than running it.
@@ -38,7 +40,7 @@ def get(database: Database, tenant: str, held: dict[bytes, bytes]) -> tuple[list
 def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
     """Returns the node that stands for each id: an earlier writer's in full, else only its version."""
     try:
-        with database.write() as connection:
+        with database.write(tenant) as connection:
             if replaced := [node.id for node in new if node.replace]:
                 connection.execute(_DELETE, {"tenant": tenant, "ids": replaced})
             standing = _read(connection, tenant, [node.id for node in new if not node.replace])
@@ -52,6 +54,35 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
         raise NotFound("A rendering quotes an original that has been deleted") from None
     standing |= {row["id"]: Node(id=row["id"], version=row["version"]) for row in rows}
     return [standing[node.id] for node in new]
+
+
+def surroundings(
+    connection: sa.Connection, tenant: str, conversation_id: bytes, tip_id: bytes
+) -> tuple[list[Node], list[Node]]:
+    """The path that ends at a node, oldest first; and the conversation's nodes nearest in time to its end."""
+    columns = nodes.c.id, nodes.c.parent_id, nodes.c.created_ms, nodes.c.rendering
+    own = nodes.c.tenant == tenant
+    walk = (
+        sa.select(*columns, sa.literal(1).label("depth")).where(own, nodes.c.id == tip_id).cte(recursive=True)
+    )
+    walk = walk.union_all(
+        sa.select(*columns, walk.c.depth + 1).where(
+            own, nodes.c.id == walk.c.parent_id, walk.c.depth < _PATH_NODES
+        )
+    )
+    path = connection.execute(sa.select(walk).order_by(walk.c.depth.desc())).all()
+    near = sa.select(*columns).where(own, nodes.c.conversation_id == conversation_id).limit(_OTHER_NODES)
+    created, end_ms = nodes.c.created_ms, path[-1].created_ms if path else now_ms()
+    earlier = connection.execute(near.where(created < end_ms).order_by(created.desc())).all()
+    later = connection.execute(near.where(created >= end_ms).order_by(created)).all()
+    on_path = {row.id for row in path}
+    return [_linked(row) for row in path], [
+        _linked(row) for row in [*earlier[::-1], *later] if row.id not in on_path
+    ]
+
+
+def _linked(row: Any) -> Node:
+    return Node(id=row.id, parent_id=row.parent_id, rendering=zstandard.decompress(row.rendering))
 
 
 def _read(connection: sa.Connection, tenant: str, ids: list[bytes]) -> dict[bytes, Node]:

@@ -2,15 +2,17 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy.dialects import sqlite
 
 from agentmem_kv.errors import StartupError, Unavailable
 
@@ -38,7 +40,7 @@ class Database:
             raise Unavailable(f"The database failed: {error.orig}") from None
 
     @contextmanager
-    def write(self, *, durable: bool = False) -> Iterator[sa.Connection]:
+    def write(self, tenant: str, *, durable: bool = False) -> Iterator[sa.Connection]:
         """One transaction. Every commit survives a killed process; a durable one also a power cut."""
         with self._writer, self.read() as connection:
             if connection.info.get("durable") is not durable:
@@ -47,6 +49,11 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
+
+    def insert_new(self, connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+        """Skips rows whose key is taken."""
+        if rows:
+            connection.execute(sqlite.insert(table).on_conflict_do_nothing(), rows)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -67,7 +74,7 @@ def open_database(data_dir: Path) -> Database:
     database = Database(path)
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with database.write(durable=True) as connection:
+        with database.write("", durable=True) as connection:
             found = MigrationContext.configure(connection).get_current_revision()
             if found is not None and found not in known:
                 raise StartupError(f"its format, {found}, is from a newer release. Upgrade AgentMem-KV")

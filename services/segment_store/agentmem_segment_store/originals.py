@@ -10,7 +10,7 @@ import zstandard
 from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.references import MIN_DIGITS, SCHEME
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import nodes, now_ms, original_chunks, originals, sources
+from agentmem_segment_store.schema import nodes, now_ms, original_chunks, originals, request_details, sources
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def put(database: Database, tenant: str, pieces: Iterable[bytes]) -> Stored:
         size_bytes += len(piece)
         frames.append(zstandard.compress(piece))
     digest = hasher.hexdigest()
-    with database.write(durable=True) as connection:
+    with database.write(tenant, durable=True) as connection:
         key = {"tenant": tenant, "digest": digest}
         rivals = _sharing_first_digits(connection, tenant, digest)
         stored = next((rival for rival in rivals if rival.digest == digest), None)
@@ -77,14 +77,32 @@ def get(database: Database, tenant: str, prefix: str) -> Iterator[bytes]:
 
 def delete(database: Database, tenant: str, prefix: str) -> str:
     """Deletes an original with every node that quotes it, and returns its digest."""
-    with database.write(durable=True) as connection:
+    with database.write(tenant, durable=True) as connection:
         digest = _resolve(connection, tenant, prefix)
         quoting = sa.select(sources.c.node_id).where(sources.c.tenant == tenant, sources.c.digest == digest)
+        spoken_of = sa.select(nodes.c.conversation_id).where(
+            nodes.c.tenant == tenant, nodes.c.id.in_(quoting)
+        )
+        connection.execute(
+            request_details.delete()
+            .filter_by(tenant=tenant)
+            .where(request_details.c.conversation_id.in_(spoken_of))
+        )
         connection.execute(nodes.delete().where(nodes.c.tenant == tenant, nodes.c.id.in_(quoting)))
         connection.execute(
             originals.delete().where(originals.c.tenant == tenant, originals.c.digest == digest)
         )
     return digest
+
+
+def missing(connection: sa.Connection, tenant: str, digests: set[str]) -> set[str]:
+    stored, wanted = sa.select(originals.c.digest).filter_by(tenant=tenant), list(digests)
+    return digests.difference(
+        *(
+            connection.scalars(stored.where(originals.c.digest.in_(wanted[start : start + 5000])))
+            for start in range(0, len(wanted), 5000)
+        )
+    )
 
 
 def _resolve(connection: sa.Connection, tenant: str, prefix: str) -> str:

@@ -41,6 +41,7 @@ nodes = sa.Table(
     sa.Column("version", sa.LargeBinary, nullable=False),
     sa.Column("created_ms", sa.BigInteger, nullable=False),
     sa.Column("rendering", sa.LargeBinary, nullable=False),
+    sa.Index("nodes_by_conversation", "tenant", "conversation_id", "created_ms"),
 )
 
 # Tool names and call ids are bytes: they come from clients, and may hold NULs or lone surrogates.
@@ -55,6 +56,44 @@ sources = sa.Table(
     sa.ForeignKeyConstraint(["tenant", "node_id"], ["nodes.tenant", "nodes.id"], ondelete="CASCADE"),
     sa.ForeignKeyConstraint(["tenant", "digest"], ["originals.tenant", "originals.digest"]),
     sa.Index("sources_by_digest", "tenant", "digest"),
+)
+
+# The inspector's log. These rows hold no text of a prompt.
+requests = sa.Table(
+    "requests",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("started_ms", sa.BigInteger, primary_key=True),
+    sa.Column("id", sa.String(64), primary_key=True),
+    sa.Column("duration_ms", sa.Double, nullable=False),
+    sa.Column("engine_ms", sa.Double, nullable=False),
+    *(
+        sa.Column(name, sa.BigInteger)
+        for name in ("tokens_before", "tokens_after", "prompt_tokens", "cached_tokens")
+    ),
+    sa.Column("summary_json", sa.Text, nullable=False),
+    sa.Column("conversation_id", sa.LargeBinary, nullable=False),
+    sa.Index("requests_by_id", "tenant", "id"),
+)
+
+request_details = sa.Table(
+    "request_details",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(64), primary_key=True),
+    sa.Column("started_ms", sa.BigInteger, nullable=False),
+    sa.Column("head_id", sa.LargeBinary, nullable=False),
+    sa.Column("conversation_id", sa.LargeBinary, nullable=False),
+    sa.Column("tip_id", sa.LargeBinary, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+request_heads = sa.Table(
+    "request_heads",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.LargeBinary, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
 

@@ -74,6 +74,16 @@ class GatewayServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.ForwardRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.ForwardResponse.FromString,
                 _registered_method=True)
+        self.GetKv = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/GetKv',
+                request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.GetKvRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.GetKvResponse.FromString,
+                _registered_method=True)
+        self.WatchKv = channel.unary_stream(
+                '/agentmem_kv.v1.GatewayService/WatchKv',
+                request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServiceServicer:
@@ -133,6 +143,20 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetKv(self, request, context):
+        """Reports what the engines did with their KV cache. Needs an admin key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchKv(self, request, context):
+        """Sends a report about every second, each for the time since the last. Needs an admin key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -170,6 +194,16 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.Forward,
                     request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.ForwardRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.ForwardResponse.SerializeToString,
+            ),
+            'GetKv': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetKv,
+                    request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.GetKvRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.GetKvResponse.SerializeToString,
+            ),
+            'WatchKv': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchKv,
+                    request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -366,6 +400,60 @@ class GatewayService:
             '/agentmem_kv.v1.GatewayService/Forward',
             agentmem__kv_dot_v1_dot_gateway__pb2.ForwardRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_gateway__pb2.ForwardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetKv(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/GetKv',
+            agentmem__kv_dot_v1_dot_gateway__pb2.GetKvRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_gateway__pb2.GetKvResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchKv(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/WatchKv',
+            agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,6 +52,10 @@ class GatewayServiceStub:
     """Lists the engine's models."""
     Forward: _grpc.UnaryStreamMultiCallable[_gateway_pb2.ForwardRequest, _gateway_pb2.ForwardResponse]
     """Passes a request to one of the engine's other routes, and streams back its answer."""
+    GetKv: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.GetKvRequest, _gateway_pb2.GetKvResponse]
+    """Reports what the engines did with their KV cache. Needs an admin key."""
+    WatchKv: _grpc.UnaryStreamMultiCallable[_gateway_pb2.WatchKvRequest, _gateway_pb2.WatchKvResponse]
+    """Sends a report about every second, each for the time since the last. Needs an admin key."""
 
 @_typing.type_check_only
 class GatewayServiceAsyncStub(GatewayServiceStub):
@@ -77,6 +81,10 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """Lists the engine's models."""
     Forward: _aio.UnaryStreamMultiCallable[_gateway_pb2.ForwardRequest, _gateway_pb2.ForwardResponse]  # type: ignore[assignment]
     """Passes a request to one of the engine's other routes, and streams back its answer."""
+    GetKv: _aio.UnaryUnaryMultiCallable[_gateway_pb2.GetKvRequest, _gateway_pb2.GetKvResponse]  # type: ignore[assignment]
+    """Reports what the engines did with their KV cache. Needs an admin key."""
+    WatchKv: _aio.UnaryStreamMultiCallable[_gateway_pb2.WatchKvRequest, _gateway_pb2.WatchKvResponse]  # type: ignore[assignment]
+    """Sends a report about every second, each for the time since the last. Needs an admin key."""
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     """The gateway's public API: the same operations as its REST routes.
@@ -141,5 +149,21 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.ForwardResponse], _abc.AsyncIterator[_gateway_pb2.ForwardResponse]]:
         """Passes a request to one of the engine's other routes, and streams back its answer."""
+
+    @_abc_1.abstractmethod
+    def GetKv(
+        self,
+        request: _gateway_pb2.GetKvRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.GetKvResponse, _abc.Awaitable[_gateway_pb2.GetKvResponse]]:
+        """Reports what the engines did with their KV cache. Needs an admin key."""
+
+    @_abc_1.abstractmethod
+    def WatchKv(
+        self,
+        request: _gateway_pb2.WatchKvRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_gateway_pb2.WatchKvResponse], _abc.AsyncIterator[_gateway_pb2.WatchKvResponse]]:
+        """Sends a report about every second, each for the time since the last. Needs an admin key."""
 
 def add_GatewayServiceServicer_to_server(servicer: GatewayServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

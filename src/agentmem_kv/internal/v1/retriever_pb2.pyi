@@ -233,8 +233,11 @@ class FollowUpResponse(_message.Message):
 
     SUBJECT_FIELD_NUMBER: _builtins.int
     EXCERPT_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
     subject: _builtins.int
     """An index into the request's subjects."""
+    coverage: _builtins.float
+    """The share of the question's words that the best unit holds, to choose between replicas' offers."""
     @_builtins.property
     def excerpt(self) -> Global___Excerpt: ...
     def __init__(
@@ -242,10 +245,11 @@ class FollowUpResponse(_message.Message):
         *,
         subject: _builtins.int = ...,
         excerpt: Global___Excerpt | None = ...,
+        coverage: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["excerpt", b"excerpt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["excerpt", b"excerpt", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["coverage", b"coverage", "excerpt", b"excerpt", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -337,3 +337,342 @@ class PutNodesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PutNodesResponse: _TypeAlias = PutNodesResponse  # noqa: Y015
+
+@_typing.final
+class LoggedRequest(_message.Message):
+    """One chat request in the inspector's log."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    STARTED_MS_FIELD_NUMBER: _builtins.int
+    DURATION_MS_FIELD_NUMBER: _builtins.int
+    ENGINE_MS_FIELD_NUMBER: _builtins.int
+    TOKENS_BEFORE_FIELD_NUMBER: _builtins.int
+    TOKENS_AFTER_FIELD_NUMBER: _builtins.int
+    PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    SUMMARY_JSON_FIELD_NUMBER: _builtins.int
+    DETAIL_JSON_FIELD_NUMBER: _builtins.int
+    HEAD_ID_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    TIP_ID_FIELD_NUMBER: _builtins.int
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    id: _builtins.str
+    started_ms: _builtins.int
+    duration_ms: _builtins.float
+    engine_ms: _builtins.float
+    tokens_before: _builtins.int
+    tokens_after: _builtins.int
+    prompt_tokens: _builtins.int
+    cached_tokens: _builtins.int
+    summary_json: _builtins.str
+    """Opaque to the store. It holds no text of a prompt."""
+    detail_json: _builtins.str
+    """Opaque to the store. Empty once it has been dropped or deleted."""
+    head_id: _builtins.bytes
+    conversation_id: _builtins.bytes
+    tip_id: _builtins.bytes
+    """The node of the request's last message."""
+    @_builtins.property
+    def digests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The originals that the detail may quote. Set on writes only."""
+
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        id: _builtins.str = ...,
+        started_ms: _builtins.int = ...,
+        duration_ms: _builtins.float = ...,
+        engine_ms: _builtins.float = ...,
+        tokens_before: _builtins.int | None = ...,
+        tokens_after: _builtins.int | None = ...,
+        prompt_tokens: _builtins.int | None = ...,
+        cached_tokens: _builtins.int | None = ...,
+        summary_json: _builtins.str = ...,
+        detail_json: _builtins.str = ...,
+        head_id: _builtins.bytes = ...,
+        conversation_id: _builtins.bytes = ...,
+        tip_id: _builtins.bytes = ...,
+        digests: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "prompt_tokens", b"prompt_tokens", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "conversation_id", b"conversation_id", "detail_json", b"detail_json", "digests", b"digests", "duration_ms", b"duration_ms", "engine_ms", b"engine_ms", "head_id", b"head_id", "id", b"id", "prompt_tokens", b"prompt_tokens", "started_ms", b"started_ms", "summary_json", b"summary_json", "tenant", b"tenant", "tip_id", b"tip_id", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
+    _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__prompt_tokens: _TypeAlias = _typing.Literal["prompt_tokens"]  # noqa: Y015
+    _WhichOneofArgType__prompt_tokens: _TypeAlias = _typing.Literal["_prompt_tokens", b"_prompt_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__tokens_after: _TypeAlias = _typing.Literal["tokens_after"]  # noqa: Y015
+    _WhichOneofArgType__tokens_after: _TypeAlias = _typing.Literal["_tokens_after", b"_tokens_after"]  # noqa: Y015
+    _WhichOneofReturnType__tokens_before: _TypeAlias = _typing.Literal["tokens_before"]  # noqa: Y015
+    _WhichOneofArgType__tokens_before: _TypeAlias = _typing.Literal["_tokens_before", b"_tokens_before"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_tokens) -> _WhichOneofReturnType__prompt_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens_after) -> _WhichOneofReturnType__tokens_after | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens_before) -> _WhichOneofReturnType__tokens_before | None: ...
+
+Global___LoggedRequest: _TypeAlias = LoggedRequest  # noqa: Y015
+
+@_typing.final
+class Head(_message.Message):
+    """Tools and system messages, which many requests share."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    id: _builtins.bytes
+    content: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        id: _builtins.bytes = ...,
+        content: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "id", b"id", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Head: _TypeAlias = Head  # noqa: Y015
+
+@_typing.final
+class PutRequestsRequest(_message.Message):
+    """Entries for the log."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    HEADS_FIELD_NUMBER: _builtins.int
+    KEPT_DETAILS_FIELD_NUMBER: _builtins.int
+    kept_details: _builtins.int
+    """How many of each tenant's requests keep their detail."""
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___LoggedRequest]: ...
+    @_builtins.property
+    def heads(self) -> _containers.RepeatedCompositeFieldContainer[Global___Head]: ...
+    def __init__(
+        self,
+        *,
+        requests: _abc.Iterable[Global___LoggedRequest] | None = ...,
+        heads: _abc.Iterable[Global___Head] | None = ...,
+        kept_details: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heads", b"heads", "kept_details", b"kept_details", "requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutRequestsRequest: _TypeAlias = PutRequestsRequest  # noqa: Y015
+
+@_typing.final
+class PutRequestsResponse(_message.Message):
+    """They are in the log."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutRequestsResponse: _TypeAlias = PutRequestsResponse  # noqa: Y015
+
+@_typing.final
+class ListRequestsRequest(_message.Message):
+    """What to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    SINCE_MS_FIELD_NUMBER: _builtins.int
+    STEP_MS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    limit: _builtins.int
+    since_ms: _builtins.int
+    """The series starts here, and has a part for each step that had requests."""
+    step_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        since_ms: _builtins.int = ...,
+        step_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "since_ms", b"since_ms", "step_ms", b"step_ms", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRequestsRequest: _TypeAlias = ListRequestsRequest  # noqa: Y015
+
+@_typing.final
+class ListRequestsResponse(_message.Message):
+    """The listing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    SERIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___LoggedRequest]:
+        """Latest first, without detail."""
+
+    @_builtins.property
+    def series(self) -> _containers.RepeatedCompositeFieldContainer[Global___Traffic]: ...
+    def __init__(
+        self,
+        *,
+        requests: _abc.Iterable[Global___LoggedRequest] | None = ...,
+        series: _abc.Iterable[Global___Traffic] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests", "series", b"series"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRequestsResponse: _TypeAlias = ListRequestsResponse  # noqa: Y015
+
+@_typing.final
+class Traffic(_message.Message):
+    """The requests of one step of time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PART_FIELD_NUMBER: _builtins.int
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    TOKENS_BEFORE_FIELD_NUMBER: _builtins.int
+    TOKENS_AFTER_FIELD_NUMBER: _builtins.int
+    PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    MEAN_MS_FIELD_NUMBER: _builtins.int
+    MAX_MS_FIELD_NUMBER: _builtins.int
+    MEAN_OWN_MS_FIELD_NUMBER: _builtins.int
+    part: _builtins.int
+    requests: _builtins.int
+    tokens_before: _builtins.int
+    tokens_after: _builtins.int
+    prompt_tokens: _builtins.int
+    cached_tokens: _builtins.int
+    mean_ms: _builtins.float
+    max_ms: _builtins.float
+    mean_own_ms: _builtins.float
+    """The time outside the engine."""
+    def __init__(
+        self,
+        *,
+        part: _builtins.int = ...,
+        requests: _builtins.int = ...,
+        tokens_before: _builtins.int | None = ...,
+        tokens_after: _builtins.int | None = ...,
+        prompt_tokens: _builtins.int | None = ...,
+        cached_tokens: _builtins.int | None = ...,
+        mean_ms: _builtins.float = ...,
+        max_ms: _builtins.float = ...,
+        mean_own_ms: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "prompt_tokens", b"prompt_tokens", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "max_ms", b"max_ms", "mean_ms", b"mean_ms", "mean_own_ms", b"mean_own_ms", "part", b"part", "prompt_tokens", b"prompt_tokens", "requests", b"requests", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
+    _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__prompt_tokens: _TypeAlias = _typing.Literal["prompt_tokens"]  # noqa: Y015
+    _WhichOneofArgType__prompt_tokens: _TypeAlias = _typing.Literal["_prompt_tokens", b"_prompt_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__tokens_after: _TypeAlias = _typing.Literal["tokens_after"]  # noqa: Y015
+    _WhichOneofArgType__tokens_after: _TypeAlias = _typing.Literal["_tokens_after", b"_tokens_after"]  # noqa: Y015
+    _WhichOneofReturnType__tokens_before: _TypeAlias = _typing.Literal["tokens_before"]  # noqa: Y015
+    _WhichOneofArgType__tokens_before: _TypeAlias = _typing.Literal["_tokens_before", b"_tokens_before"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_tokens) -> _WhichOneofReturnType__prompt_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens_after) -> _WhichOneofReturnType__tokens_after | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens_before) -> _WhichOneofReturnType__tokens_before | None: ...
+
+Global___Traffic: _TypeAlias = Traffic  # noqa: Y015
+
+@_typing.final
+class GetRequestRequest(_message.Message):
+    """A request to be read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    id: _builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRequestRequest: _TypeAlias = GetRequestRequest  # noqa: Y015
+
+@_typing.final
+class GetRequestResponse(_message.Message):
+    """The request, and what its detail points to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    OTHERS_FIELD_NUMBER: _builtins.int
+    head: _builtins.bytes
+    @_builtins.property
+    def request(self) -> Global___LoggedRequest: ...
+    @_builtins.property
+    def path(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
+        """The nodes that lead to its last message, oldest first."""
+
+    @_builtins.property
+    def others(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
+        """The conversation's latest nodes off that path."""
+
+    def __init__(
+        self,
+        *,
+        request: Global___LoggedRequest | None = ...,
+        head: _builtins.bytes = ...,
+        path: _abc.Iterable[Global___Node] | None = ...,
+        others: _abc.Iterable[Global___Node] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head", b"head", "others", b"others", "path", b"path", "request", b"request"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetRequestResponse: _TypeAlias = GetRequestResponse  # noqa: Y015

@@ -60,6 +60,21 @@ class SegmentStoreServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutNodesRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutNodesResponse.FromString,
                 _registered_method=True)
+        self.PutRequests = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/PutRequests',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutRequestsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutRequestsResponse.FromString,
+                _registered_method=True)
+        self.ListRequests = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/ListRequests',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsResponse.FromString,
+                _registered_method=True)
+        self.GetRequest = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/GetRequest',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestResponse.FromString,
+                _registered_method=True)
 
 
 class SegmentStoreServiceServicer:
@@ -101,6 +116,27 @@ class SegmentStoreServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutRequests(self, request, context):
+        """Adds to the inspector's log, and drops its oldest entries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRequests(self, request, context):
+        """Lists a tenant's latest requests, and sums its traffic over time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRequest(self, request, context):
+        """Reads one request of the log, with its conversation.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SegmentStoreServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -128,6 +164,21 @@ def add_SegmentStoreServiceServicer_to_server(servicer, server):
                     servicer.PutNodes,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutNodesRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutNodesResponse.SerializeToString,
+            ),
+            'PutRequests': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutRequests,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutRequestsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutRequestsResponse.SerializeToString,
+            ),
+            'ListRequests': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRequests,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsResponse.SerializeToString,
+            ),
+            'GetRequest': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRequest,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -266,6 +317,87 @@ class SegmentStoreService:
             '/agentmem_kv.internal.v1.SegmentStoreService/PutNodes',
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutNodesRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutNodesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutRequests(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/PutRequests',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutRequestsRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.PutRequestsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRequests(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/ListRequests',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetRequest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/GetRequest',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,12 @@ class SegmentStoreServiceStub:
     """Reads those of the named nodes that exist."""
     PutNodes: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.PutNodesRequest, _segment_store_pb2.PutNodesResponse]
     """Writes nodes in one transaction."""
+    PutRequests: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.PutRequestsRequest, _segment_store_pb2.PutRequestsResponse]
+    """Adds to the inspector's log, and drops its oldest entries."""
+    ListRequests: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.ListRequestsRequest, _segment_store_pb2.ListRequestsResponse]
+    """Lists a tenant's latest requests, and sums its traffic over time."""
+    GetRequest: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.GetRequestRequest, _segment_store_pb2.GetRequestResponse]
+    """Reads one request of the log, with its conversation."""
 
 @_typing.type_check_only
 class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
@@ -59,6 +65,12 @@ class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
     """Reads those of the named nodes that exist."""
     PutNodes: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.PutNodesRequest, _segment_store_pb2.PutNodesResponse]  # type: ignore[assignment]
     """Writes nodes in one transaction."""
+    PutRequests: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.PutRequestsRequest, _segment_store_pb2.PutRequestsResponse]  # type: ignore[assignment]
+    """Adds to the inspector's log, and drops its oldest entries."""
+    ListRequests: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.ListRequestsRequest, _segment_store_pb2.ListRequestsResponse]  # type: ignore[assignment]
+    """Lists a tenant's latest requests, and sums its traffic over time."""
+    GetRequest: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.GetRequestRequest, _segment_store_pb2.GetRequestResponse]  # type: ignore[assignment]
+    """Reads one request of the log, with its conversation."""
 
 class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps originals by content hash, and the DAG of frozen renderings. Private to AgentMem-KV."""
@@ -102,5 +114,29 @@ class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_segment_store_pb2.PutNodesResponse, _abc.Awaitable[_segment_store_pb2.PutNodesResponse]]:
         """Writes nodes in one transaction."""
+
+    @_abc_1.abstractmethod
+    def PutRequests(
+        self,
+        request: _segment_store_pb2.PutRequestsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.PutRequestsResponse, _abc.Awaitable[_segment_store_pb2.PutRequestsResponse]]:
+        """Adds to the inspector's log, and drops its oldest entries."""
+
+    @_abc_1.abstractmethod
+    def ListRequests(
+        self,
+        request: _segment_store_pb2.ListRequestsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.ListRequestsResponse, _abc.Awaitable[_segment_store_pb2.ListRequestsResponse]]:
+        """Lists a tenant's latest requests, and sums its traffic over time."""
+
+    @_abc_1.abstractmethod
+    def GetRequest(
+        self,
+        request: _segment_store_pb2.GetRequestRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.GetRequestResponse, _abc.Awaitable[_segment_store_pb2.GetRequestResponse]]:
+        """Reads one request of the log, with its conversation."""
 
 def add_SegmentStoreServiceServicer_to_server(servicer: SegmentStoreServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

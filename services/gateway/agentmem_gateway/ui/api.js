@@ -1,0 +1,21 @@
+// Calls to the gateway. The key lives in this tab's session storage, and travels only in a header.
+
+const KEY = "agentmem-key";
+
+export class Refused extends Error {}
+
+export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+export const setKey = (key) => sessionStorage.setItem(KEY, key);
+export const forgetKey = () => sessionStorage.removeItem(KEY);
+
+export async function get(path) {
+  const key = sessionStorage.getItem(KEY);
+  if (key && !/^[ -~]+$/.test(key)) throw new Refused();
+  const response = await fetch(path, { headers: key ? { authorization: `Bearer ${key}` } : {} });
+  if (response.ok) return response;
+  const body = await response.json().catch(() => null);
+  const message = body?.error?.message ?? `The gateway answered ${response.status}`;
+  throw [401, 403].includes(response.status) ? new Refused(message) : new Error(message);
+}
+
+export const getJson = async (path) => (await get(path)).json();

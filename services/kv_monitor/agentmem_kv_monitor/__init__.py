@@ -1,0 +1,1 @@
+"""Reports what engines really did with their KV cache."""

@@ -1,0 +1,120 @@
+"""One engine under watch: its three sources, read together."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import urldefrag, urlsplit
+
+from agentmem_kv.settings import KvEvents
+from agentmem_kv.v1.kv_pb2 import EngineState
+from agentmem_kv_monitor import endpoints, scrape
+from agentmem_kv_monitor.block_trace import BlockTrace, Finished, Reading
+from agentmem_kv_monitor.history import History, Peak
+from agentmem_kv_monitor.tail import Tail
+
+# An engine with no metrics of vLLM's is asked seldom, to keep its access log quiet.
+_PATIENT_READINGS = 5
+_QUIET_S = 15.0
+
+
+@dataclass(frozen=True)
+class _Feeds:
+    events: KvEvents
+    tail: Tail
+    trace: BlockTrace
+
+
+class Engine:
+    def __init__(
+        self, name: str, metrics_url: str, on_finished: Callable[["Engine", Finished, bool], None]
+    ) -> None:
+        """`on_finished` is also told whether the request ended under this monitor's watch."""
+        self.name, self._on_finished = name, on_finished
+        self._metrics_url, self.rank = urldefrag(metrics_url)
+        self.history = History()
+        self.state = EngineState()
+        self.time_ms = 0
+        self._feeds: _Feeds | None = None
+        self._misses, self._scraped_at, self._read_at = 0, 0.0, 0.0
+        self._created_at = time.monotonic()
+        self._lock = threading.Lock()
+
+    @property
+    def tail(self) -> Tail | None:
+        return self._feeds.tail if self._feeds else None
+
+    def follow(self, events: KvEvents, default_host: str) -> None:
+        with self._lock:
+            if self._feeds and self._feeds.events == events:
+                return
+            self._close()
+            host = urlsplit(self._metrics_url).hostname or default_host
+            publisher, replay = (
+                endpoints.reachable(each, host) for each in (events.publisher, events.replay)
+            )
+            self._feeds = _Feeds(
+                events, Tail(publisher, replay), BlockTrace(endpoints.block_trace_beside(replay))
+            )
+
+    def read(self, *, asked: bool = False) -> None:
+        """With `asked`, the reading covers all that the engine had done when this was called."""
+        called_at = time.monotonic()
+        if asked and (tail := self.tail):
+            tail.catch_up()
+        with self._lock:
+            if self._read_at < called_at:  # Else callers that came together share a reading.
+                self._read_at = time.monotonic()
+                self._read(asked)
+            self._note_cached()
+
+    def _read(self, asked: bool) -> None:
+        reading = self._feeds.trace.read() if self._feeds else None
+        metrics = self._scrape(asked or reading is not None)
+        state = EngineState(**metrics.gauges) if metrics else EngineState()  # type: ignore[arg-type]
+        peak = Peak(state.active_blocks, exact=False) if state.HasField("active_blocks") else None
+        if metrics:
+            state.sources.append("metrics")
+            if metrics.prefix_caching is not None:
+                state.prefix_caching = metrics.prefix_caching
+        if reading:
+            state.sources.append("block_trace")
+            state.active_blocks, state.total_blocks = reading.active_blocks, reading.total_blocks
+            peak = Peak(reading.peak_blocks, reading.complete)
+            self._report_finished(reading)
+        if self._feeds and state.total_blocks:
+            self._feeds.tail.blocks.capacity = state.total_blocks
+        time_ms = max(time.time_ns() // 1_000_000, self.time_ms + 1)
+        self.history.add(time_ms, metrics, peak)
+        self.state, self.time_ms = state, time_ms
+
+    def _scrape(self, now: bool) -> scrape.Metrics | None:
+        resting = self._misses >= _PATIENT_READINGS and time.monotonic() - self._scraped_at < _QUIET_S
+        if not self._metrics_url or (resting and not now):
+            return None
+        metrics = scrape.read_metrics(self._metrics_url, self.rank)
+        self._scraped_at, self._misses = time.monotonic(), 0 if metrics else self._misses + 1
+        return metrics
+
+    def _report_finished(self, reading: Reading) -> None:
+        watched_s = time.monotonic() - self._created_at
+        for each in reading.finished:
+            self._on_finished(self, each, each.ended_ago_s <= watched_s)
+
+    def _note_cached(self) -> None:
+        if self._feeds and (count := self._feeds.tail.count):
+            state = EngineState()
+            state.CopyFrom(self.state)
+            state.cached_blocks, state.cached_is_lower_bound = count.blocks, count.is_lower_bound
+            state.sources[:] = sorted({*state.sources, "events"})
+            self.state = state
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def _close(self) -> None:
+        if self._feeds:
+            self._feeds.tail.close()
+            self._feeds.trace.close()
+            self._feeds = None

@@ -1,0 +1,137 @@
+"""All engines under watch."""
+
+import logging
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from agentmem_kv.errors import InvalidRequest
+from agentmem_kv.internal.v1.kv_monitor_pb2 import RequestBlocks
+from agentmem_kv.lru import Lru
+from agentmem_kv.settings import KvEvents, Settings
+from agentmem_kv.v1.kv_pb2 import EngineReport, KvQuery, KvReport
+from agentmem_kv_monitor import scrape, telemetry
+from agentmem_kv_monitor.block_trace import Finished
+from agentmem_kv_monitor.engine import Engine
+
+log = logging.getLogger(__name__)
+
+INTERVAL_S = 1.0
+_DISCOVERY_S = 15.0
+_DEFAULT_WINDOW_S = 300
+_MAX_POINTS = 1000
+_KNOWN_REQUESTS = 20_000
+
+
+class Monitor:
+    def __init__(self, settings: Settings) -> None:
+        self._origin = settings.upstream.removesuffix("/v1")
+        self._host = urlsplit(self._origin).hostname or ""
+        self.engines: list[Engine] = []
+        self.requests: Lru[str, RequestBlocks] = Lru(_KNOWN_REQUESTS)
+        self._stop = threading.Event()
+        self._readers = ThreadPoolExecutor(32)
+        self._discovers, self._discovery = not settings.kv_events, threading.Lock()
+        self._discover_at = 0.0
+        # With several engines, `upstream` is a router, whose metrics are no engine's.
+        own_url = f"{self._origin}/metrics" if len(settings.kv_events) <= 1 else ""
+        for events in settings.kv_events:
+            self._add(events.metrics or own_url, events)
+        if self._discovers:
+            self._add(own_url, None)
+
+    def _add(self, metrics_url: str, events: KvEvents | None) -> None:
+        url = urlsplit(metrics_url)
+        name = url.netloc.rpartition("@")[2] + (f"#{url.fragment}" if url.fragment else "")
+        if events and (not name or any(each.name == name for each in self.engines)):
+            name = events.publisher
+        engine = Engine(name, metrics_url, self._finished)
+        if events:
+            engine.follow(events, self._host)
+        self.engines = [*self.engines, engine]
+        threading.Thread(target=self._keep_reading, args=(engine,), daemon=True).start()
+
+    def _keep_reading(self, engine: Engine) -> None:
+        while not self._stop.is_set():
+            try:
+                engine.read()
+                self._discover()
+            except Exception:
+                log.exception("Cannot read the engine %s", engine.name)
+            self._stop.wait(INTERVAL_S)
+
+    def _discover(self) -> bool:
+        """Asks a vLLM whose events are not heard where it publishes them. True if it says."""
+        first = self.engines[0]
+        if not self._discovers or "metrics" not in first.state.sources or "events" in first.state.sources:
+            return False
+        with self._discovery:
+            if time.monotonic() < self._discover_at:
+                return False
+            self._discover_at = time.monotonic() + _DISCOVERY_S
+            sources = scrape.event_sources(self._origin)
+            for position, (rank, text) in enumerate(sorted(sources.items())):
+                with suppress(ValueError):  # Such as inproc://, which no other process can reach.
+                    events = KvEvents.model_validate(text)
+                    if position < len(self.engines):
+                        self.engines[position].rank = rank
+                        self.engines[position].follow(events, self._host)
+                    else:
+                        self._add(f"{self._origin}/metrics#{rank}", events)
+            return bool(sources)
+
+    def _finished(self, engine: Engine, request: Finished, is_new: bool) -> None:
+        # The samples of one request share their prompt's blocks, so they are not summed.
+        known = self.requests.get(request.response_id) or RequestBlocks()
+        blocks = RequestBlocks(
+            engine=engine.name,
+            peak_blocks=max(request.peak_blocks, known.peak_blocks),
+            preemptions=request.preemptions + known.preemptions,
+        )
+        self.requests.put(request.response_id, blocks)
+        if is_new:
+            telemetry.record_request(engine, request)
+
+    def read_now(self) -> None:
+        list(self._readers.map(lambda engine: engine.read(asked=True), self.engines))
+        if self._discover():
+            self.read_now()
+
+    def state(self) -> KvReport:
+        engines = self.engines
+        return KvReport(
+            time_ms=max(each.time_ms for each in engines),
+            engines=[EngineReport(name=each.name, state=each.state) for each in engines],
+        )
+
+    def report(self, query: KvQuery) -> KvReport:
+        _check(query)
+        if not query.HasField("until_ms"):
+            self.read_now()
+        report = self.state()
+        until_ms = query.until_ms if query.HasField("until_ms") else report.time_ms
+        window_ms = 1000 * (query.window_s or _DEFAULT_WINDOW_S)
+        since_ms = min(query.since_ms, until_ms) if query.HasField("since_ms") else until_ms - window_ms
+        for engine, each in zip(self.engines, report.engines, strict=False):
+            for window in engine.history.windows(since_ms, until_ms):
+                each.window.CopyFrom(window)
+            if query.points:
+                each.series.extend(engine.history.windows(since_ms, until_ms, query.points))
+        return report
+
+    def close(self) -> None:
+        self._stop.set()
+        self._readers.shutdown(cancel_futures=True)
+        for engine in self.engines:
+            engine.close()
+
+
+def _check(query: KvQuery) -> None:
+    if not 0 <= query.points <= _MAX_POINTS:
+        raise InvalidRequest(f"'points' must be from 0 to {_MAX_POINTS}, not {query.points}")
+    if query.HasField("window_s") and query.window_s < 1:
+        raise InvalidRequest(f"'window_s' must be at least 1, not {query.window_s}")
+    if query.HasField("until_ms") and query.since_ms > query.until_ms:
+        raise InvalidRequest("'since_ms' must not be after 'until_ms'")

@@ -1,0 +1,80 @@
+"""What the inspector's page is given. The page itself is tested in tests/real."""
+
+from agentmem_bench.scripted import Raw
+from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says, user
+
+KEYS = "root:acme::admin,plain:acme,other:rival::admin"
+
+
+def key(name):
+    return {"authorization": f"Bearer {name}"}
+
+
+def inspected(agent, response, headers=None):
+    path = f"/ui/api/requests/{response.headers['x-agentmem-request-id']}"
+    return agent.stack.client.request("GET", path, headers=headers).json()
+
+
+def test_a_request_shows_both_sides_its_hidden_rounds_and_its_forks(agent):
+    text = orders_json(seed=55)
+    messages = lookup(text)
+    rounds = (
+        says("Looking. ", recall(ref=reference(text), grep="ORD-1001")),
+        calls(call("save", text=reference(text))),
+    )
+    first = agent.post(messages, *rounds)
+    assert [each["role"] for each in inspected(agent, first)["hidden"]] == ["assistant", "tool"]
+    agent.post([*messages, says("A fork")])
+    second = agent.post([*messages, first.json()["choices"][0]["message"], result("Saved \ud83c\x00")])
+    detail = inspected(agent, second)
+    _, _, view, reply, last = detail["steps"]
+    assert [each["text"] for step in detail["steps"] for each in step["seen"]] == [
+        each["content"] or "" for each in agent.seen
+    ]
+    assert view["sent"]["original"] == reference(text)
+    assert [each["added"] for each in reply["seen"]] == [True, True, False]
+    assert (reply["sent"]["text"], reply["sent"]["calls"][0]["expanded"]) == ("Looking. ", True)
+    assert last["sent"]["text"] == "Saved \ud83c\x00"
+    assert ["agentmem_recall" in detail["head"][side][0]["text"] for side in ("sent", "seen")] == [
+        False,
+        True,
+    ]
+    assert [each["on_path"] for each in detail["nodes"]].count(False) == 2
+    assert "trace_url" not in detail
+
+
+def test_a_failed_request_says_why(agent):
+    detail = inspected(
+        agent, agent.post([user("Hi")], Raw(429, [b'{"error": {"message": "Busy"}}']), model="\ud83c\x00")
+    )
+    assert (detail["status"], detail["error"]) == (429, "Busy")
+
+
+def test_an_admin_sees_its_own_tenant_only_also_after_a_restart(start):
+    agent = start(api_keys=KEYS)
+    response = agent.post(lookup(orders_json()), headers=key("plain"))
+    agent.stack.restart()
+
+    def get(path, name):
+        return agent.stack.client.request("GET", path, headers=key(name))
+
+    for path in ("/ui", "/ui/api/overview", f"/ui/api/requests/{response.headers['x-agentmem-request-id']}"):
+        assert [get(path, name).status for name in ("wrong", "plain", "root")] == [401, 403, 200]
+    assert inspected(agent, response, key("other"))["error"]["code"] == "not_found"
+    own, others = (get("/ui/api/overview", name).json() for name in ("root", "other"))
+    assert (others["requests"], others["series"]) == ([], [])
+    assert [each["tokens_before"] for each in own["series"]] == [
+        int(response.headers["x-agentmem-tokens-before"])
+    ]
+
+
+def test_deleting_a_reference_takes_its_text_out_of_the_log(agent):
+    text, tracking = orders_json(seed=56), orders(seed=56)[1]["tracking"]
+    written = agent.post(lookup(text), calls(recall(ref=reference(text), grep=tracking)))
+    assert tracking in str(inspected(agent, written))
+    waiting = agent.post(lookup(text), says(tracking))
+    agent.stack.client.request("DELETE", f"/v1/refs/{reference(text)[6:]}")
+    for response in (written, waiting):
+        detail = inspected(agent, response)
+        assert detail["status"] == 200
+        assert tracking not in str(detail)
