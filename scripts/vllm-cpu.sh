@@ -3,6 +3,7 @@
 #
 #   scripts/vllm-cpu.sh install
 #   scripts/vllm-cpu.sh serve MODEL PORT [more vLLM flags]
+#   scripts/vllm-cpu.sh run PROGRAM [arguments]     any program of its environment
 set -euo pipefail
 
 version=0.32.0
@@ -24,14 +25,18 @@ install() {
   touch "$env/installed-$version"
 }
 
-serve() {
-  local model=$1 port=$2
-  shift 2
+run() {
   unset PYTHONDONTWRITEBYTECODE
   export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
   export VLLM_CPU_KVCACHE_SPACE=${VLLM_CPU_KVCACHE_SPACE:-2} VLLM_CPU_OMP_THREADS_BIND=nobind
   export OMP_NUM_THREADS=${OMP_NUM_THREADS:-1} VLLM_ENABLE_V1_MULTIPROCESSING=0 VLLM_SERVER_DEV_MODE=1
-  exec "$env/bin/vllm" serve "$model" --host 127.0.0.1 --port "$port" --dtype bfloat16 --enforce-eager \
+  exec "$env/bin/$1" "${@:2}"
+}
+
+serve() {
+  local model=$1 port=$2
+  shift 2
+  run vllm serve "$model" --host 127.0.0.1 --port "$port" --dtype bfloat16 --enforce-eager \
     --block-size 32 --enable-prefix-caching --enable-prompt-tokens-details \
     --enable-auto-tool-choice --tool-call-parser hermes \
     --chat-template "$root/scripts/tools-chat-template.jinja" "$@"
@@ -40,5 +45,6 @@ serve() {
 case ${1:-} in
   install) install ;;
   serve) shift && install && serve "$@" ;;
-  *) echo "usage: $0 install | serve MODEL PORT [FLAG...]" >&2 && exit 2 ;;
+  run) shift && install && run "$@" ;;
+  *) echo "usage: $0 install | serve MODEL PORT [FLAG...] | run PROGRAM [ARGUMENT...]" >&2 && exit 2 ;;
 esac

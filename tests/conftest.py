@@ -4,6 +4,7 @@ import uuid
 import openai
 import pytest
 
+from agentmem_bench.postgres import Postgres
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
 from tests.samples import TOOLS
@@ -70,6 +71,12 @@ def stack(engine):
     with Stack(engine.url, profile="fast") as running:
         yield running
         assert "Traceback" not in running.log
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as running:
+        yield running
 
 
 @pytest.fixture

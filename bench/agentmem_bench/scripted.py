@@ -37,6 +37,7 @@ Reply = JsonObject | Raw | Callable[[JsonObject], JsonObject | Raw]
 class ScriptedEngine:
     def __init__(self, *, max_model_len: int | None = None) -> None:
         self.replies: deque[Reply] = deque()
+        self.default: Reply = {"role": "assistant", "content": "Done."}
         self.received: list[Received] = []
         # How streamed text is cut into deltas, and how the stream's bytes are cut into writes.
         self.split_text: Callable[[str], Iterable[str]] = lambda text: [text]
@@ -61,7 +62,7 @@ class ScriptedEngine:
 
     def answer(self, request: Received) -> Raw:
         self.received.append(request)
-        reply = self.replies.popleft() if self.replies else {"role": "assistant", "content": "Done."}
+        reply = self.replies.popleft() if self.replies else self.default
         reply = reply(request.body) if callable(reply) else reply
         if isinstance(reply, Raw):
             return reply

@@ -25,6 +25,25 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def environment(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The caller's own settings are left out, since they must not change what is measured."""
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith(("AGENTMEM_", "OTEL_"))
+    } | {
+        f"AGENTMEM_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
+        for name, value in settings.items()
+    }
+
+
+def children_of(parent: int) -> dict[int, str]:
+    """Their command lines, by process id."""
+    listing = subprocess.run(
+        ["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True, check=True
+    )
+    rows = [line.split(maxsplit=2) for line in listing.stdout.splitlines()]
+    return {int(row[0]): row[-1] for row in rows if int(row[1]) == parent}
+
+
 class Stack:
     url: str
     grpc_port: int
@@ -56,16 +75,11 @@ class Stack:
         return self._log.read_text(errors="replace")
 
     def start(self) -> None:
-        # The caller's own settings must not change what is measured.
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(("AGENTMEM_", "OTEL_"))
-        }
-        environment |= self._variables
-        for name, value in self.settings.items():
-            environment[f"AGENTMEM_{name.upper()}"] = value if isinstance(value, str) else json.dumps(value)
         with self._log.open("wb") as log:
             command = [sys.executable, "-P", "-m", "agentmem_cli", "serve"]
-            self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, env=environment(self.settings) | self._variables, stdout=log, stderr=log
+            )
         ready = self._wait_for_log(_READY)
         self.url, self.grpc_port = ready[1], int(ready[2])
         self.client = Client(self.url)
@@ -94,8 +108,6 @@ class Stack:
         self.start()
 
     def service_pid(self, service: str) -> int:
-        listing = subprocess.run(
-            ["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True, check=True
+        return next(
+            pid for pid, command in children_of(self.process.pid).items() if command.endswith(service)
         )
-        rows = [line.split() for line in listing.stdout.splitlines()]
-        return next(int(row[0]) for row in rows if int(row[1]) == self.process.pid and row[-1] == service)

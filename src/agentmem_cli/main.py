@@ -3,79 +3,34 @@
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from agentmem_bench.cli import app as bench
-from agentmem_cli import embedded
+from agentmem_cli import container, embedded
+from agentmem_cli.options import (
+    Config,
+    ContextBudget,
+    DataDir,
+    GrpcPort,
+    Host,
+    Key,
+    KvEvents,
+    Port,
+    Profile,
+    Tokenizer,
+    Upstream,
+    Url,
+    setting,
+    settings_of,
+)
 from agentmem_cli.services import Service, run_service
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.settings import Settings, load_settings
+from agentmem_kv.settings import load_settings
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(bench, name="bench")
-
-
-def _setting(name: str, text: str, metavar: str, default: str = "") -> Any:
-    """A flag whose default lives in the settings, so that variables and the config file apply."""
-    shown = default or str(Settings.model_fields[name].default)
-    return typer.Option(
-        help=f"{text} Variable: AGENTMEM_{name.upper()}.", metavar=metavar, show_default=shown
-    )
-
-
-Config = Annotated[
-    Path | None, typer.Option(envvar="AGENTMEM_CONFIG", metavar="FILE", help="A TOML file of settings.")
-]
-Upstream = Annotated[str | None, _setting("upstream", "The engine's base URL, ending in /v1.", "URL")]
-Host = Annotated[str | None, _setting("host", "The address that the gateway listens on.", "ADDRESS")]
-Port = Annotated[int | None, _setting("http_port", "The gateway's HTTP port.", "PORT")]
-GrpcPort = Annotated[int | None, _setting("grpc_port", "The gateway's gRPC port.", "PORT")]
-DataDir = Annotated[
-    Path | None, _setting("data_dir", "Where originals are kept.", "FOLDER", "~/.local/share/agentmem-kv")
-]
-Profile = Annotated[str | None, _setting("profile", "How evidence is chosen.", "auto|fast|thorough")]
-Tokenizer = Annotated[
-    str | None,
-    _setting(
-        "tokenizer", "A Hugging Face name or a path to count tokens with.", "NAME", "the engine's model"
-    ),
-]
-ContextBudget = Annotated[
-    int | None, _setting("context_budget", "The tokens that fit the context.", "TOKENS", "from the engine")
-]
-
-
-KvEvents = Annotated[
-    list[str] | None,
-    _setting(
-        "kv_events",
-        "Where an engine publishes its KV events. Repeat it for several engines.",
-        "PUB,REPLAY[,METRICS_URL]",
-        "where the engine says",
-    ),
-]
-
-Url = Annotated[
-    str | None,
-    typer.Option(
-        "--url",
-        envvar="AGENTMEM_URL",
-        metavar="URL",
-        help="A running gateway.",
-        show_default="the one on this machine",
-    ),
-]
-Key = Annotated[
-    str, typer.Option("--key", envvar="AGENTMEM_KEY", metavar="KEY", help="An admin key.", show_default=False)
-]
-
-
-def _settings(context: typer.Context) -> Settings:
-    flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
-    config, flags["kv_events"] = context.params["config"], flags["kv_events"] or None
-    return load_settings(config and Path(config), http_port=context.params["port"], **flags)
 
 
 def _print_version(asked: bool) -> None:
@@ -109,7 +64,7 @@ def serve(
     config: Config = None,
 ) -> None:
     """Run all services on this machine. Then point your agent at http://127.0.0.1:8080/v1."""
-    embedded.serve(_settings(context))
+    embedded.serve(settings_of(context))
 
 
 @app.command()
@@ -118,7 +73,7 @@ def service(
     name: Annotated[Service, typer.Argument(help="The service to run.")],
     listen: Annotated[
         str | None,
-        _setting("listen", "Where a back-end service listens.", "HOST:PORT", "its own address setting"),
+        setting("listen", "Where a back-end service listens.", "HOST:PORT", "its own address setting"),
     ] = None,
     upstream: Upstream = None,
     host: Host = None,
@@ -132,7 +87,7 @@ def service(
     config: Config = None,
 ) -> None:
     """Run one service, as a container does."""
-    run_service(name, _settings(context))
+    run_service(name, settings_of(context))
 
 
 @app.command()
@@ -150,6 +105,56 @@ def top(
     from agentmem_cli.top import run_top
 
     run_top(Remote(url, key, load_settings(config)), window_s, once=once)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    file: Annotated[
+        Path, typer.Argument(dir_okay=False, help="Where to write it, or - for standard output.")
+    ],
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Copy the whole store into one file, as a backup or to move it. The gateway may be running."""
+    from agentmem_cli.store_commands import run_export
+
+    run_export(settings_of(context), file)
+
+
+@app.command("import")
+def import_(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="An export, or - for standard input.")],
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Add an export to the store. If that fails, nothing has changed."""
+    from agentmem_cli.store_commands import run_import
+
+    run_import(settings_of(context), file)
+
+
+@app.command()
+def verify(context: typer.Context, data_dir: DataDir = None, config: Config = None) -> None:
+    """Check everything in the store against its hash. The gateway may be running."""
+    from agentmem_cli.store_commands import run_verify
+
+    run_verify(settings_of(context))
+
+
+@app.command()
+def health(
+    name: Annotated[Service, typer.Argument(help="The service to ask.")], config: Config = None
+) -> None:
+    """Exit with 0 if the service on this machine is serving."""
+    container.check_health(name, load_settings(config))
+
+
+@app.command()
+def secrets(folder: Annotated[Path, typer.Argument(file_okay=False, help="The future secrets_dir.")]) -> None:
+    """Generate the services' internal secrets into a folder, unless they are there."""
+    container.make_secrets(folder)
 
 
 @app.command()

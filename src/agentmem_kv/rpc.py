@@ -1,5 +1,6 @@
 """gRPC plumbing that servers and clients share."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,9 @@ import grpc
 from agentmem_kv import tracing
 from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound, StartupError, Unavailable
 from agentmem_kv.settings import Settings
+
+# Names then resolve as they do for the gateway, which asks the system.
+os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
 
 CHUNK_BYTES = 1 << 20
 TOKEN_HEADER = "x-agentmem-token"
@@ -59,10 +63,12 @@ def channel_credentials(settings: Settings) -> grpc.ChannelCredentials | None:
     return grpc.ssl_channel_credentials(settings.tls_ca.read_bytes()) if settings.tls_ca else None
 
 
-def open_channel(address: str, settings: Settings) -> grpc.Channel:
+def open_channel(address: str, settings: Settings, authority: str | None = None) -> grpc.Channel:
     """Spreads calls over all the addresses that a host name has."""
     options = [*CHANNEL_OPTIONS, ("grpc.lb_policy_name", "round_robin")]
     options.append(("grpc.dns_min_time_between_resolutions_ms", 1000))
+    if authority:
+        options.append(("grpc.default_authority", authority))
     if credentials := channel_credentials(settings):
         return grpc.secure_channel(address, credentials, options)
     return grpc.insecure_channel(address, options)

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    DirectoryPath,
+    Field,
+    FilePath,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from agentmem_kv.errors import StartupError
@@ -19,6 +28,7 @@ Fusion = Literal["blend", "rrf"]
 NO_MODEL = "none"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
+_SECRETS = ("api_keys", "upstream_api_key", "internal_token", "database_password", "qdrant_api_key")
 _ZMQ_ENDPOINT = re.compile(
     r"ipc://\S{1,100}|tcp://(?:\*|[A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:.]+\]):(\d{1,5})", re.ASCII
 )
@@ -93,10 +103,18 @@ class Settings(BaseSettings):
     upstream_api_key: str = Field("", repr=False)
     upstream_timeout_s: float = Field(600, gt=0)
     host: str = "127.0.0.1"
+    published_host: str = ""
+    allow_anonymous: bool = False
     http_port: Port = 8080
     grpc_port: Port = 50051
     api_keys: Annotated[tuple[ApiKey, ...], NoDecode] = ()
     data_dir: Path = Field(default_factory=_default_data_dir)
+    database_url: str = Field("", repr=False, pattern=r"^(postgres(ql)?://\S*)?$")
+    database_password: str = Field("", repr=False)
+    secrets_dir: DirectoryPath | None = None
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    retention_mb: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    retention_grace_s: float = Field(3600, ge=1, le=1e9)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
     metrics_port: Port | None = None
@@ -189,6 +207,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     try:
         values = _read_config(config) if config else {}
         values |= EnvSettingsSource(Settings)()
+        values = _read_secrets(values.get("secrets_dir")) | values
         return Settings(**values | {name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         # Pydantic's own text repeats the input, which may be a key.
@@ -200,6 +219,15 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         raise StartupError("Invalid settings. " + "; ".join(problems).replace("Value error, ", "")) from None
     except ValueError as error:
         raise StartupError(f"Invalid settings. {error}: it must be JSON") from None
+
+
+def _read_secrets(folder: object) -> dict[str, str]:
+    """Each file is named after the setting that it holds."""
+    files = [Path(str(folder), name) for name in _SECRETS] if folder else []
+    try:
+        return {each.name: each.read_text(encoding="utf-8").strip() for each in files if each.exists()}
+    except (OSError, ValueError) as error:
+        raise StartupError(f"Cannot read the secrets in {folder}: {error}") from None
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -1,6 +1,11 @@
-"""One contract for both homes of the vectors. The server's code runs against the client's local mode."""
+"""One contract for both homes of the vectors.
 
+The server's code runs against the Qdrant at QDRANT_URL, or without that against the client's local mode.
+"""
+
+import os
 import socket
+import uuid
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,21 +14,36 @@ import pytest
 from qdrant_client import QdrantClient
 
 from agentmem_kv.errors import Unavailable
+from agentmem_retriever.vectors import server
+from agentmem_retriever.vectors import store as store_module
 from agentmem_retriever.vectors.embedded import EmbeddedVectors
 from agentmem_retriever.vectors.server import ServerVectors, connect
 from agentmem_retriever.vectors.store import Key
 
-pytestmark = pytest.mark.filterwarnings("ignore:Payload indexes have no effect")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Payload indexes have no effect", "ignore:Api key is used with an insecure"
+)
 
 KEY = Key("acme", "d" * 64, "model", 4, "cut")
 AXES = np.eye(4, dtype=np.float32)
 
 
-@pytest.fixture(
-    params=[EmbeddedVectors, lambda path: ServerVectors(QdrantClient(path=str(path)))], ids=["edge", "client"]
-)
-def open_store(request, tmp_path):
-    return lambda: closing(request.param(tmp_path))
+@pytest.fixture(params=["embedded", "server"])
+def open_store(request, tmp_path, monkeypatch):
+    if request.param == "embedded":
+        yield lambda: closing(EmbeddedVectors(tmp_path))
+    elif not (url := os.environ.get("QDRANT_URL")):
+        yield lambda: closing(ServerVectors(QdrantClient(path=str(tmp_path))))
+    else:
+        # Collections of its own keep the test away from whatever else the server holds.
+        prefix, key = f"agentmem_test_{uuid.uuid4().hex}_", os.environ.get("QDRANT_API_KEY", "")
+        for module in (server, store_module):
+            monkeypatch.setattr(module, "COLLECTION_PREFIX", prefix)
+        yield lambda: closing(connect(url, key))
+        with closing(QdrantClient(url, api_key=key or None, check_compatibility=False)) as client:
+            for each in client.get_collections().collections:
+                if each.name.startswith(prefix):
+                    client.delete_collection(each.name)
 
 
 def test_search_gives_the_nearest_first_also_after_reopening(open_store):

@@ -110,10 +110,13 @@ class Assembler:
 
     async def _render(self, setup: Setup, sent: list[JsonObject], chain_ids: list[bytes]) -> _Work:
         held = self._store.held(setup.caller, ids := chain_ids[1:])
+        conversation_id = (ids or chain_ids)[0]
         if not (len(held) == len(ids) - 1 and ids[-1] not in held and sent[-1]["role"] == "user"):
-            return await self._render_new(setup, sent, chain_ids, await self._store.find(setup.caller, ids))
+            return await self._render_new(
+                setup, sent, chain_ids, await self._store.find(setup.caller, ids, conversation_id)
+            )
         # Only a question is new, as far as the cache knows. Evidence is sought while the store confirms it.
-        lookup = asyncio.create_task(self._store.find(setup.caller, ids))
+        lookup = asyncio.create_task(self._store.find(setup.caller, ids, conversation_id))
         try:
             guess = await self._render_new(setup, sent, chain_ids, held)
         finally:

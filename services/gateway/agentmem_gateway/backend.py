@@ -125,7 +125,7 @@ class Backend(Generic[Stub]):
         return {"timeout": timeout_s, "metadata": rpc.metadata(self._settings)}
 
     def _none_left(self) -> Unavailable:
-        trace.get_current_span().add_event("unavailable", {"agentmem.part": self.service})
+        trace.get_current_span().set_attribute("agentmem.unavailable", self.service)
         return Unavailable(f"The {self.service} service is unavailable")
 
     @contextmanager

@@ -136,8 +136,8 @@ class Gateway:
 
     async def delete_reference(self, caller: Caller, reference: str) -> None:
         caller.require_admin()
-        digest = await self._store.delete_original(caller, _digits(reference))
-        await self._retriever.forget(caller, digest)
+        for digest in await self._store.delete_original(caller, _digits(reference)):
+            await self._retriever.forget(caller, digest)
 
 
 def _digits(reference: str) -> str:

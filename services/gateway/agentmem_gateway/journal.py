@@ -10,6 +10,7 @@ from opentelemetry import trace
 
 from agentmem_gateway.record import Record
 from agentmem_gateway.store import StoreBackend
+from agentmem_kv import tracing
 from agentmem_kv.errors import AgentMemError, Unavailable
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.text import JsonObject, dump_json
@@ -82,7 +83,7 @@ def _entry(record: Record, duration_ms: float) -> pb.LoggedRequest:
         "degraded": sorted(record.degraded),
         "rounds": [asdict(each) for each in record.rounds],
         "trace_id": trace.format_trace_id(ids.trace_id),
-        "traced": type(record.span) is not trace.NonRecordingSpan,
+        "traced": tracing.is_exporting() and ids.trace_flags.sampled,
     }
     # An error's message may quote the prompt, so it goes with the text.
     detail = {"error": record.error, "hidden": record.hidden, "reply": record.reply}

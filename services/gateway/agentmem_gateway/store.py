@@ -21,8 +21,9 @@ StoreBackend = Backend["pb_grpc.SegmentStoreServiceAsyncStub"]
 PART = "segment_store"
 _CACHE_BYTES = 64 << 20
 _ENTRY_OVERHEAD_BYTES = 1000
-_NODE_TIMEOUT_S = 10.0
+_NODE_TIMEOUT_S = 5.0
 _ORIGINAL_TIMEOUT_S = 60.0
+_TENANT_TIMEOUT_S = 300.0
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,18 @@ class Store:
     def _held(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, _Held]:
         return {each: entry for each in ids if (entry := self._cache.get((caller.tenant, each)))}
 
-    async def find(self, caller: Caller, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
+    async def find(
+        self, caller: Caller, ids: Sequence[bytes], conversation_id: bytes = b""
+    ) -> dict[bytes, Rendering]:
         """The known renderings. The store is always asked, since another gateway may have replaced one."""
         if not ids:
             return {}
         held = self._held(caller, ids)
         found = {each: entry.rendering for each, entry in held.items()}
         versions = [held[each].version if each in held else b"" for each in ids]
-        request = pb.GetNodesRequest(tenant=caller.tenant, ids=ids, held_versions=versions)
+        request = pb.GetNodesRequest(
+            tenant=caller.tenant, ids=ids, held_versions=versions, conversation_id=conversation_id
+        )
         try:
             response = await self._for(caller).call(lambda stub: stub.GetNodes, request, _NODE_TIMEOUT_S)
         except Unavailable:
@@ -114,8 +119,10 @@ class Store:
                 self._hold(caller, node, _Held(standing[node.id], outcome.version))
         return standing
 
-    async def put_original(self, caller: Caller, text: str) -> Shown:
+    async def put_original(self, caller: Caller, text: str, parts: Sequence[str] = ()) -> Shown:
+        """`parts` are the digests of the originals whose text this one holds."""
         pieces = [pb.PutOriginalRequest(tenant=caller.tenant, data=data) for data in rpc.chunks(encode(text))]
+        pieces[0].parts.extend(parts)
         response = await self._for(caller).upload(
             lambda stub: stub.PutOriginal, pieces, _NODE_TIMEOUT_S + len(pieces)
         )
@@ -129,16 +136,29 @@ class Store:
             async for response in pieces:
                 yield response.data
 
-    async def delete_original(self, caller: Caller, prefix: str) -> str:
+    async def delete_original(self, caller: Caller, prefix: str) -> list[str]:
+        """Returns the digests that went."""
         request = pb.DeleteOriginalRequest(tenant=caller.tenant, prefix=prefix)
         response = await self.backend.call(lambda stub: stub.DeleteOriginal, request, _ORIGINAL_TIMEOUT_S)
+        self.forget(caller.tenant, set(response.digests))
+        return list(response.digests)
+
+    async def delete_tenant(self, caller: Caller) -> None:
+        request = pb.DeleteTenantRequest(tenant=caller.tenant)
+        await self.backend.call(lambda stub: stub.DeleteTenant, request, _TENANT_TIMEOUT_S)
+
+    async def erasures(self, since_ms: int) -> pb.ListErasuresResponse:
+        request = pb.ListErasuresRequest(since_ms=since_ms)
+        return await self.backend.call(lambda stub: stub.ListErasures, request, _NODE_TIMEOUT_S)
+
+    def forget(self, tenant: str, digests: set[str] | None) -> None:
+        """Drops the cached renderings that quote these originals, or with None all of the tenant's."""
         self._cache.discard_where(
             lambda key, entry: (
-                key[0] == caller.tenant
-                and any(each.digest == response.digest for each in entry.rendering.shown)
+                key[0] == tenant
+                and (digests is None or any(each.digest in digests for each in entry.rendering.shown))
             )
         )
-        return response.digest
 
     def _adopt(self, caller: Caller, node: pb.Node) -> Rendering:
         rendering = Rendering.from_bytes(node.rendering)

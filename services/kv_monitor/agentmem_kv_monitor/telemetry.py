@@ -41,7 +41,6 @@ def record_request(engine: Engine, request: Finished) -> None:
         "kv blocks",
         SpanKind.CONSUMER,
         headers=request.trace_headers,
-        root=False,
         start_ns=now_ns - round(request.started_ago_s * 1e9),
     )
     attributes: dict[str, tracing.Value] = {

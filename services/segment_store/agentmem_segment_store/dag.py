@@ -1,66 +1,95 @@
 """The segment DAG: one node per message, holding its frozen rendering and its provenance."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, cast
 
 import sqlalchemy as sa
 import zstandard
 
 from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.segment_store_pb2 import Node
-from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import nodes, now_ms, sources
+from agentmem_segment_store.database import Database, batches
+from agentmem_segment_store.schema import conversations, nodes, now_ms, sources
 
-_IDS_PER_STATEMENT = 5000
 _PATH_NODES = 20_000
 _OTHER_NODES = 100
-# Not safe across threads, but used only inside a write, of which there is one at a time.
-_COMPRESSOR = zstandard.ZstdCompressor()
+_PER_THREAD = threading.local()
 # Built once: making a statement costs more than running it.
-_NAMED = sa.and_(
-    nodes.c.tenant == sa.bindparam("tenant"), nodes.c.id.in_(sa.bindparam("ids", expanding=True))
+_TENANT, _IDS = (
+    sa.bindparam("tenant", type_=sa.String),
+    sa.bindparam("ids", type_=sa.LargeBinary, expanding=True),
 )
+_NAMED = sa.and_(nodes.c.tenant == _TENANT, nodes.c.id.in_(_IDS))
 _VERSIONS = sa.select(nodes.c.id, nodes.c.version).where(_NAMED)
 _RENDERINGS = sa.select(nodes.c.id, nodes.c.version, nodes.c.rendering).where(_NAMED)
-_DELETE = nodes.delete().where(_NAMED)
-_INSERT_NODE = nodes.insert()
-_INSERT_SOURCE = sources.insert()
+_UNLINK = sources.delete().where(sources.c.tenant == _TENANT, sources.c.node_id.in_(_IDS))
 
 
 def get(database: Database, tenant: str, held: dict[bytes, bytes]) -> tuple[list[Node], list[bytes]]:
     """Returns the nodes whose version differs from the one held, and the ids that are not stored."""
     with database.read() as connection:
         versions = dict(_rows(connection, _VERSIONS, tenant, list(held)))
-        stale = [node_id for node_id, version in versions.items() if version != held[node_id]]
-        changed = _read(connection, tenant, stale)
-    return list(changed.values()), [node_id for node_id in held if node_id not in versions]
+        same = {node_id for node_id, version in versions.items() if version == held[node_id]}
+        changed = _read(connection, tenant, [node_id for node_id in versions if node_id not in same])
+    return list(changed.values()), [
+        node_id for node_id in held if node_id not in same and node_id not in changed
+    ]
 
 
 def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
     """Returns the node that stands for each id: an earlier writer's in full, else only its version."""
+    # One conversation's writers take turns. Others share only records, which all lock in this order.
+    drafts = dict(sorted({node.id: node for node in new}.items()))
+    rows = {node_id: _node_row(tenant, node) for node_id, node in drafts.items()}
+    conversation_id = next((node.conversation_id for node in new if node.conversation_id), b"")
     try:
-        with database.write(tenant) as connection:
-            if replaced := [node.id for node in new if node.replace]:
-                connection.execute(_DELETE, {"tenant": tenant, "ids": replaced})
-            standing = _read(connection, tenant, [node.id for node in new if not node.replace])
-            fresh = {node.id: node for node in new if node.id not in standing}.values()
-            rows = [_node_row(tenant, node) for node in fresh]
-            if rows:
-                connection.execute(_INSERT_NODE, rows)
-            if links := [row for node in fresh for row in _source_rows(tenant, node)]:
-                connection.execute(_INSERT_SOURCE, links)
+        with database.write(tenant, key=conversation_id.hex()) as connection:
+            written = database.insert(connection, nodes, list(rows.values()))
+            if taken := sorted(drafts.keys() - written):
+                standing = _read(connection, tenant, [each for each in taken if not drafts[each].replace])
+                replaced = [
+                    each
+                    for each in taken
+                    if each not in standing or standing[each].version == drafts[each].replaces_version
+                ]
+                database.insert(connection, nodes, [rows[each] for each in replaced], replace=True)
+                for some in batches(replaced):
+                    connection.execute(_UNLINK, {"tenant": tenant, "ids": some})
+                written += replaced
+            else:
+                standing = {}
+            database.insert(
+                connection, sources, [row for each in written for row in _source_rows(tenant, drafts[each])]
+            )
+            if conversation_id:
+                used = {"tenant": tenant, "id": conversation_id, "used_ms": now_ms()}
+                database.insert(connection, conversations, [used], replace=True)
     except sa.exc.IntegrityError:
         raise NotFound("A rendering quotes an original that has been deleted") from None
-    standing |= {row["id"]: Node(id=row["id"], version=row["version"]) for row in rows}
+    standing |= {each: Node(id=each, version=rows[each]["version"]) for each in written}
     return [standing[node.id] for node in new]
+
+
+def unpacked(rendering: bytes, version: bytes) -> bytes | None:
+    """None if it is damaged."""
+    try:
+        data = zstandard.decompress(rendering)
+    except (zstandard.ZstdError, MemoryError):
+        return None
+    return data if _version(data) == version else None
+
+
+def _version(rendering: bytes) -> bytes:
+    return hashlib.sha256(rendering).digest()[:12]
 
 
 def surroundings(
     connection: sa.Connection, tenant: str, conversation_id: bytes, tip_id: bytes
 ) -> tuple[list[Node], list[Node]]:
     """The path that ends at a node, oldest first; and the conversation's nodes nearest in time to its end."""
-    columns = nodes.c.id, nodes.c.parent_id, nodes.c.created_ms, nodes.c.rendering
+    columns = nodes.c["id", "parent_id", "created_ms", "version", "rendering"]
     own = nodes.c.tenant == tenant
     walk = (
         sa.select(*columns, sa.literal(1).label("depth")).where(own, nodes.c.id == tip_id).cte(recursive=True)
@@ -76,27 +105,36 @@ def surroundings(
     earlier = connection.execute(near.where(created < end_ms).order_by(created.desc())).all()
     later = connection.execute(near.where(created >= end_ms).order_by(created)).all()
     on_path = {row.id for row in path}
-    return [_linked(row) for row in path], [
-        _linked(row) for row in [*earlier[::-1], *later] if row.id not in on_path
+    return _linked(path), _linked(row for row in [*earlier[::-1], *later] if row.id not in on_path)
+
+
+def _linked(rows: Iterable[Any]) -> list[Node]:
+    return [
+        Node(id=row.id, parent_id=row.parent_id, rendering=data)
+        for row in rows
+        if (data := unpacked(row.rendering, row.version)) is not None
     ]
 
 
-def _linked(row: Any) -> Node:
-    return Node(id=row.id, parent_id=row.parent_id, rendering=zstandard.decompress(row.rendering))
-
-
 def _read(connection: sa.Connection, tenant: str, ids: list[bytes]) -> dict[bytes, Node]:
+    """A damaged node counts as absent, so it is rendered and written again."""
     return {
-        node_id: Node(id=node_id, version=version, rendering=zstandard.decompress(rendering))
+        node_id: Node(id=node_id, version=version, rendering=data)
         for node_id, version, rendering in _rows(connection, _RENDERINGS, tenant, ids)
+        if (data := unpacked(rendering, version)) is not None
     }
 
 
 def _rows(connection: sa.Connection, select: sa.Executable, tenant: str, ids: list[bytes]) -> Iterator[Any]:
-    for start in range(0, len(ids), _IDS_PER_STATEMENT):
-        yield from connection.execute(
-            select, {"tenant": tenant, "ids": ids[start : start + _IDS_PER_STATEMENT]}
-        ).all()
+    for some in batches(ids):
+        yield from connection.execute(select, {"tenant": tenant, "ids": some}).all()
+
+
+def _compressor() -> zstandard.ZstdCompressor:
+    """Making one costs more than compressing a rendering, and it is not safe across threads."""
+    if not hasattr(_PER_THREAD, "compressor"):
+        _PER_THREAD.compressor = zstandard.ZstdCompressor()
+    return cast(zstandard.ZstdCompressor, _PER_THREAD.compressor)
 
 
 def _node_row(tenant: str, node: Node) -> dict[str, Any]:
@@ -105,9 +143,9 @@ def _node_row(tenant: str, node: Node) -> dict[str, Any]:
         "id": node.id,
         "parent_id": node.parent_id,
         "conversation_id": node.conversation_id,
-        "version": hashlib.sha256(node.rendering).digest()[:12],
+        "version": _version(node.rendering),
         "created_ms": now_ms(),
-        "rendering": _COMPRESSOR.compress(node.rendering),
+        "rendering": _compressor().compress(node.rendering),
     }
 
 

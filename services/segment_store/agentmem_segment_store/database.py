@@ -1,86 +1,90 @@
-"""Opening and migrating the database, and its transactions."""
+"""What SQLite and PostgreSQL both offer the store."""
 
-import sqlite3
-import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy.dialects import sqlite
 
-from agentmem_kv.errors import StartupError, Unavailable
+from agentmem_kv.errors import Unavailable
 
-_BUSY_TIMEOUT_S = 20
+T = TypeVar("T")
+Row = dict[str, Any]
+EVERY_TENANT = ""
+_VALUES_PER_STATEMENT = 5000
 
 
-class Database:
-    def __init__(self, path: Path) -> None:
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
-            pool_size=16,
-            hide_parameters=True,
-        )
-        sa.event.listen(self._engine, "connect", _configure_sqlite)
-        # SQLite makes a waiting writer sleep and poll; a lock hands over at once.
-        self._writer = threading.Lock()
+class Database(ABC):
+    def __init__(self, engine: sa.Engine, name: str) -> None:
+        """`name` is for messages, and holds no password."""
+        self._engine, self.name = engine, name
+        self._statements: dict[tuple[str, bool], sa.Executable] = {}
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except sa.exc.OperationalError as error:
-            raise Unavailable(f"The database failed: {error.orig}") from None
+        except sa.exc.IntegrityError:
+            raise
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise Unavailable(f"The database failed: {reason}") from None
 
-    @contextmanager
-    def write(self, tenant: str, *, durable: bool = False) -> Iterator[sa.Connection]:
-        """One transaction. Every commit survives a killed process; a durable one also a power cut."""
-        with self._writer, self.read() as connection:
-            if connection.info.get("durable") is not durable:
-                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-                connection.info["durable"] = durable
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-            connection.commit()
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[sa.Connection]:
+        """Reads that all see one moment, however long they take."""
 
-    def insert_new(self, connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-        """Skips rows whose key is taken."""
-        if rows:
-            connection.execute(sqlite.insert(table).on_conflict_do_nothing(), rows)
+    @abstractmethod
+    def write(
+        self, tenant: str, *, durable: bool = False, alone: bool = False, key: str = ""
+    ) -> AbstractContextManager[sa.Connection]:
+        """One transaction. Every commit survives a killed process; a durable one also a power cut.
+
+        Writes may run side by side, unless they have the same `key`, or one is to run `alone` in
+        its tenant. One for EVERY_TENANT always runs alone, and has no time limit.
+        """
+
+    @abstractmethod
+    def _insert(self, table: sa.Table) -> Any:
+        """An INSERT that has the dialect's ON CONFLICT clauses."""
+
+    @abstractmethod
+    def damage(self) -> list[str]:
+        """What the database's own checks find."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Does what can be done to leave no deleted text in the database's files."""
+
+    def insertion(self, table: sa.Table, *, replace: bool = False) -> sa.Executable:
+        """Skips or replaces rows whose key is taken. It returns the last key column of those written."""
+        if (statement := self._statements.get((table.name, replace))) is None:
+            insert, key = self._insert(table), list(table.primary_key)
+            if replace:
+                others = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
+                insert = insert.on_conflict_do_update(index_elements=key, set_=others)
+            else:
+                insert = insert.on_conflict_do_nothing(index_elements=key)
+            # Making a statement costs more than running it.
+            statement = self._statements[table.name, replace] = insert.returning(key[-1])
+        return statement
+
+    def insert(
+        self, connection: sa.Connection, table: sa.Table, rows: Sequence[Row], *, replace: bool = False
+    ) -> list[Any]:
+        return list(connection.scalars(self.insertion(table, replace=replace), rows)) if rows else []
+
+    def ping(self) -> None:
+        with self.read() as connection:
+            connection.exec_driver_sql("SELECT 1")
 
     def close(self) -> None:
         self._engine.dispose()
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute("PRAGMA foreign_keys=ON")
-    connection.execute("PRAGMA secure_delete=ON")
-
-
-def open_database(data_dir: Path) -> Database:
-    """Opens the store, creating or upgrading it. One from a newer release is refused untouched."""
-    path = data_dir / "store.sqlite"
-    config = Config()
-    config.set_main_option("script_location", "agentmem_segment_store:migrations")
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    database = Database(path)
-    try:
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with database.write("", durable=True) as connection:
-            found = MigrationContext.configure(connection).get_current_revision()
-            if found is not None and found not in known:
-                raise StartupError(f"its format, {found}, is from a newer release. Upgrade AgentMem-KV")
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-    except (OSError, Unavailable, StartupError, sa.exc.DatabaseError) as error:
-        database.close()
-        raise StartupError(f"Cannot open the store {path}: {getattr(error, 'orig', error)}") from None
-    return database
+def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Few enough at a time for one statement's IN clause."""
+    for start in range(0, len(values), _VALUES_PER_STATEMENT):
+        yield values[start : start + _VALUES_PER_STATEMENT]

@@ -30,15 +30,15 @@ class RequestLog:
         database = self._database
         for tenant in sorted({each.tenant for each in batch.requests}):
             entries = [each for each in batch.requests if each.tenant == tenant]
-            with database.write(tenant) as connection:
-                database.insert_new(connection, requests, [_figures(each) for each in entries])
+            with database.write(tenant, key="log") as connection:
+                database.insert(connection, requests, [_figures(each) for each in entries])
                 # An original may have been deleted while the entry waited in the gateway.
                 gone = originals.missing(
                     connection, tenant, {digest for each in entries for digest in each.digests}
                 )
                 kept = [each for each in entries if gone.isdisjoint(each.digests)]
-                database.insert_new(connection, details, [_detail(each) for each in kept])
-                database.insert_new(
+                database.insert(connection, details, [_detail(each) for each in kept])
+                database.insert(
                     connection, heads, [_head(each) for each in batch.heads if each.tenant == tenant]
                 )
                 if time.monotonic() >= self._trim_at[tenant]:

@@ -96,6 +96,39 @@ request_heads = sa.Table(
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
+conversations = sa.Table(
+    "conversations",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.LargeBinary, primary_key=True),
+    sa.Column("used_ms", sa.BigInteger, nullable=False),
+    sa.Index("conversations_by_use", "used_ms"),
+)
+
+# A folded segment holds text of other originals, its parts, and is deleted with any of them.
+parts = sa.Table(
+    "parts",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("part", sa.String(64), primary_key=True),
+    sa.ForeignKeyConstraint(
+        ["tenant", "digest"], ["originals.tenant", "originals.digest"], ondelete="CASCADE"
+    ),
+    sa.Index("parts_by_part", "tenant", "part"),
+)
+
+# An empty digest stands for the whole tenant.
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("erased_ms", sa.BigInteger, nullable=False),
+    sa.Column("vectors_gone", sa.Boolean, nullable=False),
+    sa.Index("erasures_by_time", "erased_ms"),
+)
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

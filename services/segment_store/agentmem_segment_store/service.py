@@ -1,7 +1,7 @@
 """The segment store's gRPC face."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import chain
 
 import grpc
@@ -10,65 +10,76 @@ from agentmem_kv import rpc_server
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import dag, originals
-from agentmem_segment_store.database import Database, open_database
+from agentmem_segment_store import dag, erasure, originals
+from agentmem_segment_store.database import Database
+from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
+from agentmem_segment_store.retention import Retention
+
+Context = grpc.ServicerContext
 
 
 class Servicer(pb_grpc.SegmentStoreServiceServicer):
-    def __init__(self, database: Database) -> None:
-        self._database, self._log = database, RequestLog(database)
+    def __init__(self, database: Database, retention: Retention) -> None:
+        self._database, self._retention, self._log = database, retention, RequestLog(database)
 
     def PutOriginal(
-        self, request_iterator: Iterator[pb.PutOriginalRequest], context: grpc.ServicerContext
+        self, request_iterator: Iterator[pb.PutOriginalRequest], context: Context
     ) -> pb.PutOriginalResponse:
         first = next(request_iterator)
         pieces = (request.data for request in chain([first], request_iterator))
-        stored = originals.put(self._database, first.tenant, pieces)
+        stored = originals.put(self._database, first.tenant, pieces, first.parts)
         return pb.PutOriginalResponse(digest=stored.digest, prefix=stored.prefix)
 
     def GetOriginal(
-        self, request: pb.GetOriginalRequest, context: grpc.ServicerContext
+        self, request: pb.GetOriginalRequest, context: Context
     ) -> Iterator[pb.GetOriginalResponse]:
         for piece in originals.get(self._database, request.tenant, request.prefix):
             yield pb.GetOriginalResponse(data=piece)
 
     def DeleteOriginal(
-        self, request: pb.DeleteOriginalRequest, context: grpc.ServicerContext
+        self, request: pb.DeleteOriginalRequest, context: Context
     ) -> pb.DeleteOriginalResponse:
         return pb.DeleteOriginalResponse(
-            digest=originals.delete(self._database, request.tenant, request.prefix)
+            digests=erasure.delete_original(self._database, request.tenant, request.prefix)
         )
 
-    def GetNodes(self, request: pb.GetNodesRequest, context: grpc.ServicerContext) -> pb.GetNodesResponse:
+    def DeleteTenant(self, request: pb.DeleteTenantRequest, context: Context) -> pb.DeleteTenantResponse:
+        erasure.delete_tenant(self._database, request.tenant)
+        return pb.DeleteTenantResponse()
+
+    def ListErasures(self, request: pb.ListErasuresRequest, context: Context) -> pb.ListErasuresResponse:
+        return erasure.listing(self._database, request)
+
+    def GetNodes(self, request: pb.GetNodesRequest, context: Context) -> pb.GetNodesResponse:
+        self._retention.touch(request.tenant, request.conversation_id)
         held = dict(zip(request.ids, request.held_versions, strict=True))
         changed, missing = dag.get(self._database, request.tenant, held)
         return pb.GetNodesResponse(changed=changed, missing_ids=missing)
 
-    def PutNodes(self, request: pb.PutNodesRequest, context: grpc.ServicerContext) -> pb.PutNodesResponse:
+    def PutNodes(self, request: pb.PutNodesRequest, context: Context) -> pb.PutNodesResponse:
         return pb.PutNodesResponse(nodes=dag.put(self._database, request.tenant, request.nodes))
 
-    def PutRequests(
-        self, request: pb.PutRequestsRequest, context: grpc.ServicerContext
-    ) -> pb.PutRequestsResponse:
+    def PutRequests(self, request: pb.PutRequestsRequest, context: Context) -> pb.PutRequestsResponse:
         self._log.put(request)
         return pb.PutRequestsResponse()
 
-    def ListRequests(
-        self, request: pb.ListRequestsRequest, context: grpc.ServicerContext
-    ) -> pb.ListRequestsResponse:
+    def ListRequests(self, request: pb.ListRequestsRequest, context: Context) -> pb.ListRequestsResponse:
         return self._log.list(request)
 
-    def GetRequest(
-        self, request: pb.GetRequestRequest, context: grpc.ServicerContext
-    ) -> pb.GetRequestResponse:
+    def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         return self._log.get(request.tenant, request.id)
 
 
 def run(settings: Settings) -> None:
-    with closing(open_database(settings.data_dir)) as database:
+    with open_store(settings) as database:
+        retention, stop = Retention(database, settings), threading.Event()
+        threading.Thread(target=retention.keep_sweeping, args=(stop,), daemon=True).start()
+        servicer = Servicer(database, retention)
         rpc_server.serve(
             "segment_store",
             settings,
-            lambda server: pb_grpc.add_SegmentStoreServiceServicer_to_server(Servicer(database), server),
+            lambda server: pb_grpc.add_SegmentStoreServiceServicer_to_server(servicer, server),
+            database.ping,
         )
+        stop.set()

@@ -66,7 +66,7 @@ async function refresh() {
 function signOut(problem) {
   forgetKey();
   listed = "";
-  for (const id of ["#charts", "#requests", "#request", "#tenant"]) find(id).replaceChildren();
+  for (const id of ["#charts", "#requests", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
   find("main").hidden = find("#forget").hidden = true;
   find("#login").hidden = false;
   find("#problem").textContent = problem;

@@ -50,6 +50,16 @@ class SegmentStoreServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalResponse.FromString,
                 _registered_method=True)
+        self.DeleteTenant = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/DeleteTenant',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantResponse.FromString,
+                _registered_method=True)
+        self.ListErasures = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/ListErasures',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListErasuresRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListErasuresResponse.FromString,
+                _registered_method=True)
         self.GetNodes = channel.unary_unary(
                 '/agentmem_kv.internal.v1.SegmentStoreService/GetNodes',
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetNodesRequest.SerializeToString,
@@ -97,6 +107,20 @@ class SegmentStoreServiceServicer:
 
     def DeleteOriginal(self, request, context):
         """Deletes an original and every node that quotes it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteTenant(self, request, context):
+        """Deletes all that a tenant has stored.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListErasures(self, request, context):
+        """Lists what has been deleted, for services that hold copies.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -154,6 +178,16 @@ def add_SegmentStoreServiceServicer_to_server(servicer, server):
                     servicer.DeleteOriginal,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalResponse.SerializeToString,
+            ),
+            'DeleteTenant': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteTenant,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantResponse.SerializeToString,
+            ),
+            'ListErasures': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListErasures,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListErasuresRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListErasuresResponse.SerializeToString,
             ),
             'GetNodes': grpc.unary_unary_rpc_method_handler(
                     servicer.GetNodes,
@@ -263,6 +297,60 @@ class SegmentStoreService:
             '/agentmem_kv.internal.v1.SegmentStoreService/DeleteOriginal',
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteTenant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/DeleteTenant',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListErasures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/ListErasures',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListErasuresRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListErasuresResponse.FromString,
             options,
             channel_credentials,
             insecure,

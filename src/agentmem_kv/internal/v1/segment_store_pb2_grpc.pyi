@@ -39,6 +39,10 @@ class SegmentStoreServiceStub:
     """Streams an original, and fails at the end if its hash does not match."""
     DeleteOriginal: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteOriginalRequest, _segment_store_pb2.DeleteOriginalResponse]
     """Deletes an original and every node that quotes it."""
+    DeleteTenant: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteTenantRequest, _segment_store_pb2.DeleteTenantResponse]
+    """Deletes all that a tenant has stored."""
+    ListErasures: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.ListErasuresRequest, _segment_store_pb2.ListErasuresResponse]
+    """Lists what has been deleted, for services that hold copies."""
     GetNodes: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.GetNodesRequest, _segment_store_pb2.GetNodesResponse]
     """Reads those of the named nodes that exist."""
     PutNodes: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.PutNodesRequest, _segment_store_pb2.PutNodesResponse]
@@ -61,6 +65,10 @@ class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
     """Streams an original, and fails at the end if its hash does not match."""
     DeleteOriginal: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteOriginalRequest, _segment_store_pb2.DeleteOriginalResponse]  # type: ignore[assignment]
     """Deletes an original and every node that quotes it."""
+    DeleteTenant: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteTenantRequest, _segment_store_pb2.DeleteTenantResponse]  # type: ignore[assignment]
+    """Deletes all that a tenant has stored."""
+    ListErasures: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.ListErasuresRequest, _segment_store_pb2.ListErasuresResponse]  # type: ignore[assignment]
+    """Lists what has been deleted, for services that hold copies."""
     GetNodes: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.GetNodesRequest, _segment_store_pb2.GetNodesResponse]  # type: ignore[assignment]
     """Reads those of the named nodes that exist."""
     PutNodes: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.PutNodesRequest, _segment_store_pb2.PutNodesResponse]  # type: ignore[assignment]
@@ -98,6 +106,22 @@ class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_segment_store_pb2.DeleteOriginalResponse, _abc.Awaitable[_segment_store_pb2.DeleteOriginalResponse]]:
         """Deletes an original and every node that quotes it."""
+
+    @_abc_1.abstractmethod
+    def DeleteTenant(
+        self,
+        request: _segment_store_pb2.DeleteTenantRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.DeleteTenantResponse, _abc.Awaitable[_segment_store_pb2.DeleteTenantResponse]]:
+        """Deletes all that a tenant has stored."""
+
+    @_abc_1.abstractmethod
+    def ListErasures(
+        self,
+        request: _segment_store_pb2.ListErasuresRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.ListErasuresResponse, _abc.Awaitable[_segment_store_pb2.ListErasuresResponse]]:
+        """Lists what has been deleted, for services that hold copies."""
 
     @_abc_1.abstractmethod
     def GetNodes(

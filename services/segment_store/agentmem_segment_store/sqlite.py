@@ -1,0 +1,76 @@
+"""The store in one SQLite file."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.sqlite import insert
+
+from agentmem_segment_store.database import Database
+
+_BUSY_TIMEOUT_S = 20
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path) -> None:
+        engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": _BUSY_TIMEOUT_S, "isolation_level": None},
+            pool_size=20,
+            hide_parameters=True,
+        )
+        sa.event.listen(engine, "connect", _configure)
+        super().__init__(engine, str(path))
+        # SQLite makes a waiting writer sleep and poll; a lock hands over at once.
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        with self.read() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(
+        self, tenant: str, *, durable: bool = False, alone: bool = False, key: str = ""
+    ) -> Iterator[sa.Connection]:
+        with self._writer, self.read() as connection:
+            if (
+                "durable" not in connection.info
+            ):  # Not before a write: a store that is refused stays as it is.
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL").close()
+            if connection.info.get("durable") is not durable:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                connection.info["durable"] = durable
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def _insert(self, table: sa.Table) -> Any:
+        return insert(table)
+
+    def damage(self) -> list[str]:
+        with self.read() as connection:
+            found = [
+                each
+                for each in connection.exec_driver_sql("PRAGMA integrity_check").scalars()
+                if each != "ok"
+            ]
+            orphans = {row[0] for row in connection.exec_driver_sql("PRAGMA foreign_key_check")}
+        return found + [f"Rows of {table} name something that is not stored" for table in sorted(orphans)]
+
+    def scrub(self) -> None:
+        """Deleted pages are zeroed, but the write-ahead log still has their old copies."""
+        with self._writer, self.read() as connection:
+            connection.exec_driver_sql("PRAGMA busy_timeout=500").close()  # An export may be reading them.
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _BUSY_TIMEOUT_S}").close()
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA secure_delete=ON")

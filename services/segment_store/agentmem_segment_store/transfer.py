@@ -1,0 +1,84 @@
+"""Export and import. An export is itself a store in one SQLite file, so migrations keep old ones readable."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import BinaryIO
+
+import sqlalchemy as sa
+
+from agentmem_kv.errors import Corrupt, StartupError, Unavailable
+from agentmem_segment_store import schema
+from agentmem_segment_store.database import EVERY_TENANT, Database, Row
+from agentmem_segment_store.opening import format_of, migrate
+from agentmem_segment_store.sqlite import Sqlite
+from agentmem_segment_store.verification import Findings, verify
+
+# A chunk is up to a megabyte.
+_ROWS = 100
+
+
+def export_store(database: Database, output: BinaryIO, scratch: Path | None) -> Findings:
+    """The store as it stood at one moment, in its own format version. Returns what the copy holds."""
+    with tempfile.TemporaryDirectory(dir=scratch, prefix=".agentmem-") as folder:
+        with closing(Sqlite(path := Path(folder, "store.sqlite"))) as copy:
+            migrate(copy, format_of(database) or "head")
+            with database.snapshot() as source, copy.write(EVERY_TENANT) as target:
+                (tables := sa.MetaData()).reflect(target, only=lambda name, _: name in schema.metadata.tables)
+                for table in tables.sorted_tables:
+                    for rows in _rows(source, table):
+                        target.execute(table.insert(), rows)
+            findings = verify(copy)
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, output)
+    return findings
+
+
+def import_store(database: Database, source: BinaryIO, scratch: Path | None) -> Findings:
+    """Adds all that the store lacks, in one transaction. Returns what the export holds."""
+    with tempfile.TemporaryDirectory(dir=scratch, prefix=".agentmem-") as folder:
+        with (path := Path(folder, "store.sqlite")).open("wb") as file:
+            shutil.copyfileobj(source, file)
+        with closing(Sqlite(path)) as copy:
+            findings = _checked(copy)
+            try:
+                with copy.snapshot() as reader, database.write(EVERY_TENANT, durable=True) as writer:
+                    _merge(reader, database, writer)
+            except sa.exc.IntegrityError:
+                raise Corrupt(
+                    "Nothing was imported: a reference in the file names another original here"
+                ) from None
+    return findings
+
+
+def _checked(copy: Database) -> Findings:
+    try:
+        if format_of(copy) is None:
+            raise StartupError("it is empty, or not an export")
+        migrate(copy)
+        findings = verify(copy)
+    except (StartupError, Unavailable) as error:
+        raise Corrupt(f"Nothing was imported, because the file cannot be read: {error}") from None
+    if findings.problems:
+        raise Corrupt(
+            f"Nothing was imported, because the file is damaged: {'; '.join(findings.problems[:5])}"
+        )
+    return findings
+
+
+def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> None:
+    # The same original may be cut into other chunks here.
+    present = set(writer.execute(sa.select(*schema.originals.c["tenant", "digest"])).tuples())
+    for table in schema.metadata.sorted_tables:
+        for rows in _rows(reader, table):
+            if table is schema.original_chunks:
+                rows = [row for row in rows if (row["tenant"], row["digest"]) not in present]
+            database.insert(writer, table, rows)
+
+
+def _rows(connection: sa.Connection, table: sa.Table) -> Iterator[list[Row]]:
+    result = connection.execute(table.select().execution_options(yield_per=_ROWS))
+    for rows in result.mappings().partitions():
+        yield [dict(row) for row in rows]

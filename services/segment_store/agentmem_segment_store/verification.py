@@ -1,0 +1,40 @@
+"""Checking a whole store."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from agentmem_kv.errors import Corrupt
+from agentmem_kv.references import SCHEME
+from agentmem_segment_store import dag
+from agentmem_segment_store import originals as original_store
+from agentmem_segment_store.database import Database
+from agentmem_segment_store.schema import nodes, originals
+
+
+@dataclass
+class Findings:
+    problems: list[str]
+    originals: int = 0
+    nodes: int = 0
+
+
+def verify(database: Database) -> Findings:
+    """Reads every original and every node against its hash. It can run beside a gateway."""
+    findings = Findings(database.damage())
+    with database.snapshot() as connection:
+        for tenant, digest, prefix in connection.execute(
+            sa.select(*originals.c["tenant", "digest", "prefix"])
+        ).all():
+            findings.originals += 1
+            try:
+                for _ in original_store.checked(digest, original_store.frames(connection, tenant, digest)):
+                    pass
+            except Corrupt:
+                findings.problems.append(f"{SCHEME}{prefix} of tenant {tenant} is damaged")
+        listed = sa.select(*nodes.c["tenant", "id", "version", "rendering"]).execution_options(yield_per=500)
+        for tenant, node_id, version, rendering in connection.execute(listed):
+            findings.nodes += 1
+            if dag.unpacked(rendering, version) is None:
+                findings.problems.append(f"Node {node_id[:8].hex()} of tenant {tenant} is damaged")
+    return findings

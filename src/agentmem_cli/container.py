@@ -1,0 +1,75 @@
+"""What a container needs besides its service: a health check, and secrets."""
+
+import http.client
+import secrets
+import ssl
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health_pb2
+
+from agentmem_cli.services import Service
+from agentmem_kv import rpc
+from agentmem_kv.errors import StartupError, Unavailable
+from agentmem_kv.settings import Settings
+
+_GENERATED = ("internal_token", "database_password", "qdrant_api_key")
+_ANY_HOST = ("0.0.0.0", "::", "[::]")
+_HEALTH = "grpc.health.v1.Health"
+_TIMEOUT_S = 4
+
+
+def check_health(service: Service, settings: Settings) -> None:
+    """Asks the service that these settings start on this machine, and raises unless it is serving."""
+    if service is Service.gateway:
+        _check_gateway(settings)
+        return
+    host, _, port = (address := settings.listen_address(service)).rpartition(":")
+    # Its certificate is for the name by which the others call it.
+    authority = getattr(settings, f"{service}_address") if settings.tls_ca else None
+    with rpc.open_channel(
+        f"localhost:{port}" if host in _ANY_HOST else address, settings, authority
+    ) as channel:
+        try:
+            check: Any = channel.unary_unary(
+                f"/{_HEALTH}/Check", response_deserializer=health_pb2.HealthCheckResponse.FromString
+            )
+            status = check(b"", timeout=_TIMEOUT_S).status
+        except grpc.RpcError as error:
+            raise Unavailable(f"The {service} service does not answer: {error.details()}") from None
+    if status != health_pb2.HealthCheckResponse.SERVING:
+        raise Unavailable(f"The {service} service cannot reach its database")
+
+
+def _check_gateway(settings: Settings) -> None:
+    host = "localhost" if settings.host in _ANY_HOST else settings.host
+    connection = http.client.HTTPConnection(host, settings.http_port, _TIMEOUT_S)
+    if settings.tls_cert:
+        # The certificate is for the gateway's public name, and nothing secret is sent.
+        unchecked = ssl.create_default_context()
+        unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+        connection = http.client.HTTPSConnection(
+            host, settings.http_port, timeout=_TIMEOUT_S, context=unchecked
+        )
+    try:
+        with closing(connection):
+            connection.request("GET", "/health")
+            if (status := connection.getresponse().status) != 200:
+                raise Unavailable(f"The gateway answers {status}")
+    except (OSError, http.client.HTTPException) as error:
+        raise Unavailable(f"The gateway does not answer: {error}") from None
+
+
+def make_secrets(folder: Path) -> None:
+    """Those that are there stay. Other users may read the files: PostgreSQL runs as one."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in _GENERATED:
+            if not (folder / name).exists():
+                (partial := folder / f".{name}").write_text(secrets.token_hex(32))
+                partial.chmod(0o644)
+                partial.replace(folder / name)
+    except OSError as error:
+        raise StartupError(f"Cannot write secrets to {folder}: {error.strerror}") from None

@@ -1,0 +1,67 @@
+"""The flags that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agentmem_kv.settings import Settings, load_settings
+
+
+def setting(name: str, text: str, metavar: str, default: str = "") -> Any:
+    """A flag whose default lives in the settings, so that variables and the config file apply."""
+    shown = default or str(Settings.model_fields[name].default)
+    return typer.Option(
+        help=f"{text} Variable: AGENTMEM_{name.upper()}.", metavar=metavar, show_default=shown
+    )
+
+
+Config = Annotated[
+    Path | None, typer.Option(envvar="AGENTMEM_CONFIG", metavar="FILE", help="A TOML file of settings.")
+]
+Upstream = Annotated[str | None, setting("upstream", "The engine's base URL, ending in /v1.", "URL")]
+Host = Annotated[str | None, setting("host", "The address that the gateway listens on.", "ADDRESS")]
+Port = Annotated[int | None, setting("http_port", "The gateway's HTTP port.", "PORT")]
+GrpcPort = Annotated[int | None, setting("grpc_port", "The gateway's gRPC port.", "PORT")]
+DataDir = Annotated[
+    Path | None, setting("data_dir", "Where originals are kept.", "FOLDER", "~/.local/share/agentmem-kv")
+]
+Profile = Annotated[str | None, setting("profile", "How evidence is chosen.", "auto|fast|thorough")]
+Tokenizer = Annotated[
+    str | None,
+    setting("tokenizer", "A Hugging Face name or a path to count tokens with.", "NAME", "the engine's model"),
+]
+ContextBudget = Annotated[
+    int | None, setting("context_budget", "The tokens that fit the context.", "TOKENS", "from the engine")
+]
+
+
+KvEvents = Annotated[
+    list[str] | None,
+    setting(
+        "kv_events",
+        "Where an engine publishes its KV events. Repeat it for several engines.",
+        "PUB,REPLAY[,METRICS_URL]",
+        "where the engine says",
+    ),
+]
+
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        envvar="AGENTMEM_URL",
+        metavar="URL",
+        help="A running gateway.",
+        show_default="the one on this machine",
+    ),
+]
+Key = Annotated[
+    str, typer.Option("--key", envvar="AGENTMEM_KEY", metavar="KEY", help="An admin key.", show_default=False)
+]
+
+
+def settings_of(context: typer.Context) -> Settings:
+    flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
+    config, flags["kv_events"] = context.params["config"], flags.get("kv_events") or None
+    return load_settings(config and Path(config), http_port=context.params.get("port"), **flags)
