@@ -10,6 +10,7 @@ from agentmem_bench.stack import Stack
 from tests.samples import TOOLS
 
 CONTEXT_TOKENS = 60_000
+SMALL_BUDGET = 5000
 
 
 class Agent:
@@ -107,3 +108,15 @@ def start(engine):
 def sdk(stack):
     with openai.OpenAI(base_url=stack.url, api_key="unused", max_retries=0) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def small_stack(engine):
+    with Stack(engine.url, profile="fast", context_budget=SMALL_BUDGET) as running:
+        yield running
+        assert "Traceback" not in running.log
+
+
+@pytest.fixture
+def small(small_stack, engine):
+    return Agent(small_stack, engine)

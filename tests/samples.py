@@ -97,3 +97,15 @@ def result(content, call_id="call00001"):
 def lookup(content, question="What is the tracking code of order ORD-1217?"):
     """A question, a call, and its result."""
     return [user(question), calls(call("list_orders", shop="main")), result(content)]
+
+
+def step(number, paragraphs=3, note=""):
+    call_id = f"call{number:05}"
+    return [
+        calls(call("list_orders", call_id, shop=f"shop-{number}")),
+        result(f"{prose(paragraphs, number)}{note}", call_id),
+    ]
+
+
+def steps(count, **options):
+    return [each for number in range(1, count + 1) for each in step(number, **options)]

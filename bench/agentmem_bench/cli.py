@@ -92,6 +92,34 @@ def evidence(
 
 
 @app.command()
+def folding(
+    data: Data,
+    budget: Annotated[int, typer.Option(min=1000, metavar="TOKENS", help="The context budget.")] = 24_000,
+    tokenizer: Tokenizer = TOKENIZER,
+) -> None:
+    """Replay coding agents' runs within a budget, beside no gateway and beside masking old results.
+
+    --data may also be one file of your own runs, as for `replay`.
+    """
+    from agentmem_bench import folding
+
+    if not folding.run(data, budget, tokenizer):
+        raise typer.Exit(1)
+
+
+@app.command()
+def marathon(
+    steps: Annotated[int, typer.Option(min=10, metavar="N", help="Tool calls in the run.")] = 2000,
+    tokenizer: Tokenizer = TOKENIZER,
+) -> None:
+    """Run one generated conversation far past a 32,000-token window, then recall a fact from its start."""
+    from agentmem_bench import marathon
+
+    if not marathon.run(steps, tokenizer):
+        raise typer.Exit(1)
+
+
+@app.command()
 def tracing() -> None:
     """Time the same requests through a gateway that exports every span, and one that exports none."""
     from agentmem_bench import tracing

@@ -68,7 +68,7 @@ class PrefixCache:
 
     meter: Meter
     uncached_tokens: int = 0
-    largest_prompt_tokens: int = 0
+    sizes: list[int] = field(default_factory=list)
     _root: dict[str, Any] = field(default_factory=dict)
 
     def admit(self, request: JsonObject) -> None:
@@ -80,7 +80,11 @@ class PrefixCache:
                 self.uncached_tokens += len(ids) - max((_shared(ids, each) for each in rivals), default=0)
                 node[text] = {}
             node = node[text]
-        self.largest_prompt_tokens = max(self.largest_prompt_tokens, self.meter.size(request))
+        self.sizes.append(self.meter.size(request))
+
+    @property
+    def largest_prompt_tokens(self) -> int:
+        return max(self.sizes, default=0)
 
 
 def _shared(first: list[int], second: list[int]) -> int:

@@ -36,6 +36,8 @@ class Tally:
     requests: int = 0
     # Prompts that do not extend the one before them.
     breaks: int = 0
+    # Those of them that the gateway put down to a fold.
+    folds: int = 0
     # Prompts in which any message differs from the client's.
     changed: int = 0
     references: int = 0
@@ -122,7 +124,10 @@ def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tal
     tally.gateway.admit(prompt)
     if before:
         kept = prompt | {"messages": prompt["messages"][: len(before["messages"])]}
-        tally.breaks += json.dumps(kept) != json.dumps(before)
+        if json.dumps(kept) != json.dumps(before):
+            tally.breaks += 1
+            (logged, *_) = stack.client.call("/ui/api/overview")["requests"]
+            tally.folds += logged.get("prefix_break", {}).get("cause") == "fold"
     tally.changed += prompt["messages"] != request["messages"]
     run.last_prompt = prompt
     run.references.update(_REFERENCE.findall("\n".join(texts(prompt))))
@@ -136,6 +141,5 @@ def _read_back(stack: Stack, run: _Run, tally: Tally) -> None:
     for digits in run.references:
         content = stack.client.request("GET", f"/v1/refs/{digits}").content
         tally.references += 1
-        tally.unreadable += content not in results or not hashlib.sha256(content).hexdigest().startswith(
-            digits
-        )
+        is_own = content in results or bool(tally.folds)  # A fold stores arguments and whole steps too.
+        tally.unreadable += not is_own or not hashlib.sha256(content).hexdigest().startswith(digits)

@@ -34,6 +34,16 @@ class Received:
 Reply = JsonObject | Raw | Callable[[JsonObject], JsonObject | Raw]
 
 
+def calling(tool: str, call_id: str, /, **arguments: Any) -> JsonObject:
+    """A reply that calls one tool."""
+    function = {"name": tool, "arguments": json.dumps(arguments)}
+    return {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+    }
+
+
 class ScriptedEngine:
     def __init__(self, *, max_model_len: int | None = None) -> None:
         self.replies: deque[Reply] = deque()

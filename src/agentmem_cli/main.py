@@ -108,6 +108,27 @@ def top(
 
 
 @app.command()
+def doctor(
+    context: typer.Context,
+    upstream: Upstream = None,
+    kv_events: KvEvents = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model to try.", show_default="the engine's first")
+    ] = None,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """Check the engine's set-up with three one-token requests, and say what has broken clients' prefixes."""
+    from agentmem_cli.doctor import run_doctor
+    from agentmem_cli.remote import Remote
+
+    settings = settings_of(context)
+    if not run_doctor(settings, Remote(url, key, settings), model):
+        raise typer.Exit(1)
+
+
+@app.command()
 def export(
     context: typer.Context,
     file: Annotated[

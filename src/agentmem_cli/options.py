@@ -32,7 +32,10 @@ Tokenizer = Annotated[
     setting("tokenizer", "A Hugging Face name or a path to count tokens with.", "NAME", "the engine's model"),
 ]
 ContextBudget = Annotated[
-    int | None, setting("context_budget", "The tokens that fit the context.", "TOKENS", "from the engine")
+    int | None,
+    setting(
+        "context_budget", "The size at which a prompt is folded.", "TOKENS", "3/4 of the engine's window"
+    ),
 ]
 
 

@@ -1,5 +1,6 @@
 """How references and omissions are spelled in a prompt."""
 
+import hashlib
 import re
 
 SCHEME = "mem://"
@@ -14,6 +15,15 @@ ANY_REFERENCE = re.compile(rf"{SCHEME}({DIGITS.pattern})(?![0-9a-fA-F])")
 GAP = "[⋯]"
 OMISSION_MARKER = re.compile(r"\[⋯(?:\]| [^\]\n]{1,200}\])")
 
+# How a folded segment starts, and each of its sections.
+SEGMENT_TITLE = "# Folded steps "
+SEGMENT_HEADING = "## Step "
+
 
 def omission(what: str) -> str:
     return f"[⋯ {what}]"
+
+
+def rendering_version(rendering: bytes) -> bytes:
+    """How the store and the gateway tell one rendering of a node from another."""
+    return hashlib.sha256(rendering).digest()[:12]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
+import re2
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -25,6 +26,7 @@ from agentmem_kv.errors import StartupError
 Mode = Literal["auto", "always", "off"]
 Profile = Literal["auto", "fast", "thorough"]
 Fusion = Literal["blend", "rrf"]
+Band = Literal["stable", "context", "volatile", "per_request"]
 NO_MODEL = "none"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
@@ -132,6 +134,7 @@ class Settings(BaseSettings):
     follow_up_budget: int = Field(400, ge=0)
     recall_budget: Budget = 1000
     max_recall_rounds: int = Field(6, ge=1, le=100)
+    band_patterns: dict[Band, tuple[str, ...]] = {}
     tool_policies: dict[str, ToolPolicy] = {}
 
     profile: Profile = "auto"
@@ -161,6 +164,18 @@ class Settings(BaseSettings):
         url = urlsplit(value)
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or value[-3:] != "/v1":
             raise ValueError("must be an http(s) URL that ends in /v1, such as http://127.0.0.1:8000/v1")
+        return value
+
+    @field_validator("band_patterns")
+    @classmethod
+    def _check_patterns(cls, value: dict[Band, tuple[str, ...]]) -> dict[Band, tuple[str, ...]]:
+        options = re2.Options()
+        options.log_errors = False
+        for pattern in (each for patterns in value.values() for each in patterns):
+            try:
+                re2.compile(pattern, options)
+            except re2.error as error:
+                raise ValueError(f"{pattern!r} is not an RE2 pattern: {error.args[0].decode()}") from None
         return value
 
     @field_validator("data_dir")

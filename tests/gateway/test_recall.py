@@ -8,7 +8,7 @@ import pytest
 from agentmem_bench.prompts import texts
 from agentmem_kv.tokens import ESTIMATE
 from tests.conftest import CONTEXT_TOKENS
-from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says, user
+from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says
 
 ORDERS = orders_json()
 REF = reference(ORDERS)
@@ -137,7 +137,14 @@ def test_hidden_rounds_stay_inside_the_context(agent):
         ESTIMATE.count("\n".join(texts(agent.prompts[1]))) + agent.prompts[1]["max_tokens"] < CONTEXT_TOKENS
     )
     filler = "word " * (CONTEXT_TOKENS - 1900)
-    agent.chat([user(filler), says("Yes?"), *lookup(ORDERS)], calls(recall(lines="1-900")), says("Done."))
+    agent.chat(
+        [{"role": "system", "content": filler}, *lookup(ORDERS)], calls(recall(lines="1-900")), says("Done.")
+    )
+    assert ESTIMATE.count("\n".join(texts(agent.prompts[1]))) < CONTEXT_TOKENS
+    agent.chat(
+        [{"role": "system", "content": filler + "word " * 1100}, *lookup(ORDERS)],
+        calls(recall(lines="1-900")),
+    )
     assert "context is full" in agent.seen[-1]["content"]
 
 

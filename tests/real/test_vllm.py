@@ -1,13 +1,15 @@
 """What is claimed of vLLM, on vLLM. The model is tiny: these tests count tokens and do not judge answers."""
 
 import json
+import re
 
 import openai
 import pytest
 
 from agentmem_bench.stack import Stack
 from tests.real.engines import BLOCK_TOKENS, MODEL
-from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, user
+from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, prose, says, steps, user
+from tests.test_command import run
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
 
@@ -107,3 +109,41 @@ def test_other_routes_reach_vllm(sdk):
         "/completions", body={"model": MODEL, "prompt": "One, two,", "max_tokens": 3}, cast_to=object
     )
     assert reply["usage"]["completion_tokens"] == 3
+
+
+def test_a_clock_line_costs_the_whole_cache_unless_it_is_named(vllm):
+    def cached_share(client, name):
+        messages, usage = [user(f"{name}. {prose(8, 1)}")], None
+        for turn in range(3):
+            head = {
+                "role": "system",
+                "content": f"Current time: 2026-03-01 10:0{turn}:1{len(name)}\n{name}\n{prose(10)}",
+            }
+            body = OPTIONS | {"messages": [head, *messages], "tools": TOOLS[:: 1 if turn % 2 else -1]}
+            reply = client.call("/v1/chat/completions", body)
+            messages += [says(reply["choices"][0]["message"]["content"]), user("Go on.")]
+            usage = reply["usage"]
+        print(name, usage["prompt_tokens_details"]["cached_tokens"], "of", usage["prompt_tokens"])
+        return usage["prompt_tokens_details"]["cached_tokens"] / usage["prompt_tokens"]
+
+    assert cached_share(vllm[1], "Direct") < 0.03
+    with Stack(vllm[0], profile="fast") as stack:
+        assert cached_share(stack.client, "Unnamed") < 0.03
+        done = run("doctor", "--upstream", vllm[0], "--url", stack.url)
+    assert (done.returncode, len(re.findall(r"^ok ", done.stdout, re.MULTILINE))) == (0, 7), done.stdout
+    assert re.search(r"timestamp at messages\[0\], line 1.*\n +Current time: 2026-03-01 10:02", done.stdout)
+    patterns = re.search(r"AGENTMEM_BAND_PATTERNS='(.*)'", done.stdout)[1]
+    with Stack(vllm[0], profile="fast", band_patterns=patterns) as stack:
+        assert cached_share(stack.client, "Named") >= 0.9
+
+
+def test_a_run_past_the_window_is_folded_into_a_prompt_that_a_strict_template_takes(vllm, sdk):
+    messages = [user("Begin."), *steps(30), says("Halfway."), user("Go on."), *steps(150)]
+    strict = {"extra_body": {"chat_template_kwargs": {"strict": True}}}
+    # More room for the reply than there is, which vLLM would refuse. It stops at once.
+    options = OPTIONS | {"max_tokens": 8000, "stop": list(" aeiou.")}
+    assert (
+        2000 < sdk.chat.completions.create(messages=messages, **options, **strict).usage.prompt_tokens < 3300
+    )
+    with pytest.raises(openai.BadRequestError, match=r"maximum context length.*messages\[0\], from the user"):
+        sdk.chat.completions.create(messages=[user(prose(200))], **OPTIONS)

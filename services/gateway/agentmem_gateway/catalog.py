@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agentmem_gateway.engine import Engine
 from agentmem_kv.errors import AgentMemError
+from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 from agentmem_kv.tokens import TokenCounter, Tokenizers
@@ -19,13 +20,19 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _LISTING_TIMEOUT_S = 2.0
 _FRESH_S = 60.0
 _RETRY_S = 5.0
+_LEARNED_MODELS = 100
 
 
 @dataclass(frozen=True)
 class Model:
     counter: TokenCounter
-    # None when neither the settings nor the engine say.
-    context_tokens: int | None
+    # What the engine takes, and what the operator allows. Either may be unknown.
+    window_tokens: int | None
+    budget_tokens: int | None
+
+    @property
+    def context_tokens(self) -> int | None:
+        return min(filter(None, (self.window_tokens, self.budget_tokens)), default=None)
 
 
 class Catalog:
@@ -33,6 +40,7 @@ class Catalog:
         self._settings, self._engine = settings, engine
         self._tokenizers = Tokenizers()
         self._listed: dict[str, JsonObject] = {}
+        self._learned: Lru[str, int] = Lru(_LEARNED_MODELS)
         self._listed_at = float("-inf")
         self._listing: asyncio.Task[None] | None = None
 
@@ -43,7 +51,12 @@ class Catalog:
             self._tokenizers.get, tokenizer
         )
         window = entry.get("max_model_len")
-        return Model(counter, self._settings.context_budget or (window if isinstance(window, int) else None))
+        window = window if isinstance(window, int) and window > 0 else self._learned.get(name[:500])
+        return Model(counter, window, self._settings.context_budget)
+
+    def learn_window(self, name: str, window_tokens: int) -> None:
+        """From a refusal, for an engine that does not list it."""
+        self._learned.put(name[:500], window_tokens)
 
     async def _entry(self, name: str) -> JsonObject:
         known = name in self._listed or (not name and bool(self._listed))

@@ -8,9 +8,10 @@ from typing import Any
 from agentmem_gateway.chain import derive
 from agentmem_gateway.messages import Call, calls_of, text_of, with_arguments
 from agentmem_gateway.prompt import Prompt
-from agentmem_gateway.rendering import Rendering, Shown
+from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.schema import Schema
+from agentmem_gateway.shown import Shown
 from agentmem_gateway.store import Draft, Store
 from agentmem_kv import exact_json
 from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound
@@ -44,19 +45,17 @@ class Expander:
         if not any(sign in call.arguments for sign in ("mem:", "⋯", "\\u")):
             return expansion
         try:
-            value = await self._walk(exact_json.loads(call.arguments), self._schema(call.name), expansion)
+            value = await self._walk(
+                exact_json.loads(call.arguments),
+                Schema.for_tool(self._prompt.setup.request.tools, call.name),
+                expansion,
+            )
         except (ValueError, RecursionError):
             self._check_text(call.arguments, "The arguments are not valid JSON, so {} cannot be filled in.")
             return Expansion(call, call.arguments)
         if expansion.used:
             expansion.arguments = await asyncio.to_thread(exact_json.dumps, value, spaced=True)
         return expansion
-
-    def _schema(self, name: str) -> Schema:
-        functions = (tool.get("function") or {} for tool in self._prompt.setup.request.tools)
-        return Schema.of(
-            next((each.get("parameters") for each in functions if each.get("name") == name), None)
-        )
 
     async def _walk(self, value: Any, schema: Schema, expansion: Expansion) -> Any:
         if isinstance(value, dict):
@@ -68,7 +67,7 @@ class Expander:
         if not exact_json.is_text(value):
             return value
         if whole := WHOLE_REFERENCE.fullmatch(value.strip()):
-            return await self._resolve(whole[1], whole[2] or "", schema.types(), expansion)
+            return await self._resolve(whole[1], whole[2] or "", schema, expansion)
         self._check_text(
             value,
             "{} stands inside longer text, where the tool cannot read it. Pass it as the whole value of an"
@@ -91,11 +90,11 @@ class Expander:
                     " would lose that text. Pass the reference itself, or read the missing part first."
                 )
 
-    async def _resolve(self, digits: str, fragment: str, types: set[str], expansion: Expansion) -> Any:
+    async def _resolve(self, digits: str, fragment: str, schema: Schema, expansion: Expansion) -> Any:
         original = self._prompt.find(digits)
         if original is None:
             raise BadCall(unknown_reference(self._prompt, digits))
-        wants_structure = bool(types & {"object", "array"}) and "string" not in types
+        types, wants_structure = schema.types(), schema.wants_structure()
         try:
             if fragment or wants_structure:
                 text = await self._retriever.resolve(self._caller, original, fragment)

@@ -1,7 +1,8 @@
 """The gateway's operations, whichever protocol they arrive in."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,14 @@ from agentmem_gateway.assembler import Assembler
 from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller, Doorkeeper
 from agentmem_gateway.catalog import Catalog
+from agentmem_gateway.context import Context
+from agentmem_gateway.doctor import Doctor
 from agentmem_gateway.engine import Engine
 from agentmem_gateway.head import Heads
 from agentmem_gateway.inspection import Inspection
 from agentmem_gateway.journal import Journal
 from agentmem_gateway.messages import count_tokens
 from agentmem_gateway.monitor import Monitor
-from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.record import Record
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
@@ -53,10 +55,10 @@ class Assembly:
 
 @dataclass(frozen=True)
 class Chat:
-    assembly: Assembly
+    # A refusal may still change it, until the first reply has come.
+    assembly: Callable[[], Assembly]
     # The chunks of a streamed reply, or else the one whole reply. The engine is called on first use.
     replies: AsyncGenerator[JsonObject, None]
-    prompt: Prompt | None = None
 
 
 class Gateway:
@@ -71,6 +73,7 @@ class Gateway:
         ]
         self._catalog = Catalog(settings, self.engine)
         self._assembler = Assembler(settings, self._catalog, heads, self._store, self._retriever)
+        self._doctor = Doctor()
         self._journal = Journal(self._store.backend, settings.inspector_requests)
         self.inspection = Inspection(self._journal, self.monitor, settings.trace_url)
 
@@ -104,32 +107,49 @@ class Gateway:
             caller.mode,
             telemetry.name_of(request.model),
         )
-        chat = await self._prepare(caller, request)
-        record.tokens_before, record.tokens_after = chat.assembly.tokens_before, chat.assembly.tokens_after
-        if prompt := chat.prompt:
-            record.head, record.digests = prompt.setup.head.copy, list(prompt.shown)
-            record.conversation_id, record.tip_id = prompt.conversation_id, prompt.tip_id
-        return chat
-
-    async def _prepare(self, caller: Caller, request: ChatRequest) -> Chat:
         if caller.mode == "off":
-            counter = (await self._catalog.lookup(request.model)).counter
-            tokens = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
-            untouched = Assembly(caller, request.body, tokens, tokens, [])
-            return Chat(untouched, telemetry.observed_round(self.engine, caller, request.body))
-        with tracing.span("assemble"):
-            prompt = await self._assembler.assemble(caller, request)
-        references = [each.reference for each in prompt.shown.values()]
-        assembly = Assembly(caller, prompt.body(), prompt.tokens_before, prompt.tokens_after, references)
-        return Chat(
-            assembly, Turn(self._settings, prompt, self.engine, self._store, self._retriever).run(), prompt
-        )
+            assembly = await self._untouched(caller, request)
+            record.tokens_before = record.tokens_after = assembly.tokens_before
+            return Chat(lambda: assembly, telemetry.observed_round(self.engine, caller, request.body))
+        context = await self._context(caller, request)
+        self._note(context)
+        return Chat(lambda: _assembly(context), self._replies(context))
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
-        chat = await self._prepare(caller, request)
-        if chat.prompt:
-            await chat.prompt.frozen()
-        return chat.assembly
+        if caller.mode == "off":
+            return await self._untouched(caller, request)
+        context = await self._context(caller, request)
+        await context.prompt.frozen()
+        return _assembly(context)
+
+    async def _untouched(self, caller: Caller, request: ChatRequest) -> Assembly:
+        counter = (await self._catalog.lookup(request.model)).counter
+        tokens = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
+        return Assembly(caller, request.body, tokens, tokens, [])
+
+    async def _context(self, caller: Caller, request: ChatRequest) -> Context:
+        with tracing.span("assemble"):
+            return Context(*await self._assembler.assemble(caller, request), self._store, self._catalog)
+
+    async def _replies(self, context: Context) -> AsyncGenerator[JsonObject, None]:
+        first = context.prompt
+        try:
+            async with aclosing(
+                Turn(self._settings, context, self.engine, self._store, self._retriever).run()
+            ) as replies:
+                async for reply in replies:
+                    yield reply
+        finally:
+            if context.prompt is not first:  # It was folded between two rounds.
+                self._note(context)
+
+    def _note(self, context: Context) -> None:
+        prompt, record = context.prompt, context.prompt.setup.caller.record
+        record.tokens_before, record.tokens_after = prompt.tokens_before, prompt.tokens_after
+        record.head, record.digests = prompt.setup.head.copy, list(prompt.shown)
+        record.conversation_id, record.tip_id = prompt.conversation_id, prompt.tip_id
+        found = self._doctor.examine(context.conversation)
+        record.prefix_break = record.prefix_break or found
 
     def read_reference(self, caller: Caller, reference: str) -> AsyncIterator[bytes]:
         return self._store.read_original(caller, _digits(reference))
@@ -138,6 +158,14 @@ class Gateway:
         caller.require_admin()
         for digest in await self._store.delete_original(caller, _digits(reference)):
             await self._retriever.forget(caller, digest)
+
+
+def _assembly(context: Context) -> Assembly:
+    prompt = context.prompt
+    references = [each.reference for each in prompt.shown.values()]
+    return Assembly(
+        prompt.setup.caller, context.body(0), prompt.tokens_before, prompt.tokens_after, references
+    )
 
 
 def _digits(reference: str) -> str:

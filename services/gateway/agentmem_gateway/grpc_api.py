@@ -87,7 +87,7 @@ class Servicer(pb_grpc.GatewayServiceServicer):
                 async for reply in replies:
                     if not announced:
                         announced = True
-                        await _announce(context, chat.assembly)
+                        await _announce(context, chat.assembly())
                     yield protobuf.completion_to_proto(reply)
 
     async def ChatCompletion(

@@ -17,18 +17,24 @@ from agentmem_kv.internal.v1.canonicalizer_pb2 import CanonicalizeRequest
 from agentmem_kv.internal.v1.canonicalizer_pb2_grpc import CanonicalizerServiceStub
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
-from agentmem_kv.text import JsonObject, dump_json
+from agentmem_kv.text import JsonObject, decode, dump_json
 from agentmem_kv.tokens import TokenCounter
 
 PART = "canonicalizer"
 _CACHE_BYTES = 16 << 20
 _TIMEOUT_S = 3.0
+_PER_REQUEST_NOTE = {
+    "role": "system",
+    "content": "[Shown in canonical form: per-request text is not stored.]",
+}
 
 
 @dataclass(frozen=True)
 class Head:
     tools: list[JsonObject]
     messages: list[JsonObject]
+    # How many of the client's messages it stands for.
+    length: int
     # Empty when the recall tool is not among the tools.
     recall_name: str
     digest: str
@@ -44,32 +50,39 @@ class Heads:
         self.backend = Backend(PART, settings, lambda channel: CanonicalizerServiceStub(channel))
         self._cache: Lru[tuple[str, str, bytes], Head] = Lru(_CACHE_BYTES)
 
-    async def canonical(self, caller: Caller, request: ChatRequest, counter: TokenCounter) -> Head:
+    def forget(self, tenant: str) -> None:
+        self._cache.discard_where(lambda key, _: key[0] == tenant)
+
+    async def canonical(
+        self, caller: Caller, request: ChatRequest, counter: TokenCounter
+    ) -> tuple[Head, str]:
+        """The head, and the text that has left it for this request only."""
         system = list(takewhile(lambda each: each["role"] in ("system", "developer"), request.messages))
         recall_name = recall_tool.free_name(request.tools) if request.offers_recall else ""
         tools = [*request.tools, recall_tool.definition(recall_name)] if recall_name else request.tools
-        tools_json, messages_json = dump_json(tools), dump_json(system)
+        tools_json, messages_json, per_request = dump_json(tools), dump_json(system), []
         key = (caller.tenant, counter.name, _digest(recall_name, tools_json, messages_json))
         if cached := self._cache.get(key):
-            return cached
+            return cached, ""
         try:
             asked = CanonicalizeRequest(tools_json=tools_json, messages_json=messages_json)
             response = await self.backend.call(lambda stub: stub.Canonicalize, asked, _TIMEOUT_S)
             tools_json, messages_json = response.tools_json, response.messages_json
+            per_request = [decode(each) for each in response.per_request]
         except Unavailable:
             caller.degraded.add(PART)
         tools, messages = json.loads(tools_json), json.loads(messages_json)
         before, after = await asyncio.to_thread(
             lambda: (count_tokens(counter, system, request.tools), count_tokens(counter, messages, tools))
         )
-        copy = dump_json({"sent": _listed(request.tools, system), "seen": _listed(tools, messages)})
-        digest = _digest(tools_json, messages_json).hex()
-        head = Head(
-            tools, messages, recall_name, digest, before, after, HeadCopy(_digest(copy), copy.encode())
-        )
-        if PART not in caller.degraded:
+        # Text that is for one request is not kept for the inspector either.
+        sent = [*messages, _PER_REQUEST_NOTE] if per_request else system
+        copy = dump_json({"sent": _listed(request.tools, sent), "seen": _listed(tools, messages)})
+        digest, kept = _digest(tools_json, messages_json).hex(), HeadCopy(_digest(copy), copy.encode())
+        head = Head(tools, messages, len(system), recall_name, digest, before, after, kept)
+        if PART not in caller.degraded and not per_request:
             self._cache.put(key, head, 2 * len(copy) + 1000)
-        return head
+        return head, "\n".join(per_request)
 
 
 def _listed(tools: list[JsonObject], messages: list[JsonObject]) -> list[JsonObject]:

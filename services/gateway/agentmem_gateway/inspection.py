@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 
 from agentmem_gateway.caller import Caller
+from agentmem_gateway.conversation import latest_fold
 from agentmem_gateway.journal import Journal
 from agentmem_gateway.messages import REASONING_FIELDS, calls_of, media_of, text_of
 from agentmem_gateway.monitor import Monitor
@@ -77,7 +78,7 @@ def _text(found: pb.GetRequestResponse) -> JsonObject:
     heads = json.loads(found.head or "{}")
     return detail | {
         "head": {side: [_message(each) for each in messages] for side, messages in heads.items()},
-        "steps": [_step(each) for each in path],
+        "steps": _steps(path),
         "steps_missing": bool(found.path) and found.path[0].id != found.request.conversation_id,
         "hidden": [_message(each) for each in detail["hidden"]],
         "reply": detail["reply"] and _message(detail["reply"]),
@@ -86,7 +87,7 @@ def _text(found: pb.GetRequestResponse) -> JsonObject:
                 "id": node.id[:8].hex(),
                 "parent": node.parent_id[:8].hex(),
                 "role": rendering.messages[rendering.own_index]["role"],
-                "changed": len(rendering.messages) > 1 or bool(rendering.shown),
+                "changed": len(rendering.messages) > 1 or bool(rendering.quoted),
                 "on_path": position < len(path) or node.id.hex() == detail["reply_id"],
             }
             for position, (node, rendering) in enumerate(
@@ -94,6 +95,21 @@ def _text(found: pb.GetRequestResponse) -> JsonObject:
             )
         ],
     }
+
+
+def _steps(path: list[Rendering]) -> list[JsonObject]:
+    steps, fold = [_step(each) for each in path], latest_fold(path)
+    for position, step in enumerate(steps):
+        if position < fold.cut:
+            opening = fold.opening if position == fold.cut - 1 else []
+            step |= {
+                "seen": [_message(each) for each in opening],
+                "tokens_after": fold.opening_tokens,
+                "folded": True,
+            }
+        elif stand_in := fold.stand_ins.get(position):
+            step |= {"seen": [_message(stand_in.message)], "tokens_after": stand_in.tokens, "folded": True}
+    return steps
 
 
 def _step(rendering: Rendering) -> JsonObject:

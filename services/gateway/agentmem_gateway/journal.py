@@ -85,8 +85,15 @@ def _entry(record: Record, duration_ms: float) -> pb.LoggedRequest:
         "trace_id": trace.format_trace_id(ids.trace_id),
         "traced": tracing.is_exporting() and ids.trace_flags.sampled,
     }
+    if broken := record.prefix_break:
+        summary["prefix_break"] = {
+            "cause": broken.cause,
+            "place": broken.place,
+            "cost_tokens": broken.cost_tokens,
+        }
     # An error's message may quote the prompt, so it goes with the text.
     detail = {"error": record.error, "hidden": record.hidden, "reply": record.reply}
+    diagnosis = {"diagnosis": {"text": broken.text, "advice": broken.advice}} if broken else {}
     return pb.LoggedRequest(
         tenant=record.tenant,
         id=record.id,
@@ -98,7 +105,7 @@ def _entry(record: Record, duration_ms: float) -> pb.LoggedRequest:
         prompt_tokens=record.total("prompt_tokens"),
         cached_tokens=record.total("cached_tokens"),
         summary_json=dump_json(summary),
-        detail_json=dump_json(detail | {"reply_id": record.reply_id.hex()}),
+        detail_json=dump_json(detail | diagnosis | {"reply_id": record.reply_id.hex()}),
         head_id=record.head.id if record.head else b"",
         conversation_id=record.conversation_id,
         tip_id=record.tip_id,

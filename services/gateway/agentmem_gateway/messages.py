@@ -85,6 +85,13 @@ def with_text(message: JsonObject, text: str) -> JsonObject:
     return {**message, "content": [{"type": "text", "text": text}, *media] if media else text}
 
 
+def with_more_text(message: JsonObject, text: str) -> JsonObject:
+    content = message.get("content")
+    if isinstance(content, list):
+        return {**message, "content": [*content, {"type": "text", "text": text}]}
+    return {**message, "content": f"{content}\n\n{text}" if content else text}
+
+
 def tool_result(call_id: str, text: str) -> JsonObject:
     return {"role": "tool", "tool_call_id": call_id, "content": text}
 

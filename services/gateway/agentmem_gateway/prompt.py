@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.catalog import Model
+from agentmem_gateway.fold import Segment
 from agentmem_gateway.head import Head
-from agentmem_gateway.messages import count_tokens, text_of
-from agentmem_gateway.rendering import Rendering, Shown
+from agentmem_gateway.messages import count_tokens, text_of, with_more_text
 from agentmem_gateway.request import ChatRequest
+from agentmem_gateway.shown import Shown
 from agentmem_kv.internal.v1.retriever_pb2 import Style
 from agentmem_kv.text import JsonObject
 
@@ -18,6 +19,7 @@ _INLINE_COUNT_CHARS = 2500
 # What a chat template adds around a message, and to the head. The gateway's counts leave these out.
 TEMPLATE_TOKENS = 8
 _TEMPLATE_HEAD_TOKENS = 150
+_SHORTEST_REPLY_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,29 @@ class Setup:
     head: Head
     # Hashes all that makes one caller's prompts differ from another's, apart from the head.
     scope_id: bytes
+    per_request: str
+
+    @property
+    def head_tokens(self) -> int:
+        """All that is in the prompt besides the messages after the head."""
+        own = self.head.tokens_after + (self.model.counter.size(self.per_request) if self.per_request else 0)
+        return own + _TEMPLATE_HEAD_TOKENS + TEMPLATE_TOKENS * len(self.head.messages)
+
+    @property
+    def may_shorten(self) -> bool:
+        """Whether text leaves the prompt by choice. If the model cannot recall it, only when it must."""
+        return self.request.can_recall or self.caller.mode == "always"
+
+    @property
+    def limit_tokens(self) -> int | None:
+        """The size past which the prompt is folded."""
+        window, budget = self.model.window_tokens, self.model.budget_tokens
+        if window is None:
+            return budget
+        fitting = window - min(self.request.max_tokens or 0, window // 4) - _SHORTEST_REPLY_TOKENS
+        return min(
+            budget or (window * 3 // 4 if self.may_shorten else fitting), window - _SHORTEST_REPLY_TOKENS
+        )
 
     def style(self, budget_tokens: int) -> Style:
         return Style(
@@ -52,6 +77,7 @@ class Prompt:
     # The first and the last node of the conversation.
     conversation_id: bytes
     tip_id: bytes
+    segments: Sequence[Segment]
     messages: list[JsonObject] = field(init=False)
     tokens_before: int = field(init=False)
     tokens_after: int = field(init=False)
@@ -59,17 +85,29 @@ class Prompt:
     shown: dict[str, Shown] = field(default_factory=dict)
     # Set while its new nodes are being written beside the engine's call.
     freezing: asyncio.Task[None] | None = None
+    # Where the newest message is that the model did not write.
+    _newest: int = field(init=False)
 
     def __post_init__(self) -> None:
         self.messages = list(self.setup.head.messages)
+        self._newest = len(self.messages) - 1
         self.tokens_before = self.setup.head.tokens_before
         self.tokens_after = self.setup.head.tokens_after
 
-    def append(self, rendering: Rendering, sent: JsonObject, *, is_last: bool) -> None:
-        self.messages += rendering.replay(sent, is_last=is_last)
-        self.tokens_before += rendering.tokens_before
-        self.tokens_after += rendering.tokens_after
-        self.note_shown(rendering.shown)
+    def add(self, messages: list[JsonObject], tokens: int, own_index: int | None = None) -> None:
+        if own_index is not None and messages[own_index]["role"] != "assistant":
+            self._newest = len(self.messages) + own_index
+        self.messages += messages
+        self.tokens_after += tokens
+
+    def add_per_request_text(self) -> None:
+        """At the end of the newest message, so that all before it stays cached."""
+        if text := self.setup.per_request:
+            self.tokens_after += self.setup.model.counter.size(text)
+            if self._newest < 0:
+                self.messages.insert(0, {"role": "system", "content": text})
+            else:
+                self.messages[self._newest] = with_more_text(self.messages[self._newest], text)
 
     async def frozen(self) -> None:
         if self.freezing:
@@ -80,6 +118,14 @@ class Prompt:
             earlier = self.shown.pop(each.digest, None)
             self.shown[each.digest] = replace(each, units=earlier.units + each.units) if earlier else each
 
+    def note_known(self, originals: Iterable[Shown]) -> None:
+        for each in originals:
+            if each.digest not in self.shown:
+                self.shown[each.digest] = each.named_only()
+
+    def segment_originals(self) -> list[Shown]:
+        return [self.shown[each.original.digest] for each in self.segments]
+
     def find(self, digits: str) -> Shown | None:
         """The one original of this conversation whose digest starts with these digits."""
         digits = digits.lower()
@@ -88,11 +134,10 @@ class Prompt:
             matches = [each for each in matches if each.reference.endswith(f"/{digits}")]
         return matches[0] if matches else None
 
-    def room_tokens(self, added_tokens: int, added_messages: int) -> int | None:
-        """What is left of the context after this prompt and more. None if its size is unknown."""
-        used = self.tokens_after + added_tokens + TEMPLATE_TOKENS * (len(self.messages) + added_messages)
-        context = self.setup.model.context_tokens
-        return context - used - _TEMPLATE_HEAD_TOKENS if context else None
+    def used_tokens(self, added_tokens: int = 0, added_messages: int = 0) -> int:
+        """With a guess at the template's own."""
+        messages = len(self.messages) + added_messages
+        return self.tokens_after + added_tokens + TEMPLATE_TOKENS * messages + _TEMPLATE_HEAD_TOKENS
 
     def body(self) -> JsonObject:
         body = self.setup.request.body | {"messages": self.messages}

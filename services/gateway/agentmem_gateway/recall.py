@@ -9,8 +9,8 @@ from agentmem_gateway.history import latest_question, make_query
 from agentmem_gateway.messages import Call, calls_of, text_of
 from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.recall_tool import read_arguments
-from agentmem_gateway.rendering import Shown
 from agentmem_gateway.retriever import Retriever
+from agentmem_gateway.shown import Shown
 from agentmem_kv.errors import Corrupt, NotFound, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest
 from agentmem_kv.references import ANY_REFERENCE
@@ -50,14 +50,28 @@ async def answer_recall(
         setattr(request, name, value)
     if room_tokens is not None:
         request.room_tokens = room_tokens - min(setup.request.max_tokens or _REPLY_TOKENS, room_tokens // 2)
+    others: list[Shown] = []
     try:
+        if original in (segments := prompt.segment_originals()) and not (
+            request.sql or request.path or request.lines
+        ):
+            # A search of one folded segment covers them all. Of equals, the one that was named wins.
+            segments.sort(key=lambda each: each == original)
+            original, *others = await retriever.locate(
+                setup.caller, segments, grep=request.grep, question=request.query
+            ) or [original]
         excerpt = await retriever.recall(setup.caller, original, request)
     except NotFound:
         return Answer(f"Error: {original.reference} has been deleted. Run the tool again if you need it.")
     except (Unavailable, Corrupt):
         setup.caller.degraded.add(retriever_client.PART)
         return Answer("Error: recall is unavailable right now. Go on with what is shown.")
-    return Answer(excerpt.text, excerpt.shown)
+    elsewhere = (
+        f"\n[It also matches in {', '.join(each.reference for each in others[:5])}.]"
+        if others and request.grep
+        else ""
+    )
+    return Answer(excerpt.text + elsewhere, excerpt.shown)
 
 
 def _meant_original(prompt: Prompt, ref: str) -> Shown | None:

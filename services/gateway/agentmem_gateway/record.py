@@ -28,6 +28,19 @@ class HeadCopy:
     content: bytes
 
 
+@dataclass(frozen=True)
+class PrefixBreak:
+    """Why a prompt did not extend its conversation's last one."""
+
+    cause: str
+    place: str
+    # What the engine had cached, and must compute again.
+    cost_tokens: int
+    # These two may quote the prompt.
+    text: str
+    advice: str
+
+
 @dataclass
 class Record:
     route: str
@@ -47,6 +60,7 @@ class Record:
     tokens_after: int | None = None
     rounds: list[Round] = field(default_factory=list)
 
+    prefix_break: PrefixBreak | None = None
     head: HeadCopy | None = None
     conversation_id: bytes = b""
     tip_id: bytes = b""

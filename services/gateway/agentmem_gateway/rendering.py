@@ -1,21 +1,14 @@
 """What one of the client's messages became for the engine. Its JSON is part of the stored format."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
+from agentmem_gateway.fold import Fold
 from agentmem_gateway.messages import REASONING_FIELDS, text_of
+from agentmem_gateway.shown import Shown
 from agentmem_kv.text import JsonObject, dump_json
 
 _FROZEN_FIELDS = frozenset({"role", "content", "tool_calls", "tool_call_id", *REASONING_FIELDS})
-
-
-@dataclass(frozen=True)
-class Shown:
-    """An original that a rendering names, and the fingerprints of the units that it quotes."""
-
-    reference: str
-    digest: str
-    units: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -26,6 +19,7 @@ class Rendering:
     shown: tuple[Shown, ...] = ()
     # Which message stands for the client's. The others are recall calls and their results.
     own_index: int = 0
+    fold: Fold | None = None
 
     def replay(self, sent: JsonObject, *, is_last: bool = False) -> list[JsonObject]:
         """The frozen messages. Fields that the gateway does not know come from the client's, as sent now."""
@@ -41,16 +35,20 @@ class Rendering:
             merged = sent  # The model continues it, so even its white space counts.
         return [*self.messages[: self.own_index], merged, *self.messages[self.own_index + 1 :]]
 
+    @property
+    def quoted(self) -> list[Shown]:
+        return [*self.shown, *(self.fold.quoted if self.fold else ())]
+
     def to_bytes(self) -> bytes:
-        return dump_json(vars(self) | {"shown": [asdict(each) for each in self.shown]}).encode()
+        fields = vars(self) | {"shown": [vars(each) for each in self.shown]}
+        del fields["fold"]
+        return dump_json(fields | {"fold": self.fold.as_json()} if self.fold else fields).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Rendering":
         fields = json.loads(data)
-        shown = tuple(
-            Shown(each["reference"], each["digest"], tuple(each["units"])) for each in fields["shown"]
-        )
-        return cls(**fields | {"shown": shown})
+        fold = Fold.from_json(fields["fold"]) if "fold" in fields else None
+        return cls(**fields | {"shown": tuple(map(Shown.from_json, fields["shown"])), "fold": fold})
 
 
 def _has_options(message: JsonObject) -> bool:

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
-from agentmem_gateway.rendering import Shown
+from agentmem_gateway.shown import Shown
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceStub
 from agentmem_kv.settings import Settings
@@ -29,8 +30,17 @@ class Retriever:
         # `thorough` waits until a whole result has been embedded.
         self._timeout_s = 600.0 if settings.profile == "thorough" else 60.0
 
-    async def view(self, caller: Caller, original: Shown, query: pb.Query, style: pb.Style) -> Excerpt:
-        request = pb.BuildViewRequest(subject=_subject(caller, original), query=query, style=style)
+    async def view(
+        self,
+        caller: Caller,
+        original: Shown,
+        query: pb.Query,
+        style: pb.Style,
+        addition: pb.Addition.ValueType = pb.ADDITION_UNSPECIFIED,
+    ) -> Excerpt:
+        request = pb.BuildViewRequest(
+            subject=_subject(caller, original), query=query, style=style, addition=addition
+        )
         response = await self.backend.call(
             lambda stub: stub.BuildView, request, self._timeout_s, _key(original)
         )
@@ -60,6 +70,17 @@ class Retriever:
         request.subject.CopyFrom(_subject(caller, original))
         response = await self.backend.call(lambda stub: stub.Recall, request, self._timeout_s, _key(original))
         return _excerpt(caller, original, response.excerpt)
+
+    async def locate(
+        self, caller: Caller, originals: Sequence[Shown], *, grep: bytes = b"", question: bytes = b""
+    ) -> list[Shown]:
+        """Those that hold what is sought: best first, and of equals the last. A single one is not read."""
+        if len(originals) < 2:
+            return list(originals)
+        subjects = [_subject(caller, each.named_only()) for each in originals]
+        request = pb.LocateRequest(subjects=subjects, grep=grep, question=question)
+        scores = (await self.backend.call(lambda stub: stub.Locate, request, self._timeout_s)).scores
+        return [originals[at] for score, at in sorted(zip(scores, count()), reverse=True) if score]
 
     async def resolve(self, caller: Caller, original: Shown, fragment: str) -> str:
         """The part that a fragment names, as JSON."""

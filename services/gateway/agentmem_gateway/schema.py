@@ -18,6 +18,15 @@ class Schema:
     def of(cls, parameters: Any) -> "Schema":
         return cls(parameters, _flatten(parameters, [parameters]))
 
+    @classmethod
+    def for_tool(cls, tools: list[JsonObject], name: str) -> "Schema":
+        functions = (tool.get("function") or {} for tool in tools)
+        return cls.of(next((each.get("parameters") for each in functions if each.get("name") == name), None))
+
+    def wants_structure(self) -> bool:
+        types = self.types()
+        return bool(types & {"object", "array"}) and "string" not in types
+
     def member(self, name: str) -> "Schema":
         found = [
             _get(each.get("properties"), name) or each.get("additionalProperties")

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.messages import Call
-from agentmem_gateway.rendering import Rendering, Shown
+from agentmem_gateway.rendering import Rendering
+from agentmem_gateway.shown import Shown
 from agentmem_kv import rpc
 from agentmem_kv.errors import NotFound, Unavailable
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.lru import Lru
-from agentmem_kv.references import SCHEME
+from agentmem_kv.references import SCHEME, rendering_version
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import encode
 
@@ -37,6 +38,8 @@ class Draft:
     # For a tool result, the call that it answers.
     call: Call | None = None
     replace: bool = False
+    # It takes the place of this rendering, but not of another writer's.
+    replaces: Rendering | None = None
 
 
 @dataclass(frozen=True)
@@ -156,7 +159,7 @@ class Store:
         self._cache.discard_where(
             lambda key, entry: (
                 key[0] == tenant
-                and (digests is None or any(each.digest in digests for each in entry.rendering.shown))
+                and (digests is None or any(each.digest in digests for each in entry.rendering.quoted))
             )
         )
 
@@ -168,9 +171,12 @@ class Store:
     def _hold(self, caller: Caller, node: pb.Node, entry: _Held) -> None:
         self._cache.put((caller.tenant, node.id), entry, len(node.rendering) + _ENTRY_OVERHEAD_BYTES)
 
+    def is_down_for(self, caller: Caller) -> bool:
+        return PART in caller.degraded
+
     def _for(self, caller: Caller) -> StoreBackend:
         """A request waits for a store that is down only once."""
-        if PART in caller.degraded:
+        if self.is_down_for(caller):
             raise Unavailable(f"The {PART} service is unavailable")
         return self.backend
 
@@ -183,8 +189,9 @@ def _node(draft: Draft) -> pb.Node:
         conversation_id=draft.conversation_id,
         rendering=draft.rendering.to_bytes(),
         replace=draft.replace,
+        replaces_version=rendering_version(draft.replaces.to_bytes()) if draft.replaces else b"",
         sources=[
             pb.Source(digest=each.digest, tool=encode(call.name), call_id=encode(call.id))
-            for each in draft.rendering.shown
+            for each in draft.rendering.quoted
         ],
     )

@@ -30,6 +30,11 @@ _OPEN = Gauge("open_requests", "Requests being served", **_OURS)
 _TOKENS = Counter("tokens", "Tokens of chat requests", ["kind"], **_OURS)
 _HIDDEN_ROUNDS = Counter("hidden_rounds", "Engine calls that the client did not see", **_OURS)
 _DEGRADED = Counter("degraded", "Requests served without a part", ["part"], **_OURS)
+_BREAKS = Counter("prefix_breaks", "Prompts that did not extend the last one", ["cause"], **_OURS)
+_BREAK_TOKENS = Counter("prefix_break_tokens", "Cached tokens that those breaks cost", ["cause"], **_OURS)
+_MENDING_SETTINGS = dict.fromkeys(("timestamp", "nonce", "system_prompt_edited"), "band_patterns") | {
+    "fold": "context_budget"
+}
 _NAME_CHARS = 200
 
 
@@ -64,6 +69,18 @@ def end(record: Record) -> None:
     _REQUESTS.labels(record.route, record.status).observe(elapsed_ms / 1000)
     for part in record.degraded:
         _DEGRADED.labels(part).inc()
+    if broken := record.prefix_break:
+        _BREAKS.labels(broken.cause).inc()
+        _BREAK_TOKENS.labels(broken.cause).inc(broken.cost_tokens)
+        facts: dict[str, tracing.Value] = {
+            "cause": broken.cause,
+            "place": broken.place,
+            "cost_tokens": broken.cost_tokens,
+        }
+        facts["setting"] = _MENDING_SETTINGS.get(broken.cause)
+        tracing.annotate(
+            record.span, {f"agentmem.prefix_break.{name}": value for name, value in facts.items()}
+        )
     tokens = {
         "before": record.tokens_before,
         "after": record.tokens_after,

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentmem_gateway import chain, expansion, recall_tool, telemetry
-from agentmem_gateway.engine import Engine
+from agentmem_gateway.context import Context
+from agentmem_gateway.engine import Engine, EngineRefusal
 from agentmem_gateway.expansion import BadCall, Expander, Expansion
 from agentmem_gateway.messages import (
     REASONING_FIELDS,
@@ -16,9 +17,8 @@ from agentmem_gateway.messages import (
     tool_result,
     with_arguments,
 )
-from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.recall import Answer, answer_recall
-from agentmem_gateway.rendering import Rendering, Shown
+from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.store import Draft, Store
 from agentmem_gateway.stream import StreamedRound, closing_chunks
@@ -28,6 +28,8 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 
 ROUND_LIMIT = "round_limit"
+# Room for a recall call, and for a reply to its answer.
+_ROUND_TOKENS = 300
 _TEXT_FIELDS = ("content", *REASONING_FIELDS)
 _LIMIT_REACHED = "Recall limit reached. Answer with what you have."
 _NOT_RUN = "Not run, because another call of this step was invalid. Make this call again."
@@ -45,19 +47,15 @@ class _Sorted:
 
 class Turn:
     def __init__(
-        self, settings: Settings, prompt: Prompt, engine: Engine, store: Store, retriever: Retriever
+        self, settings: Settings, context: Context, engine: Engine, store: Store, retriever: Retriever
     ) -> None:
-        self._settings, self._prompt = settings, prompt
+        self._settings, self._context = settings, context
         self._engine, self._store, self._retriever = engine, store, retriever
-        self._setup, self._request = prompt.setup, prompt.setup.request
+        self._setup, self._request = context.prompt.setup, context.prompt.setup.request
         # Also where the tool is not offered: follow-up evidence shows it, and the model may copy that.
         self._recall_name = recall_tool.free_name(self._request.tools)
         self._usage = Usage()
         self._spent_tokens = 0
-        # The engine-side messages of the hidden rounds, their size, and what they quote.
-        self._hidden: list[JsonObject] = self._setup.caller.record.hidden
-        self._hidden_tokens = 0
-        self._shown: list[Shown] = []
 
     async def run(self) -> AsyncGenerator[JsonObject, None]:
         """Yields the chunks of a streamed reply, or else the one whole reply."""
@@ -66,21 +64,24 @@ class Turn:
         options = self._request.stream_options
         while True:
             streamed = StreamedRound(opened, running_usage=bool(options.get("continuous_usage_stats")))
-            replies = telemetry.observed_round(self._engine, self._setup.caller, self._body())
+            replies = telemetry.observed_round(self._engine, self._setup.caller, body := self._body())
             try:
                 async for reply in replies:
                     identity = identity or {name: reply[name] for name in ("id", "created") if name in reply}
                     if self._request.stream and (visible := streamed.add(reply)):
                         yield visible | identity
+            except EngineRefusal as refusal:
+                await self._context.recover(refusal, body)
+                continue
             finally:
                 await replies.aclose()
-                await self._prompt.frozen()
+                await self._context.prompt.frozen()
             completion = streamed.completion() if self._request.stream else reply
             if (choices := await self._end_round(completion)) is not None:
                 break
         usage = self._usage.report(
-            tokens_before=self._prompt.tokens_before,
-            tokens_after=self._prompt.tokens_after,
+            tokens_before=self._context.prompt.tokens_before,
+            tokens_after=self._context.prompt.tokens_after,
             degraded=sorted(self._setup.caller.degraded),
         )
         completion = completion | identity | {"choices": choices} | ({"usage": usage} if usage else {})
@@ -93,27 +94,17 @@ class Turn:
             yield chunk
 
     def _body(self) -> JsonObject:
-        body: JsonObject = self._prompt.body() | {"messages": self._prompt.messages + self._hidden}
+        body = self._context.body(self._spent_tokens)
         if self._request.stream:
             body["stream_options"] = self._request.stream_options | {"include_usage": True}
-        if self._hidden:  # The last message is now a recall result, which is not to be continued.
+        if self._context.hidden:  # The last message is now a recall result, which is not to be continued.
             body.pop("continue_final_message", None)
             body.pop("add_generation_prompt", None)
-        if self._hidden and (limit := self._request.max_tokens):
-            left, room = limit - self._spent_tokens, self._room_tokens()
-            body |= dict.fromkeys(
-                self._request.limit_fields, left if room is None else max(1, min(left, room))
-            )
-            if isinstance(body.get("min_tokens"), int):
-                body["min_tokens"] = max(0, body["min_tokens"] - self._spent_tokens)
         # The model was told of the limit and called again. `tool_choice` stays as it is: under
         # "none", vLLM would let the call through as text.
         if self._usage.rounds > self._settings.max_recall_rounds + 1 and self._setup.head.recall_name:
             body["tools"] = [tool for tool in body["tools"] if not self._is_recall(tool)]
         return body
-
-    def _room_tokens(self) -> int | None:
-        return self._prompt.room_tokens(self._hidden_tokens, len(self._hidden))
 
     async def _end_round(self, completion: JsonObject) -> list[JsonObject] | None:
         """Returns the client's choices, or None if the round stays hidden and another follows."""
@@ -142,7 +133,7 @@ class Turn:
         return (call_or_tool.get("function") or {}).get("name") == self._recall_name
 
     async def _sort(self, message: JsonObject) -> _Sorted:
-        calls, expander = _Sorted(), Expander(self._prompt, self._store, self._retriever)
+        calls, expander = _Sorted(), Expander(self._context.prompt, self._store, self._retriever)
         for position, call in enumerate(message.get("tool_calls") or ()):
             if self._is_recall(call):
                 calls.recalls.append(call)
@@ -163,13 +154,14 @@ class Turn:
                 else sorted_calls.bad.get(position, _NOT_RUN)
             )
             added.append(tool_result(call["id"], text))
-        self._hidden += added
-        self._hidden_tokens += sum(await self._setup.count_each([added[:1]]))
+        self._context.hidden += added
+        self._context.hidden_tokens += sum(await self._setup.count_each([added[:1]]))
+        await self._context.make_room()
         if self._usage.rounds > self._settings.max_recall_rounds:
             self._setup.caller.degraded.add(ROUND_LIMIT)
 
     def _with_ids(self, calls: list[JsonObject]) -> list[JsonObject]:
-        seed = chain.derive(self._prompt.tip_id, self._usage.rounds)
+        seed = chain.derive(self._context.prompt.tip_id, self._usage.rounds)
         return [
             call | {"id": call.get("id") or made_call_id(chain.derive(seed, at))}
             for at, call in enumerate(calls)
@@ -179,18 +171,18 @@ class Turn:
         if self._usage.rounds > self._settings.max_recall_rounds:
             answer = Answer(_LIMIT_REACHED)
         else:
+            await self._context.make_room(self._settings.recall_budget + _ROUND_TOKENS)
             with telemetry.recalling(self._recall_name):
                 answer = await answer_recall(
                     self._retriever,
-                    self._prompt,
+                    self._context.prompt,
                     Call.of(call),
                     self._settings.recall_budget,
-                    self._room_tokens(),
+                    self._context.room_tokens(),
                 )
         if answer.shown:
-            self._shown.append(answer.shown)
-            self._prompt.note_shown([answer.shown])
-        self._hidden_tokens += sum(await self._setup.count_each([[tool_result("", answer.text)]]))
+            self._context.note_shown(answer.shown)
+        self._context.hidden_tokens += sum(await self._setup.count_each([[tool_result("", answer.text)]]))
         return answer.text
 
     async def _deliver(self, choice: JsonObject, calls: _Sorted) -> JsonObject:
@@ -207,22 +199,26 @@ class Turn:
         visible = self._visible(message, for_client)
         before, own_tokens = await self._setup.count_each([[visible], [own]])
         rendering = Rendering(
-            [*self._hidden, own, *results],
+            [*self._context.hidden, own, *results],
             before,
-            self._hidden_tokens + own_tokens,
-            (*self._shown, *(used for _, each in for_client for used in each.used)),
-            own_index=len(self._hidden),
+            self._context.hidden_tokens + own_tokens,
+            (*self._context.shown, *(used for _, each in for_client for used in each.used)),
+            own_index=len(self._context.hidden),
         )
-        tip_id = self._prompt.tip_id
+        tip_id = self._context.prompt.tip_id
         drafts = [
             Draft(
-                chain.node_id(tip_id, visible), rendering, tip_id, self._prompt.conversation_id, replace=True
+                chain.node_id(tip_id, visible),
+                rendering,
+                tip_id,
+                self._context.prompt.conversation_id,
+                replace=True,
             )
         ]
         record = self._setup.caller.record
         record.reply, record.reply_id = record.reply or own, record.reply_id or drafts[0].id
         drafts += [
-            await asyncio.to_thread(expansion.record, self._prompt, each)
+            await asyncio.to_thread(expansion.record, self._context.prompt, each)
             for _, each in for_client
             if each.used
         ]
@@ -240,7 +236,7 @@ class Turn:
     def _visible(self, message: JsonObject, calls: list[tuple[JsonObject, Expansion]]) -> JsonObject:
         """The reply's text is that of all rounds."""
         visible = {"role": "assistant"} | message
-        rounds = [each for each in self._hidden if each["role"] == "assistant"] + [message]
+        rounds = [each for each in self._context.hidden if each["role"] == "assistant"] + [message]
         for name in _TEXT_FIELDS:
             if text := "".join(each[name] for each in rounds if isinstance(each.get(name), str)):
                 visible[name] = text

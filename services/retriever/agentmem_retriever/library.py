@@ -44,6 +44,10 @@ class Library:
                 self._cache.put(key, original, original.size_bytes)
             return original
 
+    def text(self, tenant: str, digest: str) -> str:
+        original = self._cache.get((tenant, digest))
+        return original.text if original else self._fetch(tenant, digest)
+
     def forget(self, tenant: str, digest: str) -> None:
         if original := self._in_use.pop((tenant, digest), None):
             original.forgotten = True

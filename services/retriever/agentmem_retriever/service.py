@@ -13,7 +13,7 @@ from agentmem_kv.internal.v1 import retriever_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
-from agentmem_retriever import recall
+from agentmem_retriever import locating, recall
 from agentmem_retriever.follow_up import best_offer
 from agentmem_retriever.library import Library
 from agentmem_retriever.memory import tune_allocation
@@ -21,7 +21,7 @@ from agentmem_retriever.original import Original
 from agentmem_retriever.profiles import Ranker
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic.stages import Stages
-from agentmem_retriever.view import Excerpt, Style, write_evidence, write_view, write_whole
+from agentmem_retriever.view import Excerpt, Style, write_addition, write_evidence, write_view, write_whole
 
 Context = grpc.ServicerContext
 
@@ -36,9 +36,14 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
         with self._live() as started:
             original, query = self._original(request.subject), _query(request.query)
             style = self._style(request.subject, request.style)
-            view = write_whole(original, style) or write_view(
-                original, query, self._ranker.rank(original, query, started), style
-            )
+            if request.addition:
+                unseen, fill = original.unseen(request.subject.shown), request.addition == pb.ADDITION_MORE
+                ranking = self._ranker.rank(original, query, started, unseen if fill else None)
+                view = write_addition(original, query, ranking, unseen, style, fill=fill)
+            else:
+                view = write_whole(original, style) or write_view(
+                    original, query, self._ranker.rank(original, query, started), style
+                )
             return pb.BuildViewResponse(excerpt=_excerpt(view))
 
     def FollowUp(self, request: pb.FollowUpRequest, context: Context) -> pb.FollowUpResponse:
@@ -68,6 +73,12 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
                 lambda query, unseen: self._ranker.rank(original, query, started, unseen),
             )
             return pb.RecallResponse(excerpt=_excerpt(answer))
+
+    def Locate(self, request: pb.LocateRequest, context: Context) -> pb.LocateResponse:
+        texts = (self._library.text(each.tenant, each.digest) for each in request.subjects)
+        if request.grep:
+            return pb.LocateResponse(scores=locating.by_pattern(texts, decode(request.grep)))
+        return pb.LocateResponse(scores=locating.by_question(list(texts), decode(request.question)))
 
     def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.ResolveResponse:
         value = recall.resolve(self._original(request.subject), decode(request.fragment))

@@ -1,7 +1,7 @@
 """Writing what the model sees of an original: its view, and later more evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -77,6 +77,23 @@ def write_evidence(
     )
     selection.fill(ranking.score, eligible, style.budget_tokens)
     return _finish(original, selection, head, ranking, style) if len(selection.units) else None
+
+
+def write_addition(
+    original: Original, query: Query, ranking: Ranking, unseen: Flags, style: Style, *, fill: bool
+) -> Excerpt:
+    """What a view for this query would add. With `fill`, as much that is unseen as fits."""
+    if fill:
+        order = np.where(
+            ranking.relevant, ranking.score - ranking.score.min() + 1, -np.log1p(np.arange(len(unseen)))
+        )
+        remark = "This is what was not shown before"
+        more = write_evidence(
+            original, replace(ranking, score=order), unseen & original.index.visible, style, remark
+        )
+        return more or Excerpt("All of it has been shown.")
+    wanted = ~original.unseen(write_view(original, query, ranking, style).shown)
+    return write_evidence(original, ranking, wanted & unseen & ranking.relevant, style) or Excerpt("")
 
 
 def write_whole(original: Original, style: Style) -> Excerpt | None:

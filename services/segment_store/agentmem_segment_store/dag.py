@@ -1,6 +1,5 @@
 """The segment DAG: one node per message, holding its frozen rendering and its provenance."""
 
-import hashlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
@@ -10,6 +9,7 @@ import zstandard
 
 from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.segment_store_pb2 import Node
+from agentmem_kv.references import rendering_version
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.schema import conversations, nodes, now_ms, sources
 
@@ -78,11 +78,7 @@ def unpacked(rendering: bytes, version: bytes) -> bytes | None:
         data = zstandard.decompress(rendering)
     except (zstandard.ZstdError, MemoryError):
         return None
-    return data if _version(data) == version else None
-
-
-def _version(rendering: bytes) -> bytes:
-    return hashlib.sha256(rendering).digest()[:12]
+    return data if rendering_version(data) == version else None
 
 
 def surroundings(
@@ -143,7 +139,7 @@ def _node_row(tenant: str, node: Node) -> dict[str, Any]:
         "id": node.id,
         "parent_id": node.parent_id,
         "conversation_id": node.conversation_id,
-        "version": _version(node.rendering),
+        "version": rendering_version(node.rendering),
         "created_ms": now_ms(),
         "rendering": _compressor().compress(node.rendering),
     }

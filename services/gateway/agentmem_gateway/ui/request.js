@@ -12,6 +12,7 @@ export function badges(request) {
     request.status !== 200 && badge(status, "bad"),
     request.mode === "off" && badge("off"),
     request.rounds.length > 1 && badge(`${request.rounds.length - 1} hidden`, "note"),
+    request.prefix_break && badge(request.prefix_break.cause.replaceAll("_", " "), "note"),
     request.degraded.map((part) => badge(`degraded: ${part}`, "bad")),
   ];
 }
@@ -39,9 +40,10 @@ function message({ role, text, reasoning, calls, original, added }, tokens) {
 
 const pair = (left, right) => html("div", { class: "pair" }, html("div", {}, left), html("div", {}, right));
 
-function step({ sent, seen, tokens_before, tokens_after }) {
+function step({ sent, seen, tokens_before, tokens_after, folded }) {
   const last = seen.length - 1;
-  return pair(message(sent, tokens_before), seen.map((each, at) => message(each, at === last ? tokens_after : null)));
+  const right = seen.map((each, at) => message(each, at === last ? tokens_after : null));
+  return pair(message(sent, tokens_before), [folded && badge("folded", "note"), right]);
 }
 
 // Its content is built only when it is opened: a long run has thousands of messages.
@@ -63,6 +65,17 @@ function rounds(request) {
     { class: "rounds" },
     html("tr", {}, columns.map((title) => html("th", {}, title))),
     request.rounds.map((each, at) => html("tr", {}, row(each, at).map((cell) => html("td", {}, cell)))),
+  );
+}
+
+function diagnosis({ prefix_break: broken, diagnosis: found }) {
+  if (!broken) return null;
+  return html(
+    "div",
+    { class: "message added" },
+    html("div", { class: "role" }, `The prefix broke at ${broken.place}, which cost ${count(broken.cost_tokens)} tokens`),
+    found?.text && html("pre", {}, found.text),
+    found && html("div", {}, found.advice),
   );
 }
 
@@ -100,6 +113,7 @@ export function describe(request) {
       trace,
     ),
     request.error && html("pre", { class: "error" }, request.error),
+    diagnosis(request),
     html("div", { class: "pair" },
       html("div", {}, request.rounds.length && [html("h3", {}, "Engine calls"), rounds(request)]),
       html("div", {}, request.nodes?.length && [

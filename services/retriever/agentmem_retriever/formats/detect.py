@@ -19,6 +19,7 @@ from agentmem_retriever.formats import (
     log,
     markdown,
     prose,
+    transcript,
     xml,
     yaml,
 )
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 # From the strictest test to the loosest. A reader returns None for what is not its own.
 _READERS: list[Callable[[Source], Document | None]] = [
+    transcript.read,
     blob.read,
     json.read,
     json_lines.read,

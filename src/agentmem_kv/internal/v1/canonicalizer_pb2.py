@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+agentmem_kv/internal/v1/canonicalizer.proto\x12\x17\x61gentmem_kv.internal.v1\"@\n\x13\x43\x61nonicalizeRequest\x12\x12\n\ntools_json\x18\x01 \x01(\t\x12\x15\n\rmessages_json\x18\x02 \x01(\t\"A\n\x14\x43\x61nonicalizeResponse\x12\x12\n\ntools_json\x18\x01 \x01(\t\x12\x15\n\rmessages_json\x18\x02 \x01(\t2\x83\x01\n\x14\x43\x61nonicalizerService\x12k\n\x0c\x43\x61nonicalize\x12,.agentmem_kv.internal.v1.CanonicalizeRequest\x1a-.agentmem_kv.internal.v1.CanonicalizeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+agentmem_kv/internal/v1/canonicalizer.proto\x12\x17\x61gentmem_kv.internal.v1\"@\n\x13\x43\x61nonicalizeRequest\x12\x12\n\ntools_json\x18\x01 \x01(\t\x12\x15\n\rmessages_json\x18\x02 \x01(\t\"V\n\x14\x43\x61nonicalizeResponse\x12\x12\n\ntools_json\x18\x01 \x01(\t\x12\x15\n\rmessages_json\x18\x02 \x01(\t\x12\x13\n\x0bper_request\x18\x03 \x03(\x0c\x32\x83\x01\n\x14\x43\x61nonicalizerService\x12k\n\x0c\x43\x61nonicalize\x12,.agentmem_kv.internal.v1.CanonicalizeRequest\x1a-.agentmem_kv.internal.v1.CanonicalizeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,7 +34,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CANONICALIZEREQUEST']._serialized_start=72
   _globals['_CANONICALIZEREQUEST']._serialized_end=136
   _globals['_CANONICALIZERESPONSE']._serialized_start=138
-  _globals['_CANONICALIZERESPONSE']._serialized_end=203
-  _globals['_CANONICALIZERSERVICE']._serialized_start=206
-  _globals['_CANONICALIZERSERVICE']._serialized_end=337
+  _globals['_CANONICALIZERESPONSE']._serialized_end=224
+  _globals['_CANONICALIZERSERVICE']._serialized_start=227
+  _globals['_CANONICALIZERSERVICE']._serialized_end=358
 # @@protoc_insertion_point(module_scope)

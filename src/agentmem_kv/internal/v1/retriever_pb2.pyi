@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +18,30 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Addition:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AdditionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Addition.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ADDITION_UNSPECIFIED: _Addition.ValueType  # 0
+    """It has none: a whole view."""
+    ADDITION_RELEVANT: _Addition.ValueType  # 1
+    """The evidence that a view for this query would add. There may be none."""
+    ADDITION_MORE: _Addition.ValueType  # 2
+    """As much of what it has not seen as fits."""
+
+class Addition(_Addition, metaclass=_AdditionEnumTypeWrapper):
+    """What to show of an original whose view the model has before it."""
+
+ADDITION_UNSPECIFIED: Addition.ValueType  # 0
+"""It has none: a whole view."""
+ADDITION_RELEVANT: Addition.ValueType  # 1
+"""The evidence that a view for this query would add. There may be none."""
+ADDITION_MORE: Addition.ValueType  # 2
+"""As much of what it has not seen as fits."""
+Global___Addition: _TypeAlias = Addition  # noqa: Y015
 
 @_typing.final
 class Subject(_message.Message):
@@ -152,6 +177,8 @@ class BuildViewRequest(_message.Message):
     SUBJECT_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
     STYLE_FIELD_NUMBER: _builtins.int
+    ADDITION_FIELD_NUMBER: _builtins.int
+    addition: Global___Addition.ValueType
     @_builtins.property
     def subject(self) -> Global___Subject: ...
     @_builtins.property
@@ -164,10 +191,11 @@ class BuildViewRequest(_message.Message):
         subject: Global___Subject | None = ...,
         query: Global___Query | None = ...,
         style: Global___Style | None = ...,
+        addition: Global___Addition.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -326,6 +354,57 @@ class RecallResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RecallResponse: _TypeAlias = RecallResponse  # noqa: Y015
+
+@_typing.final
+class LocateRequest(_message.Message):
+    """What is sought, and where."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBJECTS_FIELD_NUMBER: _builtins.int
+    GREP_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    grep: _builtins.bytes
+    """A pattern, or else a question."""
+    question: _builtins.bytes
+    @_builtins.property
+    def subjects(self) -> _containers.RepeatedCompositeFieldContainer[Global___Subject]: ...
+    def __init__(
+        self,
+        *,
+        subjects: _abc.Iterable[Global___Subject] | None = ...,
+        grep: _builtins.bytes = ...,
+        question: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grep", b"grep", "question", b"question", "subjects", b"subjects"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocateRequest: _TypeAlias = LocateRequest  # noqa: Y015
+
+@_typing.final
+class LocateResponse(_message.Message):
+    """A score for each subject. Zero means that nothing matches."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCORES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        scores: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scores", b"scores"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LocateResponse: _TypeAlias = LocateResponse  # noqa: Y015
 
 @_typing.final
 class ResolveRequest(_message.Message):

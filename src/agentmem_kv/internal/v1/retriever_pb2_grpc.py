@@ -50,6 +50,11 @@ class RetrieverServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.RecallRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.RecallResponse.FromString,
                 _registered_method=True)
+        self.Locate = channel.unary_unary(
+                '/agentmem_kv.internal.v1.RetrieverService/Locate',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.LocateRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.LocateResponse.FromString,
+                _registered_method=True)
         self.Resolve = channel.unary_unary(
                 '/agentmem_kv.internal.v1.RetrieverService/Resolve',
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ResolveRequest.SerializeToString,
@@ -87,6 +92,13 @@ class RetrieverServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Locate(self, request, context):
+        """Scores long originals by whether they hold what is sought, without parsing them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Resolve(self, request, context):
         """Returns the part of an original that a reference's fragment names.
         """
@@ -118,6 +130,11 @@ def add_RetrieverServiceServicer_to_server(servicer, server):
                     servicer.Recall,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.RecallRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.RecallResponse.SerializeToString,
+            ),
+            'Locate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Locate,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.LocateRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.LocateResponse.SerializeToString,
             ),
             'Resolve': grpc.unary_unary_rpc_method_handler(
                     servicer.Resolve,
@@ -212,6 +229,33 @@ class RetrieverService:
             '/agentmem_kv.internal.v1.RetrieverService/Recall',
             agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.RecallRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.RecallResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Locate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.RetrieverService/Locate',
+            agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.LocateRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.LocateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,8 @@ class RetrieverServiceStub:
     """Finds evidence for a new question that beats all that was shown."""
     Recall: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.RecallRequest, _retriever_pb2.RecallResponse]
     """Answers a call to the recall tool. The model's mistakes are answers, not errors."""
+    Locate: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.LocateRequest, _retriever_pb2.LocateResponse]
+    """Scores long originals by whether they hold what is sought, without parsing them."""
     Resolve: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.ResolveRequest, _retriever_pb2.ResolveResponse]
     """Returns the part of an original that a reference's fragment names."""
     Forget: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.ForgetRequest, _retriever_pb2.ForgetResponse]
@@ -55,6 +57,8 @@ class RetrieverServiceAsyncStub(RetrieverServiceStub):
     """Finds evidence for a new question that beats all that was shown."""
     Recall: _aio.UnaryUnaryMultiCallable[_retriever_pb2.RecallRequest, _retriever_pb2.RecallResponse]  # type: ignore[assignment]
     """Answers a call to the recall tool. The model's mistakes are answers, not errors."""
+    Locate: _aio.UnaryUnaryMultiCallable[_retriever_pb2.LocateRequest, _retriever_pb2.LocateResponse]  # type: ignore[assignment]
+    """Scores long originals by whether they hold what is sought, without parsing them."""
     Resolve: _aio.UnaryUnaryMultiCallable[_retriever_pb2.ResolveRequest, _retriever_pb2.ResolveResponse]  # type: ignore[assignment]
     """Returns the part of an original that a reference's fragment names."""
     Forget: _aio.UnaryUnaryMultiCallable[_retriever_pb2.ForgetRequest, _retriever_pb2.ForgetResponse]  # type: ignore[assignment]
@@ -86,6 +90,14 @@ class RetrieverServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_retriever_pb2.RecallResponse, _abc.Awaitable[_retriever_pb2.RecallResponse]]:
         """Answers a call to the recall tool. The model's mistakes are answers, not errors."""
+
+    @_abc_1.abstractmethod
+    def Locate(
+        self,
+        request: _retriever_pb2.LocateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_retriever_pb2.LocateResponse, _abc.Awaitable[_retriever_pb2.LocateResponse]]:
+        """Scores long originals by whether they hold what is sought, without parsing them."""
 
     @_abc_1.abstractmethod
     def Resolve(

@@ -1,0 +1,20 @@
+"""A folded segment: the gateway's own record of earlier steps."""
+
+from agentmem_kv.references import SEGMENT_HEADING, SEGMENT_TITLE
+from agentmem_retriever.document import Document, Layout, Source, Unit, counted
+from agentmem_retriever.formats.splitting import add_block
+
+_LAYOUT = Layout(context_depth=1, overview_share=0.3)
+_BLOCK_CHARS = 240
+
+
+def read(source: Source) -> Document | None:
+    if not source.text.startswith(SEGMENT_TITLE):
+        return None
+    lines = source.lines
+    document = Document(f"earlier steps, {counted(len(lines), 'line')}", _LAYOUT)
+    starts = [at for at, line in enumerate(lines) if line.startswith(SEGMENT_HEADING) and len(line) < 300]
+    for start, end in zip(starts, [*starts[1:], len(lines)], strict=True) if starts else ():
+        heading = document.add(Unit(lines[start], line=start + 1))
+        add_block(document, lines[start + 1 : end], start + 2, heading, max_chars=_BLOCK_CHARS)
+    return document

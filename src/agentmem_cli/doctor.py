@@ -1,0 +1,170 @@
+"""`agentmem-kv doctor`: is the engine set up as the gateway needs, and what breaks clients' prefixes?"""
+
+import http.client
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from rich.console import Console
+from rich.text import Text
+
+from agentmem_bench.client import Client
+from agentmem_bench.prompts import tool
+from agentmem_cli.remote import Remote
+from agentmem_gateway.protobuf import plain
+from agentmem_kv.errors import AgentMemError, Forbidden
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import JsonObject, printable, shorten
+from agentmem_kv_monitor.monitor import Monitor
+
+Verdict = Literal["ok", "note", "fail"]
+_STYLES = {"ok": "green", "note": "yellow", "fail": "bold red"}
+_TIMEOUT_S = 300
+# Enough to fill a block of any usual size.
+_PROBE_WORDS = 300
+_EVENTS_FLAG = (
+    """--kv-events-config '{"enable_kv_cache_events":true,"publisher":"zmq","""
+    """"endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'"""
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    subject: str
+    text: str
+
+
+def run_doctor(settings: Settings, remote: Remote, model: str | None) -> bool:
+    """Whether all is well."""
+    console, well = Console(highlight=False, soft_wrap=True), True
+    for examine in (_engine(settings, remote, model), _prefixes(remote)):
+        for each in examine:
+            well &= each.verdict != "fail"
+            console.print(
+                Text.assemble(
+                    (f"{each.verdict:5}", _STYLES[each.verdict]), f"{each.subject}: ", printable(each.text)
+                )
+            )
+    return well
+
+
+def _check(subject: str, passed: object, found: str, advice: str, failing: Verdict = "fail") -> Finding:
+    return Finding("ok", subject, found) if passed else Finding(failing, subject, advice)
+
+
+def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[Finding]:
+    key = {"authorization": f"Bearer {settings.upstream_api_key}"} if settings.upstream_api_key else {}
+    with closing(Client(settings.upstream, key, _TIMEOUT_S)) as engine:
+        try:
+            listed = engine.call("/v1/models")["data"]
+            model = model or listed[0]["id"]
+            window = next((each.get("max_model_len") for each in listed if each["id"] == model), None)
+            # Two short requests, whose text no cache has seen.
+            text = f"{secrets.token_hex(8)} {'word ' * _PROBE_WORDS}"
+            request = {"model": model, "messages": [{"role": "user", "content": text}], "max_tokens": 1}
+            _, usage = (engine.call("/v1/chat/completions", request).get("usage") or {} for _ in range(2))
+            yield Finding("ok", "Engine", f"{model} answers at {settings.upstream}")
+            with_tools = engine.request(
+                "POST",
+                "/v1/chat/completions",
+                request | {"tools": [tool("probe", {"text": ""})], "tool_choice": "auto"},
+            )
+            counted = (with_tools.json().get("usage") or {}) if with_tools.status == 200 else {}
+        except (
+            AgentMemError,
+            OSError,
+            http.client.HTTPException,
+            ValueError,
+            LookupError,
+            TypeError,
+        ) as error:
+            reason = (
+                error.message
+                if isinstance(error, AgentMemError)
+                else f"Its answer is not OpenAI's ({error!r})"
+            )
+            yield Finding("fail", "Engine", f"{reason}. Check --upstream and upstream_api_key")
+            return
+    size = window or settings.context_budget
+    yield _check(
+        "Context", size, f"{size or 0:,} tokens", "the engine does not say. Set --context-budget", "note"
+    )
+    if with_tools.status != 200:
+        yield Finding(
+            "fail",
+            "Tool calling",
+            "refused. Start vLLM with --enable-auto-tool-choice and a --tool-call-parser",
+        )
+    else:
+        shown = not usage or counted.get("prompt_tokens") != usage.get("prompt_tokens")
+        yield _check(
+            "Tool calling", shown, "on", "the chat template leaves tools out. Give vLLM a --chat-template"
+        )
+    states = _states(settings, remote)
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    said = [each["prefix_caching"] for each in states if "prefix_caching" in each]
+    advice = "not seen to work. Start vLLM with --enable-prefix-caching"
+    yield _check(
+        "Prefix caching",
+        cached or (said and all(said)),
+        "on",
+        advice,
+        "note" if cached is None and not said else "fail",
+    )
+    advice = "not reported. Start vLLM with --enable-prompt-tokens-details"
+    yield _check(
+        "Cached-token details", cached is not None, f"{cached} tokens of a repeated prompt", advice, "note"
+    )
+    advice = f"not heard. Start vLLM with {_EVENTS_FLAG}, or set --kv-events"
+    yield _check("KV events", all("events" in each["sources"] for each in states), "heard", advice, "note")
+    advice = "not there, so peaks are sampled. Start vLLM with --scheduler-cls agentmem_block_trace.Scheduler"
+    yield _check(
+        "Block trace",
+        all("block_trace" in each["sources"] for each in states),
+        "peaks are exact",
+        advice,
+        "note",
+    )
+
+
+def _states(settings: Settings, remote: Remote) -> list[JsonObject]:
+    """As a running gateway's monitor has them, or else one that lives for a moment."""
+    with suppress(AgentMemError):
+        return [each["state"] for each in remote.get("/v1/kv")["engines"]]
+    with closing(Monitor(settings)) as monitor:
+        for _ in range(2):  # Its sockets take a moment to connect.
+            time.sleep(0.3)
+            monitor.read_now()
+        return [plain(each.state) for each in monitor.state().engines]
+
+
+def _prefixes(remote: Remote) -> Iterator[Finding]:
+    try:
+        requests = remote.get("/ui/api/overview")["requests"]
+        latest: dict[tuple[str, str], JsonObject] = {}
+        costs, counts = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        for each in requests:
+            if broken := each.get("prefix_break"):
+                kind = broken["cause"], broken["place"] if "line" in broken["place"] else ""
+                latest.setdefault(kind, each)
+                costs[kind] += broken["cost_tokens"]
+                counts[kind] += 1
+        for kind, cost in costs.most_common(10):
+            found = remote.get(f"/ui/api/requests/{latest[kind]['id']}").get("diagnosis", {})
+            text = (
+                f"{kind[0].replace('_', ' ')} at {latest[kind]['prefix_break']['place']},"
+                f" in {counts[kind]} of the last {len(requests)} requests, cost {cost:,} tokens"
+            )
+            lines = [text, *filter(None, (shorten(found.get("text", ""), 200), found.get("advice")))]
+            yield Finding("note", "Prefix", "\n       ".join(lines))
+        if not costs:
+            yield Finding(
+                "ok", "Prefix", f"none of the last {len(requests)} requests broke its conversation's"
+            )
+    except AgentMemError as error:
+        yield Finding("fail" if isinstance(error, Forbidden) else "note", "Prefix", f"not examined. {error}")
