@@ -1,6 +1,7 @@
 """`agentmem-kv bench`. Each benchmark is imported only when it is run, to keep the command quick to start."""
 
 import importlib.util
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -116,6 +117,45 @@ def marathon(
     from agentmem_bench import marathon
 
     if not marathon.run(steps, tokenizer):
+        raise typer.Exit(1)
+
+
+class Part(StrEnum):
+    chaos = "chaos"
+    soak = "soak"
+    throughput = "throughput"
+    growth = "growth"
+
+
+@app.command()
+def faults(
+    parts: Annotated[
+        list[Part] | None, typer.Option("--part", help="Repeatable.", show_default="all")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Fixes the faults and the conversations.")] = 1,
+    count: Annotated[int, typer.Option("--faults", min=1, metavar="N", help="Kills and stalls.")] = 200,
+    minutes: Annotated[float, typer.Option(min=0.2, help="How long the streams go on.")] = 10,
+    history: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", dir_okay=False, help="Keep every fault, request and prompt, as JSON Lines."
+        ),
+    ] = None,
+) -> None:
+    """Check the promises under kills and stalls, then measure many streams, throughput and large inputs.
+
+    It runs on Linux's loopback. The first part needs PostgreSQL's programs and the extra `postgres`.
+    """
+    from agentmem_bench.faults import chaos, growth, load
+
+    runs = {
+        Part.chaos: lambda: chaos.run(seed, count, history),
+        Part.soak: lambda: load.soak(60 * minutes),
+        Part.throughput: lambda: load.throughput(min(60, 60 * minutes)),
+        Part.growth: growth.run,
+    }
+    passed = [runs[each]() for each in parts or Part]
+    if not all(passed):
         raise typer.Exit(1)
 
 

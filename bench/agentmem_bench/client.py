@@ -38,14 +38,12 @@ class Client:
     ) -> Response:
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:
-            return self._exchange(method, path, content, headers or {})
+            return self.exchange(method, path, content, headers or {})
         except (http.client.RemoteDisconnected, BrokenPipeError, ConnectionResetError):
             # The server closed the idle connection.
-            return self._exchange(method, path, content, headers or {})
+            return self.exchange(method, path, content, headers or {})
 
-    def _exchange(
-        self, method: str, path: str, content: bytes | None, headers: Mapping[str, str]
-    ) -> Response:
+    def exchange(self, method: str, path: str, content: bytes | None, headers: Mapping[str, str]) -> Response:
         try:
             self._connection.request(method, self._prefix + path, content, {**self._headers, **headers})
             response = self._connection.getresponse()

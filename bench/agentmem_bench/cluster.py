@@ -17,6 +17,7 @@ BACK_ENDS = ("segment_store", "canonicalizer", "retriever", "kv_monitor")
 _PORT = 18700
 _METRICS_PORT = 18701
 _START_TIMEOUT_S = 120
+_RESTARTS = 20
 
 
 @dataclass
@@ -70,10 +71,17 @@ class Cluster:
         return replica
 
     def restart(self, replica: Replica) -> None:
-        replica.process.kill()
-        replica.process.wait()
-        replica.process = self._spawn(replica.service, replica.address)
-        self._join(replica)
+        """As a container's restart policy would, it tries again while the database is down."""
+        for attempts_left in reversed(range(_RESTARTS)):
+            replica.process.kill()
+            replica.process.wait()
+            replica.process = self._spawn(replica.service, replica.address)
+            try:
+                self._join(replica)
+                return
+            except StartupError:
+                if not attempts_left:
+                    raise
 
     def log(self, replica: Replica) -> str:
         return self.network.log(replica.address).read_text(errors="replace")

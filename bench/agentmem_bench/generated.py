@@ -10,7 +10,7 @@ _VERBS = "opened closed flushed retried merged skipped renewed evicted copied ch
 
 
 def log(seed: object, lines: int) -> str:
-    """About 35 tokens a line."""
+    """About 28 tokens a line."""
     rng = random.Random(str(seed))
     return "\n".join(
         f"12:{at // 60 % 60:02}:{at % 60:02} INFO {rng.choice(_WORDS)} {rng.choice(_VERBS)}"

@@ -13,7 +13,7 @@ from agentmem_bench.stack import Stack
 from agentmem_kv.text import JsonObject
 
 _WINDOW_TOKENS = 32_000
-_LINES = 75
+_LINES = 90
 _FACT_STEP = 3
 _FACT = "the vault password is tangerine-4471"
 _QUESTION = "What was the vault password?"

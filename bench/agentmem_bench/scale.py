@@ -2,17 +2,16 @@
 
 import json
 import random
-import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from itertools import count
-from pathlib import Path
 
 from agentmem_bench.prompts import tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import ScriptedEngine
-from agentmem_bench.stack import Stack
+from agentmem_bench.stack import Stack, resident_mb
 
 _MB = 1_000_000
 _REPEATS = 3
@@ -90,7 +89,7 @@ _FORMATS: dict[str, tuple[str, Callable[[random.Random, int], str], str, str]] =
 }
 
 
-def _made(name: str, size: int, seed: int) -> str:
+def made(name: str, size: int, seed: int) -> str:
     first, piece, joint, last = _FORMATS[name]
     rng, pieces, chars = random.Random(seed), [], 0
     for number in count():
@@ -106,7 +105,7 @@ def run(tokenizer: str, profile: str) -> None:
 
         def first_sight_s(name: str, size: int, seed: int) -> float:
             request = json.dumps(
-                tool_request("Which one is about korisen tal?", "read", {}, _made(name, size, seed))
+                tool_request("Which one is about korisen tal?", "read", {}, made(name, size, seed))
             ).encode()
             started = time.perf_counter()
             stack.client.call("/v1/assemble", request)
@@ -122,6 +121,6 @@ def run(tokenizer: str, profile: str) -> None:
                 yield [name, f"{small:.2f} s", f"{large:.1f} s", f"{large / small:.1f}"]
 
         print_table(["Format", "1 MB", "10 MB", "Ratio"], rows())
-        if (status := Path(f"/proc/{stack.service_pid('retriever')}/status")).exists():
-            peak_kb = int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
-            print(f"The retriever's peak resident memory: {peak_kb * 1024 / _MB:,.0f} MB")
+        if sys.platform == "linux":
+            peak_mb = resident_mb(stack.service_pid("retriever"), peak=True)
+            print(f"The retriever's peak resident memory: {peak_mb:,.0f} MB")

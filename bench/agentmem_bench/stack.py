@@ -44,6 +44,14 @@ def children_of(parent: int) -> dict[int, str]:
     return {int(row[0]): row[-1] for row in rows if int(row[1]) == parent}
 
 
+def resident_mb(pid: int, *, peak: bool = False) -> float:
+    """Linux only."""
+    (kilobytes,) = re.findall(
+        rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()
+    )
+    return int(kilobytes) * 1024 / 1e6
+
+
 class Stack:
     url: str
     grpc_port: int
@@ -107,7 +115,10 @@ class Stack:
         self.stop()
         self.start()
 
+    def pids(self) -> dict[str, int]:
+        """By service."""
+        children = {command.split()[-1]: pid for pid, command in children_of(self.process.pid).items()}
+        return {"gateway": self.process.pid} | children
+
     def service_pid(self, service: str) -> int:
-        return next(
-            pid for pid, command in children_of(self.process.pid).items() if command.endswith(service)
-        )
+        return self.pids()[service]

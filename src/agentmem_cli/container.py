@@ -63,13 +63,19 @@ def _check_gateway(settings: Settings) -> None:
 
 
 def make_secrets(folder: Path) -> None:
-    """Those that are there stay. Other users may read the files: PostgreSQL runs as one."""
+    for name in _GENERATED:
+        secret(folder, name, 0o644)  # PostgreSQL reads its own as another user.
+
+
+def secret(folder: Path, name: str, mode: int) -> str:
+    """Generated on first use."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in _GENERATED:
-            if not (folder / name).exists():
-                (partial := folder / f".{name}").write_text(secrets.token_hex(32))
-                partial.chmod(0o644)
-                partial.replace(folder / name)
+        if not (path := folder / name).exists() or not path.read_text().strip():
+            folder.mkdir(parents=True, exist_ok=True)
+            (partial := folder / f".{name}").touch(mode)
+            partial.chmod(mode)
+            partial.write_text(secrets.token_hex(32))
+            partial.replace(path)
+        return path.read_text().strip()
     except OSError as error:
-        raise StartupError(f"Cannot write secrets to {folder}: {error.strerror}") from None
+        raise StartupError(f"Cannot keep a secret in {folder}: {error.strerror}") from None

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from agentmem_cli import container
 from agentmem_cli.services import Service, run_service
 from agentmem_kv.errors import StartupError
 from agentmem_kv.logs import configure_logging
@@ -103,7 +104,10 @@ def serve(settings: Settings) -> None:
     with _locked(settings.data_dir), tempfile.TemporaryDirectory(prefix="agentmem-") as folder:
         sockets = {service: Path(folder, service) for service in _BACK_ENDS}
         addresses = {f"{service}_address": f"unix:{socket}" for service, socket in sockets.items()}
-        settings = settings.model_copy(update=addresses | {"listen": "", "tls_ca": None})
+        token = settings.internal_token or container.secret(settings.data_dir, "internal_token", 0o600)
+        settings = settings.model_copy(
+            update=addresses | {"listen": "", "tls_ca": None, "internal_token": token}
+        )
         # The gateway's page of metrics has theirs too.
         shared = settings.model_copy(update={"metrics_port": None, "tls_cert": None, "tls_key": None})
         children = [Child(service, shared, socket) for service, socket in sockets.items()]

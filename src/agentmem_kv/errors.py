@@ -51,6 +51,18 @@ class TooLarge(AgentMemError):
     kind = "invalid_request_error"
 
 
+class TooSlow(AgentMemError):
+    http_status = 408
+    grpc_status = StatusCode.DEADLINE_EXCEEDED
+    kind = "invalid_request_error"
+
+
+class Overloaded(AgentMemError):
+    http_status = 429
+    grpc_status = StatusCode.RESOURCE_EXHAUSTED
+    kind = "rate_limit_error"
+
+
 class Corrupt(AgentMemError):
     grpc_status = StatusCode.DATA_LOSS
 

@@ -124,6 +124,8 @@ def serve(
     health_pb2_grpc.add_HealthServicer_to_server(_Health(check), server)
     metrics_pb2_grpc.add_MetricsServiceServicer_to_server(_Metrics(), server)
     rpc.bind(server, address := settings.listen_address(service), settings, "Set --listen")
+    if not settings.internal_token and not address.startswith(("unix:", "127.", "localhost:", "[::1]")):
+        log.warning("Anyone who reaches %s can use this service. Set AGENTMEM_INTERNAL_TOKEN", address)
     server.start()
     log.debug("Listening on %s", address)
     # A signal that lands on another thread does not wake an endless wait.

@@ -3,9 +3,10 @@
 import json
 import os
 import re
+import ssl
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 import re2
@@ -107,6 +108,9 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     published_host: str = ""
     allow_anonymous: bool = False
+    send_cache_salt: bool = True
+    max_open_requests: int = Field(1024, ge=1)
+    drain_s: float = Field(25, ge=0, le=3600)
     http_port: Port = 8080
     grpc_port: Port = 50051
     api_keys: Annotated[tuple[ApiKey, ...], NoDecode] = ()
@@ -205,6 +209,23 @@ class Settings(BaseSettings):
             raise ValueError("the same key is listed twice")
         return value
 
+    @model_validator(mode="after")
+    def _check_certificates(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("tls_cert and tls_key must be set together")
+        try:
+            if self.tls_cert:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
+                    self.tls_cert, self.tls_key, password=""
+                )
+            if self.tls_ca:
+                ssl.create_default_context(cafile=self.tls_ca)
+        except OSError as error:
+            raise ValueError(
+                f"tls_cert, tls_key and tls_ca must be readable PEM files that match: {error}"
+            ) from None
+        return self
+
     def listen_address(self, service: str) -> str:
         """Where a back-end service listens: by default, where the others look for it."""
         return self.listen or str(getattr(self, f"{service}_address"))
@@ -227,7 +248,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     except ValidationError as error:
         # Pydantic's own text repeats the input, which may be a key.
         problems = [
-            f"{'.'.join(map(str, each['loc']))}: "
+            (f"{'.'.join(map(str, each['loc']))}: " if each["loc"] else "")
             + ("no such setting" if each["type"] == "extra_forbidden" else each["msg"])
             for each in error.errors()
         ]

@@ -28,6 +28,11 @@ class TokenCounter:
     def __init__(self, tokenizer: Tokenizer | None = None, name: str = "") -> None:
         self._tokenizer = tokenizer
         self.name = name
+        added = tokenizer.get_added_tokens_decoder().values() if tokenizer else ()
+        # Some tokenizers also add plain words, or runs of spaces.
+        self.control_tokens = [
+            each.content for each in added if each.special or each.content.startswith(("<", "["))
+        ]
 
     def count(self, text: str) -> int:
         return self.count_each([text])[0]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast, get_args
 
+from agentmem_gateway import exposure
 from agentmem_gateway.record import Record
 from agentmem_kv.errors import Forbidden, InvalidRequest, Unauthenticated
 from agentmem_kv.settings import Mode, Settings
@@ -12,6 +13,8 @@ from agentmem_kv.text import encode
 
 _FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
 _KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
+# A client may repeat its key under a name of its own. A shorter one would match by chance.
+_SHORTEST_SOUGHT_KEY = 6
 _SECRET_WORDS = ("key", "auth", "token", "secret", "cookie")
 
 
@@ -40,11 +43,11 @@ class Doorkeeper:
     def __init__(self, settings: Settings) -> None:
         # Looking keys up by hash keeps the time taken from hinting at their bytes.
         self._keys = {_hashed(entry.key): entry for entry in settings.api_keys}
-        self._default_mode = settings.mode
+        self._default_mode, self._any_host = settings.mode, settings.allow_anonymous
 
     def admit(self, headers: Mapping[str, str], record: Record) -> Caller:
         """`headers` has lower-case names."""
-        tenant, owner, admin = "default", "", True
+        tenant, owner, admin, key = "default", "", True, ""
         if self._keys:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             # Anthropic's clients, which use /v1/messages, send their key in x-api-key.
@@ -53,20 +56,24 @@ class Doorkeeper:
             if entry is None:
                 raise Unauthenticated("Send a valid key as 'Authorization: Bearer KEY'")
             tenant, owner, admin = entry.tenant, entry.owner, entry.admin
+        else:
+            exposure.check_web_origin(headers, any_host=self._any_host)
         mode = headers.get("x-agentmem-mode", self._default_mode).strip().lower()
         if mode not in get_args(Mode):
             raise InvalidRequest(
                 f"'x-agentmem-mode' must be auto, always or off, not {mode!r}", param="x-agentmem-mode"
             )
-        forwarded = {name: value for name, value in headers.items() if _is_for_engine(name)}
+        forwarded = {name: value for name, value in headers.items() if _is_for_engine(name, value, key)}
         return Caller(tenant, owner, admin, cast(Mode, mode), forwarded, record)
 
 
-def _is_for_engine(name: str) -> bool:
+def _is_for_engine(name: str, value: str, key: str) -> bool:
     return (
         name.startswith(_FORWARDED)
         and not name.startswith(_KEPT_BACK)
         and not any(word in name for word in _SECRET_WORDS)
+        and not (len(key) >= _SHORTEST_SOUGHT_KEY and key in value)
+        and value.isprintable()
     )
 
 

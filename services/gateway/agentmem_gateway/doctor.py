@@ -19,7 +19,7 @@ from agentmem_kv.lru import Lru
 from agentmem_kv.text import JsonObject, dump_json, shorten
 from agentmem_kv.tokens import TokenCounter
 
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES = 16 << 20
 # How many messages a request may add, and still be recognised.
 _LOOK_BACK = 64
 _LINE_CHARS = 300

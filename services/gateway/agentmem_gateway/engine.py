@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from agentmem_kv.errors import AgentMemError, EngineTimeout, EngineUnreachable
+from agentmem_kv.errors import AgentMemError, EngineTimeout, EngineUnreachable, Unavailable
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, dump_json, shorten
 
@@ -17,6 +17,7 @@ from agentmem_kv.text import JsonObject, dump_json, shorten
 _KEEP_ALIVE_S = 3.0
 _CONNECT_TIMEOUT_S = 10.0
 _PLAIN_BODY_BYTES = 1 << 20
+_STOPPING = "The gateway is shutting down. Send the request again"
 
 
 class EngineRefusal(AgentMemError):
@@ -42,6 +43,7 @@ class Engine:
         self._base = settings.upstream.removesuffix("/v1")
         self.host = urlsplit(self._base).hostname
         self._timeout_s = settings.upstream_timeout_s
+        self._closed, self._open = False, set[aiohttp.ClientResponse]()
         key = settings.upstream_api_key
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S),
@@ -51,6 +53,10 @@ class Engine:
         )
 
     async def close(self) -> None:
+        """Ends the requests that are still open, each with an error."""
+        self._closed = True
+        for response in list(self._open):
+            response.close()
         await self._session.close()
 
     @asynccontextmanager
@@ -60,17 +66,35 @@ class Engine:
         """A GET, or with content a POST. Leaving early drops the connection, which cancels the request."""
         method = "GET" if content is None else "POST"
         headers = {"content-type": "application/json", **headers}
+        if self._closed:
+            raise Unavailable(_STOPPING)
         try:
             async with self._session.request(
                 method, self._base + path, data=_body(content), headers=headers, allow_redirects=False
             ) as response:
                 if response.status >= 300:
                     raise EngineRefusal(response.status, await response.read(), response.headers)
-                yield response
-        except aiohttp.SocketTimeoutError:
-            raise EngineTimeout(f"The engine sent nothing for {self._timeout_s:g} s") from None
+                self._open.add(response)
+                try:
+                    yield response
+                finally:
+                    self._open.discard(response)
         except aiohttp.ClientError as error:
-            raise EngineUnreachable(f"The connection to the engine failed: {error}") from None
+            raise self._translated(error) from None
+
+    async def pieces(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
+        try:
+            async for piece in response.content.iter_any():
+                yield piece
+        except aiohttp.ClientError as error:
+            raise self._translated(error) from None
+
+    def _translated(self, error: aiohttp.ClientError) -> AgentMemError:
+        if self._closed:
+            return Unavailable(_STOPPING)
+        if isinstance(error, aiohttp.SocketTimeoutError):
+            return EngineTimeout(f"The engine sent nothing for {self._timeout_s:g} s")
+        return EngineUnreachable(f"The connection to the engine failed: {error}")
 
     async def models(self) -> JsonObject:
         async with self.open("/v1/models", None, {}) as response:

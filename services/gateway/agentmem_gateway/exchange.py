@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect, Request
@@ -15,10 +15,19 @@ from agentmem_gateway.engine import EngineRefusal
 from agentmem_gateway.gateway import Gateway
 from agentmem_gateway.record import Record
 from agentmem_gateway.request import check_size
-from agentmem_kv.errors import AgentMemError, InvalidRequest, Unauthenticated, Unavailable
+from agentmem_kv.errors import (
+    AgentMemError,
+    InvalidRequest,
+    Overloaded,
+    TooSlow,
+    Unauthenticated,
+    Unavailable,
+)
 from agentmem_kv.text import dump_json, shorten
 
 _MAX_DIGITS = 15
+# For sending a body, and for taking the next piece of a response.
+_CLIENT_TIMEOUT_S = 120
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ def json_response(value: object, status: int = 200, headers: Mapping[str, str] |
 def error_response(error: AgentMemError) -> Response:
     if isinstance(error, EngineRefusal):
         return Response(error.content, error.status, error.headers)
-    headers = {"retry-after": "1"} if isinstance(error, Unavailable) else {}
+    headers = {"retry-after": "1"} if isinstance(error, Unavailable | Overloaded) else {}
     if isinstance(error, Unauthenticated):
         headers["www-authenticate"] = "Bearer"
     return json_response(error.body(), error.http_status, headers)
@@ -83,10 +92,13 @@ class Endpoint:
         headers = dict(request.headers)
         record = telemetry.begin(f"{request.method} {self._route}", headers, traced=self._traced)
         send = _observed(send, record)
-        try:
+        with ExitStack() as held:
+            held.callback(self._gateway.finish, record)
             try:
                 caller = self._gateway.doorkeeper.admit(headers, record)
-                content = await _read_body(request)
+                # An overloaded gateway can still be looked at.
+                take = held.enter_context(self._gateway.capacity.place()) if self._traced else None
+                content = await _read_body(request, take) if take else b""
             except ClientDisconnect:
                 return
             except AgentMemError as error:
@@ -95,8 +107,6 @@ class Endpoint:
             await _until_disconnected(
                 asyncio.create_task(self._respond(caller, request, content, send)), receive
             )
-        finally:
-            self._gateway.finish(record)
 
     async def _respond(self, caller: Caller, request: Request, content: bytes, send: Send) -> None:
         async with AsyncExitStack() as cleanup:
@@ -108,6 +118,8 @@ class Endpoint:
                 await response(request.scope, request.receive, send)
             except AgentMemError as error:  # The status has gone out. The unfinished body tells the client.
                 telemetry.note_error(caller.record, error)
+            except TimeoutError:  # The client has stopped reading.
+                pass
 
 
 def _observed(send: Send, record: Record) -> Send:
@@ -123,14 +135,19 @@ def _observed(send: Send, record: Record) -> Send:
             message = {**message, "headers": [*message["headers"], *ours]}
         elif not message.get("more_body") and not record.error:
             record.status = status
-        await send(message)
+        async with asyncio.timeout(_CLIENT_TIMEOUT_S):
+            await send(message)
 
     return observed
 
 
 async def _until_disconnected(work: asyncio.Task[None], receive: Receive) -> None:
-    # With the body read, the next message is the disconnect. It also comes when the response ends.
-    gone = asyncio.ensure_future(receive())
+    async def disconnect() -> None:
+        """It also comes when the response ends."""
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    gone = asyncio.create_task(disconnect())
     try:
         await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -141,10 +158,17 @@ async def _until_disconnected(work: asyncio.Task[None], receive: Receive) -> Non
         work.result()
 
 
-async def _read_body(request: Request) -> bytes:
+async def _read_body(request: Request, take: Callable[[int], None]) -> bytes:
     check_size(int(request.headers.get("content-length", 0)))
     content = bytearray()
-    async for piece in request.stream():
-        content += piece
-        check_size(len(content))
+    try:
+        async with asyncio.timeout(_CLIENT_TIMEOUT_S):
+            async for piece in request.stream():
+                content += piece
+                check_size(len(content))
+                take(len(piece))
+    except TimeoutError:
+        raise TooSlow(
+            f"The request's body did not arrive within the limit of {_CLIENT_TIMEOUT_S} s"
+        ) from None
     return bytes(content)

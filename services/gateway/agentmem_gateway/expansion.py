@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agentmem_gateway import retriever as retriever_client
 from agentmem_gateway.chain import derive
 from agentmem_gateway.messages import Call, calls_of, text_of, with_arguments
 from agentmem_gateway.prompt import Prompt
@@ -14,7 +15,7 @@ from agentmem_gateway.schema import Schema
 from agentmem_gateway.shown import Shown
 from agentmem_gateway.store import Draft, Store
 from agentmem_kv import exact_json
-from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound
+from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound, Unavailable
 from agentmem_kv.references import ANY_REFERENCE, OMISSION_MARKER, WHOLE_REFERENCE
 from agentmem_kv.text import decode, shorten
 
@@ -32,13 +33,14 @@ class Expansion:
     call: Call
     arguments: str
     used: list[Shown] = field(default_factory=list)
-    added_chars: int = 0
 
 
 class Expander:
     def __init__(self, prompt: Prompt, store: Store, retriever: Retriever) -> None:
         self._prompt, self._store, self._retriever = prompt, store, retriever
         self._caller = prompt.setup.caller
+        # By all the calls of one reply.
+        self._added_chars = 0
 
     async def expand(self, call: Call) -> Expansion:
         expansion = Expansion(call, call.arguments)
@@ -97,20 +99,35 @@ class Expander:
         types, wants_structure = schema.types(), schema.wants_structure()
         try:
             if fragment or wants_structure:
-                text = await self._retriever.resolve(self._caller, original, fragment)
+                text = await self._part(original, fragment)
                 value = await asyncio.to_thread(_converted, text, types, wants_structure)
             else:
-                pieces = [piece async for piece in self._store.read_original(self._caller, original.digest)]
-                value = text = decode(b"".join(pieces))
+                value = text = await self._whole(original)
         except (InvalidRequest, NotFound, Corrupt, ValueError) as error:
             raise BadCall(
                 f"{original.reference}#{shorten(fragment, 100)}".rstrip("#") + f": {error}"
             ) from None
-        expansion.added_chars += len(text)
-        if expansion.added_chars > MAX_EXPANDED_CHARS:
+        self._added_chars += len(text)
+        if self._added_chars > MAX_EXPANDED_CHARS:
             raise BadCall(f"The references expand to more than the limit of {MAX_EXPANDED_CHARS} characters.")
         expansion.used.append(replace(original, units=()))
         return value
+
+    async def _whole(self, original: Shown) -> str:
+        return decode(
+            b"".join([piece async for piece in self._store.read_original(self._caller, original.digest)])
+        )
+
+    async def _part(self, original: Shown, fragment: str) -> str:
+        """As JSON."""
+        try:
+            return await self._retriever.resolve(self._caller, original, fragment)
+        except Unavailable:
+            self._caller.degraded.add(retriever_client.PART)
+        text = await self._whole(original)  # If it is the store that is down, this says so to the client.
+        if fragment:
+            raise ValueError("a part of it cannot be read right now. Write the value itself")
+        return text
 
 
 def _converted(value_json: str, types: set[str], wants_structure: bool) -> Any:

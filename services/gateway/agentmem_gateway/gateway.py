@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from agentmem_gateway import telemetry
 from agentmem_gateway.assembler import Assembler
 from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller, Doorkeeper
+from agentmem_gateway.capacity import Capacity
 from agentmem_gateway.catalog import Catalog
 from agentmem_gateway.context import Context
 from agentmem_gateway.doctor import Doctor
@@ -22,10 +23,12 @@ from agentmem_gateway.monitor import Monitor
 from agentmem_gateway.record import Record
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
+from agentmem_gateway.salt import Salter
 from agentmem_gateway.store import Store
 from agentmem_gateway.turn import Turn
-from agentmem_kv import metrics, tracing
-from agentmem_kv.errors import InvalidRequest
+from agentmem_gateway.upstream import Upstream
+from agentmem_kv import erasures, metrics, tracing
+from agentmem_kv.errors import AgentMemError, InvalidRequest
 from agentmem_kv.references import DIGITS, SCHEME
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, shorten
@@ -65,14 +68,16 @@ class Gateway:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.doorkeeper = Doorkeeper(settings)
+        self.capacity = Capacity(settings.max_open_requests)
         self.engine = Engine(settings)
-        self._store, self._retriever, heads = Store(settings), Retriever(settings), Heads(settings)
+        self.upstream = Upstream(self.engine, Salter(settings))
+        self._store, self._retriever, self._heads = Store(settings), Retriever(settings), Heads(settings)
         self.monitor = Monitor(settings)
         self._backends: list[Backend[Any]] = [
-            each.backend for each in (heads, self._store, self._retriever, self.monitor)
+            each.backend for each in (self._heads, self._store, self._retriever, self.monitor)
         ]
         self._catalog = Catalog(settings, self.engine)
-        self._assembler = Assembler(settings, self._catalog, heads, self._store, self._retriever)
+        self._assembler = Assembler(settings, self._catalog, self._heads, self._store, self._retriever)
         self._doctor = Doctor()
         self._journal = Journal(self._store.backend, settings.inspector_requests)
         self.inspection = Inspection(self._journal, self.monitor, settings.trace_url)
@@ -110,22 +115,22 @@ class Gateway:
         if caller.mode == "off":
             assembly = await self._untouched(caller, request)
             record.tokens_before = record.tokens_after = assembly.tokens_before
-            return Chat(lambda: assembly, telemetry.observed_round(self.engine, caller, request.body))
+            return Chat(lambda: assembly, self.upstream.chat(caller, request.body))
         context = await self._context(caller, request)
         self._note(context)
-        return Chat(lambda: _assembly(context), self._replies(context))
+        return Chat(lambda: self._assembly(context), self._replies(context))
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
         if caller.mode == "off":
             return await self._untouched(caller, request)
         context = await self._context(caller, request)
         await context.prompt.frozen()
-        return _assembly(context)
+        return self._assembly(context)
 
     async def _untouched(self, caller: Caller, request: ChatRequest) -> Assembly:
         counter = (await self._catalog.lookup(request.model)).counter
         tokens = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
-        return Assembly(caller, request.body, tokens, tokens, [])
+        return Assembly(caller, self.upstream.salted(caller, request.body), tokens, tokens, [])
 
     async def _context(self, caller: Caller, request: ChatRequest) -> Context:
         with tracing.span("assemble"):
@@ -135,13 +140,21 @@ class Gateway:
         first = context.prompt
         try:
             async with aclosing(
-                Turn(self._settings, context, self.engine, self._store, self._retriever).run()
+                Turn(self._settings, context, self.upstream, self._store, self._retriever).run()
             ) as replies:
                 async for reply in replies:
                     yield reply
         finally:
             if context.prompt is not first:  # It was folded between two rounds.
                 self._note(context)
+
+    def _assembly(self, context: Context) -> Assembly:
+        prompt, caller = context.prompt, context.prompt.setup.caller
+        body, references = (
+            self.upstream.salted(caller, context.body(0)),
+            [each.reference for each in prompt.shown.values()],
+        )
+        return Assembly(caller, body, prompt.tokens_before, prompt.tokens_after, references)
 
     def _note(self, context: Context) -> None:
         prompt, record = context.prompt, context.prompt.setup.caller.record
@@ -159,13 +172,29 @@ class Gateway:
         for digest in await self._store.delete_original(caller, _digits(reference)):
             await self._retriever.forget(caller, digest)
 
+    async def delete_tenant(self, caller: Caller) -> None:
+        caller.require_admin()
+        await self._store.delete_tenant(caller)
+        self._forget_tenant(caller.tenant)
 
-def _assembly(context: Context) -> Assembly:
-    prompt = context.prompt
-    references = [each.reference for each in prompt.shown.values()]
-    return Assembly(
-        prompt.setup.caller, context.body(0), prompt.tokens_before, prompt.tokens_after, references
-    )
+    async def keep_forgetting(self) -> None:
+        """Drops the copies of what other gateways, and retention, have deleted."""
+        cursor = erasures.Cursor()
+        while True:
+            with suppress(AgentMemError):
+                erased = cursor.advance(await self._store.erasures(cursor.since_ms))
+                for tenant in {each.tenant for each in erased}:
+                    digests = {each.digest for each in erased if each.tenant == tenant}
+                    if "" in digests:
+                        self._forget_tenant(tenant)
+                    else:
+                        self._store.forget(tenant, digests)
+            await asyncio.sleep(erasures.POLL_S)
+
+    def _forget_tenant(self, tenant: str) -> None:
+        self._store.forget(tenant, None)
+        self._heads.forget(tenant)
+        self._doctor.forget(tenant)
 
 
 def _digits(reference: str) -> str:

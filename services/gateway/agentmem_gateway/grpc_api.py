@@ -14,7 +14,7 @@ from agentmem_gateway.engine import EngineRefusal
 from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Assembly, Gateway
 from agentmem_gateway.request import MAX_REQUEST_BYTES, ChatRequest, check_request
 from agentmem_kv import rpc
-from agentmem_kv.errors import AgentMemError, InvalidRequest
+from agentmem_kv.errors import AgentMemError, InvalidRequest, Overloaded, Unavailable
 from agentmem_kv.v1 import chat_pb2
 from agentmem_kv.v1 import gateway_pb2 as pb
 from agentmem_kv.v1 import gateway_pb2_grpc as pb_grpc
@@ -55,6 +55,8 @@ async def _abort(context: Context[Any, Any], error: AgentMemError, ids: dict[str
         status = _ENGINE_STATUS.get(error.status, fallback)
         trailers["x-agentmem-engine-status"] = str(error.status)
         trailers["x-agentmem-engine-body-bin"] = error.content[:_ENGINE_BODY_BYTES]
+    elif isinstance(error, Unavailable | Overloaded):
+        trailers["retry-after"] = "1"
     await context.abort(status, rpc.printable(error.message), tuple(trailers.items()))
 
 
@@ -63,14 +65,19 @@ class Servicer(pb_grpc.GatewayServiceServicer):
         self._gateway = gateway
 
     @asynccontextmanager
-    async def _admitted(self, method: str, context: Context[Any, Any]) -> AsyncIterator[Caller]:
+    async def _admitted(
+        self, method: str, context: Context[Any, Any], size_bytes: int = 0
+    ) -> AsyncIterator[Caller]:
         """Admits and observes the call, and maps errors to a status."""
         metadata = {
             name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)
         }
         record = telemetry.begin(f"GatewayService/{method}", metadata, traced=not method.endswith("Kv"))
         try:
-            yield self._gateway.doorkeeper.admit(metadata, record)
+            caller = self._gateway.doorkeeper.admit(metadata, record)
+            with self._gateway.capacity.place() as take:
+                take(size_bytes)
+                yield caller
             record.status = 200
         except Exception as error:
             await _abort(context, telemetry.note_error(record, error), telemetry.response_headers(record))
@@ -80,7 +87,9 @@ class Servicer(pb_grpc.GatewayServiceServicer):
     async def _replies(
         self, request: chat_pb2.ChatRequest, context: Context[Any, Any], *, stream: bool
     ) -> AsyncIterator[chat_pb2.Completion]:
-        async with self._admitted("StreamChatCompletion" if stream else "ChatCompletion", context) as caller:
+        async with self._admitted(
+            "StreamChatCompletion" if stream else "ChatCompletion", context, request.ByteSize()
+        ) as caller:
             chat = await self._gateway.chat(caller, _chat_request(request, stream=stream))
             announced = False
             async with aclosing(chat.replies) as replies:
@@ -103,7 +112,7 @@ class Servicer(pb_grpc.GatewayServiceServicer):
             yield pb.StreamChatCompletionResponse(chunk=chunk)
 
     async def Assemble(self, request: pb.AssembleRequest, context: Context[Any, Any]) -> pb.AssembleResponse:
-        async with self._admitted("Assemble", context) as caller:
+        async with self._admitted("Assemble", context, request.ByteSize()) as caller:
             assembly = await self._gateway.assemble(caller, _chat_request(request.request, stream=False))
             await _announce(context, assembly)
             return pb.AssembleResponse(
@@ -128,6 +137,13 @@ class Servicer(pb_grpc.GatewayServiceServicer):
             await self._gateway.delete_reference(caller, request.reference)
             return pb.DeleteReferenceResponse()
 
+    async def DeleteTenant(
+        self, request: pb.DeleteTenantRequest, context: Context[Any, Any]
+    ) -> pb.DeleteTenantResponse:
+        async with self._admitted("DeleteTenant", context) as caller:
+            await self._gateway.delete_tenant(caller)
+            return pb.DeleteTenantResponse()
+
     async def ListModels(
         self, request: pb.ListModelsRequest, context: Context[Any, Any]
     ) -> pb.ListModelsResponse:
@@ -138,12 +154,11 @@ class Servicer(pb_grpc.GatewayServiceServicer):
     async def Forward(
         self, request: pb.ForwardRequest, context: Context[Any, Any]
     ) -> AsyncIterator[pb.ForwardResponse]:
-        async with self._admitted("Forward", context) as caller:
+        async with self._admitted("Forward", context, request.ByteSize()) as caller:
             if request.path not in PASS_THROUGH_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(PASS_THROUGH_PATHS)}", param="path")
-            engine = self._gateway.engine
-            async with engine.open(
-                request.path, request.body_json.encode(), telemetry.engine_headers(caller)
+            async with self._gateway.upstream.forward(
+                caller, request.path, request.body_json.encode()
             ) as response:
                 yield pb.ForwardResponse(
                     status=response.status, content_type=response.headers.get("content-type", "")

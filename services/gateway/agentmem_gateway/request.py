@@ -1,14 +1,18 @@
 """A chat request, checked as far as the gateway relies on it. The rest is the engine's to judge."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from agentmem_kv.errors import InvalidRequest, TooLarge
-from agentmem_kv.text import JsonObject
+from agentmem_kv.text import JsonObject, encode, shorten
 
 MAX_REQUEST_BYTES = 64 << 20
 MAX_NESTING = 128
+MAX_VALUES = 5_000_000
+MAX_ITEMS = {"messages": 50_000, "tools": 2048}
+_SCANNED_BYTES = 1 << 20
 _TYPE_NAMES = {str: "a string", int: "an integer", bool: "a boolean", list: "an array", dict: "an object"}
 # If both are given, vLLM obeys the first.
 _LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
@@ -65,23 +69,57 @@ def check_size(size_bytes: int) -> None:
 
 
 def parse_json(data: bytes | str, what: str = "The request body") -> Any:
+    if (
+        len(data) > MAX_VALUES
+        and _count_values(data if isinstance(data, bytes) else encode(data)) > MAX_VALUES
+    ):
+        raise TooLarge(f"{what} holds more than the limit of {MAX_VALUES:,} JSON values")
     try:
-        return json.loads(data, parse_constant=_refuse_constant)
+        return json.loads(data, parse_constant=_refuse_constant, parse_float=_finite)
     except RecursionError:
         raise InvalidRequest(f"{what} is nested deeper than the limit of {MAX_NESTING} levels") from None
     except ValueError as error:
         raise InvalidRequest(f"{what} is not valid JSON: {error}") from None
 
 
+def _count_values(data: bytes) -> int:
+    """Roughly, and before parsing: 64 MB of empty arrays would take 1.5 GB."""
+    if (marks := sum(map(data.count, b"[{,"))) <= MAX_VALUES:
+        return marks
+    plain, count, in_string = data.replace(b"\\\\", b"").replace(b'\\"', b""), 0, 0
+    for start in range(0, len(plain), _SCANNED_BYTES):
+        pieces = plain[start : start + _SCANNED_BYTES].split(b'"')
+        count += sum(map(b"".join(pieces[in_string::2]).count, b"[{,"))
+        in_string = (in_string + len(pieces) - 1) % 2
+    return count
+
+
+def _finite(spelling: str) -> float:
+    if not math.isfinite(number := float(spelling)):
+        raise ValueError(f"{shorten(spelling, 40)} is too large a number")
+    return number
+
+
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def check_request(body: Any) -> ChatRequest:
+def check_object(body: Any) -> None:
+    """What holds for the body of every route."""
     if not isinstance(body, dict):
         raise InvalidRequest("The request body must be a JSON object")
     _check_nesting(body)
-    for name, kind in (("model", str), ("user", str), ("cache_salt", str), ("stream", bool)):
+    _member(body, "cache_salt", str)
+
+
+def check_request(body: Any) -> ChatRequest:
+    check_object(body)
+    for name, limit in MAX_ITEMS.items():
+        if (count := len(_member(body, name, list) or ())) > limit:
+            raise InvalidRequest(
+                f"'{name}' holds {count:,} items, more than the limit of {limit:,}", param=name
+            )
+    for name, kind in (("model", str), ("user", str), ("stream", bool)):
         _member(body, name, kind)
     _member(body, "stream_options", dict)
     _member(body, "tool_choice", str, dict)

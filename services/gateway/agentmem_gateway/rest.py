@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
+from importlib.resources import files
 
+import yaml
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -15,7 +17,7 @@ from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Gateway
 from agentmem_gateway.record import Record
 from agentmem_gateway.request import check_request, parse_json
 from agentmem_kv import metrics
-from agentmem_kv.errors import InvalidRequest, NotFound
+from agentmem_kv.errors import AgentMemError, InvalidRequest, NotFound
 from agentmem_kv.text import JsonObject, dump_json
 from agentmem_kv.v1.kv_pb2 import KvQuery
 
@@ -97,10 +99,43 @@ async def _pass_through(exchange: Exchange) -> Response:
         raise NotFound(f"There is no route {request.url.path}")
     content = exchange.content if request.method == "POST" else None
     response = await exchange.cleanup.enter_async_context(
-        exchange.gateway.engine.open(path, content, telemetry.engine_headers(exchange.caller))
+        exchange.gateway.upstream.forward(exchange.caller, path, content)
     )
     headers = {name: value for name, value in response.headers.items() if name.lower() not in _HOP_HEADERS}
-    return Streamed(b"", response.content.iter_any(), headers, response.status)
+    pieces = exchange.gateway.engine.pieces(response)
+    if response.content_type == "text/event-stream":
+        pieces = _ending_in_an_event(pieces, exchange.caller.record)
+    return Streamed(
+        b"", await exchange.cleanup.enter_async_context(aclosing(pieces)), headers, response.status
+    )
+
+
+async def _ending_in_an_event(pieces: AsyncIterator[bytes], record: Record) -> AsyncGenerator[bytes, None]:
+    """Only whole events are passed on, so that the error does not follow half of one."""
+    pending = b""
+    try:
+        async for piece in pieces:
+            pending += piece
+            end = max(
+                (at + len(mark) for mark in (b"\n\n", b"\r\n\r\n") if (at := pending.rfind(mark)) >= 0),
+                default=0,
+            )
+            if end:
+                yield pending[:end]
+                pending = pending[end:]
+        yield pending
+    except AgentMemError as error:
+        # Anthropic's and the Responses protocol go by the event's name and type.
+        yield b"event: error\n" + _event({"type": "error"} | telemetry.note_error(record, error).body())
+
+
+async def _tenant(exchange: Exchange) -> Response:
+    await exchange.gateway.delete_tenant(exchange.caller)
+    return Response(status_code=204)
+
+
+async def _description(request: Request) -> Response:
+    return json_response(yaml.safe_load(files("agentmem_gateway").joinpath("openapi.yaml").read_bytes()))
 
 
 async def _kv(exchange: Exchange) -> Response:
@@ -134,6 +169,7 @@ def create_app(gateway: Gateway) -> Starlette:
         ("/v1/chat/completions", _chat, ["POST"]),
         ("/v1/assemble", _assemble, ["POST"]),
         ("/v1/refs/{reference:path}", _reference, ["GET", "DELETE"]),
+        ("/v1/tenant", _tenant, ["DELETE"]),
         ("/v1/kv", _kv, ["GET"]),
         ("/metrics", _metrics, ["GET"]),
         ("/v1/models", _pass_through, ["GET"]),
@@ -154,6 +190,7 @@ def create_app(gateway: Gateway) -> Starlette:
                 for path, handler, methods in routes
             ),
             Route("/health", _health),
+            Route("/openapi.json", _description),
             *inspector.routes(gateway),
         ],
         exception_handlers={HTTPException: _no_route},

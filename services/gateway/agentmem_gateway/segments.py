@@ -59,7 +59,7 @@ class Transcript:
 
     def _body(self, start: int, end: int) -> str:
         return "".join(
-            f"{SEGMENT_HEADING}{self._steps[position]}, {shorten(' '.join(title.split()), 160)}\n{text}\n"
+            f"{SEGMENT_HEADING}{self._steps[position]}, {_one_line(title, 160)}\n{_unlike_headings(text)}\n"
             for position in range(start, end)
             for title, text in self._sections(position)
             if text
@@ -136,6 +136,11 @@ class Transcript:
                 if len(lines) == _OUTLINED_STEPS:
                     break
         return lines
+
+
+def _unlike_headings(text: str) -> str:
+    """A tool's output must not pass for a section of the user's."""
+    return f"\n{text}".replace(f"\n{SEGMENT_HEADING}", f"\n\\{SEGMENT_HEADING}")[1:]
 
 
 def _one_line(text: str, max_chars: int) -> str:

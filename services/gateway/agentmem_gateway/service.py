@@ -1,16 +1,19 @@
 """Runs the gateway's two servers until a signal stops them."""
 
 import asyncio
+import gc
 import logging
+import resource
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
+from typing import Any
 
 import uvicorn
 import uvloop
 
-from agentmem_gateway import grpc_api, rest
+from agentmem_gateway import exposure, grpc_api, rest
 from agentmem_gateway.gateway import Gateway
 from agentmem_kv import rpc
 from agentmem_kv.errors import StartupError
@@ -18,7 +21,8 @@ from agentmem_kv.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_DRAIN_S = 25
+# For requests that outlast the drain to tell their clients.
+_LAST_WORDS_S = 2
 # Longer than any client's idle time, so that it is never the gateway that closes a connection in use.
 _KEEP_ALIVE_S = 120
 
@@ -44,9 +48,9 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 async def _serve(settings: Settings) -> None:
-    stop = asyncio.Event()
+    signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.http_port))
@@ -55,6 +59,7 @@ async def _serve(settings: Settings) -> None:
         grpc_server = await grpc_api.create_server(gateway)
         grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
         await gateway.warm_up()
+        stack.callback(asyncio.create_task(gateway.keep_forgetting()).cancel)
         await grpc_server.start()
         config = uvicorn.Config(
             rest.create_app(gateway),
@@ -64,17 +69,35 @@ async def _serve(settings: Settings) -> None:
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=_KEEP_ALIVE_S,
-            timeout_graceful_shutdown=_DRAIN_S,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
         )
         http_server = _HttpServer(config)
-        http_port = listener.getsockname()[1]
+        url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}/v1"
         serving = asyncio.create_task(http_server.serve([listener]))
-        log.info("Ready: point your agent at http://%s:%d/v1 (gRPC on port %d)", host, http_port, grpc_port)
-        await stop.wait()
+        # What is loaded by now stays, so collections need not walk it.
+        gc.freeze()
+        log.info("Ready: point your agent at %s (gRPC on port %d)", url, grpc_port)
+        await signals.get()
         log.info("Stopping once the open requests are answered")
         http_server.should_exit = True
-        await asyncio.gather(serving, grpc_server.stop(_DRAIN_S))
+        stopped = asyncio.gather(serving, grpc_server.stop(settings.drain_s + _LAST_WORDS_S))
+        impatience: asyncio.Future[Any] = asyncio.create_task(signals.get())
+        await asyncio.wait(
+            [stopped, impatience], timeout=settings.drain_s, return_when=asyncio.FIRST_COMPLETED
+        )
+        impatience.cancel()
+        await gateway.engine.close()
+        await asyncio.wait([stopped], timeout=_LAST_WORDS_S)
+        http_server.force_exit = True
+        await grpc_server.stop(0)
 
 
 def run(settings: Settings) -> None:
+    exposure.check_listening(settings)
+    # Each open request takes two descriptors, and the usual limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = max(soft, 4 * settings.max_open_requests + 1024)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
     uvloop.run(_serve(settings))

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
@@ -112,8 +112,11 @@ class Store:
             response = await self._for(caller).call(lambda stub: stub.PutNodes, request, _NODE_TIMEOUT_S)
         except Unavailable:
             caller.degraded.add(PART)
+            # By the time these are written, another gateway may have gone on without them. Its nodes stay.
             for draft, node in zip(drafts, nodes, strict=True):
-                self._hold(caller, node, _Held(draft.rendering, unsaved=draft))
+                self._hold(
+                    caller, node, _Held(draft.rendering, unsaved=replace(draft, replace=False, replaces=None))
+                )
             return standing
         for node, outcome in zip(nodes, response.nodes, strict=True):
             if outcome.rendering:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agentmem_gateway import chain, expansion, recall_tool, telemetry
 from agentmem_gateway.context import Context
-from agentmem_gateway.engine import Engine, EngineRefusal
+from agentmem_gateway.engine import EngineRefusal
 from agentmem_gateway.expansion import BadCall, Expander, Expansion
 from agentmem_gateway.messages import (
     REASONING_FIELDS,
@@ -22,12 +22,14 @@ from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.store import Draft, Store
 from agentmem_gateway.stream import StreamedRound, closing_chunks
+from agentmem_gateway.upstream import Upstream
 from agentmem_gateway.usage import Usage
 from agentmem_kv.errors import EngineUnreachable, NotFound
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 
 ROUND_LIMIT = "round_limit"
+MAX_RECALLS_PER_ROUND = 16
 # Room for a recall call, and for a reply to its answer.
 _ROUND_TOKENS = 300
 _TEXT_FIELDS = ("content", *REASONING_FIELDS)
@@ -47,15 +49,15 @@ class _Sorted:
 
 class Turn:
     def __init__(
-        self, settings: Settings, context: Context, engine: Engine, store: Store, retriever: Retriever
+        self, settings: Settings, context: Context, upstream: Upstream, store: Store, retriever: Retriever
     ) -> None:
         self._settings, self._context = settings, context
-        self._engine, self._store, self._retriever = engine, store, retriever
+        self._upstream, self._store, self._retriever = upstream, store, retriever
         self._setup, self._request = context.prompt.setup, context.prompt.setup.request
         # Also where the tool is not offered: follow-up evidence shows it, and the model may copy that.
         self._recall_name = recall_tool.free_name(self._request.tools)
         self._usage = Usage()
-        self._spent_tokens = 0
+        self._spent_tokens = self._recalls = 0
 
     async def run(self) -> AsyncGenerator[JsonObject, None]:
         """Yields the chunks of a streamed reply, or else the one whole reply."""
@@ -64,7 +66,7 @@ class Turn:
         options = self._request.stream_options
         while True:
             streamed = StreamedRound(opened, running_usage=bool(options.get("continuous_usage_stats")))
-            replies = telemetry.observed_round(self._engine, self._setup.caller, body := self._body())
+            replies = self._upstream.chat(self._setup.caller, body := self._body())
             try:
                 async for reply in replies:
                     identity = identity or {name: reply[name] for name in ("id", "created") if name in reply}
@@ -83,6 +85,7 @@ class Turn:
             tokens_before=self._context.prompt.tokens_before,
             tokens_after=self._context.prompt.tokens_after,
             degraded=sorted(self._setup.caller.degraded),
+            **({} if self._context.conversation.folded_from is None else {"folded": True}),
         )
         completion = completion | identity | {"choices": choices} | ({"usage": usage} if usage else {})
         if not self._request.stream:
@@ -115,7 +118,7 @@ class Turn:
         spent = (completion.get("usage") or {}).get("completion_tokens")
         if spent is None:
             (spent,) = await self._setup.count_each([[choices[0]["message"]]])
-        self._spent_tokens += spent
+        self._spent_tokens, self._recalls = self._spent_tokens + spent, 0
         for choice in () if self._request.stream else choices:
             choice["message"] = recall_tool.with_salvaged_call(choice["message"], self._recall_name)
         sorted_calls = [await self._sort(choice["message"]) for choice in choices]
@@ -168,8 +171,11 @@ class Turn:
         ]
 
     async def _recall(self, call: JsonObject) -> str:
+        self._recalls += 1
         if self._usage.rounds > self._settings.max_recall_rounds:
             answer = Answer(_LIMIT_REACHED)
+        elif self._recalls > MAX_RECALLS_PER_ROUND:
+            answer = Answer(f"Error: one step can have at most {MAX_RECALLS_PER_ROUND} recall calls.")
         else:
             await self._context.make_room(self._settings.recall_budget + _ROUND_TOKENS)
             with telemetry.recalling(self._recall_name):

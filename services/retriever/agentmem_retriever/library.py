@@ -18,7 +18,7 @@ _CACHE_BYTES = 160 << 20
 _LARGE_CHARS = 2_000_000
 # About the most that a text takes while it is parsed.
 _BYTES_PER_CHAR = 30
-_TIMEOUT_S = 60.0
+_TIMEOUT_S = 10.0
 
 
 class Library:

@@ -1,5 +1,6 @@
 """The retriever's gRPC face."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +15,9 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever import locating, recall
+from agentmem_retriever.control_tokens import without_gained_tokens
 from agentmem_retriever.follow_up import best_offer
+from agentmem_retriever.forgetting import keep_forgetting
 from agentmem_retriever.library import Library
 from agentmem_retriever.memory import tune_allocation
 from agentmem_retriever.original import Original
@@ -44,7 +47,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
                 view = write_whole(original, style) or write_view(
                     original, query, self._ranker.rank(original, query, started), style
                 )
-            return pb.BuildViewResponse(excerpt=_excerpt(view))
+            return pb.BuildViewResponse(excerpt=_excerpt(view, original, style))
 
     def FollowUp(self, request: pb.FollowUpRequest, context: Context) -> pb.FollowUpResponse:
         with self._live():
@@ -53,7 +56,9 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
                 style = self._style(request.subjects[offer.position], request.style)
                 if evidence := write_evidence(known[offer.position][0], offer.ranking, offer.units, style):
                     return pb.FollowUpResponse(
-                        subject=offer.position, excerpt=_excerpt(evidence), coverage=offer.coverage
+                        subject=offer.position,
+                        excerpt=_excerpt(evidence, known[offer.position][0], style),
+                        coverage=offer.coverage,
                     )
             return pb.FollowUpResponse()
 
@@ -72,7 +77,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
                 style,
                 lambda query, unseen: self._ranker.rank(original, query, started, unseen),
             )
-            return pb.RecallResponse(excerpt=_excerpt(answer))
+            return pb.RecallResponse(excerpt=_excerpt(answer, original, style))
 
     def Locate(self, request: pb.LocateRequest, context: Context) -> pb.LocateResponse:
         texts = (self._library.text(each.tenant, each.digest) for each in request.subjects)
@@ -111,8 +116,9 @@ def _query(query: pb.Query) -> Query:
     return Query(decode(query.question), decode(query.arguments), decode(query.remarks))
 
 
-def _excerpt(excerpt: Excerpt) -> pb.Excerpt:
-    return pb.Excerpt(text=encode(excerpt.text), shown=excerpt.shown, degraded=excerpt.degraded)
+def _excerpt(excerpt: Excerpt, original: Original, style: Style) -> pb.Excerpt:
+    text = without_gained_tokens(excerpt.text, original.text, style.counter)
+    return pb.Excerpt(text=encode(text), shown=excerpt.shown, degraded=excerpt.degraded)
 
 
 def run(settings: Settings) -> None:
@@ -121,9 +127,14 @@ def run(settings: Settings) -> None:
         rpc.open_channel(settings.segment_store_address, settings) as store,
         closing(Stages(settings)) as stages,
     ):
-        servicer = Servicer(settings, Library(store, settings), stages)
+        library, stop = Library(store, settings), threading.Event()
+        threading.Thread(
+            target=keep_forgetting, args=(store, settings, library, stages, stop), daemon=True
+        ).start()
+        servicer = Servicer(settings, library, stages)
         rpc_server.serve(
             "retriever",
             settings,
             lambda server: pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server),
         )
+        stop.set()

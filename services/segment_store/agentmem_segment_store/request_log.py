@@ -11,9 +11,9 @@ from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_segment_store import dag, originals
 from agentmem_segment_store.database import Database
+from agentmem_segment_store.schema import erasures, requests
 from agentmem_segment_store.schema import request_details as details
 from agentmem_segment_store.schema import request_heads as heads
-from agentmem_segment_store.schema import requests
 
 _KEPT_FIGURES = 100_000
 _TRIM_S = 10.0
@@ -31,15 +31,22 @@ class RequestLog:
         for tenant in sorted({each.tenant for each in batch.requests}):
             entries = [each for each in batch.requests if each.tenant == tenant]
             with database.write(tenant, key="log") as connection:
+                # The tenant, or an original, may have been deleted while an entry waited in a gateway.
+                erased_ms = connection.scalar(
+                    sa.select(erasures.c.erased_ms).filter_by(tenant=tenant, digest="")
+                )
+                entries = [each for each in entries if each.started_ms > (erased_ms or -1)]
                 database.insert(connection, requests, [_figures(each) for each in entries])
-                # An original may have been deleted while the entry waited in the gateway.
                 gone = originals.missing(
                     connection, tenant, {digest for each in entries for digest in each.digests}
                 )
                 kept = [each for each in entries if gone.isdisjoint(each.digests)]
                 database.insert(connection, details, [_detail(each) for each in kept])
+                used = {each.head_id for each in kept}
                 database.insert(
-                    connection, heads, [_head(each) for each in batch.heads if each.tenant == tenant]
+                    connection,
+                    heads,
+                    [_head(each) for each in batch.heads if each.tenant == tenant and each.id in used],
                 )
                 if time.monotonic() >= self._trim_at[tenant]:
                     self._trim_at[tenant] = time.monotonic() + _TRIM_S

@@ -101,7 +101,12 @@ class Retention:
                 idle = conversations.delete().filter_by(tenant=tenant, id=conversation_id)
                 if not connection.execute(idle.where(conversations.c.used_ms < before_ms)).rowcount:
                     continue
-                quoted = sa.select(sources.c.digest).join(nodes).filter_by(**own).distinct()
+                quoted = (
+                    sa.select(sources.c.digest)
+                    .join(nodes)
+                    .where(nodes.c.tenant == tenant, nodes.c.conversation_id == conversation_id)
+                    .distinct()
+                )
                 digests = connection.scalars(quoted).all()
                 freed += connection.scalar(_size(nodes.c.rendering).filter_by(**own)) or 0
                 for table in (nodes, request_details):

@@ -64,6 +64,11 @@ class GatewayServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceResponse.FromString,
                 _registered_method=True)
+        self.DeleteTenant = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/DeleteTenant',
+                request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantResponse.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/agentmem_kv.v1.GatewayService/ListModels',
                 request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.ListModelsRequest.SerializeToString,
@@ -129,6 +134,13 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteTenant(self, request, context):
+        """Deletes all that the key's tenant has stored. Needs an admin key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListModels(self, request, context):
         """Lists the engine's models.
         """
@@ -184,6 +196,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.DeleteReference,
                     request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceResponse.SerializeToString,
+            ),
+            'DeleteTenant': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteTenant,
+                    request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -346,6 +363,33 @@ class GatewayService:
             '/agentmem_kv.v1.GatewayService/DeleteReference',
             agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteTenant(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/DeleteTenant',
+            agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -48,6 +48,8 @@ class GatewayServiceStub:
     """Streams a stored original, byte for byte."""
     DeleteReference: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.DeleteReferenceRequest, _gateway_pb2.DeleteReferenceResponse]
     """Deletes an original and everything that quotes it. Needs an admin key."""
+    DeleteTenant: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.DeleteTenantRequest, _gateway_pb2.DeleteTenantResponse]
+    """Deletes all that the key's tenant has stored. Needs an admin key."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListModelsRequest, _gateway_pb2.ListModelsResponse]
     """Lists the engine's models."""
     Forward: _grpc.UnaryStreamMultiCallable[_gateway_pb2.ForwardRequest, _gateway_pb2.ForwardResponse]
@@ -77,6 +79,8 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """Streams a stored original, byte for byte."""
     DeleteReference: _aio.UnaryUnaryMultiCallable[_gateway_pb2.DeleteReferenceRequest, _gateway_pb2.DeleteReferenceResponse]  # type: ignore[assignment]
     """Deletes an original and everything that quotes it. Needs an admin key."""
+    DeleteTenant: _aio.UnaryUnaryMultiCallable[_gateway_pb2.DeleteTenantRequest, _gateway_pb2.DeleteTenantResponse]  # type: ignore[assignment]
+    """Deletes all that the key's tenant has stored. Needs an admin key."""
     ListModels: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ListModelsRequest, _gateway_pb2.ListModelsResponse]  # type: ignore[assignment]
     """Lists the engine's models."""
     Forward: _aio.UnaryStreamMultiCallable[_gateway_pb2.ForwardRequest, _gateway_pb2.ForwardResponse]  # type: ignore[assignment]
@@ -133,6 +137,14 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.DeleteReferenceResponse, _abc.Awaitable[_gateway_pb2.DeleteReferenceResponse]]:
         """Deletes an original and everything that quotes it. Needs an admin key."""
+
+    @_abc_1.abstractmethod
+    def DeleteTenant(
+        self,
+        request: _gateway_pb2.DeleteTenantRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.DeleteTenantResponse, _abc.Awaitable[_gateway_pb2.DeleteTenantResponse]]:
+        """Deletes all that the key's tenant has stored. Needs an admin key."""
 
     @_abc_1.abstractmethod
     def ListModels(

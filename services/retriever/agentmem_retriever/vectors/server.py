@@ -1,5 +1,6 @@
 """Vectors in a Qdrant server: one collection for each model."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,8 @@ from agentmem_retriever.vectors.store import (
 )
 
 _TIMEOUT_S = 5
+# After a failure, no request waits for Qdrant for this long.
+_REST_S = 5.0
 
 
 def connect(url: str, api_key: str) -> "ServerVectors":
@@ -33,6 +36,7 @@ class ServerVectors:
     def __init__(self, client: QdrantClient) -> None:
         self._client = client
         self._known: set[str] = set()
+        self._retry_at = 0.0
 
     def put(self, key: Key, first_position: int, vectors: Vectors) -> None:
         points = [
@@ -67,9 +71,12 @@ class ServerVectors:
 
     @contextmanager
     def _using(self) -> Iterator[None]:
+        if time.monotonic() < self._retry_at:
+            raise Unavailable("Qdrant failed a moment ago")
         try:
             yield
         except Exception as error:  # The client's errors share no narrower base class.
+            self._retry_at = time.monotonic() + _REST_S
             self._known.clear()  # The server may come back empty.
             raise Unavailable(f"Qdrant failed: {error}") from None
 

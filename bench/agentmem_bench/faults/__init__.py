@@ -1,0 +1,1 @@
+"""`agentmem-kv bench faults`: the promises under kills and stalls, under load, and on large inputs."""

@@ -1,0 +1,178 @@
+"""The project's own parsers, under atheris.
+
+    python -m tests.fuzz.targets TARGET [CORPUS_FOLDER] [-max_total_time=600] [more libFuzzer flags]
+
+A target may refuse its input in the way that its callers expect. Anything else is a crash.
+"""
+
+import asyncio
+import json
+import logging
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(
+    include=["agentmem_retriever", "agentmem_gateway", "agentmem_canonicalizer", "agentmem_kv_monitor"]
+):
+    import msgspec
+
+    from agentmem_canonicalizer.bands import Bands
+    from agentmem_canonicalizer.system import canonical_message
+    from agentmem_canonicalizer.tools import canonical_tools
+    from agentmem_gateway import chain, engine, history, line_changes, messages, recall_tool, request
+    from agentmem_gateway.schema import Schema
+    from agentmem_kv.errors import AgentMemError, InvalidRequest
+    from agentmem_kv.tokens import ESTIMATE
+    from agentmem_kv_monitor import events, scrape
+    from agentmem_retriever import locating, recall
+    from agentmem_retriever.original import Original
+    from agentmem_retriever.search.query import Query
+    from agentmem_retriever.view import Style, write_view, write_whole
+
+from tests import samples
+from tests.retriever import contents
+
+STYLE = Style("mem://0123456789ab", 300, ESTIMATE, "agentmem_recall")
+ORDERS = Original("t", "d", samples.orders_json(30))
+BANDS = Bands({"per_request": ["^T:"], "volatile": ["^V"]})
+
+
+class Crash(logging.Handler):
+    """The retriever logs a reader's failure and reads plain lines instead. Here that counts."""
+
+    def emit(self, record):
+        raise sys.exc_info()[1] or AssertionError(record.getMessage())
+
+
+def text_of(data):
+    try:
+        return data.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError:
+        return data.decode("utf-8", "ignore")
+
+
+def formats(data):
+    original = Original("t", "d", text := text_of(data))
+    query = Query(text[-30:])
+    view = write_whole(original, STYLE) or write_view(original, query, original.rank(query), STYLE)
+    assert STYLE.reference in view.text
+    if original.document.tables:
+        original.document.tables()
+    with suppress(InvalidRequest, RecursionError):
+        recall.resolve(original, "")
+
+
+def selectors(data):
+    arguments = recall_tool.read_arguments(messages.Call("", "", text := text_of(data)))
+    recall_tool.with_salvaged_call({"content": text}, "agentmem_recall")
+    # SQL runs in a process of its own, whose parser is SQLite's.
+    chosen = {name: value for name, value in arguments.selectors.items() if name != "sql"}
+    call = recall.RecallCall(**chosen, offset=arguments.offset)
+    assert recall.recall(ORDERS, call, STYLE, lambda query, _: ORDERS.rank(query)).text
+    locating.by_question([ORDERS.text, ""], text)
+    with suppress(InvalidRequest):
+        recall.resolve(ORDERS, arguments.selectors.get("path", text))
+
+
+def requests(data):
+    try:
+        checked = request.check_request(request.parse_json(data))
+    except AgentMemError:
+        return
+    chain.link(b"", checked.messages)
+    messages.count_tokens(ESTIMATE, checked.messages, canonical_tools(checked.tools))
+    for each in history.find_results(checked.messages).values():
+        each.query()
+        Schema.for_tool(checked.tools, each.call.name).member("rows").item(0).wants_structure()
+    head = [each for each in checked.messages if each["role"] == "system"]
+    json.dumps([canonical_message(each) for each in BANDS.arrange(head).messages])
+
+
+def heads(data):
+    old, _, new = (text := text_of(data)).partition("\n")
+    arranged = BANDS.arrange([{"role": "system", "content": text}])
+    if "agentmem:" not in text:  # Text is moved, and never lost.
+        moved = "".join([*(each["content"] for each in arranged.messages), *arranged.per_request])
+        assert sorted("".join(moved.split())) == sorted("".join(text.split()))
+    if line_changes.cause_of(old, new):
+        Bands({"per_request": [line_changes.pattern_for(old, new)]})
+
+
+def engine_output(data):
+    async def read(size):
+        async def pieces():
+            for start in range(0, len(data), size):
+                yield data[start : start + size]
+
+        return [each async for each in engine._events(pieces())]
+
+    assert LOOP.run_until_complete(read(3)) == LOOP.run_until_complete(read(10**6))
+    with suppress(msgspec.DecodeError):
+        events.decode(data)
+    with suppress(ValueError):
+        scrape.parse_metrics(text_of(data))
+
+
+LOOP = asyncio.new_event_loop()
+CAPTURED = Path(__file__).parents[1] / "monitor/captured"
+SEEDS = {
+    formats: lambda: (
+        [each[:1500] for name, each in vars(contents).items() if name.isupper() and isinstance(each, str)]
+        + [
+            samples.orders_json(4),
+            samples.dialogue(days=1),
+            repr(samples.orders(3)),
+            contents.mcp(contents.CSV[:400]),
+            "# Folded steps 1\n## Step 1, user\nHi",
+        ]
+    ),
+    selectors: lambda: (
+        [
+            json.dumps({"ref": "mem://0123456789ab", name: value, "offset": 3})
+            for name, value in {
+                "path": "/orders/1/id",
+                "lines": "3-9",
+                "grep": "ORD-1\\d+",
+                "query": "orders in May 2024",
+            }.items()
+        ]
+        + ["L1-L3", '<tool_call>{"name": "agentmem_recall", "arguments": {"ref": "abcdefabcdef"']
+    ),
+    requests: lambda: [
+        json.dumps(
+            {
+                "messages": [{"role": "system", "content": content}, *samples.lookup("x")],
+                "tools": samples.TOOLS,
+                "n": 1,
+            }
+        )
+        for content in ("T: 1", [{"type": "text", "text": "V"}, {"type": "image_url"}])
+    ],
+    heads: lambda: [
+        "T: 10:01\nT: 10:02",
+        "id a41f0\nid 9be77",
+        "A\n<agentmem:volatile>\nV\n</agentmem:volatile>\nB",
+    ],
+    engine_output: lambda: [
+        'data: {"a": 1}\r\n\r\ndata: [DONE]\n\n',
+        *(each for each in (CAPTURED / "metrics.txt").read_text().splitlines() if not each.startswith("#")),
+        msgspec.msgpack.encode(
+            [1.0, [["BlockRemoved", [1], "GPU"], {"type": "BlockStored", "block_hashes": [b"a"]}], 0]
+        ),
+    ],
+}
+
+if __name__ == "__main__":
+    logging.getLogger("agentmem_retriever").addHandler(Crash())
+    (target,) = (each for each in SEEDS if each.__name__ == sys.argv[1])
+    with tempfile.TemporaryDirectory() as folder:
+        for number, seed in enumerate(SEEDS[target]()):
+            Path(folder, str(number)).write_bytes(
+                seed if isinstance(seed, bytes) else seed.encode("utf-8", "surrogatepass")
+            )
+        atheris.Setup([sys.argv[0], *sys.argv[2:], folder, "-timeout=20", "-max_len=2000"], target)
+        atheris.Fuzz()

@@ -1,0 +1,1 @@
+"""The public API of the last release. `make release-baseline` renews it."""

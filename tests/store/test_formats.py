@@ -1,0 +1,44 @@
+"""A store of each format version opens, whole, and its conversations go on with the same bytes."""
+
+import gzip
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from agentmem_segment_store import migrations
+from tests.samples import reference
+from tests.store.formats.make import KEY, SETTINGS
+from tests.store.test_transfer import command
+
+FORMATS = Path(__file__).with_name("formats")
+VERSIONS = sorted(each.name[1:5] for each in Path(migrations.__file__).with_name("versions").glob("v*.py"))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_store_of_each_version_opens_whole(start, settings, version):
+    stored, expected = (
+        gzip.decompress((FORMATS / f"{version}.{kind}.gz").read_bytes()) for kind in ("sqlite", "json")
+    )
+    if settings.database_url:
+        assert command(settings, "import", "-", content=stored).returncode == 0
+    else:
+        settings.data_dir.mkdir()
+        (settings.data_dir / "store.sqlite").write_bytes(stored)
+        assert command(settings, "export", "-").returncode == 0  # A backup, made before the upgrade.
+    client, expected = (
+        start(**SETTINGS | settings.model_dump(mode="json", exclude_unset=True)).stack.client,
+        json.loads(expected),
+    )
+    counted = command(settings, "verify").stderr
+    text = expected["original"]
+    assert client.request("GET", f"/v1/refs/{reference(text)[6:]}", headers=KEY).content == text.encode(
+        "utf-8", "surrogatepass"
+    )
+    for case in expected["cases"]:
+        assembled = client.request("POST", "/v1/assemble", case["request"], KEY).json()
+        assert assembled["request"]["messages"] == case["prompt"]
+    # Nothing had to be rendered anew.
+    assert re.fullmatch(rb"Checked \d+ originals and \d+ nodes.\n", counted)
+    assert command(settings, "verify").stderr == counted
