@@ -153,3 +153,9 @@ def test_the_command_names_what_the_engine_lacks(engine, stack):
     )
     done = run("doctor", "--upstream", stack.url.replace("/v1", "/wrong/v1"), "--url", stack.url)
     assert (done.returncode, done.stdout.startswith("fail Engine")) == (1, True)
+
+
+def test_a_part_without_a_type_passes(agent):
+    parts = [{"type": "text", "text": "Be brief."}, {"image_url": "https://example.com/a.png"}]
+    reply = agent.complete([{"role": "system", "content": parts}, {"role": "user", "content": "Hi"}])
+    assert (agent.seen[0]["content"], reply["usage"]["agentmem"]["degraded"]) == (parts, [])

@@ -74,7 +74,9 @@ def test_a_required_call_may_be_recall(agent):
 
 def test_mode_off_leaves_the_request_alone(agent):
     agent.chat(lookup(ORDERS), headers={"x-agentmem-mode": "off"})
-    assert agent.prompts == [agent.body(lookup(ORDERS))]
+    (prompt,) = agent.prompts
+    assert prompt.pop("cache_salt")
+    assert prompt == agent.body(lookup(ORDERS))
 
 
 def test_text_parts_are_joined_and_images_pass(agent):

@@ -64,6 +64,7 @@ def test_other_routes_pass_through(agent, path):
     agent.engine.replies.append(Raw(200, [b"data: a\n\n", b"data: b\n\n"], "text/event-stream"))
     response = agent.stack.client.request("POST", path, {"input": "Hi"}, {"authorization": "Bearer mine"})
     received = agent.engine.received[-1]
+    assert received.body.pop("cache_salt")
     assert (received.path, received.body, "authorization" in received.headers) == (
         path,
         {"input": "Hi"},

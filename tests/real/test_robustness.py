@@ -68,7 +68,7 @@ def test_the_api_keeps_to_its_description(start, engine, tmp_path):
     )
     print(done.stdout[-6000:])
     assert done.returncode == 0
-    assert "Traceback" not in stack.log
+    assert not [line for line in stack.log.splitlines() if "Traceback" in line]
 
 
 def test_the_promises_hold_under_kills_and_stalls():

@@ -42,7 +42,7 @@ class Bands:
         if isinstance(content, str):
             return message | {"content": self._stable(content, taken)}
         parts = [
-            part | {"text": self._stable(part["text"], taken)} if part["type"] == "text" else part
+            part | {"text": self._stable(part["text"], taken)} if part.get("type") == "text" else part
             for part in content
         ]
         return message | {

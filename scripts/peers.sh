@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Installs the benchmarks' outside programs, each in an environment of its own: .venv-bfcl, .venv-headroom.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+install() {
+  local env=.venv-$1
+  shift
+  [ "$(cat "$env/installed" 2>/dev/null)" = "$*" ] && return
+  "${PYTHON:-python3}" -m venv "$env"
+  "$env/bin/pip" install --quiet --disable-pip-version-check "$@"
+  echo "$*" >"$env/installed"
+}
+
+[ $# -gt 0 ] || set -- bfcl headroom
+for name in "$@"; do
+  case $name in
+    bfcl) install bfcl torch==2.13.0 bfcl-eval==2026.3.23 soundfile ;;
+    headroom) install headroom 'headroom-ai[proxy]==0.42.0' ;;
+    *) echo "usage: $0 [bfcl] [headroom]" >&2 && exit 2 ;;
+  esac
+done
