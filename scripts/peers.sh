@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the benchmarks' outside programs, each in an environment of its own: .venv-bfcl, .venv-headroom.
+# Installs the benchmarks' outside programs, each in an environment of its own, .venv-NAME.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,7 +16,8 @@ install() {
 for name in "$@"; do
   case $name in
     bfcl) install bfcl torch==2.13.0 bfcl-eval==2026.3.23 soundfile ;;
+    engine) install engine vllm==0.32.0 ;;
     headroom) install headroom 'headroom-ai[proxy]==0.42.0' ;;
-    *) echo "usage: $0 [bfcl] [headroom]" >&2 && exit 2 ;;
+    *) echo "usage: $0 [bfcl] [engine] [headroom]" >&2 && exit 2 ;;
   esac
 done

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from agentmem_bench.prompts import TOKENIZER
+from agentmem_kv.errors import AgentMemError
 
 app = typer.Typer(no_args_is_help=True, help="Measure the gateway on public data. See docs/benchmarks.md.")
 
@@ -18,15 +19,75 @@ Tokenizer = Annotated[str, typer.Option(metavar="NAME", help="The tokenizer that
 Profile = Annotated[str, typer.Option(metavar="auto|fast|thorough", help="The gateway's profile.")]
 
 
+Results = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder that `run` wrote.")]
+
+
+def _need(module: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise AgentMemError(f"This needs {module}: install the extra `bench`")
+
+
 @app.command()
-def replay(data: Data, tokenizer: Tokenizer = TOKENIZER, profile: Profile = "fast") -> None:
-    """Replay recorded agent runs: tokens saved, and whether prompts only grow and references read back.
+def run(
+    matrix: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="The matrix, in YAML.")],
+    data: Data,
+    out: Annotated[Path, typer.Option(file_okay=False, metavar="FOLDER", help="Where the results go.")],
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Only runs whose name holds this. Repeatable.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check data and programs, and list the runs.")
+    ] = False,
+) -> None:
+    """Run workloads × models × arms × repeats, each on a cold engine. Runs already in --out are kept."""
+    _need("nltk")
+    from agentmem_bench.suite import runner
+
+    if not runner.run(matrix, data, out, only or [], dry=dry_run):
+        raise typer.Exit(1)
+
+
+@app.command()
+def verify(results: Results) -> None:
+    """Check a folder of results against its checksums, and its summary against its runs."""
+    from agentmem_bench.suite.results import verify
+
+    if problems := verify(results):
+        raise AgentMemError("\n".join([f"{results} does not verify:", *problems]))
+    typer.echo(f"{results} is whole.")
+
+
+@app.command()
+def figures(
+    results: Results,
+    out: Annotated[
+        Path | None, typer.Option(file_okay=False, metavar="FOLDER", show_default="figures, in RESULTS")
+    ] = None,
+) -> None:
+    """Draw a folder of results, as SVG, PDF and PNG."""
+    _need("matplotlib")
+    from agentmem_bench.suite.figures import draw
+
+    for path in draw(results, out or results / "figures"):
+        typer.echo(path)
+
+
+@app.command()
+def replay(
+    data: Data,
+    tokenizer: Tokenizer = TOKENIZER,
+    profile: Profile = "fast",
+    headroom: Annotated[
+        Path | None, typer.Option(metavar="PROGRAM", help="Also replay through this `headroom`.")
+    ] = None,
+) -> None:
+    """Replay recorded agent runs: tokens saved beside truncation, and whether the promises hold.
 
     --data may also be one file of your own runs, as JSON Lines with `tools` and `messages`.
     """
     from agentmem_bench import replay
 
-    if not replay.run(data, tokenizer, profile):
+    if not replay.run(data, tokenizer, profile, headroom):
         raise typer.Exit(1)
 
 
@@ -77,6 +138,9 @@ def evidence(
     data_dir: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the vectors here, for later runs.")
     ] = None,
+    question_last: Annotated[
+        bool, typer.Option("--question-last", help="Ask after the result, instead of before it.")
+    ] = False,
     tokenizer: Tokenizer = TOKENIZER,
 ) -> None:
     """Measure how often the prompt holds the evidence, beside baselines and with each stage taken out.
@@ -85,9 +149,9 @@ def evidence(
     """
     from agentmem_bench import computed, evidence
 
-    if plot and not importlib.util.find_spec("matplotlib"):
-        raise typer.BadParameter("--plot needs matplotlib: install the extra `bench`")
-    evidence.run(evidence.Plan(data, tokenizer, sets or (), arms or (), every, plot, data_dir))
+    if plot:
+        _need("matplotlib")
+    evidence.run(evidence.Plan(data, tokenizer, sets or (), arms or (), every, plot, data_dir, question_last))
     if (not sets or "outputs" in sets) and not computed.run(data, tokenizer):
         raise typer.Exit(1)
 

@@ -56,6 +56,11 @@ class Client:
             self._connection.close()
             raise
 
+    def open(self, path: str, body: Any) -> http.client.HTTPResponse:
+        """A POST whose response is read as it comes."""
+        self._connection.request("POST", self._prefix + path, json.dumps(body).encode(), self._headers)
+        return self._connection.getresponse()
+
     def call(self, path: str, body: Any = None) -> Any:
         """A POST, or without a body a GET, that must succeed."""
         try:

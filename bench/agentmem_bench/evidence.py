@@ -3,7 +3,7 @@
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentmem_bench import baselines
@@ -12,7 +12,7 @@ from agentmem_bench.datasets import locomo, longmemeval, outputs
 from agentmem_bench.prompts import Meter
 from agentmem_bench.report import print_table, progress
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.settings import NO_MODEL, Settings
+from agentmem_kv.settings import NO_MODEL
 
 _LOADERS = {"locomo": locomo.load, "outputs": outputs.load, "longmemeval": longmemeval.load}
 _GATEWAY_ARMS = {
@@ -42,6 +42,7 @@ class Plan:
     every: int
     plot: Path | None
     data_dir: Path | None
+    question_last: bool
 
 
 def run(plan: Plan) -> None:
@@ -50,7 +51,10 @@ def run(plan: Plan) -> None:
             raise AgentMemError(f"There is no {', '.join(sorted(unknown))}. Choose from: {', '.join(known)}")
     meter = Meter(plan.tokenizer)
     sets = {
-        name: _LOADERS[name](plan.data)[:: plan.every if name == "locomo" else 1]
+        name: [
+            replace(each, question_last=plan.question_last)
+            for each in _LOADERS[name](plan.data)[:: plan.every if name == "locomo" else 1]
+        ]
         for name in plan.sets or _LOADERS
     }
     with tempfile.TemporaryDirectory(prefix="agentmem-bench-") as folder:
@@ -120,9 +124,7 @@ def _run_arm(arm: str, sets: Sets, meter: Meter, data_dir: Path, view_tokens: in
         tokens = view_tokens + 200 if view_tokens else _TRUNCATED_TOKENS
         return run_direct(sets, meter, lambda case: baselines.truncated(case.result, meter, tokens))
     if arm == "recipe":
-        recipe = baselines.Recipe(
-            meter, *(Settings.model_fields[name].default for name in ("embedding_model", "rerank_model"))
-        )
+        recipe = baselines.Recipe(meter)
         return run_direct(sets, meter, lambda case: recipe.excerpt(case.result, case.question))
     chosen = _GATEWAY_ARMS[arm]
     if view_tokens:  # For the plot, which has no times.

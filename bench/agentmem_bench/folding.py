@@ -3,7 +3,8 @@
 from itertools import pairwise
 from pathlib import Path
 
-from agentmem_bench.datasets.case import find, read_records
+from agentmem_bench.datasets import traces
+from agentmem_bench.datasets.case import find
 from agentmem_bench.prompts import Meter, PrefixCache
 from agentmem_bench.replay import replay
 from agentmem_bench.report import change, print_table
@@ -16,17 +17,14 @@ _MASK = "[Old output omitted.]"
 def run(data: Path, budget: int, tokenizer: str) -> bool:
     """Whether the gateway kept to the budget, prefilled no more, and broke prefixes only by folding."""
     meter = Meter(tokenizer)
-    records = list(read_records(data if data.is_file() else find(data / "traces", "swe_mini.jsonl.gz")[0]))
+    records = list(traces.read(data if data.is_file() else find(data / "traces", "swe_mini.jsonl.gz")[0]))
     tally = replay(records, meter, tokenizer=tokenizer, profile="fast", context_budget=budget)
     masked, masked_breaks = PrefixCache(meter), 0
     for record in records:
-        messages = record["messages"]
-        prompts = [
-            _masked(messages[:at]) for at, each in enumerate(messages) if at and each["role"] == "assistant"
-        ]
+        prompts = [_masked(record.messages[:step]) for step in record.steps]
         masked_breaks += sum(later[: len(earlier)] != earlier for earlier, later in pairwise(prompts))
         for each in prompts:
-            masked.admit({"tools": record.get("tools"), "messages": each})
+            masked.admit({"tools": record.tools, "messages": each})
     arms = {
         "No gateway": (tally.direct, 0, None),
         f"Masking all but the last {_UNMASKED_RESULTS} results": (masked, masked_breaks, None),

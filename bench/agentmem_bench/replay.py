@@ -4,29 +4,33 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-from agentmem_bench.datasets.case import find, read_records
-from agentmem_bench.prompts import Meter, PrefixCache, texts, tool
+from agentmem_bench import baselines, headroom
+from agentmem_bench.client import Client
+from agentmem_bench.datasets import traces
+from agentmem_bench.datasets.case import find
+from agentmem_bench.datasets.traces import Trace
+from agentmem_bench.prompts import Meter, PrefixCache, texts
 from agentmem_bench.report import change, print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject, encode
 
 _REFERENCE = re.compile(r"mem://([0-9a-f]{12,64})")
+# As many as a view may take.
+_TRUNCATED_TOKENS = 1100
 
 
 @dataclass
 class _Run:
-    tools: list[JsonObject]
-    messages: list[JsonObject]
+    trace: Trace
     last_prompt: JsonObject | None = None
     references: set[str] = field(default_factory=set)
-
-    @property
-    def steps(self) -> list[int]:
-        return [at for at, message in enumerate(self.messages) if message["role"] == "assistant" and at]
 
 
 @dataclass
@@ -45,77 +49,81 @@ class Tally:
     unreadable: int = 0
 
 
-def run(data: Path, tokenizer: str, profile: str) -> bool:
-    """Prints a row for each file of runs, and returns whether the promises held."""
+def run(data: Path, tokenizer: str, profile: str, peer: Path | None) -> bool:
+    """Returns whether the promises held. `peer` is Headroom's program."""
     meter, paths = Meter(tokenizer), [data] if data.is_file() else find(data / "traces", "*.jsonl.gz")
-    tallies = []
+    peer_name = peer and f"Headroom {headroom.version(peer)}"
+    tallies: dict[str, Tally] = {}
 
     def rows() -> Iterator[list[object]]:
         for path in paths:
-            tallies.append(
-                tally := replay(list(read_records(path)), meter, tokenizer=tokenizer, profile=profile)
-            )
-            sizes = [
-                f"{before:,} → {after:,} ({change(before, after)})"
-                for before, after in (
-                    (tally.direct.uncached_tokens, tally.gateway.uncached_tokens),
-                    (tally.direct.largest_prompt_tokens, tally.gateway.largest_prompt_tokens),
-                )
-            ]
-            name = path.name.partition(".")[0]
-            yield [
-                name,
-                tally.requests,
-                *sizes,
-                tally.changed,
-                tally.breaks,
-                tally.references,
-                tally.unreadable,
-            ]
+            name, runs = path.name.partition(".")[0], list(traces.read(path))
+            if not any(each.steps for each in runs):
+                raise AgentMemError(f"{path} holds no reply of a model to replay")
+            tallies[name] = tally = replay(runs, meter, tokenizer=tokenizer, profile=profile)
+            arms = {"Direct": tally.direct, "Gateway": tally.gateway, "Truncation": _truncated(runs, meter)}
+            arms |= {str(peer_name): _through_headroom(peer, runs, meter)} if peer else {}
+            for arm, each in arms.items():
+                pairs = [
+                    (tally.direct.uncached_tokens, each.uncached_tokens),
+                    (tally.direct.largest_prompt_tokens, each.largest_prompt_tokens),
+                ]
+                yield [
+                    name,
+                    arm,
+                    *(new if each is tally.direct else f"{new:,} ({change(old, new)})" for old, new in pairs),
+                ]
 
-    header = [
-        "Runs",
-        "Requests",
-        "Uncached prefill",
-        "Largest prompt",
-        "Changed",
-        "Not extending",
-        "References",
-        "Unreadable",
-    ]
-    print_table(header, rows())
-    return not any(tally.breaks or tally.unreadable for tally in tallies)
+    print_table(["Runs", "Arm", "Uncached prefill", "Largest prompt"], rows())
+    print_table(
+        ["Runs", "Requests", "Changed", "Not extending", "References", "Unreadable"],
+        ([name, t.requests, t.changed, t.breaks, t.references, t.unreadable] for name, t in tallies.items()),
+    )
+    return not any(each.breaks or each.unreadable for each in tallies.values())
 
 
-def replay(records: list[JsonObject], meter: Meter, **settings: object) -> Tally:
+def replay(recorded: list[Trace], meter: Meter, **settings: object) -> Tally:
     """The gateway is restarted in the middle of every run."""
-    runs = [
-        _Run(record.get("tools") or _tools_called(record["messages"]), record["messages"])
-        for record in records
-    ]
-    tally = Tally(PrefixCache(meter), PrefixCache(meter))
+    runs, tally = [_Run(each) for each in recorded], Tally(PrefixCache(meter), PrefixCache(meter))
     with ScriptedEngine() as engine, Stack(engine.url, **settings) as stack:
         for each in runs:
-            for step in each.steps[: len(each.steps) // 2]:
+            for step in each.trace.steps[: len(each.trace.steps) // 2]:
                 _send(stack, engine, each, step, tally)
         stack.restart()
         for each in runs:
-            for step in each.steps[len(each.steps) // 2 :]:
+            for step in each.trace.steps[len(each.trace.steps) // 2 :]:
                 _send(stack, engine, each, step, tally)
             _read_back(stack, each, tally)
     return tally
 
 
-def _tools_called(messages: list[JsonObject]) -> list[JsonObject]:
-    functions = [call["function"] for message in messages for call in message.get("tool_calls") or ()]
-    return list(
-        {each["name"]: tool(each["name"], json.loads(each["arguments"])) for each in functions}.values()
-    )
+def _truncated(runs: list[Trace], meter: Meter) -> PrefixCache:
+    prompts, cut = PrefixCache(meter), cache(lambda text: baselines.truncated(text, meter, _TRUNCATED_TOKENS))
+    for request in (each.request(step) for each in runs for step in each.steps):
+        prompts.admit(baselines.with_excerpts(request, lambda result, _: cut(result)))
+    return prompts
+
+
+def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> PrefixCache:
+    prompts = PrefixCache(meter)
+    with (
+        ScriptedEngine() as engine,
+        headroom.running(program, engine.url) as proxy,
+        closing(Client(proxy.url)) as client,
+    ):
+        for each in runs:
+            for step in each.steps:
+                engine.default = each.messages[step]
+                client.call("/v1/chat/completions", each.request(step) | {"model": MODEL})
+                for received in engine.received:
+                    prompts.admit(received.body)
+                engine.received.clear()
+    return prompts
 
 
 def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tally) -> None:
-    request = {"model": MODEL, "messages": run.messages[:step], "tools": run.tools}
-    engine.replies.append(run.messages[step])
+    request = run.trace.request(step) | {"model": MODEL}
+    engine.replies.append(run.trace.messages[step])
     stack.client.call("/v1/chat/completions", request)
     prompt, before = engine.received[0].body, run.last_prompt
     engine.received.clear()
@@ -136,7 +144,7 @@ def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tal
 def _read_back(stack: Stack, run: _Run, tally: Tally) -> None:
     results = {
         encode(text)
-        for text in texts({"messages": [each for each in run.messages if each["role"] == "tool"]})
+        for text in texts({"messages": [each for each in run.trace.messages if each["role"] == "tool"]})
     }
     for digits in run.references:
         content = stack.client.request("GET", f"/v1/refs/{digits}").content

@@ -45,7 +45,8 @@ def calling(tool: str, call_id: str, /, **arguments: Any) -> JsonObject:
 
 
 class ScriptedEngine:
-    def __init__(self, *, max_model_len: int | None = None) -> None:
+    def __init__(self, *, max_model_len: int | None = None, keeps_requests: bool = True) -> None:
+        self._keeps_requests = keeps_requests
         self.replies: deque[Reply] = deque()
         self.default: Reply = {"role": "assistant", "content": "Done."}
         self.received: list[Received] = []
@@ -71,7 +72,8 @@ class ScriptedEngine:
         self._server.server_close()
 
     def answer(self, request: Received) -> Raw:
-        self.received.append(request)
+        if self._keeps_requests:
+            self.received.append(request)
         reply = self.replies.popleft() if self.replies else self.default
         reply = reply(request.body) if callable(reply) else reply
         if isinstance(reply, Raw):

@@ -24,7 +24,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from agentmem_kv.errors import StartupError
 
-Mode = Literal["auto", "always", "off"]
+Mode = Literal["auto", "always", "canonical", "off"]
 Profile = Literal["auto", "fast", "thorough"]
 Fusion = Literal["blend", "rrf"]
 Band = Literal["stable", "context", "volatile", "per_request"]

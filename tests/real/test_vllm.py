@@ -141,7 +141,7 @@ def test_a_run_past_the_window_is_folded_into_a_prompt_that_a_strict_template_ta
     messages = [user("Begin."), *steps(30), says("Halfway."), user("Go on."), *steps(150)]
     strict = {"extra_body": {"chat_template_kwargs": {"strict": True}}}
     # More room for the reply than there is, which vLLM would refuse. It stops at once.
-    options = OPTIONS | {"max_tokens": 8000, "stop": list(" aeiou.")}
+    options = OPTIONS | {"max_tokens": 8000, "stop": list(" eat")}
     assert (
         2000 < sdk.chat.completions.create(messages=messages, **options, **strict).usage.prompt_tokens < 3300
     )

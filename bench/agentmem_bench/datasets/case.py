@@ -2,7 +2,7 @@
 
 import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,15 +24,27 @@ class Case:
     tuned_on: bool
     # Whether part of the gold earns part of the score.
     partial_credit: bool = True
+    question_last: bool = False
 
     def request(self) -> JsonObject:
-        return tool_request(self.question, self.tool, self.arguments, self.result)
+        return tool_request(self.question, self.tool, self.arguments, self.result, last=self.question_last)
 
     def score(self, shown: JsonObject) -> float:
         """Only tool results count. In JSON, the gold may be shown escaped."""
         text = "\n".join(texts({"messages": [each for each in shown["messages"] if each["role"] == "tool"]}))
         hits = [each in text or json.dumps(each)[1:-1] in text for each in self.gold]
         return sum(hits) / len(hits) if self.partial_credit else float(all(hits))
+
+
+@dataclass(frozen=True)
+class Question:
+    """For a model to answer."""
+
+    id: str
+    group: str
+    request: Callable[[], JsonObject]
+    # From the reply. None if that takes a judge.
+    score: Callable[[str], float] | None
 
 
 def find(folder: Path, *patterns: str) -> list[Path]:
@@ -50,5 +62,7 @@ def read_records(path: Path) -> Iterator[Any]:
                 yield from (json.loads(line) for line in file if line.strip())
             else:
                 yield from json.load(file)
+        except (OSError, EOFError) as error:
+            raise AgentMemError(f"Cannot read {path}: {error}") from None
         except ValueError as error:
             raise AgentMemError(f"{path} is not valid JSON: {error}") from None

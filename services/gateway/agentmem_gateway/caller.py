@@ -61,7 +61,8 @@ class Doorkeeper:
         mode = headers.get("x-agentmem-mode", self._default_mode).strip().lower()
         if mode not in get_args(Mode):
             raise InvalidRequest(
-                f"'x-agentmem-mode' must be auto, always or off, not {mode!r}", param="x-agentmem-mode"
+                f"'x-agentmem-mode' must be auto, always, canonical or off, not {mode!r}",
+                param="x-agentmem-mode",
             )
         forwarded = {name: value for name, value in headers.items() if _is_for_engine(name, value, key)}
         return Caller(tenant, owner, admin, cast(Mode, mode), forwarded, record)

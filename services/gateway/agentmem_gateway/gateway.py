@@ -20,6 +20,7 @@ from agentmem_gateway.inspection import Inspection
 from agentmem_gateway.journal import Journal
 from agentmem_gateway.messages import count_tokens
 from agentmem_gateway.monitor import Monitor
+from agentmem_gateway.prompt import Prompt, Setup
 from agentmem_gateway.record import Record
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
@@ -34,6 +35,7 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, shorten
 
 PASS_THROUGH_PATHS = ("/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages")
+_STORING_NOTHING = ("off", "canonical")
 
 
 @dataclass(frozen=True)
@@ -112,25 +114,33 @@ class Gateway:
             caller.mode,
             telemetry.name_of(request.model),
         )
-        if caller.mode == "off":
-            assembly = await self._untouched(caller, request)
-            record.tokens_before = record.tokens_after = assembly.tokens_before
-            return Chat(lambda: assembly, self.upstream.chat(caller, request.body))
+        if caller.mode in _STORING_NOTHING:
+            body, assembly = await self._unstored(caller, request)
+            record.tokens_before, record.tokens_after = assembly.tokens_before, assembly.tokens_after
+            return Chat(lambda: assembly, self.upstream.chat(caller, body))
         context = await self._context(caller, request)
         self._note(context)
         return Chat(lambda: self._assembly(context), self._replies(context))
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
-        if caller.mode == "off":
-            return await self._untouched(caller, request)
+        if caller.mode in _STORING_NOTHING:
+            return (await self._unstored(caller, request))[1]
         context = await self._context(caller, request)
         await context.prompt.frozen()
         return self._assembly(context)
 
-    async def _untouched(self, caller: Caller, request: ChatRequest) -> Assembly:
-        counter = (await self._catalog.lookup(request.model)).counter
-        tokens = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
-        return Assembly(caller, self.upstream.salted(caller, request.body), tokens, tokens, [])
+    async def _unstored(self, caller: Caller, request: ChatRequest) -> tuple[JsonObject, Assembly]:
+        """The body before it is salted. At most its head has changed."""
+        model, body = await self._catalog.lookup(request.model), request.body
+        before = after = await asyncio.to_thread(count_tokens, model.counter, request.messages, request.tools)
+        if caller.mode == "canonical":
+            head, per_request = await self._heads.canonical(caller, request, model.counter)
+            prompt = Prompt(Setup(caller, request, model, head, b"", per_request), b"", b"", ())
+            for message in request.messages[head.length :]:
+                prompt.add([message], 0, own_index=0)
+            prompt.add_per_request_text()
+            body, after = prompt.body(), before - head.tokens_before + prompt.tokens_after
+        return body, Assembly(caller, self.upstream.salted(caller, body), before, after, [])
 
     async def _context(self, caller: Caller, request: ChatRequest) -> Context:
         with tracing.span("assemble"):

@@ -58,7 +58,11 @@ class Heads:
     ) -> tuple[Head, str]:
         """The head, and the text that has left it for this request only."""
         system = list(takewhile(lambda each: each["role"] in ("system", "developer"), request.messages))
-        recall_name = recall_tool.free_name(request.tools) if request.offers_recall else ""
+        recall_name = (
+            recall_tool.free_name(request.tools)
+            if request.offers_recall and caller.mode != "canonical"
+            else ""
+        )
         tools = [*request.tools, recall_tool.definition(recall_name)] if recall_name else request.tools
         tools_json, messages_json, per_request = dump_json(tools), dump_json(system), []
         key = (caller.tenant, counter.name, _digest(recall_name, tools_json, messages_json))

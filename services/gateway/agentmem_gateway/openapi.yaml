@@ -120,7 +120,7 @@ components:
   securitySchemes:
     key: {type: http, scheme: bearer}
   parameters:
-    mode: {name: x-agentmem-mode, in: header, schema: {type: string, enum: [auto, always, "off"]}}
+    mode: {name: x-agentmem-mode, in: header, schema: {type: string, enum: [auto, always, canonical, "off"]}}
   requestBodies:
     chat:
       required: true

@@ -1,5 +1,6 @@
 """An original with all that is derived from it, each part made when it is first needed."""
 
+import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from agentmem_retriever.search.lexical import Lexical
 from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.search.surroundings import Surroundings
 from agentmem_retriever.selectors import sql
-from agentmem_retriever.telemetry import stage
+from agentmem_retriever.telemetry import indexing, stage
 
 # To be relevant, a unit needs this lexical score, and this share of the best one.
 _RELEVANT_SCORE = 0.8
@@ -35,6 +36,7 @@ class Ranking:
 
 class Original:
     @stage("parse")
+    @indexing(time.thread_time)
     def __init__(self, tenant: str, digest: str, text: str) -> None:
         self.tenant, self.digest, self.text = tenant, digest, text
         self.document = detect.read(text)

@@ -1,8 +1,9 @@
 """A span and a timing for each stage of retrieval."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from prometheus_client import Histogram
+from prometheus_client import Counter, Histogram
 
 from agentmem_kv import metrics, tracing
 from agentmem_kv.tracing import P, T
@@ -15,6 +16,19 @@ _DURATIONS = Histogram(
     buckets=metrics.SECONDS,
     registry=metrics.REGISTRY,
 )
+_INDEXING_CPU = Counter(
+    "indexing_cpu_seconds",
+    "CPU time spent on parsing and embedding new results",
+    namespace=metrics.namespace("retriever"),
+    registry=metrics.REGISTRY,
+)
+
+
+@contextmanager
+def indexing(cpu_clock: Callable[[], float]) -> Iterator[None]:
+    started = cpu_clock()
+    yield
+    _INDEXING_CPU.inc(cpu_clock() - started)
 
 
 def stage(name: str) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -1,6 +1,7 @@
 """Dense search over one original, and the embedding that comes before it."""
 
 import threading
+import time
 from collections import OrderedDict
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from agentmem_retriever.original import Original
 from agentmem_retriever.search.index import Floats
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
 from agentmem_retriever.semantic.passages import Passages, cut_passages
+from agentmem_retriever.telemetry import indexing, stage
 from agentmem_retriever.vectors.store import Key, VectorStore
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ _HITS = 150
 class Dense:
     def __init__(self, embedder: "Embedder", store: VectorStore, batcher: Batcher) -> None:
         self.embedder, self._store, self._batcher = embedder, store, batcher
+        # The whole process's clock, since the model has threads of its own.
+        self._passage_vectors = indexing(time.process_time)(embedder.passages)
         # Nothing here keeps an original in memory that the library has let go.
         self._passages: WeakKeyDictionary[Original, Passages] = WeakKeyDictionary()
         self._ready: WeakSet[Original] = WeakSet()
@@ -63,6 +67,7 @@ class Dense:
             search.cancel()
             return None
 
+    @stage("embed")
     def _embed(self, original: Original, urgency: Urgency) -> None:
         """Goes on from where an earlier attempt stopped, since passages are stored in order."""
         key, texts, size = self._key(original), self._cut(original).texts, self.embedder.batch_size
@@ -72,7 +77,7 @@ class Dense:
             order = np.argsort([len(text) for text in part], kind="stable")
             jobs = [
                 self._batcher.submit(
-                    self.embedder.passages, [part[at] for at in order[start : start + size]], size, urgency
+                    self._passage_vectors, [part[at] for at in order[start : start + size]], size, urgency
                 )
                 for start in range(0, len(part), size)
             ]

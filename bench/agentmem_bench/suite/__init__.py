@@ -1,0 +1,1 @@
+"""The benchmark suite: a matrix of workloads, models and arms, each run on a cold engine."""
