@@ -35,7 +35,7 @@ workloads:
     per_conversation: 1
     max_tokens: 16
     models: [smollm2-135m]
-    arms: [direct, auto]
+    arms: [direct, auto, fast]
   locomo-after:
     kind: locomo
     question: after
@@ -44,7 +44,7 @@ workloads:
     per_conversation: 20
     max_tokens: 16
     models: [smollm2-135m]
-    arms: [direct, auto]
+    arms: [direct, auto, fast]
   locomo-quality:
     kind: locomo
     half: other
