@@ -20,9 +20,9 @@ COMMAND = [sys.executable, "-m", "agentmem_cli"]
 ORDERS = orders_json()
 
 
-def run(*arguments, **variables):
+def run(*arguments, timeout=120, **variables):
     return subprocess.run(
-        [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | variables, timeout=120
+        [*COMMAND, *arguments], capture_output=True, text=True, env=os.environ | variables, timeout=timeout
     )
 
 

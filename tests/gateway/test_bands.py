@@ -159,3 +159,12 @@ def test_a_part_without_a_type_passes(agent):
     parts = [{"type": "text", "text": "Be brief."}, {"image_url": "https://example.com/a.png"}]
     reply = agent.complete([{"role": "system", "content": parts}, {"role": "user", "content": "Hi"}])
     assert (agent.seen[0]["content"], reply["usage"]["agentmem"]["degraded"]) == (parts, [])
+
+
+def test_mode_canonical_changes_the_head_and_nothing_else(agent):
+    system = {"role": "system", "content": "<agentmem:per-request>10:00</agentmem:per-request>\nBe brief.  "}
+    messages = [*lookup(orders_json()), says("Found."), user("And now?")]
+    agent.chat([system, *messages], tools=TOOLS[::-1], headers={"x-agentmem-mode": "canonical"})
+    assert agent.seen == [system | {"content": "Be brief."}, *messages[:-1], user("And now?\n\n10:00")]
+    names = [[each["function"]["name"] for each in tools] for tools in (agent.prompts[0]["tools"], TOOLS)]
+    assert names[0] == sorted(names[1])

@@ -3,9 +3,12 @@
 import json
 import random
 import re
+import sqlite3
+from contextlib import closing
 from itertools import pairwise
 
 import pytest
+import zstandard
 
 from agentmem_bench.prompts import texts
 from agentmem_bench.scripted import Raw, ScriptedEngine
@@ -176,6 +179,21 @@ def test_deleting_a_result_deletes_the_segment_that_holds_it(small):
     assert small.stack.client.request("GET", f"/v1/refs/{segment}").status == 404
     small.chat(messages)
     assert text in stored(small, small.seen)
+
+
+def test_deleting_a_short_result_that_a_fold_stored_deletes_its_message_too(small):
+    messages = [TASK, *step(1, note=" Code word: marzipan-9."), *steps(30)[2:]]
+    small.chat(messages)
+
+    def holders():
+        with closing(sqlite3.connect(small.stack.data_dir / "store.sqlite")) as connection:
+            rows = connection.execute("SELECT rendering FROM nodes").fetchall()
+        return sum(b"marzipan-9" in zstandard.decompress(each) for (each,) in rows)
+
+    assert holders() == 1
+    digits = reference(messages[2]["content"])[6:]
+    assert small.stack.client.request("DELETE", f"/v1/refs/{digits}").status == 204
+    assert holders() == 0
 
 
 def test_the_budget_and_the_reply_follow_the_engine_s_window(agent):

@@ -41,8 +41,13 @@ async def fold(conversation: Conversation, store: Store, limit: int, target: int
         return False
     before, last = conversation.sizes(), len(conversation.sent) - 1
     draft = conversation.draft(last)
+    holders = tuple(
+        (conversation.ids[at], each.digest) for at, one in made.stand_ins.items() for each in one.shown
+    )
     # Of two requests that fold here at once, the first wins.
-    draft = replace(draft, rendering=replace(draft.rendering, fold=made), replaces=draft.rendering)
+    draft = replace(
+        draft, rendering=replace(draft.rendering, fold=made), replaces=draft.rendering, holders=holders
+    )
     conversation.renderings[last] = (await store.freeze(conversation.setup.caller, [draft]))[draft.id]
     changed = [
         at for at, (old, new) in enumerate(zip(before, conversation.sizes(), strict=True)) if old != new

@@ -40,6 +40,8 @@ class Draft:
     replace: bool = False
     # It takes the place of this rendering, but not of another writer's.
     replaces: Rendering | None = None
+    # Other nodes, each with an original whose text it holds. They go when that is deleted.
+    holders: tuple[tuple[bytes, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -196,5 +198,6 @@ def _node(draft: Draft) -> pb.Node:
         sources=[
             pb.Source(digest=each.digest, tool=encode(call.name), call_id=encode(call.id))
             for each in draft.rendering.quoted
-        ],
+        ]
+        + [pb.Source(holder_id=node_id, digest=digest) for node_id, digest in draft.holders],
     )

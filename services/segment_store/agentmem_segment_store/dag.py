@@ -149,10 +149,12 @@ def _source_rows(tenant: str, node: Node) -> list[dict[str, Any]]:
     return [
         {
             "tenant": tenant,
-            "node_id": node.id,
+            "node_id": node_id,
             "digest": digest,
             "tool": source.tool,
             "call_id": source.call_id,
         }
-        for digest, source in {source.digest: source for source in node.sources}.items()
+        for (node_id, digest), source in {
+            (each.holder_id or node.id, each.digest): each for each in node.sources
+        }.items()
     ]

@@ -353,19 +353,23 @@ class Source(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
+    HOLDER_ID_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     tool: _builtins.bytes
     call_id: _builtins.bytes
+    holder_id: _builtins.bytes
+    """Set if it is another node that holds the text: one whose message this node's fold has stored."""
     def __init__(
         self,
         *,
         digest: _builtins.str = ...,
         tool: _builtins.bytes = ...,
         call_id: _builtins.bytes = ...,
+        holder_id: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "digest", b"digest", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "digest", b"digest", "holder_id", b"holder_id", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
