@@ -16,7 +16,7 @@ models:
   smollm2-1.7b:
     name: HuggingFaceTB/SmolLM2-1.7B-Instruct
     environment: {VLLM_CPU_KVCACHE_SPACE: "3"}
-    options: *greedy
+    options: {temperature: 0, chat_template_kwargs: {ask_again: true}}
   ground-truth:
     name: bfcl-ground-truth
 
@@ -26,8 +26,8 @@ arms:
   fast: {kind: gateway, settings: {profile: fast}}
   # These three give prompts of the same size. The recipe's size is fixed, so the others match it.
   recipe: {kind: recipe}
-  truncation: {kind: truncation, tokens: 1060}
-  thorough-small: {kind: gateway, settings: {profile: thorough, view_budget: 890}}
+  truncation: {kind: truncation, tokens: 1030}
+  thorough-small: {kind: gateway, settings: {profile: thorough, view_budget: 845}}
 
 workloads:
   locomo-cost:
@@ -49,7 +49,7 @@ workloads:
     kind: locomo
     half: other
     per_conversation: 20
-    max_tokens: 32
+    max_tokens: 24
     concurrency: 10
     models: [smollm2-1.7b]
     arms: [recipe, truncation, thorough-small]

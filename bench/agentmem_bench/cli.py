@@ -157,6 +157,30 @@ def evidence(
 
 
 @app.command()
+def memory(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, metavar="FOLDER", help="The data sets. Without them, only speed is measured."
+        ),
+    ] = None,
+    profile: Annotated[
+        str, typer.Option(metavar="fast|thorough", help="`fast` has no dense stream.")
+    ] = "thorough",
+    memories: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The size of the timed scope. 0 skips it.")
+    ] = 100_000,
+) -> None:
+    """Measure how often memory search finds LongMemEval-S's gold sessions, and its speed in a large scope."""
+    from agentmem_bench import memory
+
+    if data:
+        memory.recall(data, profile)
+    if memories:
+        memory.speed(memories)
+
+
+@app.command()
 def folding(
     data: Data,
     budget: Annotated[int, typer.Option(min=1000, metavar="TOKENS", help="The context budget.")] = 24_000,

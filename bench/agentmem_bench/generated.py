@@ -22,3 +22,13 @@ def log(seed: object, lines: int) -> str:
 def question(seed: object) -> str:
     rng = random.Random(str(seed))
     return f"Which {rng.choice(_WORDS)} {rng.choice(_VERBS)} the {rng.choice(_WORDS)}?"
+
+
+def words(count: int) -> list[str]:
+    """Distinct, pronounceable, and in no order."""
+    rng, found = random.Random(0), dict[str, None]()
+    while len(found) < count:
+        found[
+            "".join(rng.choice("bdfgklmnprstvz") + rng.choice("aeiou") for _ in range(rng.randint(2, 4)))
+        ] = None
+    return list(found)

@@ -129,6 +129,28 @@ def doctor(
 
 
 @app.command()
+def mcp(
+    url: Url = None,
+    key: Key = "",
+    scope: Annotated[
+        str,
+        typer.Option(
+            envvar="AGENTMEM_SCOPE",
+            metavar="NAME",
+            help="The scope that the tools use unless told another.",
+            show_default="default",
+        ),
+    ] = "",
+    config: Config = None,
+) -> None:
+    """Serve a running gateway's memory tools over MCP, on standard input and output."""
+    from agentmem_cli.mcp_bridge import run_bridge
+    from agentmem_cli.remote import Remote
+
+    run_bridge(Remote(url, key, load_settings(config), as_admin=False), scope)
+
+
+@app.command()
 def export(
     context: typer.Context,
     file: Annotated[

@@ -1,6 +1,7 @@
 """A running gateway, as the commands that look at one reach it."""
 
 import http.client
+from contextlib import closing
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,23 +14,32 @@ _TIMEOUT_S = 30
 
 
 class Remote:
-    def __init__(self, url: str | None, key: str, settings: Settings) -> None:
+    def __init__(self, url: str | None, key: str, settings: Settings, *, as_admin: bool = True) -> None:
         """Without a URL or a key, the settings say which gateway is meant, and which key opens it."""
         host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
         scheme = "https" if settings.tls_cert else "http"
         self.url = url or f"{scheme}://{f'[{host}]' if ':' in host else host}:{settings.http_port}"
         # A key from the settings is never sent to a URL that they do not name.
-        key = key or next((each.key for each in settings.api_keys if each.admin and not url), "")
+        key = key or next((each.key for each in settings.api_keys if each.admin and as_admin and not url), "")
+        self.headers = {"authorization": f"Bearer {key}"} if key else {}
+        self.origin, self._wanted = (
+            self.url.rstrip("/").removesuffix("/v1"),
+            "an admin key" if as_admin else "a key",
+        )
         try:
             if urlsplit(self.url).scheme not in ("http", "https") or urlsplit(self.url).port == 0:
                 raise ValueError
-            self._client = Client(self.url, {"authorization": f"Bearer {key}"} if key else {}, _TIMEOUT_S)
+            Client(self.url, self.headers, _TIMEOUT_S).close()
         except (ValueError, http.client.InvalidURL):
             raise InvalidRequest(f"--url must be like http://127.0.0.1:8080, not {self.url!r}") from None
 
+    def check_access(self) -> None:
+        self.get("/v1/memories/audit?scope=default&limit=1")
+
     def get(self, path: str) -> Any:
         try:
-            response = self._client.request("GET", path)
+            with closing(Client(self.url, self.headers, _TIMEOUT_S)) as client:
+                response = client.request("GET", path)
             if response.status == 200:
                 return response.json()
             message = printable(response.json()["error"]["message"])
@@ -40,5 +50,5 @@ class Remote:
                 f"What answers at {self.url} is not an AgentMem-KV gateway. Set --url"
             ) from None
         if response.status in (401, 403):
-            raise Forbidden("The gateway wants an admin key. Set AGENTMEM_KEY or --key")
+            raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key")
         raise (Unavailable if response.status == 503 else AgentMemError)(message)

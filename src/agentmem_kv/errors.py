@@ -45,6 +45,12 @@ class NotFound(AgentMemError):
     kind = "not_found_error"
 
 
+class Conflict(AgentMemError):
+    http_status = 409
+    grpc_status = StatusCode.ABORTED
+    kind = "invalid_request_error"
+
+
 class TooLarge(AgentMemError):
     http_status = 413
     grpc_status = StatusCode.RESOURCE_EXHAUSTED

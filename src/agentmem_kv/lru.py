@@ -34,6 +34,10 @@ class Lru(Generic[K, V]):
             while self._size > self._capacity and len(self._entries) > 1:
                 self._remove(next(iter(self._entries)))
 
+    def values(self) -> list[V]:
+        with self._lock:
+            return [value for value, _ in self._entries.values()]
+
     def make_room(self, size: int) -> None:
         """Evicts before a large value is built, so that both are never in memory at once."""
         with self._lock:

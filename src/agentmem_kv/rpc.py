@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 
 from agentmem_kv import tracing
-from agentmem_kv.errors import Corrupt, InvalidRequest, NotFound, StartupError, Unavailable
+from agentmem_kv.errors import Corrupt, Forbidden, InvalidRequest, NotFound, StartupError, Unavailable
 from agentmem_kv.settings import Settings
 
 # Names then resolve as they do for the gateway, which asks the system.
@@ -93,7 +93,7 @@ def calling(service: str) -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
-        for kind in (InvalidRequest, NotFound, Corrupt):
+        for kind in (InvalidRequest, Forbidden, NotFound, Corrupt):
             if error.code() == kind.grpc_status:
                 raise kind(error.details() or "") from None
         raise Unavailable(f"The {service} service is unavailable: {error.details()}") from None

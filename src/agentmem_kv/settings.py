@@ -28,6 +28,7 @@ Mode = Literal["auto", "always", "canonical", "off"]
 Profile = Literal["auto", "fast", "thorough"]
 Fusion = Literal["blend", "rrf"]
 Band = Literal["stable", "context", "volatile", "per_request"]
+Stream = Literal["lexical", "dense", "graph"]
 NO_MODEL = "none"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
@@ -140,6 +141,9 @@ class Settings(BaseSettings):
     max_recall_rounds: int = Field(6, ge=1, le=100)
     band_patterns: dict[Band, tuple[str, ...]] = {}
     tool_policies: dict[str, ToolPolicy] = {}
+    memory_budget: Budget = 2000
+    memory_streams: Annotated[tuple[Stream, ...], Field(min_length=1)] = ("lexical", "dense")
+    memory_recency: bool = False
 
     profile: Profile = "auto"
     deadline_ms: int = Field(300, ge=100)

@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agentmem_bench.collector import Collector
-from tests.samples import call, calls, lookup, prose, recall, reference, result, says
+from tests.memory.conftest import KEYS, Member
+from tests.samples import call, calls, lookup, prose, recall, reference, result, says, user
 
 pytestmark = pytest.mark.real
 
@@ -87,3 +88,26 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
     assert "planted" not in page.content()
     assert errors == []
     assert all(url.startswith(f"{origin}/") and "root" not in url for url in fetched)
+
+
+def test_the_page_lists_searches_and_deletes_memories(start, page):
+    ada = Member(start(api_keys=KEYS), "ada", "<b id=planted>team</b>")
+    ada.save(f"A kite {HOSTILE}", tags=[HOSTILE], session=HOSTILE, visibility="private")
+    ada.chat([user("Our mascot is a puffin")])
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(ada.agent.stack.url.replace("/v1", "/ui"))
+    page.get_by_label("admin key").fill("root")
+    page.get_by_role("button", name="Open").click()
+    cards = page.locator("#memories article")
+    expect(cards).to_have_count(3)
+    expect(cards.last.locator("pre")).to_have_text(f"A kite {HOSTILE}")
+    assert (page.locator("#planted").count(), page.evaluate("window.ran")) == (0, None)
+    page.get_by_label("Search the scope").fill("mascot")
+    page.get_by_role("button", name="Search").click()
+    expect(cards).to_have_count(1)
+    expect(cards).to_contain_text("captured at node")
+    cards.get_by_role("link", name="request").click()
+    expect(page.locator("#request")).to_contain_text("Our mascot is a puffin")
+    cards.get_by_role("button", name="Delete").click()
+    expect(cards).to_have_count(0)
+    assert ada.trail()[-1] == ("deleted", "ops")

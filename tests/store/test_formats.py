@@ -39,6 +39,14 @@ def test_a_store_of_each_version_opens_whole(start, settings, version):
     for case in expected["cases"]:
         assembled = client.request("POST", "/v1/assemble", case["request"], KEY).json()
         assert assembled["request"]["messages"] == case["prompt"]
+    memories = expected.get("memories", [])
+    assert client.request("GET", "/v1/memories/export?scope=shop", headers=KEY).json() == {
+        "memories": memories
+    }
+    found = client.request("POST", "/v1/memories/search", {"scope": "shop", "query": "parcel"}, KEY).json()
+    assert [each["id"] for each in found["results"]] == [
+        each["id"] for each in memories if not each["superseded_by"]
+    ]
     # Nothing had to be rendered anew.
     assert re.fullmatch(rb"Checked \d+ originals and \d+ nodes.\n", counted)
     assert command(settings, "verify").stderr == counted

@@ -2,20 +2,32 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast, get_args
 
 from agentmem_gateway import exposure
 from agentmem_gateway.record import Record
 from agentmem_kv.errors import Forbidden, InvalidRequest, Unauthenticated
+from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED
 from agentmem_kv.settings import Mode, Settings
-from agentmem_kv.text import encode
+from agentmem_kv.text import encode, shorten
 
 _FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
 _KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
 # A client may repeat its key under a name of its own. A shorter one would match by chance.
 _SHORTEST_SOUGHT_KEY = 6
 _SECRET_WORDS = ("key", "auth", "token", "secret", "cookie")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the headers ask of memories. Without a name, nothing."""
+
+    name: str = ""
+    session: str = ""
+    private: bool = False
+    inject: bool = False
 
 
 @dataclass(frozen=True)
@@ -28,11 +40,15 @@ class Caller:
     mode: Mode
     engine_headers: Mapping[str, str]
     record: Record
+    scope: Scope
 
     @property
     def degraded(self) -> set[str]:
         """Collects the parts that fail while the request is served."""
         return self.record.degraded
+
+    def degraded_header(self) -> dict[str, str]:
+        return {"x-agentmem-degraded": ",".join(sorted(self.degraded))} if self.degraded else {}
 
     def require_admin(self) -> None:
         if not self.admin:
@@ -65,7 +81,37 @@ class Doorkeeper:
                 param="x-agentmem-mode",
             )
         forwarded = {name: value for name, value in headers.items() if _is_for_engine(name, value, key)}
-        return Caller(tenant, owner, admin, cast(Mode, mode), forwarded, record)
+        return Caller(tenant, owner, admin, cast(Mode, mode), forwarded, record, _scope(headers))
+
+
+def _scope(headers: Mapping[str, str]) -> Scope:
+    scope = Scope(
+        _name(headers, "x-agentmem-scope"),
+        _name(headers, "x-agentmem-session"),
+        _is_second(headers, "x-agentmem-visibility", SHARED, PRIVATE),
+        _is_second(headers, "x-agentmem-inject", "false", "true"),
+    )
+    if scope.inject and not scope.name:
+        raise InvalidRequest("'x-agentmem-inject' needs 'x-agentmem-scope'", param="x-agentmem-scope")
+    return scope
+
+
+def _name(headers: Mapping[str, str], header: str) -> str:
+    """HTTP hands over bytes as Latin-1. They are read as UTF-8 if they can be."""
+    name = headers.get(header, "")
+    with suppress(UnicodeError):
+        name = name.encode("latin-1").decode()
+    if len(name) > NAME_CHARS:
+        raise InvalidRequest(f"'{header}' is longer than the limit of {NAME_CHARS} characters", param=header)
+    return name
+
+
+def _is_second(headers: Mapping[str, str], header: str, first: str, second: str) -> bool:
+    if (value := headers.get(header, first).strip().lower()) not in (first, second):
+        raise InvalidRequest(
+            f"'{header}' must be {first} or {second}, not {shorten(value, 40)!r}", param=header
+        )
+    return value == second
 
 
 def _is_for_engine(name: str, value: str, key: str) -> bool:

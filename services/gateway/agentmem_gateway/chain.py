@@ -5,14 +5,11 @@ rendered anew and loses its hidden rounds.
 """
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentmem_gateway.messages import calls_of, media_of, text_of
+from agentmem_gateway.messages import calls_of, media_of, text_of, without_thinking
 from agentmem_kv.text import JsonObject, dump_json, encode
-
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def _essence(message: JsonObject) -> bytes:
     """Ignores what clients change when they echo a reply, and fields that the gateway does not know."""
     role, text = message["role"], text_of(message)
     if role == "assistant":
-        text = _THINKING.sub("", text_of(message, "")).strip()
+        text = without_thinking(message).strip()
     fields = (
         role,
         hashlib.sha256(encode(text)).hexdigest(),

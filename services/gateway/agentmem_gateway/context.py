@@ -22,9 +22,18 @@ class Context:
         self.conversation, self.prompt, self._store, self._catalog = conversation, prompt, store, catalog
         # The engine-side messages of the hidden rounds, their size, and what they quote.
         self.hidden: list[JsonObject] = prompt.setup.caller.record.hidden
-        self.hidden_tokens = 0
+        self.hidden_tokens = self.injected_tokens = 0
+        self.memories: list[str] = []
         self.shown: list[Shown] = []
         self._refused = self._engine_limits_reply = False
+
+    @property
+    def tokens_after(self) -> int:
+        """The size of the first prompt that the engine gets."""
+        return self.prompt.tokens_after + self.injected_tokens
+
+    def store_is_down(self) -> bool:
+        return self._store.is_down_for(self.prompt.setup.caller)
 
     def used_tokens(self) -> int:
         return self.prompt.used_tokens(self.hidden_tokens, len(self.hidden))
@@ -85,7 +94,7 @@ class Context:
             if asked and found.may_be_the_reply:
                 self._engine_limits_reply = True
                 return
-        if self._store.is_down_for(setup.caller):
+        if self.store_is_down():
             raise Unavailable("The store is unavailable, and without it this prompt does not fit the context")
         raise overflow.explained(refusal, self.conversation)
 

@@ -18,6 +18,9 @@ from agentmem_gateway.engine import Engine
 from agentmem_gateway.head import Heads
 from agentmem_gateway.inspection import Inspection
 from agentmem_gateway.journal import Journal
+from agentmem_gateway.memory.client import MemoryClient
+from agentmem_gateway.memory.injection import Injector
+from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.messages import count_tokens
 from agentmem_gateway.monitor import Monitor
 from agentmem_gateway.prompt import Prompt, Setup
@@ -25,6 +28,7 @@ from agentmem_gateway.record import Record
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.salt import Salter
+from agentmem_gateway.shelf import Shelf
 from agentmem_gateway.store import Store
 from agentmem_gateway.turn import Turn
 from agentmem_gateway.upstream import Upstream
@@ -32,7 +36,8 @@ from agentmem_kv import erasures, metrics, tracing
 from agentmem_kv.errors import AgentMemError, InvalidRequest
 from agentmem_kv.references import DIGITS, SCHEME
 from agentmem_kv.settings import Settings
-from agentmem_kv.text import JsonObject, shorten
+from agentmem_kv.text import JsonObject, decode, shorten
+from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 
 PASS_THROUGH_PATHS = ("/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages")
 _STORING_NOTHING = ("off", "canonical")
@@ -49,13 +54,10 @@ class Assembly:
     references: list[str]
 
     def headers(self) -> dict[str, str]:
-        headers = {
+        return {
             "x-agentmem-tokens-before": str(self.tokens_before),
             "x-agentmem-tokens-after": str(self.tokens_after),
-        }
-        if self.caller.degraded:
-            headers["x-agentmem-degraded"] = ",".join(sorted(self.caller.degraded))
-        return headers
+        } | self.caller.degraded_header()
 
 
 @dataclass(frozen=True)
@@ -73,22 +75,32 @@ class Gateway:
         self.capacity = Capacity(settings.max_open_requests)
         self.engine = Engine(settings)
         self.upstream = Upstream(self.engine, Salter(settings))
-        self._store, self._retriever, self._heads = Store(settings), Retriever(settings), Heads(settings)
+        self._store, self._retriever = Store(settings), Retriever(settings)
+        self._journal = Journal(self._store.backend, settings.inspector_requests)
+        self.memories = Memories(
+            settings, MemoryClient(settings, self._store, self._retriever), self._journal
+        )
+        self._injector, self._heads = (
+            Injector(settings, self.memories),
+            Heads(settings, self.memories.pins.text_for),
+        )
         self.monitor = Monitor(settings)
         self._backends: list[Backend[Any]] = [
             each.backend for each in (self._heads, self._store, self._retriever, self.monitor)
         ]
         self._catalog = Catalog(settings, self.engine)
         self._assembler = Assembler(settings, self._catalog, self._heads, self._store, self._retriever)
+        self.shelf = Shelf(settings, self._catalog, self._store, self._retriever)
         self._doctor = Doctor()
-        self._journal = Journal(self._store.backend, settings.inspector_requests)
         self.inspection = Inspection(self._journal, self.monitor, settings.trace_url)
 
     async def warm_up(self) -> None:
         """Connects, and loads the first model's tokenizer, so that the first request need not."""
         await asyncio.gather(*(each.replicas.start() for each in self._backends), self._catalog.lookup(""))
+        await self.memories.pins.refresh()
 
     async def close(self) -> None:
+        await self.memories.close()
         await self._journal.close()
         await self.engine.close()
         for each in self._backends:
@@ -120,6 +132,8 @@ class Gateway:
             return Chat(lambda: assembly, self.upstream.chat(caller, body))
         context = await self._context(caller, request)
         self._note(context)
+        if caller.scope.name:
+            self.memories.capture.add_request(context.conversation)
         return Chat(lambda: self._assembly(context), self._replies(context))
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
@@ -144,13 +158,17 @@ class Gateway:
 
     async def _context(self, caller: Caller, request: ChatRequest) -> Context:
         with tracing.span("assemble"):
-            return Context(*await self._assembler.assemble(caller, request), self._store, self._catalog)
+            context = Context(*await self._assembler.assemble(caller, request), self._store, self._catalog)
+            await self._injector.inject(context)
+            return context
 
     async def _replies(self, context: Context) -> AsyncGenerator[JsonObject, None]:
         first = context.prompt
         try:
             async with aclosing(
-                Turn(self._settings, context, self.upstream, self._store, self._retriever).run()
+                Turn(
+                    self._settings, context, self.upstream, self._store, self._retriever, self._injector
+                ).run()
             ) as replies:
                 async for reply in replies:
                     yield reply
@@ -164,31 +182,39 @@ class Gateway:
             self.upstream.salted(caller, context.body(0)),
             [each.reference for each in prompt.shown.values()],
         )
-        return Assembly(caller, body, prompt.tokens_before, prompt.tokens_after, references)
+        return Assembly(caller, body, prompt.tokens_before, context.tokens_after, references)
 
     def _note(self, context: Context) -> None:
         prompt, record = context.prompt, context.prompt.setup.caller.record
-        record.tokens_before, record.tokens_after = prompt.tokens_before, prompt.tokens_after
+        record.tokens_before, record.tokens_after = prompt.tokens_before, context.tokens_after
         record.head, record.digests = prompt.setup.head.copy, list(prompt.shown)
         record.conversation_id, record.tip_id = prompt.conversation_id, prompt.tip_id
         found = self._doctor.examine(context.conversation)
         record.prefix_break = record.prefix_break or found
+
+    async def quote_memories(self, caller: Caller, search: SearchMemoriesRequest) -> str:
+        """What a search finds, as text for a model."""
+        style = await self.shelf.style(self._settings.memory_budget)
+        return decode((await self.memories.find(caller, search, style)).text)
 
     def read_reference(self, caller: Caller, reference: str) -> AsyncIterator[bytes]:
         return self._store.read_original(caller, _digits(reference))
 
     async def delete_reference(self, caller: Caller, reference: str) -> None:
         caller.require_admin()
+        await self.memories.capture.flush()
         for digest in await self._store.delete_original(caller, _digits(reference)):
             await self._retriever.forget(caller, digest)
 
     async def delete_tenant(self, caller: Caller) -> None:
         caller.require_admin()
+        await self.memories.capture.flush()
         await self._store.delete_tenant(caller)
         self._forget_tenant(caller.tenant)
+        await self.memories.pins.refresh()
 
     async def keep_forgetting(self) -> None:
-        """Drops the copies of what other gateways, and retention, have deleted."""
+        """Drops the copies of what other gateways, and retention, have deleted, and follows their pins."""
         cursor = erasures.Cursor()
         while True:
             with suppress(AgentMemError):
@@ -200,6 +226,7 @@ class Gateway:
                     else:
                         self._store.forget(tenant, digests)
             await asyncio.sleep(erasures.POLL_S)
+            await self.memories.pins.refresh()
 
     def _forget_tenant(self, tenant: str) -> None:
         self._store.forget(tenant, None)

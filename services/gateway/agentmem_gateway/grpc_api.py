@@ -12,6 +12,7 @@ from agentmem_gateway import protobuf, telemetry
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.engine import EngineRefusal
 from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Assembly, Gateway
+from agentmem_gateway.memory.grpc_methods import MemoryMethods
 from agentmem_gateway.request import MAX_REQUEST_BYTES, ChatRequest, check_request
 from agentmem_kv import rpc
 from agentmem_kv.errors import AgentMemError, InvalidRequest, Overloaded, Unavailable
@@ -60,7 +61,7 @@ async def _abort(context: Context[Any, Any], error: AgentMemError, ids: dict[str
     await context.abort(status, rpc.printable(error.message), tuple(trailers.items()))
 
 
-class Servicer(pb_grpc.GatewayServiceServicer):
+class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
 

@@ -3,13 +3,14 @@
 import asyncio
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 
 from agentmem_gateway import recall_tool
 from agentmem_gateway.backend import Backend
 from agentmem_gateway.caller import Caller
-from agentmem_gateway.messages import count_tokens
+from agentmem_gateway.messages import count_tokens, with_more_text
 from agentmem_gateway.record import HeadCopy
 from agentmem_gateway.request import ChatRequest
 from agentmem_kv.errors import Unavailable
@@ -46,7 +47,8 @@ class Head:
 class Heads:
     """Agents send the same head on every turn, so the canonicalizer is asked once per spelling."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, pinned: Callable[[Caller], str]) -> None:
+        self._pinned = pinned
         self.backend = Backend(PART, settings, lambda channel: CanonicalizerServiceStub(channel))
         self._cache: Lru[tuple[str, str, bytes], Head] = Lru(_CACHE_BYTES)
 
@@ -63,9 +65,15 @@ class Heads:
             if request.offers_recall and caller.mode != "canonical"
             else ""
         )
-        tools = [*request.tools, recall_tool.definition(recall_name)] if recall_name else request.tools
+        recall = recall_tool.definition(recall_name, with_memory=bool(caller.scope.name))
+        tools = [*request.tools, recall] if recall_name else request.tools
+        pinned = "" if caller.mode == "canonical" else self._pinned(caller)
         tools_json, messages_json, per_request = dump_json(tools), dump_json(system), []
-        key = (caller.tenant, counter.name, _digest(recall_name, tools_json, messages_json))
+        key = (
+            caller.tenant,
+            counter.name,
+            _digest(recall_name, tools_json, messages_json, dump_json(pinned)),
+        )
         if cached := self._cache.get(key):
             return cached, ""
         try:
@@ -76,6 +84,8 @@ class Heads:
         except Unavailable:
             caller.degraded.add(PART)
         tools, messages = json.loads(tools_json), json.loads(messages_json)
+        if pinned:  # The volatile band is the end of the head.
+            messages.append(with_more_text(messages.pop() if messages else {"role": "system"}, pinned))
         before, after = await asyncio.to_thread(
             lambda: (count_tokens(counter, system, request.tools), count_tokens(counter, messages, tools))
         )

@@ -44,6 +44,12 @@ async def _request(exchange: Exchange) -> Response:
     )
 
 
+async def _scopes(exchange: Exchange) -> Response:
+    return json_response(
+        {"scopes": await exchange.gateway.memories.scopes(exchange.caller)}, headers=_PRIVATE
+    )
+
+
 def routes(gateway: Gateway) -> list[Route]:
     assets = {each.name: each.read_bytes() for each in files("agentmem_gateway").joinpath("ui").iterdir()}
 
@@ -62,7 +68,7 @@ def routes(gateway: Gateway) -> list[Route]:
             return error_response(NotFound(f"There is no route GET {request.url.path}"))
         return Response(assets[name], 200, _PAGE_HEADERS, _TYPES[name.rpartition(".")[2]])
 
-    api = {"/ui/api/overview": _overview, "/ui/api/requests/{id}": _request}
+    api = {"/ui/api/overview": _overview, "/ui/api/requests/{id}": _request, "/ui/api/scopes": _scopes}
     return [
         Route("/ui", page),
         *(

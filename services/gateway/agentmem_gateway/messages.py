@@ -1,6 +1,7 @@
 """Reading and making chat messages."""
 
 import json
+import re
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from agentmem_kv.text import JsonObject, dump_json
 from agentmem_kv.tokens import TokenCounter
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _ID_ALPHABET = string.ascii_letters + string.digits
 
 
@@ -73,6 +75,10 @@ def text_of(message: JsonObject, joint: str = "\n") -> str:
     if isinstance(content, list):
         return joint.join(part["text"] for part in content if part.get("type") == "text")
     return content or ""
+
+
+def without_thinking(reply: JsonObject) -> str:
+    return _THINKING.sub("", text_of(reply, ""))
 
 
 def media_of(message: JsonObject) -> list[JsonObject]:

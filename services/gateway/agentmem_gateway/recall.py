@@ -8,7 +8,7 @@ from agentmem_gateway.expansion import unknown_reference
 from agentmem_gateway.history import latest_question, make_query
 from agentmem_gateway.messages import Call, calls_of, text_of
 from agentmem_gateway.prompt import Prompt
-from agentmem_gateway.recall_tool import read_arguments
+from agentmem_gateway.recall_tool import MEMORY_REF, read_arguments
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.shown import Shown
 from agentmem_kv.errors import Corrupt, NotFound, Unavailable
@@ -72,6 +72,17 @@ async def answer_recall(
         else ""
     )
     return Answer(excerpt.text + elsewhere, excerpt.shown)
+
+
+def question_to_memory(prompt: Prompt, call: Call) -> str | None:
+    """None unless the call is meant for the scope's memories, as it is if there is no result to mean."""
+    arguments = read_arguments(call)
+    is_meant = arguments.ref.removeprefix("mem://") in (MEMORY_REF, "memories") or not (
+        prompt.shown or _SHORTEST_PREFIX.fullmatch(arguments.ref)
+    )
+    if not (prompt.setup.caller.scope.name and is_meant):
+        return None
+    return " ".join(arguments.selectors.values()) or latest_question(prompt.setup.request.messages)
 
 
 def _meant_original(prompt: Prompt, ref: str) -> Shown | None:

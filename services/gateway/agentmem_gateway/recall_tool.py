@@ -12,6 +12,7 @@ from agentmem_kv.references import SCHEME
 from agentmem_kv.text import JsonObject, dump_json
 
 NAME = "agentmem_recall"
+MEMORY_REF = "memory"
 _SELECTORS = {
     "sql": "SELECT over table data",
     "path": "JSON Pointer",
@@ -44,7 +45,7 @@ def free_name(tools: list[JsonObject]) -> str:
     return NAME if NAME not in taken else next(f"{NAME}_{n}" for n in count(2) if f"{NAME}_{n}" not in taken)
 
 
-def definition(name: str) -> JsonObject:
+def definition(name: str, *, with_memory: bool = False) -> JsonObject:
     properties = {
         "ref": {"type": "string"},
         **{key: {"type": "string", "description": text} for key, text in _SELECTORS.items()},
@@ -53,7 +54,7 @@ def definition(name: str) -> JsonObject:
     description = (
         f"Read more of a tool result that is shown as an excerpt. Give its {SCHEME} ref and one other"
         " argument. Other tools take a ref in place of the whole result."
-    )
+    ) + with_memory * f' To search earlier conversations, give the ref "{MEMORY_REF}" and a query.'
     parameters = {"type": "object", "properties": properties, "required": ["ref"]}
     return {
         "type": "function",

@@ -20,6 +20,8 @@ class Rendering:
     # Which message stands for the client's. The others are recall calls and their results.
     own_index: int = 0
     fold: Fold | None = None
+    # The revisions of the memories that it quotes.
+    memories: tuple[str, ...] = ()
 
     def replay(self, sent: JsonObject, *, is_last: bool = False) -> list[JsonObject]:
         """The frozen messages. Fields that the gateway does not know come from the client's, as sent now."""
@@ -42,12 +44,15 @@ class Rendering:
     def to_bytes(self) -> bytes:
         fields = vars(self) | {"shown": [vars(each) for each in self.shown]}
         del fields["fold"]
+        if not self.memories:  # An older rendering must keep its bytes, which are its version.
+            del fields["memories"]
         return dump_json(fields | {"fold": self.fold.as_json()} if self.fold else fields).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Rendering":
         fields = json.loads(data)
         fold = Fold.from_json(fields["fold"]) if "fold" in fields else None
+        fields["memories"] = tuple(fields.get("memories", ()))
         return cls(**fields | {"shown": tuple(map(Shown.from_json, fields["shown"])), "fold": fold})
 
 

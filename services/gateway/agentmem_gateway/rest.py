@@ -14,6 +14,7 @@ from starlette.routing import Route
 from agentmem_gateway import inspector, protobuf, telemetry
 from agentmem_gateway.exchange import Endpoint, Exchange, Handler, Streamed, json_response
 from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Gateway
+from agentmem_gateway.memory import rest as memory_rest
 from agentmem_gateway.record import Record
 from agentmem_gateway.request import check_request, parse_json
 from agentmem_kv import metrics
@@ -171,6 +172,7 @@ def create_app(gateway: Gateway) -> Starlette:
         ("/v1/refs/{reference:path}", _reference, ["GET", "DELETE"]),
         ("/v1/tenant", _tenant, ["DELETE"]),
         ("/v1/kv", _kv, ["GET"]),
+        *memory_rest.ROUTES,
         ("/metrics", _metrics, ["GET"]),
         ("/v1/models", _pass_through, ["GET"]),
         ("/v1/models/{model:path}", _pass_through, ["GET"]),

@@ -28,7 +28,7 @@ class Retriever:
     def __init__(self, settings: Settings) -> None:
         self.backend = Backend(PART, settings, lambda channel: RetrieverServiceStub(channel))
         # `thorough` waits until a whole result has been embedded.
-        self._timeout_s = 600.0 if settings.profile == "thorough" else 60.0
+        self.timeout_s = 600.0 if settings.profile == "thorough" else 60.0
 
     async def view(
         self,
@@ -42,7 +42,7 @@ class Retriever:
             subject=_subject(caller, original), query=query, style=style, addition=addition
         )
         response = await self.backend.call(
-            lambda stub: stub.BuildView, request, self._timeout_s, _key(original)
+            lambda stub: stub.BuildView, request, self.timeout_s, _key(original)
         )
         return _excerpt(caller, original, response.excerpt)
 
@@ -56,7 +56,7 @@ class Retriever:
                 subjects=[_subject(caller, each) for each in group], query=query, style=style
             )
             response = await self.backend.call(
-                lambda stub: stub.FollowUp, request, self._timeout_s, _key(group[0])
+                lambda stub: stub.FollowUp, request, self.timeout_s, _key(group[0])
             )
             chosen = group[response.subject]
             return response.coverage, originals.index(chosen), _excerpt(caller, chosen, response.excerpt)
@@ -68,7 +68,7 @@ class Retriever:
 
     async def recall(self, caller: Caller, original: Shown, request: pb.RecallRequest) -> Excerpt:
         request.subject.CopyFrom(_subject(caller, original))
-        response = await self.backend.call(lambda stub: stub.Recall, request, self._timeout_s, _key(original))
+        response = await self.backend.call(lambda stub: stub.Recall, request, self.timeout_s, _key(original))
         return _excerpt(caller, original, response.excerpt)
 
     async def locate(
@@ -79,19 +79,19 @@ class Retriever:
             return list(originals)
         subjects = [_subject(caller, each.named_only()) for each in originals]
         request = pb.LocateRequest(subjects=subjects, grep=grep, question=question)
-        scores = (await self.backend.call(lambda stub: stub.Locate, request, self._timeout_s)).scores
+        scores = (await self.backend.call(lambda stub: stub.Locate, request, self.timeout_s)).scores
         return [originals[at] for score, at in sorted(zip(scores, count()), reverse=True) if score]
 
     async def resolve(self, caller: Caller, original: Shown, fragment: str) -> str:
         """The part that a fragment names, as JSON."""
         request = pb.ResolveRequest(subject=_subject(caller, original), fragment=encode(fragment))
         return (
-            await self.backend.call(lambda stub: stub.Resolve, request, self._timeout_s, _key(original))
+            await self.backend.call(lambda stub: stub.Resolve, request, self.timeout_s, _key(original))
         ).value_json
 
     async def forget(self, caller: Caller, digest: str) -> None:
         request = pb.ForgetRequest(tenant=caller.tenant, digest=digest)
-        await self.backend.broadcast(lambda stub: stub.Forget, request, self._timeout_s)
+        await self.backend.broadcast(lambda stub: stub.Forget, request, self.timeout_s)
 
     def _by_replica(self, originals: Sequence[Shown]) -> list[list[Shown]]:
         groups: dict[object, list[Shown]] = {}

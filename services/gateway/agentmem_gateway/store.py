@@ -160,11 +160,16 @@ class Store:
         return await self.backend.call(lambda stub: stub.ListErasures, request, _NODE_TIMEOUT_S)
 
     def forget(self, tenant: str, digests: set[str] | None) -> None:
-        """Drops the cached renderings that quote these originals, or with None all of the tenant's."""
+        """Drops cached renderings that quote these originals or memories, or with None all the tenant's."""
         self._cache.discard_where(
             lambda key, entry: (
                 key[0] == tenant
-                and (digests is None or any(each.digest in digests for each in entry.rendering.quoted))
+                and (
+                    digests is None
+                    or not digests.isdisjoint(
+                        [*entry.rendering.memories, *(each.digest for each in entry.rendering.quoted)]
+                    )
+                )
             )
         )
 
@@ -194,6 +199,7 @@ def _node(draft: Draft) -> pb.Node:
         conversation_id=draft.conversation_id,
         rendering=draft.rendering.to_bytes(),
         replace=draft.replace,
+        memories=draft.rendering.memories,
         replaces_version=rendering_version(draft.replaces.to_bytes()) if draft.replaces else b"",
         sources=[
             pb.Source(digest=each.digest, tool=encode(call.name), call_id=encode(call.id))

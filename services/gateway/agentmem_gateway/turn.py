@@ -9,6 +9,7 @@ from agentmem_gateway import chain, expansion, recall_tool, telemetry
 from agentmem_gateway.context import Context
 from agentmem_gateway.engine import EngineRefusal
 from agentmem_gateway.expansion import BadCall, Expander, Expansion
+from agentmem_gateway.memory.injection import Injector
 from agentmem_gateway.messages import (
     REASONING_FIELDS,
     Call,
@@ -17,7 +18,7 @@ from agentmem_gateway.messages import (
     tool_result,
     with_arguments,
 )
-from agentmem_gateway.recall import Answer, answer_recall
+from agentmem_gateway.recall import Answer, answer_recall, question_to_memory
 from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.retriever import Retriever
 from agentmem_gateway.store import Draft, Store
@@ -49,8 +50,15 @@ class _Sorted:
 
 class Turn:
     def __init__(
-        self, settings: Settings, context: Context, upstream: Upstream, store: Store, retriever: Retriever
+        self,
+        settings: Settings,
+        context: Context,
+        upstream: Upstream,
+        store: Store,
+        retriever: Retriever,
+        memory: Injector,
     ) -> None:
+        self._memory = memory
         self._settings, self._context = settings, context
         self._upstream, self._store, self._retriever = upstream, store, retriever
         self._setup, self._request = context.prompt.setup, context.prompt.setup.request
@@ -83,7 +91,7 @@ class Turn:
                 break
         usage = self._usage.report(
             tokens_before=self._context.prompt.tokens_before,
-            tokens_after=self._context.prompt.tokens_after,
+            tokens_after=self._context.tokens_after,
             degraded=sorted(self._setup.caller.degraded),
             **({} if self._context.conversation.folded_from is None else {"folded": True}),
         )
@@ -179,17 +187,19 @@ class Turn:
         else:
             await self._context.make_room(self._settings.recall_budget + _ROUND_TOKENS)
             with telemetry.recalling(self._recall_name):
-                answer = await answer_recall(
-                    self._retriever,
-                    self._context.prompt,
-                    Call.of(call),
-                    self._settings.recall_budget,
-                    self._context.room_tokens(),
-                )
+                answer = await self._answer(Call.of(call))
         if answer.shown:
             self._context.note_shown(answer.shown)
         self._context.hidden_tokens += sum(await self._setup.count_each([[tool_result("", answer.text)]]))
         return answer.text
+
+    async def _answer(self, call: Call) -> Answer:
+        context = self._context
+        if (question := question_to_memory(context.prompt, call)) is not None:
+            return Answer(await self._memory.recall(context, question))
+        return await answer_recall(
+            self._retriever, context.prompt, call, self._settings.recall_budget, context.room_tokens()
+        )
 
     async def _deliver(self, choice: JsonObject, calls: _Sorted) -> JsonObject:
         """Makes the client's choice, and records it before the client can answer it."""
@@ -210,6 +220,7 @@ class Turn:
             self._context.hidden_tokens + own_tokens,
             (*self._context.shown, *(used for _, each in for_client for used in each.used)),
             own_index=len(self._context.hidden),
+            memories=tuple(self._context.memories),
         )
         tip_id = self._context.prompt.tip_id
         drafts = [
@@ -228,8 +239,9 @@ class Turn:
             for _, each in for_client
             if each.used
         ]
-        with suppress(NotFound):  # It quotes an original that was deleted meanwhile, so it must not be kept.
+        with suppress(NotFound):  # It quotes what was deleted meanwhile, so it must not be kept.
             await self._store.freeze(self._setup.caller, drafts)
+            self._memory.note_reply(self._context, visible, drafts[0].id)
         if len(for_client) < len(calls_of(message)):
             # These would spell out the calls that stay hidden.
             choice = choice | {name: None for name in ("logprobs", "token_ids") if name in choice}

@@ -1,7 +1,7 @@
-"""Dropping what was derived from deleted originals, even if the retriever or Qdrant was down at the time."""
+"""Dropping what was derived from deleted originals and memories, even if Qdrant was down at the time."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import grpc
@@ -12,13 +12,18 @@ from agentmem_kv.internal.v1.segment_store_pb2 import Erasure, ListErasuresReque
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.settings import Settings
 from agentmem_retriever.library import Library
+from agentmem_retriever.memory.finder import Finder
 from agentmem_retriever.semantic.stages import Stages
 
 _TIMEOUT_S = 10.0
 
 
 def keep_forgetting(
-    store: grpc.Channel, settings: Settings, library: Library, stages: Stages, stop: threading.Event
+    store: grpc.Channel,
+    settings: Settings,
+    holders: Sequence[Library | Finder],
+    stages: Stages,
+    stop: threading.Event,
 ) -> None:
     stub, cursor, done = SegmentStoreServiceStub(store), erasures.Cursor(), list[Erasure]()
     while not stop.wait(0 if done else erasures.POLL_S):
@@ -29,7 +34,8 @@ def keep_forgetting(
         with suppress(grpc.RpcError, ValueError):  # The second is for a channel that has just been closed.
             listed = stub.ListErasures(request, timeout=_TIMEOUT_S, metadata=rpc.metadata(settings))
             for each in cursor.advance(listed):
-                library.forget(each.tenant, each.digest)
+                for holder in holders:
+                    holder.forget(each.tenant, each.digest)
             done = _without_vectors(stages, listed.with_vectors)
 
 

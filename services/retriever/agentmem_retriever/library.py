@@ -11,7 +11,7 @@ from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceSt
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode
-from agentmem_retriever.memory import release_memory
+from agentmem_retriever.allocation import release_memory
 from agentmem_retriever.original import Original
 
 _CACHE_BYTES = 160 << 20

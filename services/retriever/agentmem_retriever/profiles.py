@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 # Of the deadline, what is left for storing the original, writing the view and freezing it.
 _RESERVE_S = 0.07
-_MODEL_WAIT_S = 300.0
+MODEL_WAIT_S = 300.0
 _QUESTION_CHARS = 300
 
 
@@ -35,10 +35,10 @@ class Ranker:
         """`started` is when the request came, by the monotonic clock. Models judge only `unseen` units."""
         ranking, stages, deadline = original.rank(query), self._stages, None
         if self._settings.profile == "thorough":
-            stages.settled.wait(_MODEL_WAIT_S)
+            stages.settled.wait(MODEL_WAIT_S)
         else:
             deadline = started + self._settings.deadline_ms / 1000 - _RESERVE_S
-        question, degraded = _short(query.text), {"models"} if stages.failed else set()
+        question, degraded = short_question(query.text), {"models"} if stages.failed else set()
         try:
             if stages.dense and stages.dense.embedder.can_read(question):
                 ranking = self._dense(stages.dense, original, ranking, question, deadline)
@@ -92,7 +92,7 @@ class Ranker:
         return fusion.with_rerank(original, ranking, logits, self._settings.fusion) if logits else ranking
 
 
-def _short(question: str) -> str:
+def short_question(question: str) -> str:
     """A long message states its task at the start or at the end."""
     half = _QUESTION_CHARS // 2
     return valid(question if len(question) <= _QUESTION_CHARS else f"{question[:half]} {question[-half:]}")

@@ -15,11 +15,12 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever import locating, recall
+from agentmem_retriever.allocation import tune_allocation
 from agentmem_retriever.control_tokens import without_gained_tokens
 from agentmem_retriever.follow_up import best_offer
 from agentmem_retriever.forgetting import keep_forgetting
 from agentmem_retriever.library import Library
-from agentmem_retriever.memory import tune_allocation
+from agentmem_retriever.memory.finder import Finder
 from agentmem_retriever.original import Original
 from agentmem_retriever.profiles import Ranker
 from agentmem_retriever.search.query import Query
@@ -30,8 +31,8 @@ Context = grpc.ServicerContext
 
 
 class Servicer(pb_grpc.RetrieverServiceServicer):
-    def __init__(self, settings: Settings, library: Library, stages: Stages) -> None:
-        self._library, self._stages = library, stages
+    def __init__(self, settings: Settings, library: Library, stages: Stages, finder: Finder) -> None:
+        self._library, self._stages, self._finder = library, stages, finder
         self._ranker = Ranker(settings, stages)
         self._tokenizers = Tokenizers()
 
@@ -97,6 +98,12 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
         self._stages.forget(request.tenant, request.digest)
         return pb.ForgetResponse()
 
+    def FindMemories(self, request: pb.FindMemoriesRequest, context: Context) -> pb.FindMemoriesResponse:
+        with self._live():
+            return self._finder.find(
+                request, self._tokenizers.get(request.style.tokenizer) if request.HasField("style") else None
+            )
+
     @contextmanager
     def _live(self) -> Iterator[float]:
         """Yields the time at which the request came."""
@@ -126,12 +133,13 @@ def run(settings: Settings) -> None:
     with (
         rpc.open_channel(settings.segment_store_address, settings) as store,
         closing(Stages(settings)) as stages,
+        closing(Finder(store, settings, stages)) as finder,
     ):
         library, stop = Library(store, settings), threading.Event()
         threading.Thread(
-            target=keep_forgetting, args=(store, settings, library, stages, stop), daemon=True
+            target=keep_forgetting, args=(store, settings, [library, finder], stages, stop), daemon=True
         ).start()
-        servicer = Servicer(settings, library, stages)
+        servicer = Servicer(settings, library, stages, finder)
         rpc_server.serve(
             "retriever",
             settings,

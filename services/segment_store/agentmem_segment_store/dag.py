@@ -9,9 +9,10 @@ import zstandard
 
 from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.segment_store_pb2 import Node
+from agentmem_kv.memories import id_of, revision
 from agentmem_kv.references import rendering_version
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.schema import conversations, nodes, now_ms, sources
+from agentmem_segment_store.schema import conversations, memories, memory_quotes, nodes, now_ms, sources
 
 _PATH_NODES = 20_000
 _OTHER_NODES = 100
@@ -63,6 +64,8 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
             database.insert(
                 connection, sources, [row for each in written for row in _source_rows(tenant, drafts[each])]
             )
+            for each in (drafts[node_id] for node_id in written if drafts[node_id].memories):
+                _quote_memories(database, connection, tenant, each)
             if conversation_id:
                 used = {"tenant": tenant, "id": conversation_id, "used_ms": now_ms()}
                 database.insert(connection, conversations, [used], replace=True)
@@ -70,6 +73,15 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
         raise NotFound("A rendering quotes an original that has been deleted") from None
     standing |= {each: Node(id=each, version=rows[each]["version"]) for each in written}
     return [standing[node.id] for node in new]
+
+
+def _quote_memories(database: Database, connection: sa.Connection, tenant: str, node: Node) -> None:
+    ids = sorted(set(map(id_of, node.memories)))
+    standing = sa.select(memories.c.id, memories.c.seq).filter_by(tenant=tenant).where(memories.c.id.in_(ids))
+    if {revision(*row) for row in connection.execute(standing)} != set(node.memories):
+        raise NotFound("A rendering quotes a memory that has changed")
+    quote = {"tenant": tenant, "node_id": node.id, "conversation_id": node.conversation_id}
+    database.insert(connection, memory_quotes, [quote | {"memory_id": each} for each in ids])
 
 
 def unpacked(rendering: bytes, version: bytes) -> bytes | None:

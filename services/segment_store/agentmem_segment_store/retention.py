@@ -11,10 +11,12 @@ import sqlalchemy as sa
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import erasure
+from agentmem_segment_store import erasure, notes
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.schema import (
     conversations,
+    memories,
+    memory_quotes,
     nodes,
     now_ms,
     original_chunks,
@@ -60,7 +62,7 @@ class Retention:
 
     def sweep(self) -> None:
         settings, removed = self._settings, 0
-        erasure.drop_old_notes(self._database)
+        notes.drop_old_notes(self._database)
         if settings.retention_days is None and settings.retention_mb is None:
             return
         slack_ms = round(1000 * self._interval_s)
@@ -109,7 +111,7 @@ class Retention:
                 )
                 digests = connection.scalars(quoted).all()
                 freed += connection.scalar(_size(nodes.c.rendering).filter_by(**own)) or 0
-                for table in (nodes, request_details):
+                for table in (nodes, request_details, memory_quotes):
                     connection.execute(table.delete().filter_by(**own))
                 freed += self._erase_unreached(connection, tenant, digests, protected_ms)
         return freed
@@ -147,7 +149,7 @@ class Retention:
 
 
 def _unreached(protected_ms: int) -> sa.ColumnElement[bool]:
-    """No conversation quotes it and no segment holds it. A record that is found by content keeps nothing."""
+    """No conversation, segment or memory reaches it. A record that is found by content keeps nothing."""
     quoted = (
         sa.select(sources.c.digest)
         .join(nodes)
@@ -157,7 +159,12 @@ def _unreached(protected_ms: int) -> sa.ColumnElement[bool]:
     held = sa.select(parts.c.part).where(
         parts.c.tenant == originals.c.tenant, parts.c.part == originals.c.digest
     )
-    return sa.and_(originals.c.created_ms < protected_ms, ~quoted.exists(), ~held.exists())
+    remembered = sa.select(memories.c.id).where(
+        memories.c.tenant == originals.c.tenant, memories.c.digest == originals.c.digest
+    )
+    return sa.and_(
+        originals.c.created_ms < protected_ms, *(~each.exists() for each in (quoted, held, remembered))
+    )
 
 
 def _size(column: sa.Column[bytes]) -> sa.Select[int]:
@@ -165,7 +172,7 @@ def _size(column: sa.Column[bytes]) -> sa.Select[int]:
 
 
 def stored_bytes(database: Database) -> int:
-    """Originals and renderings as compressed. The database's own overhead is not counted."""
+    """Originals and renderings as compressed. Memories and the database's own overhead are not counted."""
     with database.read() as connection:
         return sum(
             connection.scalar(_size(each)) or 0 for each in (original_chunks.c.data, nodes.c.rendering)

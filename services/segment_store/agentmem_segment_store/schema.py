@@ -129,6 +129,68 @@ erasures = sa.Table(
     sa.Index("erasures_by_time", "erased_ms"),
 )
 
+# `seq` is that of its last event. A new `epoch` tells retrievers to read the scope from its start.
+memory_scopes = sa.Table(
+    "memory_scopes",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.LargeBinary, primary_key=True),
+    sa.Column("name", sa.LargeBinary, nullable=False),
+    sa.Column("epoch", sa.String(32), nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+)
+
+# `body` is the public message, in zstd. `key_id` is set only while no other memory has superseded it.
+memories = sa.Table(
+    "memories",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(24), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("time_ms", sa.BigInteger, nullable=False),
+    sa.Column("key_id", sa.LargeBinary),
+    sa.Column("node_id", sa.LargeBinary),
+    sa.Column("digest", sa.String(64)),
+    sa.Column("pinned", sa.Boolean, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("uses", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("used_ms", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Index("memories_by_seq", "tenant", "scope_id", "seq"),
+    sa.Index("memories_by_time", "tenant", "scope_id", "time_ms", "id"),
+    sa.Index("memories_by_key", "tenant", "key_id"),
+    sa.Index("memories_by_node", "tenant", "node_id"),
+    sa.Index("memories_by_digest", "tenant", "digest"),
+    sa.Index("memories_by_pin", "pinned"),
+)
+
+# The audit trail. It holds no text, and outlives the memories.
+memory_events = sa.Table(
+    "memory_events",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, primary_key=True),
+    sa.Column("seq", sa.BigInteger, primary_key=True),
+    sa.Column("memory_id", sa.String(24), nullable=False),
+    sa.Column("action", sa.String(16), nullable=False),
+    sa.Column("actor", sa.LargeBinary, nullable=False),
+    sa.Column("private_to", sa.LargeBinary),
+    sa.Column("time_ms", sa.BigInteger, nullable=False),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Index("memory_events_by_memory", "tenant", "memory_id"),
+)
+
+# The nodes that quote a memory, or once did.
+memory_quotes = sa.Table(
+    "memory_quotes",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("memory_id", sa.String(24), primary_key=True),
+    sa.Column("node_id", sa.LargeBinary, primary_key=True),
+    sa.Column("conversation_id", sa.LargeBinary, nullable=False),
+    sa.Index("memory_quotes_by_conversation", "tenant", "conversation_id"),
+)
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

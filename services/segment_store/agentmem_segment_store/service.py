@@ -10,8 +10,9 @@ from agentmem_kv import rpc_server
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import dag, erasure, originals
+from agentmem_segment_store import dag, erasure, notes, originals
 from agentmem_segment_store.database import Database
+from agentmem_segment_store.memory.service import MemoryMethods
 from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
 from agentmem_segment_store.retention import Retention
@@ -19,7 +20,7 @@ from agentmem_segment_store.retention import Retention
 Context = grpc.ServicerContext
 
 
-class Servicer(pb_grpc.SegmentStoreServiceServicer):
+class Servicer(MemoryMethods, pb_grpc.SegmentStoreServiceServicer):
     def __init__(self, database: Database, retention: Retention) -> None:
         self._database, self._retention, self._log = database, retention, RequestLog(database)
 
@@ -49,7 +50,7 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
         return pb.DeleteTenantResponse()
 
     def ListErasures(self, request: pb.ListErasuresRequest, context: Context) -> pb.ListErasuresResponse:
-        return erasure.listing(self._database, request)
+        return notes.listing(self._database, request)
 
     def GetNodes(self, request: pb.GetNodesRequest, context: Context) -> pb.GetNodesResponse:
         self._retention.touch(request.tenant, request.conversation_id)

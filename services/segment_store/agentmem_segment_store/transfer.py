@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from agentmem_kv.errors import Corrupt, StartupError, Unavailable
 from agentmem_segment_store import schema
 from agentmem_segment_store.database import EVERY_TENANT, Database, Row
+from agentmem_segment_store.memory.rows import after_merge
 from agentmem_segment_store.opening import format_of, migrate
 from agentmem_segment_store.sqlite import Sqlite
 from agentmem_segment_store.verification import Findings, verify
@@ -71,11 +72,17 @@ def _checked(copy: Database) -> Findings:
 def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> None:
     # The same original may be cut into other chunks here.
     present = set(writer.execute(sa.select(*schema.originals.c["tenant", "digest"])).tuples())
+    # A backup does not bring back a memory that this store knows to be deleted.
+    events = sa.select(*schema.memory_events.c["tenant", "memory_id"])
+    deleted = set(writer.execute(events.filter_by(action="deleted")).tuples())
     for table in schema.metadata.sorted_tables:
         for rows in _rows(reader, table):
             if table is schema.original_chunks:
                 rows = [row for row in rows if (row["tenant"], row["digest"]) not in present]
+            elif table is schema.memories:
+                rows = [row for row in rows if (row["tenant"], row["id"]) not in deleted]
             database.insert(writer, table, rows)
+    after_merge(writer)
 
 
 def _rows(connection: sa.Connection, table: sa.Table) -> Iterator[list[Row]]:

@@ -9,7 +9,8 @@ from agentmem_kv.references import SCHEME
 from agentmem_segment_store import dag
 from agentmem_segment_store import originals as original_store
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import nodes, originals
+from agentmem_segment_store.memory import rows
+from agentmem_segment_store.schema import memories, nodes, originals
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Findings:
 
 
 def verify(database: Database) -> Findings:
-    """Reads every original and every node against its hash. It can run beside a gateway."""
+    """Reads every original, node and memory against its hash. It can run beside a gateway."""
     findings = Findings(database.damage())
     with database.snapshot() as connection:
         for tenant, digest, prefix in connection.execute(
@@ -37,4 +38,10 @@ def verify(database: Database) -> Findings:
             findings.nodes += 1
             if dag.unpacked(rendering, version) is None:
                 findings.problems.append(f"Node {node_id[:8].hex()} of tenant {tenant} is damaged")
+        if sa.inspect(connection).has_table(memories.name):  # An older format is checked as it is.
+            for row in connection.execute(
+                sa.select(memories.c.tenant, *rows.COLUMNS).execution_options(yield_per=500)
+            ):
+                if rows.unpacked(row) is None:
+                    findings.problems.append(f"Memory {row.id} of tenant {row.tenant} is damaged")
     return findings

@@ -24,57 +24,58 @@ _sym_db = _symbol_database.Default()
 
 from agentmem_kv.v1 import chat_pb2 as agentmem__kv_dot_v1_dot_chat__pb2
 from agentmem_kv.v1 import kv_pb2 as agentmem__kv_dot_v1_dot_kv__pb2
+from agentmem_kv.v1 import memory_pb2 as agentmem__kv_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61gentmem_kv/v1/gateway.proto\x12\x0e\x61gentmem_kv.v1\x1a\x19\x61gentmem_kv/v1/chat.proto\x1a\x17\x61gentmem_kv/v1/kv.proto\"E\n\x15\x43hatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"H\n\x16\x43hatCompletionResponse\x12.\n\ncompletion\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"K\n\x1bStreamChatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"I\n\x1cStreamChatCompletionResponse\x12)\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"?\n\x0f\x41ssembleRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"\x93\x01\n\x10\x41ssembleResponse\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\x12\x15\n\rtokens_before\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_after\x18\x03 \x01(\x03\x12\x12\n\nreferences\x18\x04 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x05 \x03(\t\"(\n\x13GetReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"$\n\x14GetReferenceResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"+\n\x16\x44\x65leteReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteReferenceResponse\"\x15\n\x13\x44\x65leteTenantRequest\"\x16\n\x14\x44\x65leteTenantResponse\"\x13\n\x11ListModelsRequest\";\n\x12ListModelsResponse\x12%\n\x06models\x18\x01 \x03(\x0b\x32\x15.agentmem_kv.v1.Model\"U\n\x05Model\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1a\n\rmax_model_len\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nextra_json\x18\x0f \x01(\tB\x10\n\x0e_max_model_len\"1\n\x0e\x46orwardRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tbody_json\x18\x02 \x01(\t\"E\n\x0f\x46orwardResponse\x12\x0e\n\x06status\x18\x01 \x01(\x05\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"6\n\x0cGetKvRequest\x12&\n\x05query\x18\x01 \x01(\x0b\x32\x17.agentmem_kv.v1.KvQuery\"9\n\rGetKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"\x10\n\x0eWatchKvRequest\";\n\x0fWatchKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport2\x88\x07\n\x0eGatewayService\x12_\n\x0e\x43hatCompletion\x12%.agentmem_kv.v1.ChatCompletionRequest\x1a&.agentmem_kv.v1.ChatCompletionResponse\x12s\n\x14StreamChatCompletion\x12+.agentmem_kv.v1.StreamChatCompletionRequest\x1a,.agentmem_kv.v1.StreamChatCompletionResponse0\x01\x12M\n\x08\x41ssemble\x12\x1f.agentmem_kv.v1.AssembleRequest\x1a .agentmem_kv.v1.AssembleResponse\x12[\n\x0cGetReference\x12#.agentmem_kv.v1.GetReferenceRequest\x1a$.agentmem_kv.v1.GetReferenceResponse0\x01\x12\x62\n\x0f\x44\x65leteReference\x12&.agentmem_kv.v1.DeleteReferenceRequest\x1a\'.agentmem_kv.v1.DeleteReferenceResponse\x12Y\n\x0c\x44\x65leteTenant\x12#.agentmem_kv.v1.DeleteTenantRequest\x1a$.agentmem_kv.v1.DeleteTenantResponse\x12S\n\nListModels\x12!.agentmem_kv.v1.ListModelsRequest\x1a\".agentmem_kv.v1.ListModelsResponse\x12L\n\x07\x46orward\x12\x1e.agentmem_kv.v1.ForwardRequest\x1a\x1f.agentmem_kv.v1.ForwardResponse0\x01\x12\x44\n\x05GetKv\x12\x1c.agentmem_kv.v1.GetKvRequest\x1a\x1d.agentmem_kv.v1.GetKvResponse\x12L\n\x07WatchKv\x12\x1e.agentmem_kv.v1.WatchKvRequest\x1a\x1f.agentmem_kv.v1.WatchKvResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61gentmem_kv/v1/gateway.proto\x12\x0e\x61gentmem_kv.v1\x1a\x19\x61gentmem_kv/v1/chat.proto\x1a\x17\x61gentmem_kv/v1/kv.proto\x1a\x1b\x61gentmem_kv/v1/memory.proto\"E\n\x15\x43hatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"H\n\x16\x43hatCompletionResponse\x12.\n\ncompletion\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"K\n\x1bStreamChatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"I\n\x1cStreamChatCompletionResponse\x12)\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"?\n\x0f\x41ssembleRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"\x93\x01\n\x10\x41ssembleResponse\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\x12\x15\n\rtokens_before\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_after\x18\x03 \x01(\x03\x12\x12\n\nreferences\x18\x04 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x05 \x03(\t\"(\n\x13GetReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"$\n\x14GetReferenceResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"+\n\x16\x44\x65leteReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteReferenceResponse\"\x15\n\x13\x44\x65leteTenantRequest\"\x16\n\x14\x44\x65leteTenantResponse\"\x13\n\x11ListModelsRequest\";\n\x12ListModelsResponse\x12%\n\x06models\x18\x01 \x03(\x0b\x32\x15.agentmem_kv.v1.Model\"U\n\x05Model\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1a\n\rmax_model_len\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nextra_json\x18\x0f \x01(\tB\x10\n\x0e_max_model_len\"1\n\x0e\x46orwardRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tbody_json\x18\x02 \x01(\t\"E\n\x0f\x46orwardResponse\x12\x0e\n\x06status\x18\x01 \x01(\x05\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"6\n\x0cGetKvRequest\x12&\n\x05query\x18\x01 \x01(\x0b\x32\x17.agentmem_kv.v1.KvQuery\"9\n\rGetKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"\x10\n\x0eWatchKvRequest\";\n\x0fWatchKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport2\xd2\r\n\x0eGatewayService\x12_\n\x0e\x43hatCompletion\x12%.agentmem_kv.v1.ChatCompletionRequest\x1a&.agentmem_kv.v1.ChatCompletionResponse\x12s\n\x14StreamChatCompletion\x12+.agentmem_kv.v1.StreamChatCompletionRequest\x1a,.agentmem_kv.v1.StreamChatCompletionResponse0\x01\x12M\n\x08\x41ssemble\x12\x1f.agentmem_kv.v1.AssembleRequest\x1a .agentmem_kv.v1.AssembleResponse\x12[\n\x0cGetReference\x12#.agentmem_kv.v1.GetReferenceRequest\x1a$.agentmem_kv.v1.GetReferenceResponse0\x01\x12\x62\n\x0f\x44\x65leteReference\x12&.agentmem_kv.v1.DeleteReferenceRequest\x1a\'.agentmem_kv.v1.DeleteReferenceResponse\x12Y\n\x0c\x44\x65leteTenant\x12#.agentmem_kv.v1.DeleteTenantRequest\x1a$.agentmem_kv.v1.DeleteTenantResponse\x12S\n\nListModels\x12!.agentmem_kv.v1.ListModelsRequest\x1a\".agentmem_kv.v1.ListModelsResponse\x12L\n\x07\x46orward\x12\x1e.agentmem_kv.v1.ForwardRequest\x1a\x1f.agentmem_kv.v1.ForwardResponse0\x01\x12\x44\n\x05GetKv\x12\x1c.agentmem_kv.v1.GetKvRequest\x1a\x1d.agentmem_kv.v1.GetKvResponse\x12L\n\x07WatchKv\x12\x1e.agentmem_kv.v1.WatchKvRequest\x1a\x1f.agentmem_kv.v1.WatchKvResponse0\x01\x12Y\n\x0c\x43reateMemory\x12#.agentmem_kv.v1.CreateMemoryRequest\x1a$.agentmem_kv.v1.CreateMemoryResponse\x12P\n\tGetMemory\x12 .agentmem_kv.v1.GetMemoryRequest\x1a!.agentmem_kv.v1.GetMemoryResponse\x12Y\n\x0cUpdateMemory\x12#.agentmem_kv.v1.UpdateMemoryRequest\x1a$.agentmem_kv.v1.UpdateMemoryResponse\x12Y\n\x0c\x44\x65leteMemory\x12#.agentmem_kv.v1.DeleteMemoryRequest\x1a$.agentmem_kv.v1.DeleteMemoryResponse\x12_\n\x0eSearchMemories\x12%.agentmem_kv.v1.SearchMemoriesRequest\x1a&.agentmem_kv.v1.SearchMemoriesResponse\x12Y\n\x0cListMemories\x12#.agentmem_kv.v1.ListMemoriesRequest\x1a$.agentmem_kv.v1.ListMemoriesResponse\x12\x61\n\x0e\x45xportMemories\x12%.agentmem_kv.v1.ExportMemoriesRequest\x1a&.agentmem_kv.v1.ExportMemoriesResponse0\x01\x12_\n\x0eImportMemories\x12%.agentmem_kv.v1.ImportMemoriesRequest\x1a&.agentmem_kv.v1.ImportMemoriesResponse\x12\x65\n\x10ListMemoryEvents\x12\'.agentmem_kv.v1.ListMemoryEventsRequest\x1a(.agentmem_kv.v1.ListMemoryEventsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'agentmem_kv.v1.gateway_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHATCOMPLETIONREQUEST']._serialized_start=100
-  _globals['_CHATCOMPLETIONREQUEST']._serialized_end=169
-  _globals['_CHATCOMPLETIONRESPONSE']._serialized_start=171
-  _globals['_CHATCOMPLETIONRESPONSE']._serialized_end=243
-  _globals['_STREAMCHATCOMPLETIONREQUEST']._serialized_start=245
-  _globals['_STREAMCHATCOMPLETIONREQUEST']._serialized_end=320
-  _globals['_STREAMCHATCOMPLETIONRESPONSE']._serialized_start=322
-  _globals['_STREAMCHATCOMPLETIONRESPONSE']._serialized_end=395
-  _globals['_ASSEMBLEREQUEST']._serialized_start=397
-  _globals['_ASSEMBLEREQUEST']._serialized_end=460
-  _globals['_ASSEMBLERESPONSE']._serialized_start=463
-  _globals['_ASSEMBLERESPONSE']._serialized_end=610
-  _globals['_GETREFERENCEREQUEST']._serialized_start=612
-  _globals['_GETREFERENCEREQUEST']._serialized_end=652
-  _globals['_GETREFERENCERESPONSE']._serialized_start=654
-  _globals['_GETREFERENCERESPONSE']._serialized_end=690
-  _globals['_DELETEREFERENCEREQUEST']._serialized_start=692
-  _globals['_DELETEREFERENCEREQUEST']._serialized_end=735
-  _globals['_DELETEREFERENCERESPONSE']._serialized_start=737
-  _globals['_DELETEREFERENCERESPONSE']._serialized_end=762
-  _globals['_DELETETENANTREQUEST']._serialized_start=764
-  _globals['_DELETETENANTREQUEST']._serialized_end=785
-  _globals['_DELETETENANTRESPONSE']._serialized_start=787
-  _globals['_DELETETENANTRESPONSE']._serialized_end=809
-  _globals['_LISTMODELSREQUEST']._serialized_start=811
-  _globals['_LISTMODELSREQUEST']._serialized_end=830
-  _globals['_LISTMODELSRESPONSE']._serialized_start=832
-  _globals['_LISTMODELSRESPONSE']._serialized_end=891
-  _globals['_MODEL']._serialized_start=893
-  _globals['_MODEL']._serialized_end=978
-  _globals['_FORWARDREQUEST']._serialized_start=980
-  _globals['_FORWARDREQUEST']._serialized_end=1029
-  _globals['_FORWARDRESPONSE']._serialized_start=1031
-  _globals['_FORWARDRESPONSE']._serialized_end=1100
-  _globals['_GETKVREQUEST']._serialized_start=1102
-  _globals['_GETKVREQUEST']._serialized_end=1156
-  _globals['_GETKVRESPONSE']._serialized_start=1158
-  _globals['_GETKVRESPONSE']._serialized_end=1215
-  _globals['_WATCHKVREQUEST']._serialized_start=1217
-  _globals['_WATCHKVREQUEST']._serialized_end=1233
-  _globals['_WATCHKVRESPONSE']._serialized_start=1235
-  _globals['_WATCHKVRESPONSE']._serialized_end=1294
-  _globals['_GATEWAYSERVICE']._serialized_start=1297
-  _globals['_GATEWAYSERVICE']._serialized_end=2201
+  _globals['_CHATCOMPLETIONREQUEST']._serialized_start=129
+  _globals['_CHATCOMPLETIONREQUEST']._serialized_end=198
+  _globals['_CHATCOMPLETIONRESPONSE']._serialized_start=200
+  _globals['_CHATCOMPLETIONRESPONSE']._serialized_end=272
+  _globals['_STREAMCHATCOMPLETIONREQUEST']._serialized_start=274
+  _globals['_STREAMCHATCOMPLETIONREQUEST']._serialized_end=349
+  _globals['_STREAMCHATCOMPLETIONRESPONSE']._serialized_start=351
+  _globals['_STREAMCHATCOMPLETIONRESPONSE']._serialized_end=424
+  _globals['_ASSEMBLEREQUEST']._serialized_start=426
+  _globals['_ASSEMBLEREQUEST']._serialized_end=489
+  _globals['_ASSEMBLERESPONSE']._serialized_start=492
+  _globals['_ASSEMBLERESPONSE']._serialized_end=639
+  _globals['_GETREFERENCEREQUEST']._serialized_start=641
+  _globals['_GETREFERENCEREQUEST']._serialized_end=681
+  _globals['_GETREFERENCERESPONSE']._serialized_start=683
+  _globals['_GETREFERENCERESPONSE']._serialized_end=719
+  _globals['_DELETEREFERENCEREQUEST']._serialized_start=721
+  _globals['_DELETEREFERENCEREQUEST']._serialized_end=764
+  _globals['_DELETEREFERENCERESPONSE']._serialized_start=766
+  _globals['_DELETEREFERENCERESPONSE']._serialized_end=791
+  _globals['_DELETETENANTREQUEST']._serialized_start=793
+  _globals['_DELETETENANTREQUEST']._serialized_end=814
+  _globals['_DELETETENANTRESPONSE']._serialized_start=816
+  _globals['_DELETETENANTRESPONSE']._serialized_end=838
+  _globals['_LISTMODELSREQUEST']._serialized_start=840
+  _globals['_LISTMODELSREQUEST']._serialized_end=859
+  _globals['_LISTMODELSRESPONSE']._serialized_start=861
+  _globals['_LISTMODELSRESPONSE']._serialized_end=920
+  _globals['_MODEL']._serialized_start=922
+  _globals['_MODEL']._serialized_end=1007
+  _globals['_FORWARDREQUEST']._serialized_start=1009
+  _globals['_FORWARDREQUEST']._serialized_end=1058
+  _globals['_FORWARDRESPONSE']._serialized_start=1060
+  _globals['_FORWARDRESPONSE']._serialized_end=1129
+  _globals['_GETKVREQUEST']._serialized_start=1131
+  _globals['_GETKVREQUEST']._serialized_end=1185
+  _globals['_GETKVRESPONSE']._serialized_start=1187
+  _globals['_GETKVRESPONSE']._serialized_end=1244
+  _globals['_WATCHKVREQUEST']._serialized_start=1246
+  _globals['_WATCHKVREQUEST']._serialized_end=1262
+  _globals['_WATCHKVRESPONSE']._serialized_start=1264
+  _globals['_WATCHKVRESPONSE']._serialized_end=1323
+  _globals['_GATEWAYSERVICE']._serialized_start=1326
+  _globals['_GATEWAYSERVICE']._serialized_end=3072
 # @@protoc_insertion_point(module_scope)

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from agentmem_kv.v1 import gateway_pb2 as agentmem__kv_dot_v1_dot_gateway__pb2
+from agentmem_kv.v1 import memory_pb2 as agentmem__kv_dot_v1_dot_memory__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -28,7 +29,7 @@ if _version_not_supported:
 class GatewayServiceStub:
     """The gateway's public API: the same operations as its REST routes.
 
-    Request headers (`authorization`, `x-agentmem-mode`) travel as metadata, and the `x-agentmem-*`
+    Request headers (`authorization`, `x-agentmem-*`) travel as metadata, and the `x-agentmem-*`
     response headers as initial metadata. When the engine refuses a request, the trailing metadata
     has its HTTP status in `x-agentmem-engine-status` and its body in `x-agentmem-engine-body-bin`.
     """
@@ -89,12 +90,57 @@ class GatewayServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvResponse.FromString,
                 _registered_method=True)
+        self.CreateMemory = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/CreateMemory',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.CreateMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.CreateMemoryResponse.FromString,
+                _registered_method=True)
+        self.GetMemory = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/GetMemory',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.GetMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.GetMemoryResponse.FromString,
+                _registered_method=True)
+        self.UpdateMemory = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/UpdateMemory',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.UpdateMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.UpdateMemoryResponse.FromString,
+                _registered_method=True)
+        self.DeleteMemory = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/DeleteMemory',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.DeleteMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.DeleteMemoryResponse.FromString,
+                _registered_method=True)
+        self.SearchMemories = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/SearchMemories',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.SearchMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.SearchMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ListMemories = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/ListMemories',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ExportMemories = channel.unary_stream(
+                '/agentmem_kv.v1.GatewayService/ExportMemories',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ExportMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ExportMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ImportMemories = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/ImportMemories',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ImportMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ImportMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ListMemoryEvents = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/ListMemoryEvents',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServiceServicer:
     """The gateway's public API: the same operations as its REST routes.
 
-    Request headers (`authorization`, `x-agentmem-mode`) travel as metadata, and the `x-agentmem-*`
+    Request headers (`authorization`, `x-agentmem-*`) travel as metadata, and the `x-agentmem-*`
     response headers as initial metadata. When the engine refuses a request, the trailing metadata
     has its HTTP status in `x-agentmem-engine-status` and its body in `x-agentmem-engine-body-bin`.
     """
@@ -169,6 +215,69 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateMemory(self, request, context):
+        """Saves a memory. It is searchable when the call returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetMemory(self, request, context):
+        """Reads a memory.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateMemory(self, request, context):
+        """Changes a memory.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteMemory(self, request, context):
+        """Deletes a memory, and every stored prompt's quotation of it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchMemories(self, request, context):
+        """Searches a scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMemories(self, request, context):
+        """Lists a scope by time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExportMemories(self, request, context):
+        """Streams a whole scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportMemories(self, request, context):
+        """Adds many memories at once.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMemoryEvents(self, request, context):
+        """Lists a scope's audit trail.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -222,6 +331,51 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvResponse.SerializeToString,
             ),
+            'CreateMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateMemory,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.CreateMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.CreateMemoryResponse.SerializeToString,
+            ),
+            'GetMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMemory,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.GetMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.GetMemoryResponse.SerializeToString,
+            ),
+            'UpdateMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateMemory,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.UpdateMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.UpdateMemoryResponse.SerializeToString,
+            ),
+            'DeleteMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteMemory,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.DeleteMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.DeleteMemoryResponse.SerializeToString,
+            ),
+            'SearchMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchMemories,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.SearchMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.SearchMemoriesResponse.SerializeToString,
+            ),
+            'ListMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMemories,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoriesResponse.SerializeToString,
+            ),
+            'ExportMemories': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExportMemories,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ExportMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ExportMemoriesResponse.SerializeToString,
+            ),
+            'ImportMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportMemories,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ImportMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ImportMemoriesResponse.SerializeToString,
+            ),
+            'ListMemoryEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMemoryEvents,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'agentmem_kv.v1.GatewayService', rpc_method_handlers)
@@ -233,7 +387,7 @@ def add_GatewayServiceServicer_to_server(servicer, server):
 class GatewayService:
     """The gateway's public API: the same operations as its REST routes.
 
-    Request headers (`authorization`, `x-agentmem-mode`) travel as metadata, and the `x-agentmem-*`
+    Request headers (`authorization`, `x-agentmem-*`) travel as metadata, and the `x-agentmem-*`
     response headers as initial metadata. When the engine refuses a request, the trailing metadata
     has its HTTP status in `x-agentmem-engine-status` and its body in `x-agentmem-engine-body-bin`.
     """
@@ -498,6 +652,249 @@ class GatewayService:
             '/agentmem_kv.v1.GatewayService/WatchKv',
             agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_gateway__pb2.WatchKvResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/CreateMemory',
+            agentmem__kv_dot_v1_dot_memory__pb2.CreateMemoryRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.CreateMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/GetMemory',
+            agentmem__kv_dot_v1_dot_memory__pb2.GetMemoryRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.GetMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/UpdateMemory',
+            agentmem__kv_dot_v1_dot_memory__pb2.UpdateMemoryRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.UpdateMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/DeleteMemory',
+            agentmem__kv_dot_v1_dot_memory__pb2.DeleteMemoryRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.DeleteMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/SearchMemories',
+            agentmem__kv_dot_v1_dot_memory__pb2.SearchMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.SearchMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/ListMemories',
+            agentmem__kv_dot_v1_dot_memory__pb2.ListMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.ListMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExportMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/ExportMemories',
+            agentmem__kv_dot_v1_dot_memory__pb2.ExportMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.ExportMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/ImportMemories',
+            agentmem__kv_dot_v1_dot_memory__pb2.ImportMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.ImportMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMemoryEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/ListMemoryEvents',
+            agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from agentmem_kv.v1 import gateway_pb2 as _gateway_pb2
+from agentmem_kv.v1 import memory_pb2 as _memory_pb2
 from collections import abc as _abc
 from grpc import aio as _aio
 import abc as _abc_1
@@ -29,7 +30,7 @@ GRPC_VERSION: str
 class GatewayServiceStub:
     """The gateway's public API: the same operations as its REST routes.
 
-    Request headers (`authorization`, `x-agentmem-mode`) travel as metadata, and the `x-agentmem-*`
+    Request headers (`authorization`, `x-agentmem-*`) travel as metadata, and the `x-agentmem-*`
     response headers as initial metadata. When the engine refuses a request, the trailing metadata
     has its HTTP status in `x-agentmem-engine-status` and its body in `x-agentmem-engine-body-bin`.
     """
@@ -58,12 +59,30 @@ class GatewayServiceStub:
     """Reports what the engines did with their KV cache. Needs an admin key."""
     WatchKv: _grpc.UnaryStreamMultiCallable[_gateway_pb2.WatchKvRequest, _gateway_pb2.WatchKvResponse]
     """Sends a report about every second, each for the time since the last. Needs an admin key."""
+    CreateMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CreateMemoryRequest, _memory_pb2.CreateMemoryResponse]
+    """Saves a memory. It is searchable when the call returns."""
+    GetMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.GetMemoryRequest, _memory_pb2.GetMemoryResponse]
+    """Reads a memory."""
+    UpdateMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.UpdateMemoryRequest, _memory_pb2.UpdateMemoryResponse]
+    """Changes a memory."""
+    DeleteMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.DeleteMemoryRequest, _memory_pb2.DeleteMemoryResponse]
+    """Deletes a memory, and every stored prompt's quotation of it."""
+    SearchMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.SearchMemoriesRequest, _memory_pb2.SearchMemoriesResponse]
+    """Searches a scope."""
+    ListMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListMemoriesRequest, _memory_pb2.ListMemoriesResponse]
+    """Lists a scope by time."""
+    ExportMemories: _grpc.UnaryStreamMultiCallable[_memory_pb2.ExportMemoriesRequest, _memory_pb2.ExportMemoriesResponse]
+    """Streams a whole scope."""
+    ImportMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]
+    """Adds many memories at once."""
+    ListMemoryEvents: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListMemoryEventsRequest, _memory_pb2.ListMemoryEventsResponse]
+    """Lists a scope's audit trail."""
 
 @_typing.type_check_only
 class GatewayServiceAsyncStub(GatewayServiceStub):
     """The gateway's public API: the same operations as its REST routes.
 
-    Request headers (`authorization`, `x-agentmem-mode`) travel as metadata, and the `x-agentmem-*`
+    Request headers (`authorization`, `x-agentmem-*`) travel as metadata, and the `x-agentmem-*`
     response headers as initial metadata. When the engine refuses a request, the trailing metadata
     has its HTTP status in `x-agentmem-engine-status` and its body in `x-agentmem-engine-body-bin`.
     """
@@ -89,11 +108,29 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """Reports what the engines did with their KV cache. Needs an admin key."""
     WatchKv: _aio.UnaryStreamMultiCallable[_gateway_pb2.WatchKvRequest, _gateway_pb2.WatchKvResponse]  # type: ignore[assignment]
     """Sends a report about every second, each for the time since the last. Needs an admin key."""
+    CreateMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.CreateMemoryRequest, _memory_pb2.CreateMemoryResponse]  # type: ignore[assignment]
+    """Saves a memory. It is searchable when the call returns."""
+    GetMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.GetMemoryRequest, _memory_pb2.GetMemoryResponse]  # type: ignore[assignment]
+    """Reads a memory."""
+    UpdateMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.UpdateMemoryRequest, _memory_pb2.UpdateMemoryResponse]  # type: ignore[assignment]
+    """Changes a memory."""
+    DeleteMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.DeleteMemoryRequest, _memory_pb2.DeleteMemoryResponse]  # type: ignore[assignment]
+    """Deletes a memory, and every stored prompt's quotation of it."""
+    SearchMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.SearchMemoriesRequest, _memory_pb2.SearchMemoriesResponse]  # type: ignore[assignment]
+    """Searches a scope."""
+    ListMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListMemoriesRequest, _memory_pb2.ListMemoriesResponse]  # type: ignore[assignment]
+    """Lists a scope by time."""
+    ExportMemories: _aio.UnaryStreamMultiCallable[_memory_pb2.ExportMemoriesRequest, _memory_pb2.ExportMemoriesResponse]  # type: ignore[assignment]
+    """Streams a whole scope."""
+    ImportMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ImportMemoriesRequest, _memory_pb2.ImportMemoriesResponse]  # type: ignore[assignment]
+    """Adds many memories at once."""
+    ListMemoryEvents: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListMemoryEventsRequest, _memory_pb2.ListMemoryEventsResponse]  # type: ignore[assignment]
+    """Lists a scope's audit trail."""
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     """The gateway's public API: the same operations as its REST routes.
 
-    Request headers (`authorization`, `x-agentmem-mode`) travel as metadata, and the `x-agentmem-*`
+    Request headers (`authorization`, `x-agentmem-*`) travel as metadata, and the `x-agentmem-*`
     response headers as initial metadata. When the engine refuses a request, the trailing metadata
     has its HTTP status in `x-agentmem-engine-status` and its body in `x-agentmem-engine-body-bin`.
     """
@@ -177,5 +214,77 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_gateway_pb2.WatchKvResponse], _abc.AsyncIterator[_gateway_pb2.WatchKvResponse]]:
         """Sends a report about every second, each for the time since the last. Needs an admin key."""
+
+    @_abc_1.abstractmethod
+    def CreateMemory(
+        self,
+        request: _memory_pb2.CreateMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.CreateMemoryResponse, _abc.Awaitable[_memory_pb2.CreateMemoryResponse]]:
+        """Saves a memory. It is searchable when the call returns."""
+
+    @_abc_1.abstractmethod
+    def GetMemory(
+        self,
+        request: _memory_pb2.GetMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.GetMemoryResponse, _abc.Awaitable[_memory_pb2.GetMemoryResponse]]:
+        """Reads a memory."""
+
+    @_abc_1.abstractmethod
+    def UpdateMemory(
+        self,
+        request: _memory_pb2.UpdateMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.UpdateMemoryResponse, _abc.Awaitable[_memory_pb2.UpdateMemoryResponse]]:
+        """Changes a memory."""
+
+    @_abc_1.abstractmethod
+    def DeleteMemory(
+        self,
+        request: _memory_pb2.DeleteMemoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.DeleteMemoryResponse, _abc.Awaitable[_memory_pb2.DeleteMemoryResponse]]:
+        """Deletes a memory, and every stored prompt's quotation of it."""
+
+    @_abc_1.abstractmethod
+    def SearchMemories(
+        self,
+        request: _memory_pb2.SearchMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.SearchMemoriesResponse, _abc.Awaitable[_memory_pb2.SearchMemoriesResponse]]:
+        """Searches a scope."""
+
+    @_abc_1.abstractmethod
+    def ListMemories(
+        self,
+        request: _memory_pb2.ListMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ListMemoriesResponse, _abc.Awaitable[_memory_pb2.ListMemoriesResponse]]:
+        """Lists a scope by time."""
+
+    @_abc_1.abstractmethod
+    def ExportMemories(
+        self,
+        request: _memory_pb2.ExportMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_memory_pb2.ExportMemoriesResponse], _abc.AsyncIterator[_memory_pb2.ExportMemoriesResponse]]:
+        """Streams a whole scope."""
+
+    @_abc_1.abstractmethod
+    def ImportMemories(
+        self,
+        request: _memory_pb2.ImportMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ImportMemoriesResponse, _abc.Awaitable[_memory_pb2.ImportMemoriesResponse]]:
+        """Adds many memories at once."""
+
+    @_abc_1.abstractmethod
+    def ListMemoryEvents(
+        self,
+        request: _memory_pb2.ListMemoryEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ListMemoryEventsResponse, _abc.Awaitable[_memory_pb2.ListMemoryEventsResponse]]:
+        """Lists a scope's audit trail."""
 
 def add_GatewayServiceServicer_to_server(servicer: GatewayServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

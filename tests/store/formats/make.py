@@ -55,6 +55,12 @@ def main():
         messages += [chat(messages, *rounds), result("Saved", "call00002")]
         chat([*messages, chat(messages, says("Saved it.")), user("Where does ORD-1033 go?")])
         chat([user("A long run."), *steps(50)])
+        fact = {"scope": "shop", "text": "Parcels leave at nine", "key": "time", "tags": ["post"]}
+        for each in (fact, fact | {"text": "Parcels leave at ten \ud83c"}):
+            stack.client.request("POST", "/v1/memories", each, KEY)
+        memories = stack.client.request("GET", "/v1/memories/export?scope=shop", headers=KEY).json()[
+            "memories"
+        ]
         stack.stop()
         with closing(sqlite3.connect(stack.data_dir / "store.sqlite")) as connection:
             ((version,),) = connection.execute("SELECT version_num FROM alembic_version")
@@ -67,7 +73,7 @@ def main():
             each for each in cases if each is not cases[-1] or each["prompt"] != each["request"]["messages"]
         ]
         base.with_suffix(".json.gz").write_bytes(
-            gzip.compress(json.dumps({"original": text, "cases": kept}).encode())
+            gzip.compress(json.dumps({"original": text, "cases": kept, "memories": memories}).encode())
         )
 
 

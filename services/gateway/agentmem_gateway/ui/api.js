@@ -8,14 +8,14 @@ export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
 export const forgetKey = () => sessionStorage.removeItem(KEY);
 
-export async function get(path) {
+export async function get(path, options = {}) {
   const key = sessionStorage.getItem(KEY);
   if (key && !/^[ -~]+$/.test(key)) throw new Refused();
-  const response = await fetch(path, { headers: key ? { authorization: `Bearer ${key}` } : {} });
+  const response = await fetch(path, { ...options, headers: key ? { authorization: `Bearer ${key}` } : {} });
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
   const message = body?.error?.message ?? `The gateway answered ${response.status}`;
   throw [401, 403].includes(response.status) ? new Refused(message) : new Error(message);
 }
 
-export const getJson = async (path) => (await get(path)).json();
+export const getJson = async (path, options) => (await get(path, options)).json();

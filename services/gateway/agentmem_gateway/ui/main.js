@@ -3,6 +3,7 @@
 import { forgetKey, getJson, hasKey, Refused, setKey } from "./api.js";
 import { charts } from "./charts.js";
 import { clock, count, duration, html, percent } from "./dom.js";
+import { clearMemories, refreshScopes } from "./memories.js";
 import { badges, describe } from "./request.js";
 
 const REFRESH_MS = 3000;
@@ -54,6 +55,7 @@ async function refresh() {
     list(overview.requests);
     if (isFirst || startsHere) show();
     find("#charts").replaceChildren(...charts(overview, report));
+    await refreshScopes();
     report = await figures;
     find("#charts").replaceChildren(...charts(overview, report));
   } catch (error) {
@@ -65,6 +67,7 @@ async function refresh() {
 
 function signOut(problem) {
   forgetKey();
+  clearMemories();
   listed = "";
   for (const id of ["#charts", "#requests", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
   find("main").hidden = find("#forget").hidden = true;

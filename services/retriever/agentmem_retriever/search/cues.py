@@ -13,8 +13,8 @@ from agentmem_retriever.document import Unit
 from agentmem_retriever.search.index import Floats, Index
 from agentmem_retriever.search.words import terms
 
-_USERS = {"user", "human", "customer", "me", "用户"}
-_ASSISTANTS = {"assistant", "ai", "bot", "agent", "gpt", "model", "助手"}
+USERS = {"user", "human", "customer", "me", "用户"}
+ASSISTANTS = {"assistant", "ai", "bot", "agent", "gpt", "model", "助手"}
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Mm]e)\b|我")
 _WHAT_YOU_SAID = re.compile(
     r"\byou(?: had|'ve| have)? (?:\w+ed|said|told|gave|wrote|made)\b|\byour\b|\bdid you\b|\bremind me\b"
@@ -34,6 +34,11 @@ _NAMED_SPEAKER = 3.5
 _NOT_THE_USER = -8.0
 _TELLS_WHEN = 2.5
 _NAMED_END = 3.0
+
+
+def about_user(question: str) -> float:
+    """1 if it asks what the user said, 0 if what the assistant did, and 0.5 if that is not plain."""
+    return 0.0 if _WHAT_YOU_SAID.search(question) else 1.0 if _FIRST_PERSON.search(question) else 0.5
 
 
 class Cues:
@@ -67,14 +72,11 @@ class Cues:
     def lift(self, question: str) -> Floats:
         lift = self._news + _TELLS_WHEN * self._tells_time * bool(_WHEN.search(question))
         named = self.named_speakers(question)
-        about_user = (
-            0.0 if _WHAT_YOU_SAID.search(question) else 1.0 if _FIRST_PERSON.search(question) else 0.5
-        )
         for speaker, turns in self._turns.items():
             if self._names[speaker] in named:
                 lift[turns] += _NAMED_SPEAKER * (len(named) < len(self._turns))
-            elif speaker in _ASSISTANTS and _USERS & self._turns.keys():
-                lift[turns] += _NOT_THE_USER * about_user
+            elif speaker in ASSISTANTS and USERS & self._turns.keys():
+                lift[turns] += _NOT_THE_USER * about_user(question)
         if end := self.wanted_end(question):
             lift += _NAMED_END * (1 - np.log1p(np.arange(len(lift))) / np.log1p(len(lift)))[::end]
         return lift

@@ -1,16 +1,14 @@
 """A positional index of a document's units, and the shape of their tree, as arrays."""
 
-import difflib
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agentmem_retriever.document import NONE, Unit, bulk
+from agentmem_retriever.search.vocabulary import Vocabulary
 from agentmem_retriever.search.words import BREAK, WORD, parts, term
 
 Ints = NDArray[np.int32]
@@ -18,14 +16,12 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 _UNITS_AT_ONCE = 5000
-_MAX_RELATIVES = 12
 
 
-class Index:
+class Index(Vocabulary):
     def __init__(self, units: Sequence[Unit]) -> None:
-        self._term_ids: dict[str, int] = defaultdict(count().__next__)
-        # Words of several parts, under their spelling as one: "github" finds "GitHub".
-        self.compounds: dict[str, tuple[str, ...]] = {}
+        super().__init__()
+        self._term_ids = defaultdict(count().__next__)
         self._sequence = self._read(units)
         self._term_ids = dict(self._term_ids)
         breaks = self._sequence == self._term_ids.get(BREAK)
@@ -66,14 +62,13 @@ class Index:
         sequence: Ints = np.array(flat, np.int32)[np.repeat(shift, repeats) + np.arange(repeats.sum())]
         return sequence
 
-    def __contains__(self, each: str) -> bool:
-        return each in self._term_ids
-
     def units_with(self, phrase: Sequence[str]) -> Ints:
         """A unit's index for each place where the terms stand in a row."""
         ids = [self._term_ids.get(each, NONE) for each in phrase]
         if not ids or NONE in ids:
             return np.zeros(0, np.int32)
+        if len(ids) == 1:
+            return self._unit_at[self._by_term[self._term_starts[ids[0]] : self._term_starts[ids[0] + 1]]]
         rarest = min(
             range(len(ids)), key=lambda at: self._term_starts[ids[at] + 1] - self._term_starts[ids[at]]
         )
@@ -95,29 +90,6 @@ class Index:
         """For each unit, how many terms it has that the document seldom uses."""
         counts = np.diff(self._term_starts)[self._sequence]
         return np.bincount(self._unit_at, 1 / counts, self.size).astype(np.float64)
-
-    def terms_holding(self, piece: str, *, at_start: bool) -> list[str]:
-        """Longer terms that hold this one, such as "spacedelimiter" for "delimit"."""
-        found: list[str] = []
-        for match in re.finditer(("\n" if at_start else "") + re.escape(piece), self._vocabulary):
-            start = self._vocabulary.rfind("\n", 0, match.start() + 1) + 1
-            if (whole := self._vocabulary[start : self._vocabulary.find("\n", match.end())]) != piece:
-                found.append(whole)
-            if len(found) == _MAX_RELATIVES:
-                break
-        return found
-
-    def terms_like(self, misspelt: str) -> list[str]:
-        """Terms that differ by about a letter, such as "yogurt" from "yoghurt"."""
-        rivals = re.findall(
-            rf"\n({re.escape(misspelt[:2])}[^\n]{{{len(misspelt) - 3},{len(misspelt) - 1}}})(?=\n)",
-            self._vocabulary,
-        )
-        return difflib.get_close_matches(misspelt, rivals[:500], 2, 0.85)
-
-    @cached_property
-    def _vocabulary(self) -> str:
-        return "\n".join(["", *self._term_ids, ""])
 
 
 def _subtrees(parents: list[int]) -> tuple[Ints, list[Ints]]:

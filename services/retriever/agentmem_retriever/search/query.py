@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from agentmem_retriever.search.dates import NUMBER_WORDS, find_moments
-from agentmem_retriever.search.index import Index
+from agentmem_retriever.search.vocabulary import Vocabulary
 from agentmem_retriever.search.words import CJK, WORD, parts, term, terms
 
 Phrase = tuple[str, ...]
@@ -55,7 +55,7 @@ class Target:
     essential: bool = False
 
 
-def targets(query: Query, index: Index) -> list[Target]:
+def targets(query: Query, index: Vocabulary) -> list[Target]:
     found: dict[Phrase, Target] = {}
     sources = (query.question, 1.0), (query.arguments, _ARGUMENTS_WEIGHT), (query.remarks, _REMARKS_WEIGHT)
     for position, (text, weight) in enumerate(sources):
@@ -71,7 +71,7 @@ def targets(query: Query, index: Index) -> list[Target]:
     return list(found.values())
 
 
-def _targets(text: str, index: Index) -> Iterator[Target]:
+def _targets(text: str, index: Vocabulary) -> Iterator[Target]:
     plain = text
     for moment in find_moments(text):
         spellings = {terms(each): 1.0 for each in moment.spellings}
@@ -108,7 +108,7 @@ def _whole(identifier: str, split: list[str]) -> dict[Phrase, float]:
     return spellings
 
 
-def _spellings(word: str, index: Index) -> dict[Phrase, float]:
+def _spellings(word: str, index: Vocabulary) -> dict[Phrase, float]:
     stem = term(word)
     spellings: dict[Phrase, float] = {(stem,): 1.0}
     if word in index.compounds:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakSet, ref
@@ -15,7 +16,7 @@ from agentmem_retriever.search.index import Floats
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
 from agentmem_retriever.semantic.passages import Passages, cut_passages
 from agentmem_retriever.telemetry import indexing, stage
-from agentmem_retriever.vectors.store import Key, VectorStore
+from agentmem_retriever.vectors.store import Key, Vectors, VectorStore
 
 if TYPE_CHECKING:
     from agentmem_retriever.semantic.models import Embedder
@@ -28,7 +29,7 @@ _HITS = 150
 
 class Dense:
     def __init__(self, embedder: "Embedder", store: VectorStore, batcher: Batcher) -> None:
-        self.embedder, self._store, self._batcher = embedder, store, batcher
+        self.embedder, self.store, self._batcher = embedder, store, batcher
         # The whole process's clock, since the model has threads of its own.
         self._passage_vectors = indexing(time.process_time)(embedder.passages)
         # Nothing here keeps an original in memory that the library has let go.
@@ -38,7 +39,7 @@ class Dense:
         self._changed = threading.Condition()
         # How embedding in the background last failed, until it works again.
         self._error: Exception | None = None
-        self._searchers = ThreadPoolExecutor(4)
+        self.searchers = ThreadPoolExecutor(4)
         threading.Thread(target=self._embed_waiting, daemon=True).start()
 
     def search_once_embedded(self, original: Original, question: str) -> Floats:
@@ -60,35 +61,46 @@ class Dense:
             if self._error:
                 raise self._error.with_traceback(None)
             return None
-        search = self._searchers.submit(self._search, original, question)
+        search = self.searchers.submit(self._search, original, question)
         try:
             return search.result(max(timeout_s, 0.0))
         except TimeoutError:
             search.cancel()
             return None
 
+    def question_vector(self, question: str) -> Vectors:
+        job = self._batcher.submit(
+            self.embedder.questions, [question], self.embedder.batch_size, Urgency.question
+        )
+        vector: Vectors = job.result()[0]
+        return vector
+
+    def passage_vectors(self, texts: Sequence[str], urgency: Urgency) -> Vectors:
+        """Texts of like length share a batch, which saves padding."""
+        order, size = np.argsort([len(text) for text in texts], kind="stable"), self.embedder.batch_size
+        jobs = [
+            self._batcher.submit(
+                self._passage_vectors, [texts[at] for at in order[start : start + size]], size, urgency
+            )
+            for start in range(0, len(texts), size)
+        ]
+        return np.concatenate([job.result() for job in jobs])[np.argsort(order)]
+
     @stage("embed")
     def _embed(self, original: Original, urgency: Urgency) -> None:
         """Goes on from where an earlier attempt stopped, since passages are stored in order."""
-        key, texts, size = self._key(original), self._cut(original).texts, self.embedder.batch_size
-        stored = self._store.count(key)
+        key, texts = self._key(original), self._cut(original).texts
+        stored = self.store.count(key)
         while stored < len(texts) and not original.forgotten:
             part = texts[stored : stored + _PASSAGES_PER_WRITE]
-            order = np.argsort([len(text) for text in part], kind="stable")
-            jobs = [
-                self._batcher.submit(
-                    self._passage_vectors, [part[at] for at in order[start : start + size]], size, urgency
-                )
-                for start in range(0, len(part), size)
-            ]
-            self._store.put(key, stored, np.concatenate([job.result() for job in jobs])[np.argsort(order)])
+            self.store.put(key, stored, self.passage_vectors(part, urgency))
             # Another request may be ahead.
-            if (counted := self._store.count(key)) < stored + len(part) and not original.forgotten:
-                self._store.forget(original.tenant, original.digest)
+            if (counted := self.store.count(key)) < stored + len(part) and not original.forgotten:
+                self.store.forget(original.tenant, original.digest)
                 raise Unavailable("Qdrant lost vectors while they were being stored")
             stored = counted
         if original.forgotten:
-            self._store.forget(original.tenant, original.digest)
+            self.store.forget(original.tenant, original.digest)
         else:
             self._ready.add(original)
 
@@ -105,10 +117,7 @@ class Dense:
         passages = self._cut(original)
         if not passages.texts:
             return np.zeros(original.index.size)
-        job = self._batcher.submit(
-            self.embedder.questions, [question], self.embedder.batch_size, Urgency.question
-        )
-        hits = self._store.search(self._key(original), job.result()[0], _HITS)
+        hits = self.store.search(self._key(original), self.question_vector(question), _HITS)
         if len(hits) < min(_HITS, len(passages.texts)):
             self._ready.discard(original)
         # One spare entry at the end stands for "no passage".

@@ -16,6 +16,7 @@ from agentmem_retriever.vectors.store import (
     FILTERED_FIELDS,
     Hit,
     Key,
+    MemberKey,
     Vectors,
     original_id,
 )
@@ -47,6 +48,11 @@ class EmbeddedVectors:
         with self._using():
             return self._shard(key).count(edge.CountRequest(filter=_where("passages", key.passages)))
 
+    def has_member(self, key: MemberKey) -> bool:
+        own = _where("original", original_id(key.tenant, key.digest))
+        with self._using():
+            return self._shard(key).count(edge.CountRequest(filter=own)) > 0
+
     def search(self, key: Key, vector: Vectors, limit: int) -> list[Hit]:
         request = edge.QueryRequest(
             limit,
@@ -64,11 +70,8 @@ class EmbeddedVectors:
         with self._using():
             for path in list(self._folder.glob(f"{COLLECTION_PREFIX}*")):
                 if shard := self._open(path.name):
-                    shard.update(
-                        edge.UpdateOperation.delete_points_by_filter(
-                            _where("original", original_id(tenant, digest))
-                        )
-                    )
+                    for doomed in (_where(field, original_id(tenant, digest)) for field in FILTERED_FIELDS):
+                        shard.update(edge.UpdateOperation.delete_points_by_filter(doomed))
                     shard.flush()
 
     def close(self) -> None:

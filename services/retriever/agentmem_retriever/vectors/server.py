@@ -12,6 +12,7 @@ from agentmem_retriever.vectors.store import (
     FILTERED_FIELDS,
     Hit,
     Key,
+    MemberKey,
     Vectors,
     original_id,
 )
@@ -50,6 +51,11 @@ class ServerVectors:
         with self._using():
             return self._client.count(self._collection(key), _where("passages", key.passages)).count
 
+    def has_member(self, key: MemberKey) -> bool:
+        own = _where("original", original_id(key.tenant, key.digest))
+        with self._using():
+            return self._client.count(self._collection(key), own).count > 0
+
     def search(self, key: Key, vector: Vectors, limit: int) -> list[Hit]:
         with self._using():
             found = self._client.query_points(
@@ -64,7 +70,8 @@ class ServerVectors:
         with self._using():
             for collection in self._client.get_collections().collections:
                 if collection.name.startswith(COLLECTION_PREFIX):
-                    self._client.delete(collection.name, _where("original", original_id(tenant, digest)))
+                    for field in FILTERED_FIELDS:
+                        self._client.delete(collection.name, _where(field, original_id(tenant, digest)))
 
     def close(self) -> None:
         self._client.close()
@@ -93,7 +100,7 @@ class ServerVectors:
     def _create(self, name: str, dimensions: int) -> None:
         vectors = models.VectorParams(size=dimensions, distance=models.Distance.COSINE, on_disk=True)
         try:
-            # Every search is inside one original, so a graph over the whole collection would go unused.
+            # Every search is inside one original or scope, so a graph over all would go unused.
             self._client.create_collection(name, vectors, hnsw_config=models.HnswConfigDiff(m=0))
         except Exception:
             if not self._client.collection_exists(name):  # Else another replica was quicker.

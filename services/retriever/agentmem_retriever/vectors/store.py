@@ -52,6 +52,15 @@ class Key:
 
 
 @dataclass(frozen=True)
+class MemberKey(Key):
+    """Vectors that are searched and counted with all others of the group that `cut` names."""
+
+    @property
+    def passages(self) -> str:
+        return original_id(self.tenant, self.cut)
+
+
+@dataclass(frozen=True)
 class Hit:
     position: int
     similarity: float
@@ -64,10 +73,12 @@ class VectorStore(Protocol):
 
     def count(self, key: Key) -> int: ...
 
+    def has_member(self, key: MemberKey) -> bool: ...
+
     def search(self, key: Key, vector: Vectors, limit: int) -> list[Hit]:
         """The nearest by cosine, nearest first."""
 
     def forget(self, tenant: str, digest: str) -> None:
-        """Drops an original's vectors, whichever model made them."""
+        """Drops an original's vectors, or a whole group's, whichever model made them."""
 
     def close(self) -> None: ...

@@ -3,6 +3,8 @@
 isort:skip_file
 """
 
+from agentmem_kv.internal.v1 import memory_store_pb2 as _memory_store_pb2
+from agentmem_kv.v1 import memory_pb2 as _memory_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -494,3 +496,80 @@ class ForgetResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ForgetResponse: _TypeAlias = ForgetResponse  # noqa: Y015
+
+@_typing.final
+class FindMemoriesRequest(_message.Message):
+    """A search of one scope."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    SEARCH_FIELD_NUMBER: _builtins.int
+    STYLE_FIELD_NUMBER: _builtins.int
+    UNASKED_FIELD_NUMBER: _builtins.int
+    WITHOUT_IDS_FIELD_NUMBER: _builtins.int
+    unasked: _builtins.bool
+    """Leaves out what bears only loosely on the query, since the model did not ask."""
+    @_builtins.property
+    def actor(self) -> _memory_store_pb2.Actor: ...
+    @_builtins.property
+    def search(self) -> _memory_pb2.SearchMemoriesRequest: ...
+    @_builtins.property
+    def style(self) -> Global___Style:
+        """If set, the answer is text for a prompt instead of hits."""
+
+    @_builtins.property
+    def without_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the prompt holds already, by memory id."""
+
+    def __init__(
+        self,
+        *,
+        actor: _memory_store_pb2.Actor | None = ...,
+        search: _memory_pb2.SearchMemoriesRequest | None = ...,
+        style: Global___Style | None = ...,
+        unasked: _builtins.bool = ...,
+        without_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "search", b"search", "style", b"style"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "search", b"search", "style", b"style", "unasked", b"unasked", "without_ids", b"without_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindMemoriesRequest: _TypeAlias = FindMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class FindMemoriesResponse(_message.Message):
+    """What was found."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HITS_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    QUOTED_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
+    text: _builtins.bytes
+    @_builtins.property
+    def hits(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.MemoryHit]: ...
+    @_builtins.property
+    def quoted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The revisions that the text quotes."""
+
+    @_builtins.property
+    def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        hits: _abc.Iterable[_memory_pb2.MemoryHit] | None = ...,
+        text: _builtins.bytes = ...,
+        quoted: _abc.Iterable[_builtins.str] | None = ...,
+        degraded: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["degraded", b"degraded", "hits", b"hits", "quoted", b"quoted", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindMemoriesResponse: _TypeAlias = FindMemoriesResponse  # noqa: Y015

@@ -65,6 +65,11 @@ class RetrieverServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ForgetRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ForgetResponse.FromString,
                 _registered_method=True)
+        self.FindMemories = channel.unary_unary(
+                '/agentmem_kv.internal.v1.RetrieverService/FindMemories',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.FindMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.FindMemoriesResponse.FromString,
+                _registered_method=True)
 
 
 class RetrieverServiceServicer:
@@ -113,6 +118,13 @@ class RetrieverServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindMemories(self, request, context):
+        """Searches a scope as it stands in the store. Without a query, it only indexes what is new.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RetrieverServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -145,6 +157,11 @@ def add_RetrieverServiceServicer_to_server(servicer, server):
                     servicer.Forget,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ForgetRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ForgetResponse.SerializeToString,
+            ),
+            'FindMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindMemories,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.FindMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.FindMemoriesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -310,6 +327,33 @@ class RetrieverService:
             '/agentmem_kv.internal.v1.RetrieverService/Forget',
             agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ForgetRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.ForgetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.RetrieverService/FindMemories',
+            agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.FindMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_retriever__pb2.FindMemoriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

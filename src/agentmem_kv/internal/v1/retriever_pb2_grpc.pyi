@@ -45,6 +45,8 @@ class RetrieverServiceStub:
     """Returns the part of an original that a reference's fragment names."""
     Forget: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.ForgetRequest, _retriever_pb2.ForgetResponse]
     """Drops everything derived from an original."""
+    FindMemories: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.FindMemoriesRequest, _retriever_pb2.FindMemoriesResponse]
+    """Searches a scope as it stands in the store. Without a query, it only indexes what is new."""
 
 @_typing.type_check_only
 class RetrieverServiceAsyncStub(RetrieverServiceStub):
@@ -63,6 +65,8 @@ class RetrieverServiceAsyncStub(RetrieverServiceStub):
     """Returns the part of an original that a reference's fragment names."""
     Forget: _aio.UnaryUnaryMultiCallable[_retriever_pb2.ForgetRequest, _retriever_pb2.ForgetResponse]  # type: ignore[assignment]
     """Drops everything derived from an original."""
+    FindMemories: _aio.UnaryUnaryMultiCallable[_retriever_pb2.FindMemoriesRequest, _retriever_pb2.FindMemoriesResponse]  # type: ignore[assignment]
+    """Searches a scope as it stands in the store. Without a query, it only indexes what is new."""
 
 class RetrieverServiceServicer(metaclass=_abc_1.ABCMeta):
     """Turns originals into views and answers questions about them. Private to AgentMem-KV."""
@@ -114,5 +118,13 @@ class RetrieverServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_retriever_pb2.ForgetResponse, _abc.Awaitable[_retriever_pb2.ForgetResponse]]:
         """Drops everything derived from an original."""
+
+    @_abc_1.abstractmethod
+    def FindMemories(
+        self,
+        request: _retriever_pb2.FindMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_retriever_pb2.FindMemoriesResponse, _abc.Awaitable[_retriever_pb2.FindMemoriesResponse]]:
+        """Searches a scope as it stands in the store. Without a query, it only indexes what is new."""
 
 def add_RetrieverServiceServicer_to_server(servicer: RetrieverServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

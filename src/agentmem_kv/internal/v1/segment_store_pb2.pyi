@@ -307,6 +307,7 @@ class Node(_message.Message):
     SOURCES_FIELD_NUMBER: _builtins.int
     REPLACE_FIELD_NUMBER: _builtins.int
     REPLACES_VERSION_FIELD_NUMBER: _builtins.int
+    MEMORIES_FIELD_NUMBER: _builtins.int
     id: _builtins.bytes
     parent_id: _builtins.bytes
     """Empty for a record that is found by content and belongs to no chain."""
@@ -324,6 +325,10 @@ class Node(_message.Message):
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___Source]:
         """The originals that the rendering quotes or refers to. Set on writes only."""
 
+    @_builtins.property
+    def memories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The revisions of memories that the rendering quotes. Set on writes only."""
+
     def __init__(
         self,
         *,
@@ -335,10 +340,11 @@ class Node(_message.Message):
         sources: _abc.Iterable[Global___Source] | None = ...,
         replace: _builtins.bool = ...,
         replaces_version: _builtins.bytes = ...,
+        memories: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "id", b"id", "parent_id", b"parent_id", "rendering", b"rendering", "replace", b"replace", "replaces_version", b"replaces_version", "sources", b"sources", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "id", b"id", "memories", b"memories", "parent_id", b"parent_id", "rendering", b"rendering", "replace", b"replace", "replaces_version", b"replaces_version", "sources", b"sources", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

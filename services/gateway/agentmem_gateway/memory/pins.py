@@ -1,0 +1,41 @@
+"""The memories that an operator has pinned into owners' system prompts."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+from agentmem_gateway.caller import Caller
+from agentmem_gateway.memory.client import TIMEOUT_S, MemoryClient
+from agentmem_kv import memories
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.internal.v1.memory_store_pb2 import ListPinsRequest
+from agentmem_kv.text import decode
+
+
+class Pins:
+    """They are held here and refreshed in the background, so that no request waits for them."""
+
+    def __init__(self, client: MemoryClient) -> None:
+        self._client = client
+        # By tenant and owner: each memory's line, by its id.
+        self._lines: dict[tuple[str, str], dict[str, str]] = {}
+        self._asked = self._answered = 0
+
+    def text_for(self, caller: Caller) -> str:
+        lines = self._lines.get((caller.tenant, caller.owner))
+        return "\n".join(["Pinned memories:", *lines.values()]) if lines else ""
+
+    def ids_for(self, caller: Caller) -> list[str]:
+        return list(self._lines.get((caller.tenant, caller.owner), ()))
+
+    async def refresh(self) -> None:
+        number = self._asked = self._asked + 1
+        with suppress(AgentMemError):
+            listed = await self._client.store.call(lambda stub: stub.ListPins, ListPinsRequest(), TIMEOUT_S)
+            lines = defaultdict[tuple[str, str], dict[str, str]](dict)
+            for tenant, page in listed.tenants.items():
+                for memory in page.memories:
+                    for owner in memory.pinned_for:
+                        date = memories.moment(memory.time_ms).date()
+                        lines[tenant, owner][memory.id] = f"- ({memory.kind}, {date}) {decode(memory.text)}"
+            if number > self._answered:  # A slow, older answer must not undo a newer one.
+                self._answered, self._lines = number, dict(lines)

@@ -1,0 +1,132 @@
+"""What a memory and a question about memories may hold, whichever protocol they came in."""
+
+import re
+import time
+from collections.abc import Collection, Iterable
+from typing import NoReturn, get_args
+
+from agentmem_gateway.caller import Caller
+from agentmem_gateway.memory.redaction import redacted
+from agentmem_kv import memories
+from agentmem_kv.errors import Forbidden, InvalidRequest
+from agentmem_kv.settings import Stream
+from agentmem_kv.text import decode, encode, shorten
+from agentmem_kv.v1 import memory_pb2 as api
+
+MAX_TEXT_BYTES = 1_000_000
+MAX_IMPORTED = 100_000
+UPDATABLE = ("text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for")
+ID = re.compile(rf"[0-9a-f]{{{memories.ID_DIGITS}}}")
+_MAX_NAMES = 32
+_PINNED_BYTES = 8000
+_QUERY_BYTES = 100_000
+# The years 1 to 9999.
+_TIMES_MS = range(-62_135_596_800_000, 253_402_300_800_000)
+
+
+def refuse(field: str, complaint: str) -> NoReturn:
+    raise InvalidRequest(f"'{field}' {complaint}", param=field)
+
+
+def check_name(field: str, name: str, *, required: bool = False) -> None:
+    if required and not name:
+        refuse(field, "is required")
+    if len(name) > memories.NAME_CHARS:
+        refuse(field, f"has {len(name):,} characters, more than the limit of {memories.NAME_CHARS}")
+
+
+def check_limit(given: int, default: int, most: int) -> int:
+    if not 0 <= given <= most:
+        refuse("limit", f"must be from 1 to {most:,}, not {given}")
+    return given or default
+
+
+def check_after(after: str, pattern: str) -> None:
+    if after and not re.fullmatch(pattern, after):
+        refuse("after", "must be the 'next' of an earlier page")
+
+
+def check_id(field: str, value: str) -> None:
+    if value and not ID.fullmatch(value):
+        refuse(field, f"must be {memories.ID_DIGITS} hex digits, not {shorten(value, 40)!r}")
+
+
+def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
+    """Checks it, fills in the defaults, and redacts its text. `at` is its place in the request."""
+    check_name(f"{at}scope", memory.scope, required=True)
+    for field in ("session", "key", "owner"):
+        check_name(at + field, getattr(memory, field))
+    _check_names(f"{at}tags", memory.tags)
+    _check_names(f"{at}pinned_for", memory.pinned_for)
+    memory.kind = memory.kind or ("fact" if memory.key or memory.pinned_for else "episode")
+    memory.visibility = memory.visibility or memories.SHARED
+    _check_choices(f"{at}kind", [memory.kind], memories.KINDS)
+    _check_choices(f"{at}visibility", [memory.visibility], (memories.SHARED, memories.PRIVATE))
+    if not memory.HasField("time_ms"):
+        memory.time_ms = time.time_ns() // 1_000_000
+    if memory.time_ms not in _TIMES_MS:
+        refuse(f"{at}time", "must lie in the years 1 to 9999")
+    if memory.pinned_for and not caller.admin:
+        raise Forbidden("Only an admin key can pin a memory, or change a pinned one", param=f"{at}pinned_for")
+    if memory.pinned_for and memory.kind == "episode":
+        refuse(f"{at}pinned_for", "is for facts and procedures only")
+    if not all(memories.is_visible(memory, each) for each in memory.pinned_for):
+        refuse(f"{at}pinned_for", "names an owner who may not see this private memory")
+    text = _text(f"{at}text", memory.text, _PINNED_BYTES if memory.pinned_for else MAX_TEXT_BYTES)
+    if not (text := redacted(text)).strip():
+        refuse(f"{at}text", "holds nothing outside <private> tags")
+    memory.text = encode(text)
+
+
+def check_imported(memory: api.Memory, at: str) -> None:
+    """The fields that the gateway sets on any other memory."""
+    for field in ("id", "superseded_by"):
+        check_id(at + field, getattr(memory, field))
+    if not 0 <= memory.version < 1 << 53:
+        refuse(f"{at}version", "must be a small positive number")
+    for part, value in memory.source.ListFields():
+        if not re.fullmatch(
+            r"mem://[0-9a-f]{12,64}" if part.name == "reference" else r"(?:[0-9a-f]{2}){1,32}", value
+        ):
+            refuse(f"{at}source.{part.name}", "is not as an export has it")
+
+
+def check_filter(wanted: api.MemoryFilter, caller: Caller) -> None:
+    _check_choices("kind", wanted.kinds, memories.KINDS)
+    _check_names("tags", wanted.tags)
+    check_name("session", wanted.session)
+    if wanted.all_owners and not caller.admin:
+        raise Forbidden("'all_owners' needs an admin key", param="all_owners")
+
+
+def check_search(search: api.SearchMemoriesRequest, caller: Caller) -> None:
+    check_name("scope", search.scope, required=True)
+    _text("query", search.query, _QUERY_BYTES)
+    _check_choices("streams", search.streams, get_args(Stream))
+    check_filter(search.filter, caller)
+    search.limit = check_limit(search.limit, 10, 100)
+
+
+def _text(field: str, data: bytes, max_bytes: int) -> str:
+    if len(data) > max_bytes:
+        refuse(field, f"has {len(data):,} bytes, more than the limit of {max_bytes:,}")
+    try:
+        text = decode(data)
+    except UnicodeDecodeError:
+        refuse(field, "must be UTF-8")
+    if not text.strip():
+        refuse(field, "is required")
+    return text
+
+
+def _check_names(field: str, names: Collection[str]) -> None:
+    if len(names) > _MAX_NAMES:
+        refuse(field, f"holds {len(names):,} items, more than the limit of {_MAX_NAMES}")
+    for each in names:
+        check_name(field, each)
+
+
+def _check_choices(field: str, given: Iterable[str], choices: tuple[str, ...]) -> None:
+    for each in given:
+        if each not in choices:
+            refuse(field, f"must be {', '.join(choices[:-1])} or {choices[-1]}, not {shorten(each, 40)!r}")

@@ -1,0 +1,1 @@
+"""Searching a scope's memories, with the index, the words and the models that views use."""

@@ -1,0 +1,127 @@
+"""Answering a search: bring the scope up to date, run the streams that the profile has, and fuse them."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+import grpc
+
+from agentmem_kv import memories, rpc
+from agentmem_kv.errors import Unavailable
+from agentmem_kv.internal.v1 import memory_store_pb2 as store_pb
+from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
+from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
+from agentmem_kv.lru import Lru
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import decode, encode
+from agentmem_kv.tokens import TokenCounter
+from agentmem_retriever.memory import quoting, ranking
+from agentmem_retriever.memory.scope import Scope
+from agentmem_retriever.memory.vectors import MemoryVectors, Near
+from agentmem_retriever.profiles import MODEL_WAIT_S, short_question
+from agentmem_retriever.semantic.stages import Stages
+
+log = logging.getLogger(__name__)
+
+_CACHE_BYTES = 400 << 20
+_TIMEOUT_S = 10.0
+# Recency can lift a memory from this many times as far down.
+_RECENCY_REACH = 4
+
+
+class Finder:
+    def __init__(self, store: grpc.Channel, settings: Settings, stages: Stages) -> None:
+        self._store, self._settings, self._stages = SegmentStoreServiceStub(store), settings, stages
+        self._scopes: Lru[tuple[str, str], Scope] = Lru(_CACHE_BYTES)
+        self._lock, self._vectors = threading.Lock(), MemoryVectors()
+
+    def find(self, request: FindMemoriesRequest, counter: TokenCounter | None) -> FindMemoriesResponse:
+        """With a counter, the answer is text."""
+        search, actor, response = request.search, request.actor, FindMemoriesResponse()
+        scope, question = self._current(actor.tenant, search.scope), decode(search.query)
+        streams = search.streams or self._settings.memory_streams
+        if "dense" in streams and (dense := self._stages.dense):
+            self._vectors.embed_later(dense, scope)
+        if not question:
+            return response
+        near = self._near(scope, question, response) if "dense" in streams else []
+        sought = ranking.Sought(
+            question, streams, search.limit * (_RECENCY_REACH if search.recency else 1), request.unasked
+        )
+        with scope.lock:
+            hits = ranking.rank(
+                scope, sought, scope.allowed(actor.owner, search.filter, request.without_ids), near
+            )
+        if search.recency and hits:
+            uses = self._uses(actor.tenant, hits, count=False).uses
+            hits = ranking.with_recency(hits, uses, time.time_ns() // 1_000_000)[: search.limit]
+        if counter:
+            text, hits = quoting.quote(hits, request.style.budget_tokens, counter)
+            response.text = encode(text)
+            response.quoted.extend(each.revision for each in hits)
+        else:
+            for each in hits:
+                response.hits.add(memory=each.memory, score=round(each.score, 6))
+        if hits and (counter or search.recency):
+            with suppress(Unavailable):
+                self._uses(actor.tenant, hits, count=True)
+        return response
+
+    def forget(self, tenant: str, digest: str) -> None:
+        """Drops the text of a withdrawn revision, or with no digest all of the tenant's."""
+        if not digest:
+            self._scopes.discard_where(lambda key, _: key[0] == tenant)
+        for scope in self._scopes.values():
+            entry = scope.by_id.get(memories.id_of(digest))
+            if scope.tenant == tenant and entry and entry.revision == digest:
+                with scope.lock:
+                    if scope.by_id.get(memories.id_of(digest)) is entry:
+                        scope.drop(memories.id_of(digest))
+
+    def close(self) -> None:
+        self._vectors.close()
+
+    def _current(self, tenant: str, name: str) -> Scope:
+        """The store is asked every time, so that no search misses a write or finds what has been deleted."""
+        with self._lock:
+            if (scope := self._scopes.get((tenant, name))) is None:
+                self._scopes.put((tenant, name), scope := Scope(tenant, name))
+        with scope.lock, rpc.calling("segment_store"):
+            more = True
+            while more:
+                asked = store_pb.FollowScopeRequest(
+                    tenant=tenant, scope=name, epoch=scope.epoch, after=scope.through
+                )
+                changes = self._store.FollowScope(
+                    asked, timeout=_TIMEOUT_S, metadata=rpc.metadata(self._settings)
+                )
+                scope.apply(changes)
+                more = changes.more
+        self._scopes.put((tenant, name), scope, scope.size_bytes)
+        return scope
+
+    def _near(self, scope: Scope, question: str, response: FindMemoriesResponse) -> list[Near]:
+        """`thorough` waits for all vectors. `auto` searches those that are there, within its deadline."""
+        thorough, question = self._settings.profile == "thorough", short_question(question)
+        if thorough:
+            self._stages.settled.wait(MODEL_WAIT_S)
+        if not (dense := self._stages.dense) or not dense.embedder.can_read(question):
+            response.degraded.extend(["models"] * self._stages.failed)
+            return []
+        try:
+            if thorough:
+                self._vectors.embed_now(dense, scope)
+            search = dense.searchers.submit(self._vectors.search, dense, scope, question)
+            return search.result(None if thorough else self._settings.deadline_ms / 2000)
+        except TimeoutError:
+            search.cancel()
+        except Exception as error:
+            log.warning("Dense search failed: %s", error)
+            response.degraded.append("qdrant" if isinstance(error, Unavailable) else "models")
+        return []
+
+    def _uses(self, tenant: str, hits: list[ranking.Hit], *, count: bool) -> store_pb.UseMemoriesResponse:
+        asked = store_pb.UseMemoriesRequest(tenant=tenant, ids=[each.memory.id for each in hits], count=count)
+        with rpc.calling("segment_store"):
+            return self._store.UseMemories(asked, timeout=_TIMEOUT_S, metadata=rpc.metadata(self._settings))

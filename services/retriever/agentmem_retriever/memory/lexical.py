@@ -1,0 +1,76 @@
+"""The lexical stream: BM25 over a memory's best passage, over all of it, and over its session."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentmem_retriever.memory.scope import Scope
+from agentmem_retriever.search.cues import about_user
+from agentmem_retriever.search.index import Flags, Floats
+from agentmem_retriever.search.query import Query, targets
+from agentmem_retriever.telemetry import stage
+
+_K1 = 1.2
+_B = 0.75
+_MAX_TARGETS = 60
+# In a transcript, the assistant's words count this much less for a question about the user.
+_ASSISTANT_DISCOUNT = 0.8
+_UNIT_SHARE, _MEMORY_SHARE, _SESSION_SHARE = 1.0, 0.5, 0.5
+Ids = NDArray[np.integer]
+
+
+@dataclass(frozen=True)
+class Matches:
+    # By row, by unit, and by row: whether it has enough of the question's own words to be shown unasked.
+    score: Floats
+    unit_score: Floats
+    convincing: Flags
+
+
+class _Level:
+    """BM25 over documents of one kind, of which only those with a length count."""
+
+    def __init__(self, lengths: Floats) -> None:
+        self._lengths, self._count = lengths, max(np.count_nonzero(lengths), 1)
+        self._mean = max(lengths.sum() / self._count, 1e-9)
+        self.score = np.zeros(len(lengths))
+
+    def add(self, ids: Ids, counts: Floats, weight: float) -> tuple[Ids, Floats]:
+        """Returns the distinct ids, with their summed counts."""
+        distinct, inverse = np.unique(ids, return_inverse=True)
+        summed = np.bincount(inverse, counts).astype(np.float64)
+        holders = np.minimum(summed, 1).sum()
+        rarity = np.log1p((self._count - holders + 0.5) / (holders + 0.5))
+        saturation = _K1 * (1 - _B + _B * self._lengths[distinct] / self._mean)
+        self.score[distinct] += weight * rarity * summed * (_K1 + 1) / (summed + saturation)
+        return distinct, summed
+
+
+@stage("lexical")
+def match(scope: Scope, question: str, allowed: Flags) -> Matches:
+    """Only allowed memories enter the statistics, so a score says nothing about any other."""
+    worth = allowed[scope.row_of_unit] * (1 - _ASSISTANT_DISCOUNT * about_user(question) * scope.by_assistant)
+    units = _Level(np.where(worth > 0, scope.unit_length, 0))
+    whole = _Level(lengths := np.add.reduceat(scope.unit_length * worth, scope.first_unit[:-1]))
+    sessions = _Level(np.bincount(scope.session_of_row, lengths).astype(np.float64))
+    sought = sorted(targets(Query(question), scope.vocabulary), key=lambda each: -each.weight)
+    held = np.zeros(len(allowed), np.int32)
+    known = [
+        each for each in sought if any(all(map(scope.vocabulary.__contains__, one)) for one in each.spellings)
+    ]
+    for target in known[:_MAX_TARGETS]:
+        found = [scope.units_with(phrase) for phrase in target.spellings]
+        ids = np.concatenate(found)
+        counts = np.repeat(list(target.spellings.values()), [len(each) for each in found])
+        ids, counts = ids[kept := worth[ids] > 0], counts[kept]
+        if len(ids):
+            distinct, counts = units.add(ids, counts * worth[ids], target.weight)
+            rows, counts = whole.add(scope.row_of_unit[distinct], counts, target.weight)
+            sessions.add(scope.session_of_row[rows], counts, target.weight)
+            held[rows] += target.essential
+    best = np.maximum.reduceat(units.score, scope.first_unit[:-1])
+    score = _UNIT_SHARE * best + _MEMORY_SHARE * whole.score
+    score += _SESSION_SHARE * sessions.score[scope.session_of_row] * (score > 0)
+    needed = 1 if sum(each.essential for each in sought) <= 3 else 2
+    return Matches(score, units.score, held >= needed)

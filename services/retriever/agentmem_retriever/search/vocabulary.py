@@ -1,0 +1,46 @@
+"""The terms that some text uses, and those among them that resemble another."""
+
+import difflib
+import re
+from functools import cached_property
+
+_MAX_RELATIVES = 12
+
+
+class Vocabulary:
+    def __init__(self) -> None:
+        self._term_ids: dict[str, int] = {}
+        # Words of several parts, under their spelling as one: "github" finds "GitHub".
+        self.compounds: dict[str, tuple[str, ...]] = {}
+
+    def __contains__(self, each: str) -> bool:
+        return each in self._term_ids
+
+    def learn(self, other: "Vocabulary") -> None:
+        new, listing = [each for each in other._term_ids if each not in self._term_ids], self._vocabulary
+        self._term_ids |= {each: at for at, each in enumerate(new, len(self._term_ids))}
+        self._vocabulary = listing + "".join(f"{each}\n" for each in new)
+        self.compounds |= other.compounds
+
+    def terms_holding(self, piece: str, *, at_start: bool) -> list[str]:
+        """Longer terms that hold this one, such as "spacedelimiter" for "delimit"."""
+        found: list[str] = []
+        for match in re.finditer(("\n" if at_start else "") + re.escape(piece), self._vocabulary):
+            start = self._vocabulary.rfind("\n", 0, match.start() + 1) + 1
+            if (whole := self._vocabulary[start : self._vocabulary.find("\n", match.end())]) != piece:
+                found.append(whole)
+            if len(found) == _MAX_RELATIVES:
+                break
+        return found
+
+    def terms_like(self, misspelt: str) -> list[str]:
+        """Terms that differ by about a letter, such as "yogurt" from "yoghurt"."""
+        rivals = re.findall(
+            rf"\n({re.escape(misspelt[:2])}[^\n]{{{len(misspelt) - 3},{len(misspelt) - 1}}})(?=\n)",
+            self._vocabulary,
+        )
+        return difflib.get_close_matches(misspelt, rivals[:500], 2, 0.85)
+
+    @cached_property
+    def _vocabulary(self) -> str:
+        return "\n".join(["", *self._term_ids, ""])

@@ -1,0 +1,147 @@
+"""Listing memories and their trail, for people and for retrievers."""
+
+import sqlalchemy as sa
+
+from agentmem_kv import memories as names
+from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.text import decode, encode
+from agentmem_kv.v1 import memory_pb2 as api
+from agentmem_segment_store.database import Database
+from agentmem_segment_store.memory import rows
+from agentmem_segment_store.schema import memories, memory_events, memory_scopes
+
+# Below gRPC's default limit, even with one more memory of the largest size.
+_PAGE_BYTES = 2_000_000
+_SCANNED = 200
+_FOLLOWED = 5000
+_FOLLOWED_BYTES = 8 << 20
+_SCOPES = 1000
+# Built once: every search runs it.
+_SCOPE = sa.select(memory_scopes.c.epoch, memory_scopes.c.seq).filter_by(
+    tenant=sa.bindparam("tenant"), id=sa.bindparam("id")
+)
+
+
+def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) -> api.ListMemoriesResponse:
+    wanted, order = query.filter, memories.c["time_ms", "id"]
+    listed = sa.select(*rows.COLUMNS, memories.c.time_ms).filter_by(
+        tenant=actor.tenant, scope_id=names.hashed(query.scope)
+    )
+    listed = listed.order_by(*(each.desc() for each in order)).limit(_SCANNED)
+    if wanted.HasField("since_ms"):
+        listed = listed.where(memories.c.time_ms >= wanted.since_ms)
+    if wanted.HasField("until_ms"):
+        listed = listed.where(memories.c.time_ms <= wanted.until_ms)
+    time_ms, _, memory_id = query.after.partition(".")
+    after, found, size_bytes = (int(time_ms), memory_id) if time_ms else None, api.ListMemoriesResponse(), 0
+    with database.read() as connection:
+        while scanned := connection.execute(
+            listed.where(sa.tuple_(*order) < after) if after else listed
+        ).all():
+            for stored in filter(None, map(rows.unpacked, scanned)):
+                if not _is_wanted(stored.memory, actor, query):
+                    continue
+                if len(found.memories) == query.limit or size_bytes > _PAGE_BYTES:
+                    found.next = f"{found.memories[-1].time_ms}.{found.memories[-1].id}"
+                    return found
+                found.memories.append(stored.memory)
+                size_bytes += stored.memory.ByteSize()
+            after = scanned[-1].time_ms, scanned[-1].id
+    return found
+
+
+def _is_wanted(memory: api.Memory, actor: pb.Actor, query: api.ListMemoriesRequest) -> bool:
+    wanted = query.filter
+    return (
+        (wanted.all_owners or names.is_visible(memory, actor.owner))
+        and (query.history or not memory.superseded_by)
+        and (not wanted.kinds or memory.kind in wanted.kinds)
+        and wanted.session in ("", memory.session)
+        and {*wanted.tags} <= {*memory.tags}
+    )
+
+
+def events(
+    database: Database, actor: pb.Actor, query: api.ListMemoryEventsRequest
+) -> api.ListMemoryEventsResponse:
+    trail = sa.select(memory_events).filter_by(tenant=actor.tenant, scope_id=names.hashed(query.scope))
+    if query.id:
+        trail = trail.filter_by(memory_id=query.id)
+    if not actor.admin:
+        private_to = memory_events.c.private_to
+        trail = trail.where(sa.or_(private_to.is_(None), private_to == encode(actor.owner)))
+    if query.after:
+        trail = trail.where(memory_events.c.seq > int(query.after))
+    with database.read() as connection:
+        found = connection.execute(trail.order_by(memory_events.c.seq).limit(query.limit + 1)).all()
+    return api.ListMemoryEventsResponse(
+        events=[
+            api.MemoryEvent(
+                memory_id=each.memory_id,
+                action=each.action,
+                actor=decode(each.actor),
+                time_ms=each.time_ms,
+                version=each.version,
+            )
+            for each in found[: query.limit]
+        ],
+        next=str(found[-2].seq) if len(found) > query.limit else "",
+    )
+
+
+def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
+    own = {"tenant": request.tenant, "scope_id": names.hashed(request.scope)}
+    with database.read() as connection:
+        scope = connection.execute(_SCOPE, {"tenant": request.tenant, "id": own["scope_id"]}).first()
+        if scope is None:
+            return pb.FollowScopeResponse()
+        after = request.after if scope.epoch == request.epoch else 0
+        changes, size_bytes = pb.FollowScopeResponse(epoch=scope.epoch, through=scope.seq), 0
+        if after == scope.seq:
+            return changes
+        changed = (
+            sa.select(*rows.COLUMNS).filter_by(**own).where(memories.c.seq.between(after + 1, scope.seq))
+        )
+        with connection.execute(changed.order_by(memories.c.seq).limit(_FOLLOWED)) as found:
+            for count, row in enumerate(found, 1):
+                if (stored := rows.unpacked(row)) and not stored.memory.superseded_by:
+                    changes.current.add(name=stored.revision, memory=stored.memory)
+                    size_bytes += len(stored.memory.text)
+                if count == _FOLLOWED or size_bytes > _FOLLOWED_BYTES:
+                    changes.through, changes.more = row.seq, True
+                    break
+        if after:
+            ended = (
+                sa.select(memory_events.c.memory_id)
+                .filter_by(**own)
+                .where(
+                    memory_events.c.seq.between(after + 1, changes.through),
+                    memory_events.c.action.in_(("updated", "superseded", "deleted", "erased")),
+                )
+            )
+            changes.gone_ids.extend(connection.scalars(ended))
+    return changes
+
+
+def uses(database: Database, tenant: str, ids: list[str]) -> pb.UseMemoriesResponse:
+    used = sa.select(*memories.c["id", "uses", "used_ms"]).filter_by(tenant=tenant)
+    with database.read() as connection:
+        found = connection.execute(used.where(memories.c.id.in_(ids), memories.c.uses > 0)).all()
+    return pb.UseMemoriesResponse(
+        uses={each.id: pb.Use(times=each.uses, last_ms=each.used_ms) for each in found}
+    )
+
+
+def pins(database: Database) -> pb.ListPinsResponse:
+    pinned, found = sa.select(memories.c.tenant, *rows.COLUMNS).filter_by(pinned=True), pb.ListPinsResponse()
+    with database.read() as connection:
+        for row in connection.execute(pinned.order_by(*memories.c["time_ms", "id"])):
+            if stored := rows.unpacked(row):
+                found.tenants[row.tenant].memories.append(stored.memory)
+    return found
+
+
+def scopes(database: Database, tenant: str) -> list[str]:
+    latest = sa.select(memory_scopes.c.name).filter_by(tenant=tenant).order_by(memory_scopes.c.seq.desc())
+    with database.read() as connection:
+        return [decode(each) for each in connection.scalars(latest.limit(_SCOPES))]

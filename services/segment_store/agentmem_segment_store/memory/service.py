@@ -1,0 +1,50 @@
+"""The store's gRPC methods for memories."""
+
+import grpc
+
+from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_segment_store.database import Database
+from agentmem_segment_store.memory import reading, rows, writing
+
+Context = grpc.ServicerContext
+
+
+class MemoryMethods:
+    _database: Database
+
+    def PutMemories(self, request: pb.PutMemoriesRequest, context: Context) -> pb.PutMemoriesResponse:
+        return writing.put(self._database, request)
+
+    def ReadMemory(self, request: pb.ReadMemoryRequest, context: Context) -> pb.ReadMemoryResponse:
+        with self._database.read() as connection:
+            return pb.ReadMemoryResponse(memory=rows.visible(connection, request.actor, request.id).memory)
+
+    def ReplaceMemory(self, request: pb.ReplaceMemoryRequest, context: Context) -> pb.ReplaceMemoryResponse:
+        return pb.ReplaceMemoryResponse(
+            replaced=writing.replace(self._database, request.actor, request.memory)
+        )
+
+    def RemoveMemory(self, request: pb.RemoveMemoryRequest, context: Context) -> pb.RemoveMemoryResponse:
+        writing.remove(self._database, request.actor, request.id)
+        return pb.RemoveMemoryResponse()
+
+    def PageMemories(self, request: pb.PageMemoriesRequest, context: Context) -> pb.PageMemoriesResponse:
+        return pb.PageMemoriesResponse(page=reading.page(self._database, request.actor, request.query))
+
+    def PageEvents(self, request: pb.PageEventsRequest, context: Context) -> pb.PageEventsResponse:
+        return pb.PageEventsResponse(page=reading.events(self._database, request.actor, request.query))
+
+    def FollowScope(self, request: pb.FollowScopeRequest, context: Context) -> pb.FollowScopeResponse:
+        return reading.follow(self._database, request)
+
+    def UseMemories(self, request: pb.UseMemoriesRequest, context: Context) -> pb.UseMemoriesResponse:
+        if not request.count:
+            return reading.uses(self._database, request.tenant, list(request.ids))
+        writing.count_uses(self._database, request.tenant, list(request.ids))
+        return pb.UseMemoriesResponse()
+
+    def ListPins(self, request: pb.ListPinsRequest, context: Context) -> pb.ListPinsResponse:
+        return reading.pins(self._database)
+
+    def ListScopes(self, request: pb.ListScopesRequest, context: Context) -> pb.ListScopesResponse:
+        return pb.ListScopesResponse(scopes=reading.scopes(self._database, request.tenant))

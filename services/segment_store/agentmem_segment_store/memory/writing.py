@@ -1,0 +1,122 @@
+"""Adding, changing and deleting memories."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from agentmem_kv import memories as names
+from agentmem_kv.errors import Forbidden, NotFound
+from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.references import SCHEME
+from agentmem_kv.v1.memory_pb2 import Memory
+from agentmem_segment_store import originals
+from agentmem_segment_store.database import Database, batches
+from agentmem_segment_store.memory import rows, withdrawal
+from agentmem_segment_store.memory.rows import Trail
+from agentmem_segment_store.schema import memories, memory_events, now_ms
+
+
+@contextmanager
+def _changing(database: Database, actor: pb.Actor, *, alone: bool = True) -> Iterator[Trail]:
+    """`alone` also keeps out a node that would quote what is being withdrawn."""
+    with database.write(actor.tenant, durable=True, alone=alone, key="memories") as connection:
+        yield (trail := Trail(database, connection, actor))
+        trail.close()
+
+
+def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
+    with _changing(database, request.actor, alone=any(each.key for each in request.memories)) as trail:
+        new, waiting = _untaken(trail, request), []
+        for memory in new:
+            if rows.key_id(memory):
+                _supersede(trail, memory)
+            node_id, digest = bytes.fromhex(memory.source.node) or None, _digest(trail, request, memory)
+            waiting.append(trail.record(memory, request.action) | {"node_id": node_id, "digest": digest})
+            if memory.key:  # The next may have the same one.
+                database.insert(trail.connection, memories, [waiting.pop()])
+        database.insert(trail.connection, memories, waiting)
+    return pb.PutMemoriesResponse(written=len(new), first=next(iter(request.memories), None))
+
+
+def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
+    with _changing(database, actor) as trail:
+        old = rows.visible(trail.connection, actor, memory.id)
+        if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
+            return old.memory == memory  # The call may have been made twice.
+        _check_pin(actor, old.memory)
+        withdrawal.outdate(trail, old, memory.id)
+        if rows.key_id(memory) not in (None, rows.key_id(old.memory)):
+            _supersede(trail, memory)
+        trail.rewrite(memory, "updated")
+    return True
+
+
+def remove(database: Database, actor: pb.Actor, memory_id: str) -> None:
+    with _changing(database, actor) as trail:
+        _check_pin(actor, (old := rows.visible(trail.connection, actor, memory_id)).memory)
+        withdrawal.remove(trail, [old], "deleted")
+    database.scrub()
+
+
+def count_uses(database: Database, tenant: str, ids: list[str]) -> None:
+    used = memories.update().filter_by(tenant=tenant).where(memories.c.id.in_(ids))
+    with database.write(tenant, key="memories") as connection:
+        connection.execute(used.values(uses=memories.c.uses + 1, used_ms=now_ms()))
+
+
+def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
+    def holders(table: sa.Table, column: str, *conditions: Any) -> dict[str, bytes]:
+        found = (
+            sa.select(table.c[column], table.c.scope_id)
+            .filter_by(tenant=trail.actor.tenant)
+            .where(*conditions)
+        )
+        return {
+            memory_id: scope_id
+            for some in batches([each.id for each in request.memories])
+            for memory_id, scope_id in trail.connection.execute(found.where(table.c[column].in_(some)))
+        }
+
+    taken = holders(memories, "id")
+    # An export that is imported under another scope is a copy.
+    if copies := [
+        each for each in request.memories if each.id in taken and taken[each.id] != names.hashed(each.scope)
+    ]:
+        for each in copies:
+            each.id = names.derived_id(each.scope, each.id)
+            each.superseded_by = each.superseded_by and names.derived_id(each.scope, each.superseded_by)
+        taken = holders(memories, "id")
+    if request.action == "captured":  # The conversation goes on holding what someone has deleted.
+        taken |= holders(memory_events, "memory_id", memory_events.c.action == "deleted")
+    first: dict[str, Memory] = {}
+    for each in request.memories:
+        first.setdefault(each.id, each)
+    return [each for each in first.values() if each.id not in taken]
+
+
+def _supersede(trail: Trail, memory: Memory) -> None:
+    """Of those with its key, the latest by `time_ms` stands."""
+    for rival in rows.select(trail.connection, trail.actor.tenant, memories.c.key_id == rows.key_id(memory)):
+        if rival.memory.time_ms > memory.time_ms:
+            memory.superseded_by = rival.memory.id
+            continue
+        _check_pin(trail.actor, rival.memory)
+        withdrawal.outdate(trail, rival, memory.id)
+        rival.memory.superseded_by = memory.id
+        trail.rewrite(rival.memory, "superseded")
+
+
+def _check_pin(actor: pb.Actor, memory: Memory) -> None:
+    if memory.pinned_for and not actor.admin:
+        raise Forbidden(f"The memory {memory.id} is pinned, so only an admin key can change or supersede it")
+
+
+def _digest(trail: Trail, request: pb.PutMemoriesRequest, memory: Memory) -> str | None:
+    if memory.id not in request.digests and memory.source.reference:
+        with suppress(NotFound):
+            return originals.resolve(
+                trail.connection, trail.actor.tenant, memory.source.reference.removeprefix(SCHEME)
+            )
+    return request.digests.get(memory.id)

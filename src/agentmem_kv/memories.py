@@ -1,0 +1,48 @@
+"""What the services agree on about memories."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+
+from agentmem_kv.text import dump_json
+from agentmem_kv.v1.memory_pb2 import Memory
+
+KINDS = ("episode", "fact", "procedure")
+PRIVATE, SHARED = "private", "shared"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+ID_DIGITS = 24
+NAME_CHARS = 512
+
+
+def hashed(*fields: str) -> bytes:
+    """Names are anyone's text, and may hold what a database refuses."""
+    return hashlib.sha256(dump_json(fields).encode()).digest()[:16]
+
+
+def derived_id(*fields: str) -> str:
+    return hashed(*fields).hex()[:ID_DIGITS]
+
+
+def revision(memory_id: str, seq: int) -> str:
+    return f"{memory_id}-{seq}"
+
+
+def id_of(revision: str) -> str:
+    return revision.partition("-")[0]
+
+
+def scope_digest(scope_id: bytes) -> str:
+    """Stands for all of a scope's vectors in an erasure."""
+    return f"scope-{scope_id.hex()}"
+
+
+def is_visible(memory: Memory, owner: str) -> bool:
+    return memory.visibility != PRIVATE or memory.owner == owner
+
+
+def moment(time_ms: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=time_ms)
+
+
+def iso_time(time_ms: int) -> str:
+    spelled = moment(time_ms).isoformat(timespec="milliseconds" if time_ms % 1000 else "seconds")
+    return spelled.replace("+00:00", "Z")

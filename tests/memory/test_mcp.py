@@ -1,0 +1,84 @@
+"""The MCP server, through the official client."""
+
+import asyncio
+import json
+import os
+from contextlib import asynccontextmanager
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from agentmem_bench.stack import free_port
+from tests.samples import orders, orders_json, reference
+from tests.test_command import COMMAND
+
+
+@asynccontextmanager
+async def over_http(member, **options):
+    url = member.agent.stack.url.replace("/v1", "/mcp")
+    async with (
+        httpx2.AsyncClient(
+            headers=member.headers | {"x-agentmem-scope": member.scope}, trust_env=False
+        ) as http,
+        Client(streamable_http_client(url, http_client=http), **options) as client,
+    ):
+        yield client
+
+
+def over_stdio(member, url=None):
+    arguments = [*COMMAND[1:], "mcp", "--url", url or member.agent.stack.url, "--scope", member.scope]
+    return Client(
+        StdioServerParameters(
+            command=COMMAND[0], args=arguments, env=os.environ | {"AGENTMEM_KEY": member.key}
+        )
+    )
+
+
+async def use(client, tool, /, **arguments):
+    result = await client.call_tool(tool, arguments)
+    return "Error: " * result.is_error + result.content[0].text
+
+
+@pytest.mark.parametrize("connect", [over_http, lambda member: over_http(member, mode="legacy"), over_stdio])
+def test_every_tool_works(ada, bob, connect):
+    text = orders_json(seed=81)
+
+    async def session():
+        async with connect(ada) as client:
+            names = [each.name for each in (await client.list_tools()).tools]
+            assert names == ["save", "search", "timeline", "forget", "offload", "recall"]
+            saved = json.loads(await use(client, "save", text="Our mascot is a puffin"))["saved"]
+            assert bob.found("mascot") == ["Our mascot is a puffin"]
+            bob.save("My mascot is a crow", visibility="private")
+            found = await use(client, "search", query="mascot")
+            assert ("puffin" in found, saved["id"] in found, "crow" in found) == (True, True, False)
+            assert json.loads(await use(client, "timeline"))["memories"] == [saved]
+            assert await use(client, "forget", id=saved["id"]) == "Forgotten."
+            assert await use(client, "search", query="mascot") == "No memory matches."
+
+            view = await use(client, "offload", content=text, question="Where does ORD-1217 go?")
+            assert (reference(text) in view, orders(seed=81)[217]["tracking"] in view) == (True, True)
+            assert "300" in await use(client, "recall", ref=reference(text), sql="SELECT count(*) FROM data")
+
+            assert await use(client, "save", kind="fact") == "Error: 'text' is required"
+            assert (await use(client, "search", query="x", since="soon")).startswith("Error: 'since' must be")
+            assert (await use(client, "recall", ref="mem://0123456789ab")).startswith("Error: ")
+
+    asyncio.run(session())
+
+
+def test_it_needs_a_key_and_keeps_tenants_apart(ada):
+    assert ada.agent.stack.client.request("POST", "/mcp", {}).status == 401
+
+    async def session():
+        async with over_http(ada) as client, over_http(ada.beside("eve")) as rival:
+            await use(client, "offload", content=(text := orders_json(seed=82)))
+            assert (await use(rival, "recall", ref=reference(text), lines="1")).startswith("Error: ")
+        async with over_stdio(ada.beside("wrong")) as client:
+            assert "wants a key" in await use(client, "timeline")
+        async with over_stdio(ada, f"http://127.0.0.1:{free_port()}") as client:
+            assert "Cannot reach the gateway" in await use(client, "timeline")
+
+    asyncio.run(session())
