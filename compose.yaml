@@ -6,7 +6,7 @@
 #   docker compose -f compose.yaml -f deploy/external-engine.yaml up    an engine that runs elsewhere
 #   docker compose -f compose.yaml -f deploy/gpu-retriever.yaml up      retrieval models on the GPU
 #
-# Any AGENTMEM_* or OTEL_* setting in an optional .env reaches all five services.
+# AGENTMEM_* and OTEL_* settings in an optional .env reach all five services, unless they are fixed below.
 name: agentmem-kv
 
 x-images:
@@ -49,7 +49,7 @@ x-settings: &settings
   AGENTMEM_HOST: 0.0.0.0
   AGENTMEM_METRICS_PORT: "9464"
   AGENTMEM_SECRETS_DIR: /run/agentmem
-  AGENTMEM_UPSTREAM: http://vllm:8000/v1
+  AGENTMEM_UPSTREAM: ${AGENTMEM_UPSTREAM:-http://vllm:8000/v1}
   AGENTMEM_CANONICALIZER_ADDRESS: canonicalizer:50061
   AGENTMEM_SEGMENT_STORE_ADDRESS: segment_store:50062
   AGENTMEM_RETRIEVER_ADDRESS: retriever:50063
@@ -98,7 +98,7 @@ services:
     environment:
       <<: *settings
       AGENTMEM_LISTEN: 0.0.0.0:50062
-      AGENTMEM_DATABASE_URL: postgresql://agentmem@postgres:5432/agentmem
+      AGENTMEM_DATABASE_URL: ${AGENTMEM_DATABASE_URL:-postgresql://agentmem@postgres:5432/agentmem}
     healthcheck:
       <<: *checked
       test: [CMD, agentmem-kv, health, segment_store]
@@ -114,7 +114,7 @@ services:
     environment:
       <<: *settings
       AGENTMEM_LISTEN: 0.0.0.0:50063
-      AGENTMEM_QDRANT_URL: http://qdrant:6333
+      AGENTMEM_QDRANT_URL: ${AGENTMEM_QDRANT_URL:-http://qdrant:6333}
     healthcheck:
       <<: *checked
       test: [CMD, agentmem-kv, health, retriever]
@@ -128,7 +128,7 @@ services:
     environment:
       <<: *settings
       AGENTMEM_LISTEN: 0.0.0.0:50064
-      AGENTMEM_KV_EVENTS: tcp://vllm:5557,tcp://vllm:5558
+      AGENTMEM_KV_EVENTS: ${AGENTMEM_KV_EVENTS:-tcp://vllm:5557,tcp://vllm:5558}
     healthcheck:
       <<: *checked
       test: [CMD, agentmem-kv, health, kv_monitor]

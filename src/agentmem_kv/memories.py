@@ -11,6 +11,8 @@ PRIVATE, SHARED = "private", "shared"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ID_DIGITS = 24
 NAME_CHARS = 512
+# Text that shows memories to a model holds this, so that it is not remembered a second time.
+MARK = "agentmem-kv memory"
 
 
 def hashed(*fields: str) -> bytes:

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from agentmem_canonicalizer.bands import Bands
+from agentmem_gateway import line_changes
 from tests.gateway.test_inspector import inspected
 from tests.samples import TOOLS, lookup, orders_json, prose, says, steps, tool, user
 from tests.test_command import run
@@ -168,3 +169,12 @@ def test_mode_canonical_changes_the_head_and_nothing_else(agent):
     assert agent.seen == [system | {"content": "Be brief."}, *messages[:-1], user("And now?\n\n10:00")]
     names = [[each["function"]["name"] for each in tools] for tools in (agent.prompts[0]["tools"], TOOLS)]
     assert names[0] == sorted(names[1])
+
+
+def test_a_proposed_pattern_takes_no_other_line():
+    pattern = line_changes.pattern_for("It is 14:02.", "It is 14:03.")
+    assert [bool(re.search(pattern, each)) for each in ("It is 9:10.", "It is vital to ask.")] == [
+        True,
+        False,
+    ]
+    assert line_changes.holds_more("You are GPT-4. The time is 14:02.")

@@ -182,7 +182,7 @@ def test_deleting_a_result_deletes_the_segment_that_holds_it(small):
 
 
 def test_deleting_a_short_result_that_a_fold_stored_deletes_its_message_too(small):
-    messages = [TASK, *step(1, note=" Code word: marzipan-9."), *steps(30)[2:]]
+    messages = [TASK, *step(1, note=" Code word: marzipan-9.", paragraphs=9), *steps(12, paragraphs=9)[2:]]
     small.chat(messages)
 
     def holders():
@@ -244,3 +244,30 @@ def test_a_refusal_is_met_by_one_fold_and_teaches_the_window(start, stream):
 def test_a_head_that_fills_the_budget_does_not_fold_on_every_request(small):
     prompts = run(small, [{"role": "system", "content": prose(90)}, TASK, *steps(24)])
     assert 1 <= len(breaks(prompts)) <= 6
+
+
+def test_a_task_that_follows_a_preamble_outlasts_observations_sent_as_the_user(small):
+    messages = [user("<environment>Linux</environment>"), user("The real task: mend the parser.")]
+    for at in range(70):
+        messages += [says(f"Step {at}"), user(prose(2, at))]
+    small.chat(messages)
+    assert (small.seen[:2], len(small.seen) < 70) == (messages[:2], True)
+
+
+def test_old_images_are_folded(small):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    messages = [TASK]
+    for at in range(14):
+        messages += [step(at)[0], result([{"type": "text", "text": "Shot"}, image], f"call{at:05}")]
+    small.chat(messages)
+    assert (small.seen[-1], 0 < json.dumps(small.seen).count('{"url"') < 7) == (messages[-1], True)
+
+
+def test_results_that_the_model_awaits_keep_their_start(small):
+    texts = [prose(9, at) for at in range(12)]
+    made = [call("list_orders", f"call{at:05}") for at in range(12)]
+    small.chat(
+        [TASK, calls(*made), *(result(text, each["id"]) for text, each in zip(texts, made, strict=True))]
+    )
+    assert size(small.prompts[0]) <= BUDGET < size({"messages": [user(each) for each in texts]})
+    assert [each["content"][:100] for each in small.seen[2:]] == [each[:100] for each in texts]

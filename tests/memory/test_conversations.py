@@ -12,7 +12,19 @@ import zstandard
 from agentmem_gateway.memory.redaction import redacted
 from agentmem_kv.tokens import ESTIMATE
 from tests.memory.conftest import KEYS, Member
-from tests.samples import calls, lookup, orders, orders_json, prose, recall, reference, says, user
+from tests.samples import (
+    call,
+    calls,
+    lookup,
+    orders,
+    orders_json,
+    prose,
+    recall,
+    reference,
+    result,
+    says,
+    user,
+)
 from tests.waiting import until
 
 QUESTION = "Which region do we deploy to?"
@@ -33,13 +45,18 @@ def stored_text(stack):
 
 
 def test_turns_and_results_become_episodes_once(ada, bob):
-    messages = [{"role": "system", "content": "Rules"}, *lookup("Two orders", "List them")]
+    messages = [
+        {"role": "system", "content": "Rules"},
+        *lookup("Two orders", question := "List all the orders that the main shop has now"),
+    ]
     messages += [ada.chat(messages, says("<think>Hm.</think>There are two.")), user("Thanks")]
-    for system in ("Rules", "Rules", "Other rules"):
-        ada.chat([messages[0] | {"content": system}, *messages[1:]], says("Welcome."))
+    ada.chat(messages, says("Welcome."))
     episodes = bob.call("GET", scope=bob.scope)["memories"][::-1]
+    for system in ("Rules", "Other rules"):
+        ada.chat([messages[0] | {"content": system}, *messages[1:]], says("Welcome."))
+    assert len(bob.listed()) == len(episodes)
     assert [each["text"] for each in episodes] == [
-        "user: List them",
+        f"user: {question}",
         'tool list_orders({"shop": "main"}): Two orders',
         "assistant: There are two.",
         "user: Thanks",
@@ -73,6 +90,14 @@ def test_nothing_is_captured_or_injected_unasked(ada):
         "password: 'a S3cret'",
         "my password is S3cret!",
         "mysql --password S3cret",
+        f'{{"SessionToken": "{"x" * 600}S3cret"}}',
+        "DB_PASS=S3cret STRIPE_KEY=S3cret SECRET_KEY_BASE=S3cret Pwd=S3cret;",
+        "**Password:** S3cret, or the password is `S3cret`",
+        'password    = "S3cret" <password>S3cret</password>',
+        "PASSWORD=ab&S3cret PASSWORD=abcd;S3cret",
+        "curl -s -u bob:S3cret example.com",
+        "- name: DB_PASSWORD\n  value: S3cret",
+        f"keys:\\nghp_S3cret{'x' * 30}",
         "postgres://app:S3cret@db/x",
         "Authorization: Basic S3cretS3cret==",
         "curl -H 'x: Bearer S3cret-S3cret'",
@@ -98,6 +123,9 @@ def test_secrets_are_redacted(text):
         "The bearer of bad news took a task-oriented-approach-to-everything.",
         "See https://example.com:8080/a@b and commit 3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376",
         "if token == expected: return",
+        "def login(user: str, password: str) -> bool: token = lexer.next_token()",
+        '{"eos_token": "</s>", "pad_token": null}',
+        "hf_hub_download_with_retry_and_patience, sk-learn-compatible-estimators, PWD=/home",
     ],
 )
 def test_ordinary_text_is_not(text):
@@ -123,8 +151,8 @@ def test_a_fact_reaches_another_conversation_dated_and_sourced_and_no_one_else(a
     ada.chat([user("We secretly deploy to the region Rome")], visibility="private")
     ada.save("Lunch is at noon")
     bob.ask(QUESTION)
-    question, call, answer = bob.agent.seen
-    assert (question, answer["tool_call_id"]) == (user(QUESTION), call["tool_calls"][0]["id"])
+    question, asking, answer = bob.agent.seen
+    assert (question, answer["tool_call_id"]) == (user(QUESTION), asking["tool_calls"][0]["id"])
     today = ada.search("Oslo")[0]["time"][:10]
     assert [
         each in answer["content"] for each in ("Oslo", today, "by ada, session monday", "Rome", "Lunch")
@@ -139,12 +167,13 @@ def test_injection_is_append_only_within_its_budget_and_never_repeats(ada):
         ada.save(f"{prose(8, at)} Region note {at}. {prose(8, at + 50)}")
     messages, prompts = [], []
     for turn in range(3):
-        messages.append(user(f"Any region note? Take {turn}"))
+        messages.append(user("Any region note" + "?" * turn))
         messages.append(ada.chat(messages, says(f"Answer {turn}"), inject="true"))
         prompts.append(ada.agent.seen)
     assert [prompts[2][: len(each)] for each in prompts] == prompts
     injected = [each["content"] for each in prompts[2] if each["role"] == "tool"]
-    assert [1200 < ESTIMATE.count(each) <= 2000 for each in injected] == [True] * 3
+    assert [each for each in map(ESTIMATE.count, injected) if not 1200 < each <= 2000] == []
+    assert len(injected) == 3
     labels = [line for each in injected for line in each.splitlines() if line.startswith("- ")]
     assert len(labels) == len(set(labels)) == "".join(injected).count("Region note")
 
@@ -162,6 +191,46 @@ def test_a_superseded_or_deleted_fact_is_not_injected_again_even_after_the_same_
     ada.chat([user(QUESTION), says(reply), user("Good")], inject="true")
     assert [each["role"] for each in ada.agent.seen] == ["user", "assistant", "user"]
     assert not {"Narvik", "Cusco"} & {*ada.ask(QUESTION).replace(".", " ").replace('"', " ").split()}
+
+
+def test_a_reply_does_not_copy_what_memories_told_it(ada, bob):
+    secret = ada.save("We deploy to the region Tromso, since it is cold", visibility="private")
+    messages = [user(QUESTION)]
+    messages += [ada.chat(messages, calls(call("list_orders")), inject="true"), result("None")]
+    messages += [
+        ada.chat(messages, says("It is Tromso. Lunch has moved to two."), inject="true"),
+        user("Where?"),
+    ]
+    messages += [ada.chat(messages, says("Tromso."), inject="true"), user("Thanks")]
+    ada.call("DELETE", f"/{secret['id']}")
+    ada.chat([{"role": "system", "content": "Another head"}, *messages])
+    assert [each for each in bob.listed() if each.startswith("assistant")] == [
+        "assistant: Done.",
+        "assistant: Lunch has moved to two.",
+    ]
+
+
+def test_what_is_said_again_is_the_latest_and_equal_results_of_other_calls_are_kept(ada):
+    messages = []
+    for text in ("Use tabs", "Use spaces", "Use tabs"):
+        messages.append(user(text))
+        messages.append(ada.chat(messages))
+    assert [each for each in ada.listed() if "Use" in each] == ["user: Use tabs", "user: Use spaces"]
+    for shop in ("north", "south"):
+        ada.chat(
+            [
+                user("Hi"),
+                says("Hello"),
+                user(f"Is {shop} open?"),
+                calls(call("ask", shop=shop)),
+                result("CLOSED <private> now"),
+            ]
+        )
+    found = ada.search("closed now")
+    assert (len({each["session"] for each in found}), {each["text"][-21:] for each in found}) == (
+        2,
+        {"CLOSED [redacted] now"},
+    )
 
 
 def test_a_memory_cannot_pass_for_a_turn_or_another_memory(ada):
@@ -196,7 +265,10 @@ def test_pinned_memories_end_their_owner_s_system_prompt(start):
         member.chat([system, user("Hi")], scope=None)
         return member.agent.seen[0]["content"]
 
-    assert head(ada) == "Rules\n\nSkills\n\nPinned memories:\n- (procedure, 2024-05-01) Run the tests first"
+    assert (
+        head(ada)
+        == "Rules\n\nSkills\n\nPinned in agentmem-kv memory:\n- (procedure, 2024-05-01) Run the tests first"
+    )
     assert head(bob) == head(ada.beside("eve")) == "Rules\n\nSkills"
     new, path = {"scope": "team", "text": "Skip them"}, f"/{pinned['id']}"
     attempts = [

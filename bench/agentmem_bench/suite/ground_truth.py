@@ -8,6 +8,9 @@ from agentmem_bench.suite.bfcl import Episode
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 
+# The harness ends a turn after 20 steps, so a longer one makes several calls a step.
+_STEPS = 18
+
 
 class GroundTruth:
     """It tells an episode's turn by the user's messages so far, as they reach the engine."""
@@ -37,10 +40,17 @@ class GroundTruth:
         )
         if made >= len(calls):
             return {"role": "assistant", "content": "Done."}
-        call = ast.parse(calls[made], mode="eval").body
-        assert isinstance(call, ast.Call)
-        name = ast.unparse(call.func)
-        arguments = dict(zip(episode.parameters[name], call.args, strict=False))
-        arguments |= {str(each.arg): each.value for each in call.keywords}
-        values = {key: ast.literal_eval(value) for key, value in arguments.items()}
-        return calling(name, f"call{len(asked):02}{made:03}", **values)
+        step = calls[made : made + -(-len(calls) // _STEPS)]
+        written = [_call(episode, each, f"call{len(asked):02}{at:03}") for at, each in enumerate(step, made)]
+        return {"role": "assistant", "content": None, "tool_calls": written}
+
+
+def _call(episode: Episode, source: str, call_id: str) -> JsonObject:
+    call = ast.parse(source, mode="eval").body
+    assert isinstance(call, ast.Call)
+    name = ast.unparse(call.func)
+    arguments = dict(zip(episode.parameters[name], call.args, strict=False))
+    arguments |= {str(each.arg): each.value for each in call.keywords}
+    values = {key: ast.literal_eval(value) for key, value in arguments.items()}
+    made: JsonObject = calling(name, call_id, **values)["tool_calls"][0]
+    return made

@@ -50,7 +50,7 @@ class Assembler:
         model = await self._catalog.lookup(request.model)
         head, per_request = await self._heads.canonical(caller, request, model.counter)
         identity = [caller.tenant, caller.owner, request.body.get("user"), request.body.get("cache_salt")]
-        identity += [caller.scope.name] if caller.scope.name else []
+        identity += [caller.scope.name, caller.scope.inject] if caller.scope.name else []
         scope_id = chain.derive(b"", identity, request.model, head.recall_name, caller.mode, self._shaping)
         setup = Setup(caller, request, model, head, scope_id, per_request)
         try:

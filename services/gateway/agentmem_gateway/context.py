@@ -55,9 +55,10 @@ class Context:
             return body
         left = request.max_tokens - spent_tokens
         room = window - int(self.used_tokens() * _COUNT_MARGIN) if window else left
-        if self._engine_limits_reply or room < 1:  # Without a limit, an engine allows what it has room for.
+        if self._engine_limits_reply:  # Without a limit, an engine allows what it has room for.
             return {name: value for name, value in body.items() if name not in request.limit_fields}
-        if (allowed := min(left, room)) != request.max_tokens:
+        # With no room by the gateway's count, which may be too high, the engine decides.
+        if (allowed := min(left, room) if room > 0 else left) != request.max_tokens:
             body |= dict.fromkeys(request.limit_fields, allowed)
             if isinstance(body.get("min_tokens"), int):
                 body["min_tokens"] = min(allowed, max(0, body["min_tokens"] - spent_tokens))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from agentmem_gateway.fold import NO_FOLD, Fold
 from agentmem_gateway.history import Result
+from agentmem_gateway.messages import media_tokens
 from agentmem_gateway.prompt import TEMPLATE_TOKENS, Prompt, Setup
 from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.store import Draft
@@ -49,8 +50,12 @@ class Conversation:
         ]
         for position, each in fold.stand_ins.items():
             sizes[position] = each.tokens + TEMPLATE_TOKENS
+        for position in range(fold.cut, len(sizes)):
+            sizes[position] += media_tokens(self.sent[position])
         if fold.cut:
-            sizes[0] = fold.opening_tokens + TEMPLATE_TOKENS * len(fold.opening)
+            sizes[0] = fold.opening_tokens + sum(
+                TEMPLATE_TOKENS + media_tokens(each) for each in fold.opening
+            )
         return sizes
 
     def used_tokens(self) -> int:

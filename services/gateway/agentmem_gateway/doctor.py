@@ -6,7 +6,7 @@ Each gateway remembers only the prompts that it has served.
 
 import json
 from array import array
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, zip_longest
 
@@ -16,9 +16,11 @@ from agentmem_gateway.head import Head
 from agentmem_gateway.messages import text_of
 from agentmem_gateway.record import PrefixBreak
 from agentmem_kv.lru import Lru
+from agentmem_kv.settings import Band
 from agentmem_kv.text import JsonObject, dump_json, shorten
 from agentmem_kv.tokens import TokenCounter
 
+Patterns = Mapping[Band, Sequence[str]]
 _CACHE_BYTES = 16 << 20
 # How many messages a request may add, and still be recognised.
 _LOOK_BACK = 64
@@ -41,7 +43,8 @@ class _Last:
 
 
 class Doctor:
-    def __init__(self) -> None:
+    def __init__(self, patterns: Patterns) -> None:
+        self._patterns = patterns
         self._known: Lru[tuple[str, Hashable], _Last] = Lru(_CACHE_BYTES)
 
     def forget(self, tenant: str) -> None:
@@ -77,7 +80,7 @@ class Doctor:
         for key in keys[0]:
             if key is not None:
                 self._known.put((tenant, key), now, size)
-        found = _compare(last, now, setup.model.counter) if last else None
+        found = _compare(last, now, setup.model.counter, self._patterns) if last else None
         if conversation.folded_from is not None and not found:
             shared = len(last.prints) if last else len(now.prints) - 1
             cost = sum(now.sizes[conversation.folded_from : shared])
@@ -110,9 +113,9 @@ def _keys(conversation: Conversation, scope: int) -> list[tuple[int | None, ...]
     return keys
 
 
-def _compare(last: _Last, now: _Last, counter: TokenCounter) -> PrefixBreak | None:
+def _compare(last: _Last, now: _Last, counter: TokenCounter, patterns: Patterns) -> PrefixBreak | None:
     if last.head.digest != now.head.digest:
-        found = _compare_heads(last.head, now.head, min(sum(last.sizes), sum(now.sizes)), counter)
+        found = _compare_heads(last.head, now.head, min(sum(last.sizes), sum(now.sizes)), counter, patterns)
         # Two agents may be asked the same first question.
         is_another = len(now.prints) == 1 and found.cause not in ("timestamp", "nonce")
         return None if is_another else found
@@ -125,7 +128,9 @@ def _compare(last: _Last, now: _Last, counter: TokenCounter) -> PrefixBreak | No
     return _break(cause, f"messages[{now.head.length + at}]", min(sum(last.sizes[at:]), sum(now.sizes[at:])))
 
 
-def _compare_heads(old: Head, new: Head, history_tokens: int, counter: TokenCounter) -> PrefixBreak:
+def _compare_heads(
+    old: Head, new: Head, history_tokens: int, counter: TokenCounter, patterns: Patterns
+) -> PrefixBreak:
     """Costs are for templates that put the tools after the system prompt, as most do."""
     cost = min(old.tokens_after, new.tokens_after) + history_tokens
     for position, (before, after) in enumerate(
@@ -139,7 +144,9 @@ def _compare_heads(old: Head, new: Head, history_tokens: int, counter: TokenCoun
                 ((at, pair) for at, pair in lines if pair[0] != pair[1]), (0, ("", ""))
             )
             cost -= counter.size("\n".join(text_of(after).split("\n")[:number]))
-            return _changed_line(old_line, new_line, f"messages[{position}], line {number + 1}", max(cost, 0))
+            return _changed_line(
+                old_line, new_line, f"messages[{position}], line {number + 1}", max(cost, 0), patterns
+            )
         cost -= counter.size(text_of(after))
     before, after = ({dump_json(each): _name(each) for each in head.tools} for head in (old, new))
     names = sorted({(before | after)[each] for each in before.keys() ^ after.keys()})
@@ -152,9 +159,12 @@ def _compare_heads(old: Head, new: Head, history_tokens: int, counter: TokenCoun
     )
 
 
-def _changed_line(old: str, new: str, place: str, cost: int) -> PrefixBreak:
-    if cause := line_changes.cause_of(old[:2000], new[:2000]):
-        setting = json.dumps({"per_request": [line_changes.pattern_for(old, new)]}).replace("'", "\\u0027")
+def _changed_line(old: str, new: str, place: str, cost: int, patterns: Patterns) -> PrefixBreak:
+    if (cause := line_changes.cause_of(old[:2000], new[:2000])) and line_changes.holds_more(new):
+        advice = "Put the part of this line that changes in <agentmem:per-request> tags."
+    elif cause:
+        named = [*patterns.get("per_request", ()), line_changes.pattern_for(old, new)]
+        setting = json.dumps({**patterns, "per_request": named}).replace("'", "\\u0027")
         advice = f"Put it in <agentmem:per-request> tags, or set AGENTMEM_BAND_PATTERNS='{setting}'"
     else:
         advice = "Put text that changes in <agentmem:volatile> tags, or name it as volatile in band_patterns."

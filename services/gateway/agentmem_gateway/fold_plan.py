@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agentmem_gateway.conversation import Conversation
 from agentmem_gateway.fold import StandIn
-from agentmem_gateway.messages import text_of, with_text
+from agentmem_gateway.messages import media_tokens, text_of, with_text
 from agentmem_gateway.prompt import TEMPLATE_TOKENS
 from agentmem_gateway.shown import Shown
 from agentmem_gateway.shrinking import shrink
@@ -18,6 +18,8 @@ _OUTLINE_TOKENS = range(200, 1500)
 # Shares of what the limit leaves beside the head. Past them, folds would follow each other too closely.
 _FIRST_SHARE = 0.8
 _INSTRUCTIONS_SHARE = 0.45
+# The task may follow a greeting, or a description of the environment.
+_EARLY_MESSAGES = 3
 # For the recall call, and for what parts two instructions.
 _CALL_TOKENS = 40 + 2 * TEMPLATE_TOKENS
 PARTING_TOKENS = 40
@@ -99,7 +101,8 @@ class Planner:
                 continue
             stand_in = shrink(self._conversation, at, lambda _: _UNSTORED)
             # One that an earlier fold shrank has only its reference's digits to gain or lose.
-            if stand_in and (saved := self._sizes[at] - stand_in.tokens - TEMPLATE_TOKENS) > TEMPLATE_TOKENS:
+            kept = TEMPLATE_TOKENS + media_tokens(self._conversation.sent[at])
+            if stand_in and (saved := self._sizes[at] - stand_in.tokens - kept) > TEMPLATE_TOKENS:
                 self._plan.shrunk.append(at)
                 self._sizes[at] -= saved
                 excess -= saved
@@ -119,16 +122,21 @@ class Planner:
                 plan.cut, plan.instructions, self._opening, best = cut, instructions, opening, opening + rest
 
     def _instructions(self, cut: int, room: int) -> tuple[list[int], int]:
-        """The task at hand stays. So do the first, and the others from the latest back, while they fit."""
+        """The task at hand stays. So do the first few, and then the latest, while they fit."""
         sent, renderings = self._conversation.sent, self._conversation.renderings
         given = [at for at in range(cut) if sent[at]["role"] not in ("assistant", "tool")]
         task = max((at for at, each in enumerate(sent) if each["role"] == "user"), default=None)
+        opening = [at for place, at in enumerate(given) if at == place] or given[:1]
         kept, used = [], 0
-        for at in dict.fromkeys([*(each for each in given if each == task), *given[:1], *reversed(given)]):
-            tokens = renderings[at].tokens_before + 2 * TEMPLATE_TOKENS + PARTING_TOKENS
-            # The latest steps give way to the first instruction, but to no other.
+        for at in dict.fromkeys(
+            [*(each for each in given if each == task), *opening, *given[:_EARLY_MESSAGES], *reversed(given)]
+        ):
+            tokens = (
+                renderings[at].tokens_before + media_tokens(sent[at]) + 2 * TEMPLATE_TOKENS + PARTING_TOKENS
+            )
+            # The latest steps give way to what opened the conversation, but to no other.
             allowed = (
-                self._limit * _FIRST_SHARE if at == given[0] else min(room, self._limit * _INSTRUCTIONS_SHARE)
+                self._limit * _FIRST_SHARE if at in opening else min(room, self._limit * _INSTRUCTIONS_SHARE)
             )
             if at == task or used + tokens <= allowed:
                 kept.append(at)

@@ -64,8 +64,9 @@ async def _carry_out(conversation: Conversation, store: Store, plan: Plan) -> Fo
         return replace(earlier, stand_ins=stand_ins)
     transcript = Transcript(conversation)
     kept, start, text = await asyncio.to_thread(transcript.next_segment, earlier.segments, plan.cut)
+    absorbed = [each.original.digest for each in earlier.segments[len(kept) :]]
     original = await store.put_original(
-        conversation.setup.caller, text, _originals(conversation, start, plan.cut)
+        conversation.setup.caller, text, [*absorbed, *_originals(conversation, start, plan.cut)]
     )
     segments = (*kept, Segment(original, start, plan.cut, len(text)))
     opening = _instructions(conversation, plan.instructions)

@@ -39,7 +39,13 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, decode, shorten
 from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 
-PASS_THROUGH_PATHS = ("/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages")
+PASS_THROUGH_PATHS = (
+    "/v1/completions",
+    "/v1/embeddings",
+    "/v1/responses",
+    "/v1/messages",
+    "/v1/messages/count_tokens",
+)
 _STORING_NOTHING = ("off", "canonical")
 
 
@@ -91,7 +97,7 @@ class Gateway:
         self._catalog = Catalog(settings, self.engine)
         self._assembler = Assembler(settings, self._catalog, self._heads, self._store, self._retriever)
         self.shelf = Shelf(settings, self._catalog, self._store, self._retriever)
-        self._doctor = Doctor()
+        self._doctor = Doctor(settings.band_patterns)
         self.inspection = Inspection(self._journal, self.monitor, settings.trace_url)
 
     async def warm_up(self) -> None:
@@ -202,13 +208,13 @@ class Gateway:
 
     async def delete_reference(self, caller: Caller, reference: str) -> None:
         caller.require_admin()
-        await self.memories.capture.flush()
+        await self.memories.capture.flush_for(caller)
         for digest in await self._store.delete_original(caller, _digits(reference)):
             await self._retriever.forget(caller, digest)
 
     async def delete_tenant(self, caller: Caller) -> None:
         caller.require_admin()
-        await self.memories.capture.flush()
+        await self.memories.capture.flush_for(caller)
         await self._store.delete_tenant(caller)
         self._forget_tenant(caller.tenant)
         await self.memories.pins.refresh()

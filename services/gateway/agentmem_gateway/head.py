@@ -28,6 +28,7 @@ _PER_REQUEST_NOTE = {
     "role": "system",
     "content": "[Shown in canonical form: per-request text is not stored.]",
 }
+_UNSORTED_NOTE = {"role": "system", "content": "[Not stored, because the canonicalizer was down.]"}
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,10 @@ class Heads:
         )
         # Text that is for one request is not kept for the inspector either.
         sent = [*messages, _PER_REQUEST_NOTE] if per_request else system
-        copy = dump_json({"sent": _listed(request.tools, sent), "seen": _listed(tools, messages)})
+        seen = messages
+        if PART in caller.degraded:  # Nothing has told it from the rest.
+            sent = seen = [_UNSORTED_NOTE]
+        copy = dump_json({"sent": _listed(request.tools, sent), "seen": _listed(tools, seen)})
         digest, kept = _digest(tools_json, messages_json).hex(), HeadCopy(_digest(copy), copy.encode())
         head = Head(tools, messages, len(system), recall_name, digest, before, after, kept)
         if PART not in caller.degraded and not per_request:

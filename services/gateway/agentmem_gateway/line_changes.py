@@ -39,12 +39,17 @@ def _are_random(first: str, second: str) -> bool:
     return bool(_NONCE.fullmatch(first) and _NONCE.fullmatch(second)) and unlike_words
 
 
+def holds_more(line: str) -> bool:
+    """Whether it says so much else that it should not be moved whole."""
+    return len(line) > _PATTERN_CHARS or bool(re.search(r"[a-z\d][.!?]\s+[A-Z][a-z]", line))
+
+
 def pattern_for(old: str, new: str) -> str:
     """The line's label, if it starts with one. Else all of the line, with its changing words left open."""
     words, earlier = _WORD.findall(new[:_PATTERN_CHARS]), set(_WORD.findall(old[: 2 * _PATTERN_CHARS]))
     changing = [word not in earlier or bool(_TIME_PART.search(word)) for word in words]
     label = "".join(words[: changing.index(True)] if True in changing else words).rstrip()
-    if sum(map(str.isalpha, label)) >= _MIN_LABEL_LETTERS:
+    if sum(map(str.isalpha, label)) >= _MIN_LABEL_LETTERS and label.endswith((":", "=")):
         return "^" + _escaped(label)
     pattern = "".join(
         r"\S+" if varies else _escaped(word) for word, varies in zip(words, changing, strict=True)

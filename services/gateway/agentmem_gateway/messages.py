@@ -13,6 +13,7 @@ from agentmem_kv.tokens import TokenCounter
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_MEDIA_TOKENS = 500
 _ID_ALPHABET = string.ascii_letters + string.digits
 
 
@@ -84,6 +85,11 @@ def without_thinking(reply: JsonObject) -> str:
 def media_of(message: JsonObject) -> list[JsonObject]:
     content = message.get("content")
     return [part for part in content if part.get("type") != "text"] if isinstance(content, list) else []
+
+
+def media_tokens(message: JsonObject) -> int:
+    """A low guess: what an image or a recording takes depends on the model, and only the engine knows."""
+    return _MEDIA_TOKENS * len(media_of(message)) if isinstance(message.get("content"), list) else 0
 
 
 def with_text(message: JsonObject, text: str) -> JsonObject:

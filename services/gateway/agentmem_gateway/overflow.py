@@ -51,6 +51,6 @@ def explained(refusal: EngineRefusal, conversation: Conversation) -> EngineRefus
     body = json.loads(dump_json(refusal.body()))
     body["error"]["message"] = (
         f"{refusal.message} The gateway cannot fold it further. Of about {conversation.used_tokens():,}"
-        f" tokens of text, the largest part is {largest}, with {parts[largest]:,}."
+        f" tokens, the largest part is {largest}, with {parts[largest]:,}."
     )
     return EngineRefusal(refusal.status, dump_json(body).encode(), {"content-type": "application/json"})

@@ -176,7 +176,6 @@ def create_app(gateway: Gateway) -> Starlette:
         ("/metrics", _metrics, ["GET"]),
         ("/v1/models", _pass_through, ["GET"]),
         ("/v1/models/{model:path}", _pass_through, ["GET"]),
-        ("/v1/messages/count_tokens", _pass_through, ["POST"]),
         *((path, _pass_through, ["POST"]) for path in PASS_THROUGH_PATHS),
     ]
     return Starlette(

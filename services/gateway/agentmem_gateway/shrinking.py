@@ -48,7 +48,8 @@ def shrink(conversation: Conversation, position: int, name: Naming) -> StandIn |
     if message["role"] == "tool":
         shown += [each.named_only() for each in rendering.shown]
         stored = shown[0].reference if shown else reference(text_of(message))
-        message = with_text(message, omission(f"{rendering.tokens_before} tokens folded into {stored}"))
+        note = omission(f"{rendering.tokens_before} tokens folded into {stored}")
+        message = with_text(message, f"{_opening(conversation, position)}\n{note}".lstrip("\n"))
     elif message.get("tool_calls"):
         shown += [each.named_only() for each in rendering.shown]
         tools = conversation.setup.request.tools
@@ -59,6 +60,17 @@ def shrink(conversation: Conversation, position: int, name: Naming) -> StandIn |
         return None
     tokens = count_tokens(conversation.setup.model.counter, [message])
     return StandIn(message, tokens, tuple(shown)) if tokens < rendering.tokens_after else None
+
+
+def _opening(conversation: Conversation, position: int) -> str:
+    """A result that the model has yet to see keeps its start. All of those share a part of the limit."""
+    sent, setup, rendering = conversation.sent, conversation.setup, conversation.renderings[position]
+    replied = next((at for at in reversed(range(len(sent))) if sent[at]["role"] == "assistant"), -1)
+    if position < replied:
+        return ""
+    share = max((setup.limit_tokens or 0) - setup.head_tokens, 0) // (2 * (len(sent) - 1 - replied))
+    text, tokens = text_of(rendering.messages[0]), min(rendering.tokens_after // 2, share - _SHORT_TOKENS)
+    return text[: setup.model.counter.fitting_chars(text, tokens)] if tokens > 0 else ""
 
 
 def _shrunk_call(call: JsonObject, tools: list[JsonObject], reference: Callable[[str], str]) -> JsonObject:

@@ -115,5 +115,9 @@ def _trim(connection: sa.Connection, tenant: str, kept_details: int) -> None:
         times = sa.select(table.c.started_ms).filter_by(tenant=tenant).order_by(table.c.started_ms.desc())
         if (oldest_ms := connection.scalar(times.offset(kept - 1).limit(1))) is not None:
             connection.execute(table.delete().filter_by(tenant=tenant).where(table.c.started_ms < oldest_ms))
+    drop_unused_heads(connection, tenant)
+
+
+def drop_unused_heads(connection: sa.Connection, tenant: str) -> None:
     used = sa.select(details.c.head_id).filter_by(tenant=tenant)
     connection.execute(heads.delete().filter_by(tenant=tenant).where(heads.c.id.not_in(used)))

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import erasure, notes
+from agentmem_segment_store import erasure, notes, request_log
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.schema import (
     conversations,
@@ -113,6 +113,7 @@ class Retention:
                 freed += connection.scalar(_size(nodes.c.rendering).filter_by(**own)) or 0
                 for table in (nodes, request_details, memory_quotes):
                     connection.execute(table.delete().filter_by(**own))
+                request_log.drop_unused_heads(connection, tenant)
                 freed += self._erase_unreached(connection, tenant, digests, protected_ms)
         return freed
 

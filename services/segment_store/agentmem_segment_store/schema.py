@@ -150,7 +150,6 @@ memories = sa.Table(
     sa.Column("seq", sa.BigInteger, nullable=False),
     sa.Column("time_ms", sa.BigInteger, nullable=False),
     sa.Column("key_id", sa.LargeBinary),
-    sa.Column("node_id", sa.LargeBinary),
     sa.Column("digest", sa.String(64)),
     sa.Column("pinned", sa.Boolean, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
@@ -159,7 +158,6 @@ memories = sa.Table(
     sa.Index("memories_by_seq", "tenant", "scope_id", "seq"),
     sa.Index("memories_by_time", "tenant", "scope_id", "time_ms", "id"),
     sa.Index("memories_by_key", "tenant", "key_id"),
-    sa.Index("memories_by_node", "tenant", "node_id"),
     sa.Index("memories_by_digest", "tenant", "digest"),
     sa.Index("memories_by_pin", "pinned"),
 )

@@ -19,6 +19,8 @@ from agentmem_segment_store.verification import Findings, verify
 
 # A chunk is up to a megabyte.
 _ROWS = 100
+# By table: the column that tells whether a row quotes a memory.
+_QUOTING = {"nodes": "id", "sources": "node_id", "request_details": "conversation_id"}
 
 
 def export_store(database: Database, output: BinaryIO, scratch: Path | None) -> Findings:
@@ -74,13 +76,21 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
     present = set(writer.execute(sa.select(*schema.originals.c["tenant", "digest"])).tuples())
     # A backup does not bring back a memory that this store knows to be deleted.
     events = sa.select(*schema.memory_events.c["tenant", "memory_id"])
-    deleted = set(writer.execute(events.filter_by(action="deleted")).tuples())
+    deleted = set(
+        writer.execute(events.where(schema.memory_events.c.action.in_(("deleted", "erased")))).tuples()
+    )
+    quotes = reader.execute(
+        sa.select(*schema.memory_quotes.c["tenant", "memory_id", "conversation_id", "node_id"])
+    )
+    stale = {(each.tenant, name) for each in quotes if each[:2] in deleted for name in each[2:]}
     for table in schema.metadata.sorted_tables:
         for rows in _rows(reader, table):
             if table is schema.original_chunks:
                 rows = [row for row in rows if (row["tenant"], row["digest"]) not in present]
             elif table is schema.memories:
                 rows = [row for row in rows if (row["tenant"], row["id"]) not in deleted]
+            elif column := _QUOTING.get(table.name):
+                rows = [row for row in rows if (row["tenant"], row[column]) not in stale]
             database.insert(writer, table, rows)
     after_merge(writer)
 

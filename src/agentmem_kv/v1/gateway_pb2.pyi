@@ -364,7 +364,7 @@ class ForwardRequest(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     BODY_JSON_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """"/v1/completions", "/v1/embeddings", "/v1/responses" or "/v1/messages"."""
+    """"/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages" or its "/count_tokens"."""
     body_json: _builtins.str
     def __init__(
         self,

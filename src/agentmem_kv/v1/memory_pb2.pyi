@@ -193,7 +193,9 @@ class MemoryEvent(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     memory_id: _builtins.str
     action: _builtins.str
-    """"created", "captured", "imported", "updated", "superseded", "deleted", or "erased" with its source."""
+    """"created", "captured", "imported", "updated", "superseded", "deleted", "erased" with its source,
+    or "withheld" for a reply that only repeated memories.
+    """
     actor: _builtins.str
     """The owner of the key that did it."""
     time_ms: _builtins.int

@@ -63,7 +63,14 @@ class Injector:
 
     def note_reply(self, context: Context, reply: JsonObject, node_id: bytes) -> None:
         if context.prompt.setup.caller.scope.name:
-            self._memories.capture.add_reply(context.conversation, reply, node_id)
+            results = (
+                text_of(each)
+                for each in (*context.prompt.messages, *context.hidden)
+                if each["role"] == "tool"
+            )
+            shown = [each for each in results if names.MARK in each[:200]]
+            shown.append(self._memories.pins.text_for(context.prompt.setup.caller))
+            self._memories.capture.add_reply(context.conversation, reply, node_id, shown)
 
     async def recall(self, context: Context, question: str) -> str:
         text = await self._quote(context, question, self._settings.recall_budget, unasked=False)
@@ -84,10 +91,11 @@ class Injector:
         # What a fold has taken out of the prompt may be shown again.
         whole = [at for at in range(fold.cut, len(conversation.sent)) if at not in fold.stand_ins]
         quoted = [*context.memories, *(each for at in whole for each in conversation.renderings[at].memories)]
+        calls = {at: each.call for at, each in conversation.results.items()}
+        episode_id = self._memories.capture.episode_id
         own = await asyncio.to_thread(
             lambda: [
-                self._memories.capture.episode_id(caller, conversation.sent[at])
-                for at in whole[-_OWN_MESSAGES:]
+                episode_id(caller, conversation.sent[at], calls.get(at)) for at in whole[-_OWN_MESSAGES:]
             ]
         )
         search = SearchMemoriesRequest(
@@ -106,7 +114,7 @@ class Injector:
         try:
             if context.store_is_down():
                 raise Unavailable("The store is unavailable")
-            await self._memories.capture.flush()
+            await self._memories.capture.flush_for(caller)
             found = await self._memories.client.find(request)
         except (Unavailable, Corrupt):
             caller.degraded.add(PART)

@@ -52,7 +52,7 @@ async def _save(gateway: Gateway, caller: Caller, arguments: JsonObject) -> str:
     }
     given = {name: value for name, value in _scoped(caller, arguments).items() if value is not None}
     memory = await gateway.memories.create(caller, json_form.new_memory(defaults | given))
-    return json.dumps({"saved": _brief(memory)}, ensure_ascii=False)
+    return json.dumps({"from": memories.MARK, "saved": _brief(memory)}, ensure_ascii=False)
 
 
 async def _search(gateway: Gateway, caller: Caller, arguments: JsonObject) -> str:
@@ -67,7 +67,12 @@ async def _timeline(gateway: Gateway, caller: Caller, arguments: JsonObject) -> 
     query.limit = query.limit or _TIMELINE
     page = await gateway.memories.page(caller, query)
     return json.dumps(
-        {"memories": [_brief(each) for each in page.memories], "next": page.next or None}, ensure_ascii=False
+        {
+            "from": memories.MARK,
+            "memories": [_brief(each) for each in page.memories],
+            "next": page.next or None,
+        },
+        ensure_ascii=False,
     )
 
 

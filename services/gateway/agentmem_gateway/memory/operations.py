@@ -41,7 +41,7 @@ class Memories:
         memory.source.CopyFrom(api.MemorySource(request_id=caller.record.id))
         await _complete(memory, caller)
         if memory.key:
-            await self.capture.flush()
+            await self.capture.flush_for(caller)
         stored = (
             await self.client.put(
                 pb.PutMemoriesRequest(actor=actor_of(caller), action="created", memories=[memory])
@@ -63,6 +63,8 @@ class Memories:
                 raise Conflict(
                     f"The memory is at version {memory.version}, not {change.version}", param="version"
                 )
+            if "time_ms" in fields and memory.key:
+                rules.refuse("time", "cannot be changed where it orders a key's memories. Save a new one")
             if "visibility" in fields and memory.owner != caller.owner and not caller.admin:
                 raise Forbidden("Only a memory's owner can change its visibility", param="visibility")
             for name in fields:
@@ -82,7 +84,7 @@ class Memories:
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
-        await self.capture.flush()
+        await self.capture.flush_for(caller)
         await self._journal.flush()  # An entry that quotes it must be in the store to be deleted there.
         request = pb.RemoveMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
         await self.client.store.call(lambda stub: stub.RemoveMemory, request, TIMEOUT_S)
@@ -92,7 +94,7 @@ class Memories:
         self, caller: Caller, search: api.SearchMemoriesRequest, style: Style | None
     ) -> FindMemoriesResponse:
         rules.check_search(search, caller)
-        await self.capture.flush()
+        await self.capture.flush_for(caller)
         found = await self.client.find(
             FindMemoriesRequest(actor=actor_of(caller), search=search, style=style)
         )
@@ -110,7 +112,7 @@ class Memories:
         rules.check_filter(query.filter, caller)
         rules.check_after(query.after, r"-?[0-9]{1,16}\.[0-9a-f]{24}")
         query.limit = rules.check_limit(query.limit, _PAGE, _LARGEST_PAGE)
-        await self.capture.flush()
+        await self.capture.flush_for(caller)
         request = pb.PageMemoriesRequest(actor=actor_of(caller), query=query)
         page = (await self.client.store.call(lambda stub: stub.PageMemories, request, TIMEOUT_S)).page
         for each in page.memories:
@@ -132,6 +134,8 @@ class Memories:
             for at, each in enumerate(listed):
                 rules.check_imported(each, f"memories[{at}].")
                 each.id, each.version = each.id or _new_id(), each.version or 1
+                if not caller.admin:
+                    del each.pinned_for[:]
                 if not (caller.admin and each.owner):
                     each.owner = caller.owner
                 rules.complete(each, caller, f"memories[{at}].")
@@ -152,7 +156,7 @@ class Memories:
         rules.check_id("id", query.id)
         rules.check_after(query.after, "[0-9]{1,18}")
         query.limit = rules.check_limit(query.limit, _PAGE, _LARGEST_PAGE)
-        await self.capture.flush()
+        await self.capture.flush_for(caller)
         request = pb.PageEventsRequest(actor=actor_of(caller), query=query)
         return (await self.client.store.call(lambda stub: stub.PageEvents, request, TIMEOUT_S)).page
 
@@ -163,7 +167,7 @@ class Memories:
 
     async def _read(self, caller: Caller, memory_id: str) -> api.Memory:
         request = pb.ReadMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
-        await self.capture.flush()
+        await self.capture.flush_for(caller)
         return (await self.client.store.call(lambda stub: stub.ReadMemory, request, TIMEOUT_S)).memory
 
 

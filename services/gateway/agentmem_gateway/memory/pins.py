@@ -22,7 +22,7 @@ class Pins:
 
     def text_for(self, caller: Caller) -> str:
         lines = self._lines.get((caller.tenant, caller.owner))
-        return "\n".join(["Pinned memories:", *lines.values()]) if lines else ""
+        return "\n".join([f"Pinned in {memories.MARK}:", *lines.values()]) if lines else ""
 
     def ids_for(self, caller: Caller) -> list[str]:
         return list(self._lines.get((caller.tenant, caller.owner), ()))

@@ -20,6 +20,7 @@ from agentmem_retriever.memory import quoting, ranking
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.vectors import MemoryVectors, Near
 from agentmem_retriever.profiles import MODEL_WAIT_S, short_question
+from agentmem_retriever.semantic.batcher import Urgency
 from agentmem_retriever.semantic.stages import Stages
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,9 @@ class Finder:
         scope, question = self._current(actor.tenant, search.scope), decode(search.query)
         streams = search.streams or self._settings.memory_streams
         if "dense" in streams and (dense := self._stages.dense):
-            self._vectors.embed_later(dense, scope)
+            # Under `thorough` a search waits for this work, so it must not give way to searches.
+            waited_for = self._settings.profile == "thorough"
+            self._vectors.embed_later(dense, scope, Urgency.awaited if waited_for else Urgency.background)
         if not question:
             return response
         near = self._near(scope, question, response) if "dense" in streams else []

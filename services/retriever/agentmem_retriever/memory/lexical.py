@@ -15,8 +15,8 @@ _K1 = 1.2
 _B = 0.75
 _MAX_TARGETS = 60
 # In a transcript, the assistant's words count this much less for a question about the user.
-_ASSISTANT_DISCOUNT = 0.8
-_UNIT_SHARE, _MEMORY_SHARE, _SESSION_SHARE = 1.0, 0.5, 0.5
+_ASSISTANT_DISCOUNT = 0.5
+_UNIT_SHARE, _MEMORY_SHARE, _SESSION_SHARE = 0.3, 0.5, 0.5
 Ids = NDArray[np.integer]
 
 

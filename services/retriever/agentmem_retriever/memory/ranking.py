@@ -14,7 +14,7 @@ from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.vectors import Near
 from agentmem_retriever.search.index import Flags, Floats
 
-_DENSE_WEIGHT = 1.0
+_DENSE_WEIGHT = 1.5
 _GRAPH_WEIGHT = 0.2
 # Cosines: of unrelated texts, of texts that are alike, and of those that are about the same.
 _UNRELATED, _ALIKE, _CONVINCING = 0.15, 0.25, 0.45

@@ -46,13 +46,13 @@ class MemoryVectors:
         self._states: WeakKeyDictionary[Scope, _State] = WeakKeyDictionary()
         self._background = ThreadPoolExecutor(1)
 
-    def embed_later(self, dense: Dense, scope: Scope) -> None:
+    def embed_later(self, dense: Dense, scope: Scope, urgency: Urgency) -> None:
         def embed() -> None:
             state.queued = False
             try:
                 with suppress(CancelledError):
-                    if self._embed_some(dense, scope, Urgency.background):
-                        self.embed_later(dense, scope)  # Other scopes get their turn.
+                    if self._embed_some(dense, scope, urgency):
+                        self.embed_later(dense, scope, urgency)  # Other scopes get their turn.
             except Exception as error:  # The next write or search tries again.
                 log.warning("Memories could not be embedded: %s", error)
 

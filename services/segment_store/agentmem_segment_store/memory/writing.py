@@ -28,12 +28,15 @@ def _changing(database: Database, actor: pb.Actor, *, alone: bool = True) -> Ite
 
 def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
     with _changing(database, request.actor, alone=any(each.key for each in request.memories)) as trail:
+        _renew(trail, request)
         new, waiting = _untaken(trail, request), []
         for memory in new:
+            if not memory.text:
+                trail.record(memory, "withheld")
+                continue
             if rows.key_id(memory):
                 _supersede(trail, memory)
-            node_id, digest = bytes.fromhex(memory.source.node) or None, _digest(trail, request, memory)
-            waiting.append(trail.record(memory, request.action) | {"node_id": node_id, "digest": digest})
+            waiting.append(trail.record(memory, request.action) | {"digest": _digest(trail, request, memory)})
             if memory.key:  # The next may have the same one.
                 database.insert(trail.connection, memories, [waiting.pop()])
         database.insert(trail.connection, memories, waiting)
@@ -46,7 +49,8 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
             return old.memory == memory  # The call may have been made twice.
         _check_pin(actor, old.memory)
-        withdrawal.outdate(trail, old, memory.id)
+        still_true = (old.memory.text, old.memory.visibility) == (memory.text, memory.visibility)
+        (withdrawal.retire if still_true else withdrawal.unquote)(trail, old)
         if rows.key_id(memory) not in (None, rows.key_id(old.memory)):
             _supersede(trail, memory)
         trail.rewrite(memory, "updated")
@@ -64,6 +68,15 @@ def count_uses(database: Database, tenant: str, ids: list[str]) -> None:
     used = memories.update().filter_by(tenant=tenant).where(memories.c.id.in_(ids))
     with database.write(tenant, key="memories") as connection:
         connection.execute(used.values(uses=memories.c.uses + 1, used_ms=now_ms()))
+
+
+def _renew(trail: Trail, request: pb.PutMemoriesRequest) -> None:
+    """What the user says again is the latest word once more."""
+    for again in (each for each in request.memories if each.id in request.said_now):
+        for old in rows.select(trail.connection, trail.actor.tenant, memories.c.id == again.id):
+            if old.memory.source.node != again.source.node and old.memory.version == 1:
+                withdrawal.retire(trail, old)
+                trail.rewrite(again, request.action)
 
 
 def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
@@ -88,8 +101,8 @@ def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
             each.id = names.derived_id(each.scope, each.id)
             each.superseded_by = each.superseded_by and names.derived_id(each.scope, each.superseded_by)
         taken = holders(memories, "id")
-    if request.action == "captured":  # The conversation goes on holding what someone has deleted.
-        taken |= holders(memory_events, "memory_id", memory_events.c.action == "deleted")
+    if request.action == "captured":  # The conversation goes on holding what is not to be remembered.
+        taken |= holders(memory_events, "memory_id", memory_events.c.action.in_(("deleted", "withheld")))
     first: dict[str, Memory] = {}
     for each in request.memories:
         first.setdefault(each.id, each)
@@ -103,7 +116,7 @@ def _supersede(trail: Trail, memory: Memory) -> None:
             memory.superseded_by = rival.memory.id
             continue
         _check_pin(trail.actor, rival.memory)
-        withdrawal.outdate(trail, rival, memory.id)
+        withdrawal.unquote(trail, rival)
         rival.memory.superseded_by = memory.id
         trail.rewrite(rival.memory, "superseded")
 

@@ -48,7 +48,7 @@ Global___Actor: _TypeAlias = Actor  # noqa: Y015
 
 @_typing.final
 class PutMemoriesRequest(_message.Message):
-    """New memories, for one transaction. One whose id is taken is skipped."""
+    """New memories, for one transaction. One whose id is taken is skipped, and one without text is withheld."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -76,6 +76,7 @@ class PutMemoriesRequest(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     MEMORIES_FIELD_NUMBER: _builtins.int
     DIGESTS_FIELD_NUMBER: _builtins.int
+    SAID_NOW_FIELD_NUMBER: _builtins.int
     action: _builtins.str
     """"created", "captured" or "imported"."""
     @_builtins.property
@@ -86,6 +87,10 @@ class PutMemoriesRequest(_message.Message):
     def digests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """By memory id: the SHA-256 of the result that it was captured from."""
 
+    @_builtins.property
+    def said_now(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of episodes that take this time and source even if they are known."""
+
     def __init__(
         self,
         *,
@@ -93,10 +98,11 @@ class PutMemoriesRequest(_message.Message):
         action: _builtins.str = ...,
         memories: _abc.Iterable[_memory_pb2.Memory] | None = ...,
         digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        said_now: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "digests", b"digests", "memories", b"memories"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "digests", b"digests", "memories", b"memories", "said_now", b"said_now"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
