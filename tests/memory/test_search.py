@@ -24,7 +24,7 @@ def test_at_most_three_hits_come_from_one_session(ada):
 
 
 def test_a_question_about_the_user_prefers_the_user_s_words(ada):
-    ada.save("user: Tell me about pets.\nassistant: A parrot is a fine pet.")
+    ada.save("user: Tell me about pets.\rassistant: A parrot is a fine pet.")
     ada.save("user: My parrot woke the whole street again this morning.\nassistant: Oh dear.")
     assert ada.found("What did my parrot do?")[0].startswith("user: My parrot")
     assert ada.found("What did you tell me about a parrot?")[0].startswith("user: Tell me")

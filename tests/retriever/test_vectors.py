@@ -3,8 +3,10 @@
 The server's code runs against the Qdrant at QDRANT_URL, or without that against the client's local mode.
 """
 
+import hashlib
 import os
 import socket
+import sqlite3
 import uuid
 from contextlib import closing
 from dataclasses import replace
@@ -18,7 +20,9 @@ from agentmem_retriever.vectors import server
 from agentmem_retriever.vectors import store as store_module
 from agentmem_retriever.vectors.embedded import EmbeddedVectors
 from agentmem_retriever.vectors.server import ServerVectors, connect
-from agentmem_retriever.vectors.store import Key
+from agentmem_retriever.vectors.store import Key, MemberKey
+from tests.samples import lookup, orders_json
+from tests.waiting import until
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Payload indexes have no effect", "ignore:Api key is used with an insecure"
@@ -62,6 +66,38 @@ def test_each_part_of_the_key_keeps_vectors_apart(open_store, field):
         store.put(KEY, 0, AXES)
         other = replace(KEY, **{field: "other"})
         assert (store.count(other), store.search(other, AXES[0], 9)) == (0, [])
+
+
+def test_a_group_is_searched_as_one_and_forgotten_singly_or_whole(open_store):
+    first, second, third = (MemberKey("acme", name, "model", 4, "group") for name in "abc")
+    with open_store() as store:
+        for at, key in enumerate([first, second, third]):
+            store.put(key, at << 50, AXES[at : at + 1])
+        store.forget("acme", "c")
+        assert [hit.position for hit in store.search(first, AXES[1], 9)] == [1 << 50, 0]
+        assert [store.has_member(each) for each in (second, third)] == [True, False]
+        store.forget("acme", "group")
+        assert store.count(first) == 0
+
+
+def test_a_deletion_reaches_vectors_that_were_out_of_reach_at_the_time(start, tmp_path):
+    text = orders_json(seed=51)
+    key = replace(KEY, tenant="default", digest=hashlib.sha256(text.encode()).hexdigest())
+    agent = start(data_dir=str(tmp_path))
+    agent.chat(lookup(text))
+
+    def unconfirmed():
+        with closing(sqlite3.connect(tmp_path / "store.sqlite")) as connection:
+            return connection.execute("SELECT count(*) FROM erasures WHERE NOT vectors_gone").fetchone()[0]
+
+    with closing(EmbeddedVectors(tmp_path / "vectors")) as store:  # It locks the retriever out.
+        store.put(key, 0, AXES)
+        assert agent.stack.client.request("DELETE", f"/v1/refs/{key.digest}").status == 204
+        assert (store.count(key), unconfirmed()) == (4, 1)
+    until(lambda: not unconfirmed())
+    agent.stack.stop()
+    with closing(EmbeddedVectors(tmp_path / "vectors")) as store:
+        assert store.count(key) == 0
 
 
 def test_forgetting_covers_every_model_and_no_other_tenant(open_store):

@@ -13,7 +13,8 @@ from agentmem_retriever.search.cues import ASSISTANTS, USERS
 
 _UNIT_CHARS = 600
 _TURN = re.compile(
-    rf"^(?=[^\w\n]{{0,3}}({'|'.join(sorted(USERS | ASSISTANTS))})[*\]]{{0,2}}:)", re.IGNORECASE | re.MULTILINE
+    rf"(?:^|(?<=\r))(?=[^\w\r\n]{{0,3}}({'|'.join(sorted(USERS | ASSISTANTS))})[*\]]{{0,2}}:)",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
