@@ -42,7 +42,7 @@ def test_a_memory_comes_back_as_it_was_saved(ada):
         ("", {"kind": "rumour"}, "kind"),
         ("", {"tags": [1]}, "tags"),
         ("", {"visibility": "secret"}, "visibility"),
-        ("", {"owner": "bob"}, "owner"),
+        ("", {"colour": "red"}, "colour"),
         ("/search", {"query": ""}, "query"),
         ("/search", {"limit": 0}, "limit"),
         ("/search", {"limit": 101}, "limit"),
@@ -106,6 +106,9 @@ def test_a_private_memory_is_its_owner_s_and_nothing_crosses_scopes_or_tenants(a
             404
         }
     assert (root.found("diary"), root.found("diary", all_owners=True)) == ([], ["My diary"])
+    assert bob.request("POST", "", {"scope": bob.scope, "text": "Forged", "owner": "ada"}).status == 403
+    root.save("A hint", owner="bob", visibility="private")
+    assert (ada.found("hint"), bob.found("hint")) == ([], ["A hint"])
     assert bob.request("GET", scope=bob.scope, all_owners="true").status == 403
 
 
@@ -143,7 +146,7 @@ def test_a_failed_import_changes_nothing(ada, root):
 def test_grpc_has_the_same_operations(ada):
     with grpc.insecure_channel(f"127.0.0.1:{ada.agent.stack.grpc_port}") as channel:
         stub, key = gateway_pb2_grpc.GatewayServiceStub(channel), {"metadata": tuple(ada.headers.items())}
-        new = pb.Memory(scope=ada.scope, text=b"Kites fly", owner="bob", version=9)
+        new = pb.Memory(scope=ada.scope, text=b"Kites fly", version=9)
         saved = stub.CreateMemory(pb.CreateMemoryRequest(memory=new), **key).memory
         assert (saved.owner, saved.version, ada.found("kite")) == ("ada", 1, ["Kites fly"])
         change = pb.UpdateMemoryRequest(memory=pb.Memory(id=saved.id, tags=["toy"]), fields=["tags"])

@@ -27,13 +27,12 @@ class Model:
     def reply(self, request: JsonObject) -> JsonObject:
         tag, plan, messages = request[TAG], request["bench_plan"], request["messages"]
         (prompts := self.attempts[tag].prompts).append(messages)
-        call_id, shown = (
-            f"own{len(prompts)}-{plan['step']}",
-            plan["reference"] and plan["reference"] in json.dumps(messages),
-        )
-        if len(prompts) <= plan["recalls"]:
+        # A result that passed whole, because the store was down, has no reference for a model to know.
+        shown = plan["reference"] and plan["reference"] in json.dumps(prompts[0])
+        call_id, recalls = f"own{len(prompts)}-{plan['step']}", plan["recalls"] if shown else 0
+        if len(prompts) <= recalls:
             message = calling("agentmem_recall", call_id, ref=plan["reference"], grep=f"in {len(prompts)}1")
-        elif plan["next"] == "save" and shown and len(prompts) == plan["recalls"] + 1:
+        elif plan["next"] == "save" and shown and len(prompts) == recalls + 1:
             message = calling("save", call_id, text=plan["reference"])
         elif plan["next"] == "answer":
             message = {"role": "assistant", "content": f"Nothing stands out in step {plan['step']}."}
@@ -107,6 +106,7 @@ def _read(response: Response, attempt: Attempt) -> JsonObject | None:
     """Notes the response in the attempt, and returns its message."""
     attempt.status, attempt.retry_after = response.status, "retry-after" in response.headers
     if response.status != 200:
+        attempt.error = response.content[:300].decode(errors="replace")
         return None
     if response.headers["content-type"] == "application/json":
         last = response.json()
@@ -115,6 +115,7 @@ def _read(response: Response, attempt: Attempt) -> JsonObject | None:
         *chunks, last = (json.loads(each[6:]) for each in response.content.split(b"\n\n")[:-2])
         if "error" in last:  # A stream's headers have gone out, so its event stands for them.
             attempt.status, attempt.retry_after = 503 if last["error"]["code"] == "unavailable" else 500, True
+            attempt.error = last["error"]["message"]
             return None
         deltas = [choice["delta"] for each in chunks for choice in each["choices"]]
         message = {"role": "assistant", "content": "".join(each.get("content") or "" for each in deltas)}

@@ -39,6 +39,7 @@ class Attempt:
     # 0 if the connection broke.
     status: int = 0
     retry_after: bool = False
+    error: str = ""
     # The reply's `usage.agentmem`, its echo of the tag, and its calls.
     usage: JsonObject = field(default_factory=dict)
     echo: str = ""
@@ -101,7 +102,7 @@ class History:
         return (
             None
             if attempt.status == 200 or self.excuse(attempt)
-            else f"it failed with status {attempt.status}"
+            else f"it failed with status {attempt.status} {attempt.error}".strip()
         )
 
     def _breaks(self) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Calls to a back-end service: each with a deadline, and tried on another replica when one is dead."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -19,6 +19,7 @@ Request = TypeVar("Request")
 Response = TypeVar("Response")
 Unary = grpc.aio.UnaryUnaryMultiCallable
 _MAX_ATTEMPTS = 3
+_PATIENCE_S = 2.0
 _METRICS_TIMEOUT_S = 3.0
 
 
@@ -71,7 +72,7 @@ class Backend(Generic[Stub]):
         request: Request,
         timeout_s: float | None,
     ) -> AsyncGenerator[Response, None]:
-        for replica in self._attempts(None):
+        async for replica in self._patient_attempts():
             call, begun = method(replica.stub)(request, **self._options(timeout_s)), False
             try:
                 with self._watching(replica):
@@ -120,6 +121,14 @@ class Backend(Generic[Stub]):
 
     def _attempts(self, key: bytes | None) -> list[Replica[Stub]]:
         return self.replicas.available(key)[:_MAX_ATTEMPTS]
+
+    async def _patient_attempts(self) -> AsyncIterator[Replica[Stub]]:
+        """A read has no degraded form. A breaker may be open only because this process was itself held up."""
+        for replica in self._attempts(None):
+            yield replica
+        await self.replicas.recovery(_PATIENCE_S)
+        for replica in self._attempts(None):
+            yield replica
 
     def _options(self, timeout_s: float | None) -> dict[str, Any]:
         return {"timeout": timeout_s, "metadata": rpc.metadata(self._settings)}

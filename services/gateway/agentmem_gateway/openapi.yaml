@@ -99,6 +99,7 @@ paths:
               properties:
                 scope: &scope {type: string, minLength: 1, maxLength: 512}
                 key: *name
+                owner: *name
                 <<: &changeable
                   text: {type: string, minLength: 1}
                   session: *name

@@ -66,6 +66,11 @@ class Replicas(Generic[Stub]):
             key=lambda each: (each.address != home, hashlib.sha256(key + each.address.encode()).digest()),
         )
 
+    async def recovery(self, timeout_s: float) -> None:
+        """Returns once any replica is available, or the time is up."""
+        if not self.available() and (probes := [each.probe for each in self.all.values() if each.probe]):
+            await asyncio.wait(probes, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+
     def served(self, key: bytes, replica: Replica[Stub]) -> None:
         self._homes.put(key, replica.address)
 

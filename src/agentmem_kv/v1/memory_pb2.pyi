@@ -52,7 +52,7 @@ class Memory(_message.Message):
     kind: _builtins.str
     """"episode", "fact" or "procedure". If unset, "fact" with a key and "episode" without."""
     owner: _builtins.str
-    """The owner of the key that wrote it. The gateway sets it."""
+    """The owner of the key that wrote it. An admin key may name another."""
     visibility: _builtins.str
     """"shared", the default, or "private"."""
     version: _builtins.int

@@ -75,8 +75,8 @@ _CHANGEABLE: dict[str, Reader] = {
     "tags": _names,
     "pinned_for": _names,
 }
-_NEW = _CHANGEABLE | {"scope": name, "key": name}
-_STORED = _NEW | {"id": name, "owner": name, "version": _count, "source": _source, "superseded_by": name}
+_NEW = _CHANGEABLE | {"scope": name, "key": name, "owner": name}
+_STORED = _NEW | {"id": name, "version": _count, "source": _source, "superseded_by": name}
 _FILTER: dict[str, Reader] = {
     "since": _time,
     "until": _time,

@@ -37,7 +37,10 @@ class Memories:
         self.client.close()
 
     async def create(self, caller: Caller, memory: api.Memory) -> api.Memory:
-        memory.id, memory.owner, memory.version, memory.superseded_by = _new_id(), caller.owner, 1, ""
+        if memory.owner not in ("", caller.owner) and not caller.admin:
+            raise Forbidden("Only an admin key can save a memory for another owner", param="owner")
+        memory.id, memory.version, memory.superseded_by = _new_id(), 1, ""
+        memory.owner = memory.owner or caller.owner
         memory.source.CopyFrom(api.MemorySource(request_id=caller.record.id))
         await _complete(memory, caller)
         if memory.key:

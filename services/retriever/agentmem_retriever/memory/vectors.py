@@ -75,9 +75,10 @@ class MemoryVectors:
                 scope.unembedded.extend(entry for entry, _ in state.embedded.values())
                 state.embedded.clear()
         return [
-            Near(known[0], known[1][hit.position % _MAX_PASSAGES], hit.similarity)
+            Near(known[0], known[1][number], hit.similarity)
             for known, hit in found
-            if known
+            # Another release may have cut it into more passages.
+            if known and (number := hit.position % _MAX_PASSAGES) < len(known[1])
         ]
 
     def close(self) -> None:
