@@ -20,7 +20,7 @@ from agentmem_kv.text import encode
 
 StoreBackend = Backend["pb_grpc.SegmentStoreServiceAsyncStub"]
 PART = "segment_store"
-_CACHE_BYTES = 64 << 20
+_CACHE_BYTES = 32 << 20
 _ENTRY_OVERHEAD_BYTES = 1000
 _NODE_TIMEOUT_S = 5.0
 _ORIGINAL_TIMEOUT_S = 60.0

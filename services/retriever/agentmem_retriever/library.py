@@ -6,12 +6,12 @@ from weakref import WeakValueDictionary
 import grpc
 
 from agentmem_kv import rpc
+from agentmem_kv.allocation import release_memory
 from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode
-from agentmem_retriever.allocation import release_memory
 from agentmem_retriever.original import Original
 
 _CACHE_BYTES = 160 << 20

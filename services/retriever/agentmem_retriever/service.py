@@ -1,5 +1,6 @@
 """The retriever's gRPC face."""
 
+import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from contextlib import closing, contextmanager
 import grpc
 
 from agentmem_kv import exact_json, rpc, rpc_server
+from agentmem_kv.allocation import use_one_heap
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1 import retriever_pb2_grpc as pb_grpc
@@ -15,7 +17,6 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever import locating, recall
-from agentmem_retriever.allocation import tune_allocation
 from agentmem_retriever.control_tokens import without_gained_tokens
 from agentmem_retriever.follow_up import best_offer
 from agentmem_retriever.forgetting import keep_forgetting
@@ -129,7 +130,9 @@ def _excerpt(excerpt: Excerpt, original: Original, style: Style) -> pb.Excerpt:
 
 
 def run(settings: Settings) -> None:
-    tune_allocation()
+    use_one_heap()
+    # Parsing makes millions of objects and few cycles, so looking for cycles often only costs time.
+    gc.set_threshold(200_000, 50, 100)
     with (
         rpc.open_channel(settings.segment_store_address, settings) as store,
         closing(Stages(settings)) as stages,

@@ -7,6 +7,7 @@ from itertools import chain
 import grpc
 
 from agentmem_kv import rpc_server
+from agentmem_kv.allocation import use_one_heap
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
@@ -73,6 +74,7 @@ class Servicer(MemoryMethods, pb_grpc.SegmentStoreServiceServicer):
 
 
 def run(settings: Settings) -> None:
+    use_one_heap()
     with open_store(settings) as database:
         retention, stop = Retention(database, settings), threading.Event()
         threading.Thread(target=retention.keep_sweeping, args=(stop,), daemon=True).start()

@@ -73,4 +73,6 @@ class Sqlite(Database):
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys=ON")
+    # Every write empties the other connections' caches, so a large one would only take memory.
+    connection.execute("PRAGMA cache_size=-512")
     connection.execute("PRAGMA secure_delete=ON")

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from agentmem_kv.allocation import release_memory
 from agentmem_kv.settings import NO_MODEL, Settings
-from agentmem_retriever.allocation import release_memory
 from agentmem_retriever.semantic.batcher import Batcher
 from agentmem_retriever.semantic.dense import Dense
 from agentmem_retriever.semantic.rerank import Rerank

@@ -7,10 +7,8 @@ _LIBC = ctypes.CDLL(None)
 _M_ARENA_MAX = -8
 
 
-def tune_allocation() -> None:
-    # Parsing makes millions of objects and few cycles, so looking for cycles often only costs time.
-    gc.set_threshold(200_000, 50, 100)
-    # glibc gives each thread a heap of its own, and each heap would grow to hold the largest result.
+def use_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each heap would grow to hold the largest result."""
     if hasattr(_LIBC, "malloc_trim"):
         _LIBC.mallopt(_M_ARENA_MAX, 1)
 
