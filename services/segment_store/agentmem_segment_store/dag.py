@@ -47,7 +47,7 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
     conversation_id = next((node.conversation_id for node in new if node.conversation_id), b"")
     try:
         with database.write(tenant, key=conversation_id.hex()) as connection:
-            written = database.insert(connection, nodes, list(rows.values()))
+            written = database.insert_new(connection, nodes, list(rows.values()))
             if taken := sorted(drafts.keys() - written):
                 standing = _read(connection, tenant, [each for each in taken if not drafts[each].replace])
                 replaced = [

@@ -19,7 +19,7 @@ class Database(ABC):
     def __init__(self, engine: sa.Engine, name: str) -> None:
         """`name` is for messages, and holds no password."""
         self._engine, self.name = engine, name
-        self._statements: dict[tuple[str, bool], sa.Executable] = {}
+        self._statements: dict[tuple[str, bool, bool], sa.Executable] = {}
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -58,9 +58,22 @@ class Database(ABC):
     def scrub(self) -> None:
         """Does what can be done to leave no deleted text in the database's files."""
 
-    def insertion(self, table: sa.Table, *, replace: bool = False) -> sa.Executable:
-        """Skips or replaces rows whose key is taken. It returns the last key column of those written."""
-        if (statement := self._statements.get((table.name, replace))) is None:
+    def insert(
+        self, connection: sa.Connection, table: sa.Table, rows: Sequence[Row], *, replace: bool = False
+    ) -> None:
+        """Skips or replaces rows whose key is taken."""
+        if rows:
+            connection.execute(self._insertion(table, replace, reporting=False), rows)
+
+    def insert_new(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Row]) -> list[Any]:
+        """Returns the last key column of those written.
+
+        That takes another statement for each number of rows, and every connection keeps them prepared.
+        """
+        return list(connection.scalars(self._insertion(table, False, reporting=True), rows)) if rows else []
+
+    def _insertion(self, table: sa.Table, replace: bool, *, reporting: bool) -> sa.Executable:
+        if (statement := self._statements.get((table.name, replace, reporting))) is None:
             insert, key = self._insert(table), list(table.primary_key)
             if replace:
                 others = {each.name: insert.excluded[each.name] for each in table.c if not each.primary_key}
@@ -68,13 +81,9 @@ class Database(ABC):
             else:
                 insert = insert.on_conflict_do_nothing(index_elements=key)
             # Making a statement costs more than running it.
-            statement = self._statements[table.name, replace] = insert.returning(key[-1])
+            statement = insert.returning(key[-1]) if reporting else insert
+            self._statements[table.name, replace, reporting] = statement
         return statement
-
-    def insert(
-        self, connection: sa.Connection, table: sa.Table, rows: Sequence[Row], *, replace: bool = False
-    ) -> list[Any]:
-        return list(connection.scalars(self.insertion(table, replace=replace), rows)) if rows else []
 
     def ping(self) -> None:
         with self.read() as connection:
