@@ -91,7 +91,7 @@ class Endpoint:
         request = Request(scope, receive)
         headers = dict(request.headers)
         record = telemetry.begin(f"{request.method} {self._route}", headers, traced=self._traced)
-        send = _observed(send, record)
+        send = _observed(send, record, self._gateway)
         with ExitStack() as held:
             held.callback(self._gateway.finish, record)
             try:
@@ -122,7 +122,7 @@ class Endpoint:
                 pass
 
 
-def _observed(send: Send, record: Record) -> Send:
+def _observed(send: Send, record: Record, gateway: Gateway) -> Send:
     status = 0
 
     async def observed(message: Message) -> None:
@@ -133,8 +133,9 @@ def _observed(send: Send, record: Record) -> Send:
                 (name.encode(), value.encode()) for name, value in telemetry.response_headers(record).items()
             ]
             message = {**message, "headers": [*message["headers"], *ours]}
-        elif not message.get("more_body") and not record.error:
-            record.status = status
+        elif not message.get("more_body"):
+            record.status = record.status if record.error else status
+            gateway.nearly_done(record)
         async with asyncio.timeout(_CLIENT_TIMEOUT_S):
             await send(message)
 

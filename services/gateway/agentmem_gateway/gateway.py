@@ -112,6 +112,9 @@ class Gateway:
         for each in self._backends:
             await each.replicas.close()
 
+    def nearly_done(self, record: Record) -> None:
+        self._journal.expect(record)
+
     def finish(self, record: Record) -> None:
         telemetry.end(record)
         self._journal.add(record)

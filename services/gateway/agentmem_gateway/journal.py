@@ -26,10 +26,17 @@ class Journal:
     def __init__(self, store: StoreBackend, kept_requests: int) -> None:
         self._store, self._kept_requests = store, kept_requests
         self._waiting: deque[tuple[Record, float]] = deque(maxlen=_MAX_WAITING)
+        self._expected: dict[str, asyncio.Future[None]] = {}
         self._flushing = asyncio.Lock()
         self._timer: asyncio.Task[None] | None = None
 
+    def expect(self, record: Record) -> None:
+        """Its client is about to have the whole response, and may ask for the entry before it is added."""
+        self._expected[record.id] = asyncio.get_running_loop().create_future()
+
     def add(self, record: Record) -> None:
+        if expected := self._expected.pop(record.id, None):
+            expected.set_result(None)
         if record.tenant and self._kept_requests:
             self._waiting.append((record, record.elapsed_ms()))
             if not self._timer or self._timer.done():
@@ -41,6 +48,8 @@ class Journal:
             await self.flush()
 
     async def flush(self) -> None:
+        if self._expected:
+            await asyncio.wait(self._expected.values(), timeout=_FLUSH_S)
         async with self._flushing:
             for _ in range(-(-len(self._waiting) // _BATCH)):
                 batch = [self._waiting.popleft() for _ in range(min(_BATCH, len(self._waiting)))]
