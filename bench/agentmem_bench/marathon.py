@@ -87,4 +87,6 @@ def run(steps: int, tokenizer: str) -> bool:
     ):
         outcome = "came" if _FACT in text else "did not come"
         print(f"The fact from step {_FACT_STEP} {outcome} {way}, in {ms:,.0f} ms.")
+    if _FACT not in recalled:
+        print(f"Recall of {ref} gave: {recalled[:500]}")
     return largest <= _WINDOW_TOKENS and _FACT in recalled and _FACT in offered

@@ -271,3 +271,13 @@ def test_results_that_the_model_awaits_keep_their_start(small):
     )
     assert size(small.prompts[0]) <= BUDGET < size({"messages": [user(each) for each in texts]})
     assert [each["content"][:100] for each in small.seen[2:]] == [each[:100] for each in texts]
+
+
+def test_a_search_of_a_segment_that_was_taken_into_another_covers_them_all(small):
+    messages = [TASK, *steps(60)]
+    small.chat(messages)
+    old = re.search(r"mem://\w+", small.seen[2]["content"])[0]
+    messages += [*step(61, note=" The code word is quince-4."), *steps(130)[122:]]
+    small.chat(messages, calls(recall(ref=old, grep="code word")), says("Found."))
+    assert old not in small.seen[2]["content"]
+    assert "quince-4" in small.seen[-1]["content"]

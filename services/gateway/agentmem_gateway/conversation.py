@@ -66,6 +66,7 @@ class Conversation:
         prompt = Prompt(self.setup, self.id, self.ids[-1] if self.ids else self.root_id, fold.segments)
         for earlier in filter(None, (each.fold for each in self.renderings)):
             prompt.note_known(earlier.quoted)
+            prompt.folded.update(each.original.digest for each in earlier.segments)
         prompt.add(fold.opening, fold.opening_tokens)
         for position, (rendering, message) in enumerate(zip(self.renderings, self.sent, strict=True)):
             prompt.tokens_before += rendering.tokens_before

@@ -83,6 +83,8 @@ class Prompt:
     tokens_after: int = field(init=False)
     # The originals that the model knows of, by digest, with every unit that it has seen. Latest last.
     shown: dict[str, Shown] = field(default_factory=dict)
+    # The digests of all its segments, also of those that a later one has taken in.
+    folded: set[str] = field(default_factory=set)
     # Set while its new nodes are being written beside the engine's call.
     freezing: asyncio.Task[None] | None = None
     # Where the newest message is that the model did not write.

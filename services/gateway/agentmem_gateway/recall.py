@@ -52,11 +52,9 @@ async def answer_recall(
         request.room_tokens = room_tokens - min(setup.request.max_tokens or _REPLY_TOKENS, room_tokens // 2)
     others: list[Shown] = []
     try:
-        if original in (segments := prompt.segment_originals()) and not (
-            request.sql or request.path or request.lines
-        ):
+        if original.digest in prompt.folded and not (request.sql or request.path or request.lines):
             # A search of one folded segment covers them all. Of equals, the one that was named wins.
-            segments.sort(key=lambda each: each == original)
+            segments = sorted(prompt.segment_originals(), key=lambda each: each == original)
             original, *others = await retriever.locate(
                 setup.caller, segments, grep=request.grep, question=request.query
             ) or [original]
