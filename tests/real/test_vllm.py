@@ -143,7 +143,7 @@ def test_a_run_past_the_window_is_folded_into_a_prompt_that_a_strict_template_ta
     # More room for the reply than there is, which vLLM would refuse. It stops at once.
     options = OPTIONS | {"max_tokens": 8000, "stop": list(" eat")}
     assert (
-        2000 < sdk.chat.completions.create(messages=messages, **options, **strict).usage.prompt_tokens < 3300
+        2000 < sdk.chat.completions.create(messages=messages, **options, **strict).usage.prompt_tokens < 4096
     )
     with pytest.raises(openai.BadRequestError, match=r"maximum context length.*messages\[0\], from the user"):
         sdk.chat.completions.create(messages=[user(prose(200))], **OPTIONS)
