@@ -14,6 +14,8 @@ from agentmem_retriever.telemetry import stage
 _K1 = 1.2
 _B = 0.75
 _MAX_TARGETS = 60
+# Sorting an id costs about as much as passing over this many documents.
+_SORTING_COST = 30
 # In a transcript, the assistant's words count this much less for a question about the user.
 _ASSISTANT_DISCOUNT = 0.5
 _UNIT_SHARE, _MEMORY_SHARE, _SESSION_SHARE = 0.3, 0.5, 0.5
@@ -38,8 +40,12 @@ class _Level:
 
     def add(self, ids: Ids, counts: Floats, weight: float) -> tuple[Ids, Floats]:
         """Returns the distinct ids, with their summed counts."""
-        distinct, inverse = np.unique(ids, return_inverse=True)
-        summed = np.bincount(inverse, counts).astype(np.float64)
+        if len(ids) * _SORTING_COST > len(self._lengths):
+            distinct = np.flatnonzero((everyone := np.bincount(ids, counts)) > 0)
+            summed = everyone[distinct].astype(np.float64)
+        else:
+            distinct, inverse = np.unique(ids, return_inverse=True)
+            summed = np.bincount(inverse, counts).astype(np.float64)
         holders = np.minimum(summed, 1).sum()
         rarity = np.log1p((self._count - holders + 0.5) / (holders + 0.5))
         saturation = _K1 * (1 - _B + _B * self._lengths[distinct] / self._mean)
