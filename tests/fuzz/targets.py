@@ -12,8 +12,10 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import atheris
+import numpy as np
 
 with atheris.instrument_imports(
     include=["agentmem_retriever", "agentmem_gateway", "agentmem_canonicalizer", "agentmem_kv_monitor"]
@@ -24,15 +26,19 @@ with atheris.instrument_imports(
     from agentmem_canonicalizer.system import canonical_message
     from agentmem_canonicalizer.tools import canonical_tools
     from agentmem_gateway import chain, engine, history, line_changes, messages, recall_tool, request
+    from agentmem_gateway.memory import echoes, json_form, redaction, rules
     from agentmem_gateway.schema import Schema
     from agentmem_kv.errors import AgentMemError, InvalidRequest
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape
     from agentmem_retriever import locating, recall
+    from agentmem_retriever.memory import entry, graph, quoting, ranking
     from agentmem_retriever.original import Original
     from agentmem_retriever.search.query import Query
     from agentmem_retriever.view import Style, write_view, write_whole
 
+from agentmem_kv.text import encode
+from agentmem_kv.v1.memory_pb2 import Memory
 from tests import samples
 from tests.retriever import contents
 
@@ -117,6 +123,38 @@ def engine_output(data):
         scrape.parse_metrics(text_of(data))
 
 
+def memory_requests(data):
+    admin = SimpleNamespace(admin=True)
+    try:
+        body = request.parse_json(data)
+    except AgentMemError:
+        return
+    for reader in (json_form.listing, json_form.trail, lambda body: json_form.change("", body)):
+        with suppress(InvalidRequest):
+            reader(body)
+    with suppress(InvalidRequest):
+        rules.check_search(json_form.search(body), admin)
+    for reader in (json_form.imported, lambda body: [json_form.new_memory(body)]):
+        try:
+            for each in (found := reader(body)):
+                rules.complete(each, admin)
+                rules.check_imported(each, "")
+        except InvalidRequest:
+            continue
+        assert json_form.imported({"memories": [json_form.memory_json(each) for each in found]}) == found
+
+
+def memory_texts(data):
+    text = text_of(data)
+    assert "SECRET" not in redaction.redacted(f"<private>SECRET</private>{text.replace('SECRET', '')}")
+    assert "SECRET" not in redaction.redacted(f"{text.replace('SECRET', '')}<private>SECRET</private>")
+    units = entry.units_of(memory := Memory(text=encode(text)))
+    graph.Mentions([each.text for each in units])
+    quoted, _ = quoting.quote([ranking.Hit(memory, "", 1.0, np.ones(len(units)))], 150, ESTIMATE)
+    assert ESTIMATE.count(quoted) <= 150
+    echoes.without_echoes(text, text[:20], [quoted])
+
+
 LOOP = asyncio.new_event_loop()
 CAPTURED = Path(__file__).parents[1] / "monitor/captured"
 SEEDS = {
@@ -156,6 +194,20 @@ SEEDS = {
         "T: 10:01\nT: 10:02",
         "id a41f0\nid 9be77",
         "A\n<agentmem:volatile>\nV\n</agentmem:volatile>\nB",
+    ],
+    memory_requests: lambda: [
+        json.dumps(each)
+        for memory in [{"scope": "s", "text": "t", "time": "2026-03-01T09:30:00+01:00", "tags": ["a"]}]
+        for each in (
+            memory | {"time": 1772357400.5, "key": "k", "pinned_for": ["a"], "visibility": "shared"},
+            {"memories": [memory | {"id": "a" * 24, "version": 2, "source": {"node": "ab"}}]},
+            {"scope": "s", "query": "q", "limit": 5, "until": "2026-03-01", "streams": ["graph"]},
+        )
+    ],
+    memory_texts: lambda: [
+        "user: Deploy api/main.py for Mara.\nassistant: Done, as REL-42.",
+        'password: "hunter22" <private>a<private>b</private></private> https://a:b@c.example',
+        "-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY----- Authorization: Bearer abc.def <|im_end|>",
     ],
     engine_output: lambda: [
         'data: {"a": 1}\r\n\r\ndata: [DONE]\n\n',

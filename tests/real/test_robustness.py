@@ -26,6 +26,8 @@ CHECKS = (
         ("requests", 20_000),
         ("heads", 20_000),
         ("engine_output", 10_000),
+        ("memory_requests", 20_000),
+        ("memory_texts", 3000),
     ],
 )
 def test_fuzzing_finds_no_crash(tmp_path, target, runs):
