@@ -38,6 +38,12 @@ def shorten(text: str, max_chars: int) -> str:
     return text if len(text) <= max_chars else text[: max_chars - 1] + "…"
 
 
+def both_ends(text: str, max_chars: int) -> str:
+    """For a query: a long message states its task at the start or at the end."""
+    half = max_chars // 2
+    return text if len(text) <= max_chars else f"{text[:half]}\n{text[-half:]}"
+
+
 def printable(text: str) -> str:
     """Control characters in someone else's text must not steer the terminal."""
     return "".join(char if char.isprintable() or char in "\n\t" else " " for char in text)

@@ -42,6 +42,13 @@ class Conversation:
     def id(self) -> bytes:
         return self.ids[0] if self.ids else self.root_id
 
+    @property
+    def last_reply(self) -> int:
+        """The position of the latest assistant message, or -1."""
+        return next(
+            (at for at in reversed(range(len(self.sent))) if self.sent[at]["role"] == "assistant"), -1
+        )
+
     def sizes(self) -> list[int]:
         """Each message's tokens in the prompt, with the template's. A fold's opening is the first's."""
         fold = self.fold

@@ -60,16 +60,13 @@ class Assembly:
     references: list[str]
 
     def headers(self) -> dict[str, str]:
-        return {
-            "x-agentmem-tokens-before": str(self.tokens_before),
-            "x-agentmem-tokens-after": str(self.tokens_after),
-        } | self.caller.degraded_header()
+        return _headers(self.caller, self.tokens_before, self.tokens_after)
 
 
 @dataclass(frozen=True)
 class Chat:
-    # A refusal may still change it, until the first reply has come.
-    assembly: Callable[[], Assembly]
+    # A refusal may still change them, until the first reply has come.
+    headers: Callable[[], dict[str, str]]
     # The chunks of a streamed reply, or else the one whole reply. The engine is called on first use.
     replies: AsyncGenerator[JsonObject, None]
 
@@ -86,10 +83,8 @@ class Gateway:
         self.memories = Memories(
             settings, MemoryClient(settings, self._store, self._retriever), self._journal
         )
-        self._injector, self._heads = (
-            Injector(settings, self.memories),
-            Heads(settings, self.memories.pins.text_for),
-        )
+        self._injector = Injector(settings, self.memories)
+        self._heads = Heads(settings, self.memories.pins.text_for)
         self.monitor = Monitor(settings)
         self._backends: list[Backend[Any]] = [
             each.backend for each in (self._heads, self._store, self._retriever, self.monitor)
@@ -130,27 +125,29 @@ class Gateway:
 
     async def chat(self, caller: Caller, request: ChatRequest) -> Chat:
         record = caller.record
-        record.tenant, record.mode, record.model = (
-            caller.tenant,
-            caller.mode,
-            telemetry.name_of(request.model),
-        )
+        record.tenant, record.mode = caller.tenant, caller.mode
+        record.model = telemetry.name_of(request.model)
         if caller.mode in _STORING_NOTHING:
             body, assembly = await self._unstored(caller, request)
             record.tokens_before, record.tokens_after = assembly.tokens_before, assembly.tokens_after
-            return Chat(lambda: assembly, self.upstream.chat(caller, body))
+            return Chat(assembly.headers, self.upstream.chat(caller, body))
         context = await self._context(caller, request)
         self._note(context)
         if caller.scope.name:
             self.memories.capture.add_request(context.conversation)
-        return Chat(lambda: self._assembly(context), self._replies(context))
+        return Chat(
+            lambda: _headers(caller, context.prompt.tokens_before, context.tokens_after),
+            self._replies(context),
+        )
 
     async def assemble(self, caller: Caller, request: ChatRequest) -> Assembly:
         if caller.mode in _STORING_NOTHING:
             return (await self._unstored(caller, request))[1]
         context = await self._context(caller, request)
-        await context.prompt.frozen()
-        return self._assembly(context)
+        await (prompt := context.prompt).frozen()
+        body = self.upstream.salted(caller, context.body(0))
+        references = [each.reference for each in prompt.shown.values()]
+        return Assembly(caller, body, prompt.tokens_before, context.tokens_after, references)
 
     async def _unstored(self, caller: Caller, request: ChatRequest) -> tuple[JsonObject, Assembly]:
         """The body before it is salted. At most its head has changed."""
@@ -184,14 +181,6 @@ class Gateway:
         finally:
             if context.prompt is not first:  # It was folded between two rounds.
                 self._note(context)
-
-    def _assembly(self, context: Context) -> Assembly:
-        prompt, caller = context.prompt, context.prompt.setup.caller
-        body, references = (
-            self.upstream.salted(caller, context.body(0)),
-            [each.reference for each in prompt.shown.values()],
-        )
-        return Assembly(caller, body, prompt.tokens_before, context.tokens_after, references)
 
     def _note(self, context: Context) -> None:
         prompt, record = context.prompt, context.prompt.setup.caller.record
@@ -241,6 +230,13 @@ class Gateway:
         self._store.forget(tenant, None)
         self._heads.forget(tenant)
         self._doctor.forget(tenant)
+
+
+def _headers(caller: Caller, tokens_before: int, tokens_after: int) -> dict[str, str]:
+    return {
+        "x-agentmem-tokens-before": str(tokens_before),
+        "x-agentmem-tokens-after": str(tokens_after),
+    } | caller.degraded_header()
 
 
 def _digits(reference: str) -> str:

@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha import reflection
 from agentmem_gateway import protobuf, telemetry
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.engine import EngineRefusal
-from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Assembly, Gateway
+from agentmem_gateway.gateway import PASS_THROUGH_PATHS, Gateway
 from agentmem_gateway.memory.grpc_methods import MemoryMethods
 from agentmem_gateway.request import MAX_REQUEST_BYTES, ChatRequest, check_request
 from agentmem_kv import rpc
@@ -44,9 +44,8 @@ def _chat_request(request: chat_pb2.ChatRequest, *, stream: bool) -> ChatRequest
     )
 
 
-async def _announce(context: Context[Any, Any], assembly: Assembly) -> None:
-    headers = assembly.headers() | telemetry.response_headers(assembly.caller.record)
-    await context.send_initial_metadata(tuple(headers.items()))
+async def _announce(context: Context[Any, Any], caller: Caller, headers: dict[str, str]) -> None:
+    await context.send_initial_metadata(tuple((headers | telemetry.response_headers(caller.record)).items()))
 
 
 async def _abort(context: Context[Any, Any], error: AgentMemError, ids: dict[str, str]) -> None:
@@ -97,7 +96,7 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
                 async for reply in replies:
                     if not announced:
                         announced = True
-                        await _announce(context, chat.assembly())
+                        await _announce(context, caller, chat.headers())
                     yield protobuf.completion_to_proto(reply)
 
     async def ChatCompletion(
@@ -115,7 +114,7 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
     async def Assemble(self, request: pb.AssembleRequest, context: Context[Any, Any]) -> pb.AssembleResponse:
         async with self._admitted("Assemble", context, request.ByteSize()) as caller:
             assembly = await self._gateway.assemble(caller, _chat_request(request.request, stream=False))
-            await _announce(context, assembly)
+            await _announce(context, caller, assembly.headers())
             return pb.AssembleResponse(
                 request=protobuf.request_to_proto(assembly.body),
                 tokens_before=assembly.tokens_before,

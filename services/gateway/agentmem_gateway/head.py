@@ -61,14 +61,12 @@ class Heads:
     ) -> tuple[Head, str]:
         """The head, and the text that has left it for this request only."""
         system = list(takewhile(lambda each: each["role"] in ("system", "developer"), request.messages))
-        recall_name = (
-            recall_tool.free_name(request.tools)
-            if request.offers_recall and caller.mode != "canonical"
-            else ""
-        )
-        recall = recall_tool.definition(recall_name, with_memory=bool(caller.scope.name))
-        tools = [*request.tools, recall] if recall_name else request.tools
-        pinned = "" if caller.mode == "canonical" else self._pinned(caller)
+        tools, recall_name, pinned = request.tools, "", ""
+        if caller.mode != "canonical":
+            pinned = self._pinned(caller)
+            if request.offers_recall:
+                recall_name = recall_tool.free_name(tools)
+                tools = [*tools, recall_tool.definition(recall_name, with_memory=bool(caller.scope.name))]
         tools_json, messages_json, per_request = dump_json(tools), dump_json(system), []
         key = (
             caller.tenant,

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentmem_gateway.messages import Call, calls_of, text_of
 from agentmem_kv.internal.v1.retriever_pb2 import Query
-from agentmem_kv.text import JsonObject, encode
+from agentmem_kv.text import JsonObject, both_ends, encode
 
 _QUERY_CHARS = 2000
 
@@ -56,9 +56,7 @@ def latest_question(messages: list[JsonObject]) -> str:
 
 
 def _ends(text: str) -> bytes:
-    """A long message states its task at the start or at the end."""
-    half = _QUERY_CHARS // 2
-    return encode(text if len(text) <= _QUERY_CHARS else f"{text[:half]}\n{text[-half:]}")
+    return encode(both_ends(text, _QUERY_CHARS))
 
 
 def _leaves(value: Any) -> Iterator[str]:

@@ -52,9 +52,9 @@ async def _chat(exchange: Exchange) -> Response:
     # Waiting for the first chunk lets a refusal keep its HTTP status.
     first = await anext(replies, None)
     if not request.stream:
-        return json_response(first, headers=chat.assembly().headers())
+        return json_response(first, headers=chat.headers())
     events = await exchange.cleanup.enter_async_context(aclosing(_events(replies, exchange.caller.record)))
-    return Streamed(_event(first) if first else b"", events, _EVENT_STREAM | chat.assembly().headers())
+    return Streamed(_event(first) if first else b"", events, _EVENT_STREAM | chat.headers())
 
 
 def _event(value: JsonObject) -> bytes:

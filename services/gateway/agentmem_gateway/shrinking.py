@@ -65,8 +65,7 @@ def shrink(conversation: Conversation, position: int, name: Naming) -> StandIn |
 def _opening(conversation: Conversation, position: int) -> str:
     """A result that the model has yet to see keeps its start. All of those share a part of the limit."""
     sent, setup, rendering = conversation.sent, conversation.setup, conversation.renderings[position]
-    replied = next((at for at in reversed(range(len(sent))) if sent[at]["role"] == "assistant"), -1)
-    if position < replied:
+    if position < (replied := conversation.last_reply):
         return ""
     share = max((setup.limit_tokens or 0) - setup.head_tokens, 0) // (2 * (len(sent) - 1 - replied))
     text, tokens = text_of(rendering.messages[0]), min(rendering.tokens_after // 2, share - _SHORT_TOKENS)

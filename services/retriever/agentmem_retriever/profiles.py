@@ -8,7 +8,7 @@ import numpy as np
 
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.settings import Settings
-from agentmem_kv.text import valid
+from agentmem_kv.text import both_ends, valid
 from agentmem_retriever.original import Original, Ranking
 from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import Query
@@ -93,6 +93,4 @@ class Ranker:
 
 
 def short_question(question: str) -> str:
-    """A long message states its task at the start or at the end."""
-    half = _QUESTION_CHARS // 2
-    return valid(question if len(question) <= _QUESTION_CHARS else f"{question[:half]} {question[-half:]}")
+    return valid(both_ends(question, _QUESTION_CHARS))

@@ -84,8 +84,7 @@ class Capture:
 
     def add_request(self, conversation: Conversation) -> None:
         """Its new messages, and the unanswered ones, which another request may have rendered."""
-        sent = conversation.sent
-        answered = max((at for at, each in enumerate(sent) if each["role"] == "assistant"), default=-1)
+        sent, answered = conversation.sent, conversation.last_reply
         said = []
         for at in sorted({*conversation.new, *range(answered + 1, len(sent))}):
             result, shown = conversation.results.get(at), conversation.renderings[at].shown
