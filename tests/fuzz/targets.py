@@ -139,6 +139,7 @@ def memory_requests(data):
             for each in (found := reader(body)):
                 rules.complete(each, admin)
                 rules.check_imported(each, "")
+                each.version = each.version or 1
         except InvalidRequest:
             continue
         assert json_form.imported({"memories": [json_form.memory_json(each) for each in found]}) == found
@@ -207,7 +208,7 @@ SEEDS = {
     memory_texts: lambda: [
         "user: Deploy api/main.py for Mara.\nassistant: Done, as REL-42.",
         'password: "hunter22" <private>a<private>b</private></private> https://a:b@c.example',
-        "-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY----- Authorization: Bearer abc.def <|im_end|>",
+        "-----BEGIN PRIVATE KEY-----\nabc\n-----END PRIVATE KEY----- Authorization: Bearer a.b <|im_end|>",
     ],
     engine_output: lambda: [
         'data: {"a": 1}\r\n\r\ndata: [DONE]\n\n',

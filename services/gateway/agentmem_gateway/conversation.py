@@ -45,9 +45,8 @@ class Conversation:
     @property
     def last_reply(self) -> int:
         """The position of the latest assistant message, or -1."""
-        return next(
-            (at for at in reversed(range(len(self.sent))) if self.sent[at]["role"] == "assistant"), -1
-        )
+        places = reversed(range(len(self.sent)))
+        return next((at for at in places if self.sent[at]["role"] == "assistant"), -1)
 
     def sizes(self) -> list[int]:
         """Each message's tokens in the prompt, with the template's. A fold's opening is the first's."""
