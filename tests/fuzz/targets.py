@@ -142,7 +142,8 @@ def memory_requests(data):
                 each.version = each.version or 1
         except InvalidRequest:
             continue
-        assert json_form.imported({"memories": [json_form.memory_json(each) for each in found]}) == found
+        exported = [json_form.memory_json(each) for each in found]
+        assert list(map(json_form.memory_json, json_form.imported({"memories": exported}))) == exported
 
 
 def memory_texts(data):

@@ -6,8 +6,11 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from agentmem_bench.suite import results, summary
 from agentmem_kv.text import JsonObject
@@ -35,11 +38,25 @@ class _Cell:
         ]
 
 
+def _plain_log_ticks(axis: Axis) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
 def _quality(axes: Axes, cells: list[_Cell]) -> None:
     for each in cells:
         tokens, error = each.row["prompt_tokens"] / each.row["requests"], np.array([each.error("quality")]).T
         axes.errorbar(
-            tokens, each.row["quality"], error, fmt="o", capsize=3, color=each.colour, label=each.arm
+            tokens,
+            each.row["quality"],
+            error,
+            fmt="o",
+            capsize=3,
+            color=each.colour,
+            label=each.arm,
+            clip_on=False,
         )
     axes.set(xlabel="Prompt tokens a request, all rounds", ylabel="Quality, with its 95% interval")
     axes.set(xlim=(0, 1.15 * axes.get_xlim()[1]), ylim=(0, None))
@@ -75,6 +92,8 @@ def _latency(axes: Axes, cells: list[_Cell]) -> None:
         shares = 1 - np.arange(len(times)) / len(times)
         axes.step(np.array(times) / 1000, shares, where="pre", marker=".", color=each.colour, label=each.arm)
     axes.set(xlabel="Latency, seconds", ylabel="Share of requests this slow", xscale="log", yscale="log")
+    _plain_log_ticks(axes.xaxis)
+    _plain_log_ticks(axes.yaxis)
 
 
 def _phases(axes: Axes, cells: list[_Cell]) -> None:
@@ -83,6 +102,7 @@ def _phases(axes: Axes, cells: list[_Cell]) -> None:
         axes.barh(np.arange(len(cells)) + (at - 1) * 0.27, seconds, 0.27, color=colour, label=phase)
     axes.set_yticks(range(len(cells)), [each.arm for each in cells])
     axes.set(xlabel="CPU seconds", xscale="log")
+    _plain_log_ticks(axes.xaxis)
     axes.invert_yaxis()
 
 
@@ -125,13 +145,15 @@ def draw(folder: Path, out: Path) -> Iterator[Path]:
         grouped = groupby(filter(applies, cells), lambda each: f"{each.row['workload']}, {each.row['model']}")
         if not (panels := {title: list(group) for title, group in grouped}):
             continue
-        columns, rows = min(len(panels), _COLUMNS), -(-len(panels) // _COLUMNS)
-        figure = Figure(figsize=(4.4 * columns, 3.3 * rows), layout="constrained")
+        rows = -(-len(panels) // _COLUMNS)
+        columns, legend = -(-len(panels) // rows), dict[str, Artist]()
+        figure = Figure(figsize=(4.4 * columns, 3.3 * rows + 0.4), layout="constrained")
         for at, (title, group) in enumerate(panels.items(), 1):
             plot(axes := figure.add_subplot(rows, columns, at), group)
             axes.set_title(title, fontsize="medium")
-            axes.legend(fontsize="small")
             axes.spines[["top", "right"]].set_visible(False)
+            legend |= {label: mark for mark, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3 * columns, frameon=False)
         for path in (out / f"{name}.{each}" for each in FORMATS):
             figure.savefig(path, dpi=100)
             yield path
