@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from agentmem_bench import generated
 from agentmem_bench.prompts import tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.stack import Stack, free_port, resident_mb
+from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 
 _STREAMS = 200
@@ -34,7 +36,15 @@ _USAGE = {"prompt_tokens": 1, "completion_tokens": _CHUNKS, "total_tokens": _CHU
 @dataclass
 class _Tally:
     times_ms: list[float] = field(default_factory=list)
-    errors: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+
+    def note_degraded(self, usage: JsonObject) -> None:
+        if parts := usage["agentmem"]["degraded"]:
+            self.errors[f"without {', '.join(parts)}"] += 1
+
+    def told_errors(self) -> str:
+        causes = "".join(f"; {number} {cause}" for cause, number in self.errors.most_common())
+        return f"{self.errors.total()} errors{causes}"
 
 
 def soak(duration_s: float) -> bool:
@@ -48,7 +58,7 @@ def soak(duration_s: float) -> bool:
             for at, each in enumerate(readings)
         ),
     )
-    print(f"{_STREAMS} streams at a time: {len(tally.times_ms):,} in all, and {tally.errors} errors.")
+    print(f"{_STREAMS} streams at a time: {len(tally.times_ms):,} in all, and {tally.told_errors()}.")
     print(f"The first chunk came after {_spread(tally.times_ms)}.\n")
     return not tally.errors
 
@@ -57,7 +67,7 @@ def throughput(duration_s: float) -> bool:
     with _gateway() as stack:
         tally, elapsed_s = uvloop.run(_throughput(stack, duration_s))
     rate = len(tally.times_ms) / elapsed_s
-    print(f"{rate:.0f} later-turn requests a second from {_CLIENTS} clients, and {tally.errors} errors.")
+    print(f"{rate:.0f} later-turn requests a second from {_CLIENTS} clients, and {tally.told_errors()}.")
     print(f"Each took {_spread(tally.times_ms)}.\n")
     return not tally.errors
 
@@ -111,9 +121,13 @@ async def _stream(session: aiohttp.ClientSession, url: str, request: JsonObject,
             tally.times_ms.append(1000 * (time.perf_counter() - started))
             chunks = [json.loads(each[6:]) for each in (await response.read()).split(b"\n\n")[:-2]]
         pieces = [text for each in chunks[:-1] if (text := each["choices"][0]["delta"].get("content"))]
-        tally.errors += len(pieces) != _CHUNKS or bool(chunks[-1]["usage"]["agentmem"]["degraded"])
-    except (aiohttp.ClientError, TimeoutError, LookupError):
-        tally.errors, pieces = tally.errors + 1, []
+        if len(pieces) == _CHUNKS:
+            tally.note_degraded(chunks[-1]["usage"])
+        else:
+            tally.errors[f"incomplete, with status {response.status}"] += 1
+    except (aiohttp.ClientError, TimeoutError, LookupError) as error:
+        tally.errors[f"with {type(error).__name__}"] += 1
+        return ""
     return "".join(pieces)
 
 
@@ -125,7 +139,9 @@ async def _throughput(stack: Stack, duration_s: float) -> tuple[_Tally, float]:
         content = f"{opening}{''.join(', ' + json.dumps(each) for each in later)}]}}"
         async with session.post(f"{stack.url}/chat/completions", data=content.encode()) as response:
             reply: JsonObject = await response.json()
-        tally.errors += response.status != 200 or bool(reply["usage"]["agentmem"]["degraded"])
+        if response.status != 200:
+            raise AgentMemError(f"A request failed with status {response.status}: {reply}")
+        tally.note_degraded(reply["usage"])
         return reply
 
     async def converse(worker: int, opening: str, first: JsonObject) -> None:
