@@ -57,6 +57,8 @@ x-settings: &settings
   OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-http://jaeger:4317}
   HF_HOME: /var/cache/agentmem
   HF_HUB_DISABLE_TELEMETRY: "1"
+  HF_TOKEN:
+  no_proxy: &no-proxy localhost,127.0.0.1,qdrant,jaeger,${no_proxy:-}
 
 services:
   gateway:
@@ -169,6 +171,7 @@ services:
       DO_NOT_TRACK: "1"
       HF_HUB_DISABLE_TELEMETRY: "1"
       HF_TOKEN:
+      no_proxy: *no-proxy
     volumes:
       - ./vllm_plugin:/opt/agentmem-plugin:ro
       - engine-cache:/root/.cache
@@ -226,6 +229,7 @@ services:
     image: *jaeger-image
     environment:
       JAEGER_LISTEN_HOST: 0.0.0.0
+      no_proxy: *no-proxy
     ports:
       - ${JAEGER_BIND:-127.0.0.1}:${JAEGER_PORT:-16686}:16686
     healthcheck:

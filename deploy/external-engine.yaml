@@ -14,6 +14,10 @@ services:
     depends_on:
       vllm: !reset null
 
+  retriever:
+    depends_on:
+      vllm: !reset null
+
   kv_monitor:
     extra_hosts: *hosts
     environment:

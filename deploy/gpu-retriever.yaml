@@ -11,6 +11,10 @@ services:
       - --gpu-memory-utilization=${ENGINE_GPU_SHARE:-0.85}
 
   retriever:
+    # vLLM measures the free memory as it starts.
+    depends_on:
+      vllm:
+        condition: service_healthy
     environment:
       AGENTMEM_DEVICE: cuda
       AGENTMEM_RERANK_CANDIDATES: ${AGENTMEM_RERANK_CANDIDATES:-128}

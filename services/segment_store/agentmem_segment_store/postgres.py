@@ -29,7 +29,7 @@ class Postgres(Database):
     def __init__(self, url: str, password: str) -> None:
         parsed = sa.make_url(url)
         engine = sa.create_engine(
-            parsed.set(drivername="postgresql+psycopg", password=password or parsed.password),
+            parsed.set(drivername="postgresql+psycopg", password=parsed.password or password),
             connect_args={name: value for name, value in _CONNECTION.items() if name not in parsed.query},
             isolation_level="AUTOCOMMIT",
             pool_size=10,
