@@ -3,8 +3,11 @@
 import http.client
 import json
 import os
+import re
 import resource
 import signal
+import socket
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -13,8 +16,9 @@ from itertools import count
 import pytest
 
 from agentmem_bench.client import Client
-from agentmem_bench.scripted import Raw
-from tests.samples import call, calls, lookup, orders, orders_json, reference, says, steps, user
+from agentmem_bench.scripted import Raw, ScriptedEngine
+from tests.conftest import Agent
+from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, says, steps, user
 from tests.test_command import run
 from tests.waiting import until
 
@@ -61,6 +65,40 @@ def test_without_the_store_only_a_reference_or_an_overflow_fails(start):
             agent.post([user("Go"), *steps(400)]),
         ):
             assert (response.status, response.headers["retry-after"]) == (503, "1")
+
+
+def test_without_the_store_a_prompt_past_the_budget_is_tried_on_an_engine_of_unknown_window(start):
+    with ScriptedEngine() as engine:
+        agent = Agent(start(upstream=engine.url, context_budget=5000).stack, engine)
+        with frozen(agent, "segment_store"):
+            agent.chat(messages := [user("Go"), *steps(40)])
+        assert agent.seen == messages
+
+
+def test_an_engine_that_does_not_even_read_the_request_is_given_up(start):
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        agent = start(upstream=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1", upstream_timeout_s=1)
+        image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 20_000_000}}
+        assert agent.post([user([image])]).status == 504
+
+
+def test_damaged_originals_are_repaired_from_the_request_that_needs_them(start):
+    agent, text = start(context_budget=5000), orders_json()
+    agent.chat(messages := [user("Go"), *steps(60), *lookup(text)])
+    segment = re.search(r"mem://\w+", agent.seen[2]["content"])[0]
+    for made, expected in (
+        (recall(ref=reference(text), grep="ORD-1250"), "ORD-1250"),
+        (recall(ref=segment, grep="shop-7"), "shop-7"),
+        (call("save", text=reference(text)), "ORD-1299"),
+    ):
+        agent.stack.stop()
+        with closing(sqlite3.connect(agent.stack.data_dir / "store.sqlite")) as connection, connection:
+            connection.execute("UPDATE original_chunks SET data = x'00010203'")
+        agent.stack.start()
+        reply = agent.complete(messages, calls(made), says(expected[::-1]))
+        assert expected in agent.seen[-1]["content"] + json.dumps(reply["choices"])
+        assert reply["usage"]["agentmem"]["degraded"] == []
+        assert_all_resolve(agent, [text])
 
 
 def test_without_a_retriever_a_whole_reference_still_resolves_and_a_part_goes_back(start):

@@ -281,3 +281,76 @@ def test_a_search_of_a_segment_that_was_taken_into_another_covers_them_all(small
     small.chat(messages, calls(recall(ref=old, grep="code word")), says("Found."))
     assert old not in small.seen[2]["content"]
     assert "quince-4" in small.seen[-1]["content"]
+
+
+@pytest.mark.parametrize("where", ["message", "part"])
+def test_a_fold_outlasts_a_reminder_that_the_client_does_not_keep(small, where):
+    history, folds, reminder = [TASK], 0, "<reminder>Keep your list current.</reminder>"
+    for number in range(1, 60):
+        *_, last = history = [*history, *step(number)]
+        ending = (
+            [last, user(reminder)] if where == "message" else [last | {"content": last["content"] + reminder}]
+        )
+        folds += "folded" in small.complete(history[:-1] + ending)["usage"]["agentmem"]
+        assert size(small.prompts[0]) <= BUDGET
+    assert 2 <= folds <= 6
+
+
+def test_a_shortened_argument_keeps_the_model_s_own_references_outside(small):
+    text, note = orders_json(), prose(6, "note")
+    made = calls(call("save", "call0000w", rows=[{"text": reference(text)}, {"text": note}]))
+    messages = [*lookup(text), small.chat(lookup(text), made), result("Saved", "call0000w"), *steps(20)]
+    copied = small.chat(messages, lambda request: calls(request["messages"][3]["tool_calls"][0]))
+    assert reference(note) in small.seen[3]["tool_calls"][0]["function"]["arguments"]
+    arguments = json.loads(copied["tool_calls"][0]["function"]["arguments"])
+    assert arguments == {"rows": [{"text": text}, {"text": note}]}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "This model's maximum context length is 60000 tokens. However, your request has 70000 input tokens.",
+        "The decoder prompt (length 70000) is longer than the maximum model length of 60000.",
+    ],
+)
+def test_a_refusal_leads_to_a_fold_whatever_the_reply_s_limit_and_however_it_comes(agent, message, stream):
+    def answer(request):
+        error = json.dumps({"error": {"message": message, "code": 400}}).encode()
+        refusal = Raw(200, [b"data: %s\n\n" % error], "text/event-stream") if stream else Raw(400, [error])
+        return refusal if size(request) > 5000 else says("Fits.")
+
+    response = agent.post([TASK, *steps(40)], *[answer] * 3, max_tokens=64_000, stream=stream)
+    assert (response.status, b"Fits." in response.content) == (200, True)
+
+
+@pytest.mark.parametrize(
+    "routine",
+    [
+        lambda at: [says(f"Step {at}"), user(f"<returncode>0</returncode><output>{prose(2, at)}</output>")],
+        lambda at: [says(f"Step {at}"), user(f"Observation: {prose(2, at)}")],
+        lambda at: [*step(at), user(f"<system-reminder>{prose(1, at)}</system-reminder>")],
+    ],
+)
+def test_a_person_s_instructions_outlast_what_a_program_sends_as_the_user(small, routine):
+    asked = [
+        user("Now migrate the database. Never touch prod.cfg."),
+        user("<ide>a.py</ide> Add an index too."),
+    ]
+    messages = [TASK]
+    for at in range(70):
+        messages += routine(at) + ([says("Done."), asked[at // 10]] if at in (6, 16) else [])
+    small.chat(messages)
+    assert ([each for each in small.seen if each in asked], len(small.seen) < 70) == (asked, True)
+
+
+def test_a_search_of_the_folded_steps_reaches_a_result_that_is_too_long_for_a_segment(small):
+    text = f"{prose(300, 1)}\n\nThe vault code is ZQ-99172.\n\n{prose(300, 2)}"
+    small.chat(messages := [*lookup(text, "Audit the shops."), *steps(120)])
+    segment = re.search(r"mem://\w+", small.seen[2]["content"])[0]
+    assert "ZQ-99172" not in json.dumps(small.seen)
+    for selector in ({"grep": "vault"}, {"query": "vault code"}):
+        small.chat(messages, calls(recall(ref=segment, **selector)), says(str(selector)))
+        assert "ZQ-99172" in small.seen[-1]["content"]
+    small.chat([*messages, says("Done."), user("What is the vault code?")])
+    assert "ZQ-99172" in small.seen[-1]["content"]

@@ -137,3 +137,16 @@ def test_a_marker_is_ordinary_text_only_if_a_user_or_a_tool_wrote_it(agent):
         [*lookup(ORDERS), says("I see [⋯] there."), user("Save it")], write, says("No.")
     ) == says("No.")
     assert agent.chat([*lookup(ORDERS), says("Yes?"), user("Save a [⋯] b")], write) == write
+    page = [calls(call("list_orders", "p")), result("The minutes go on [⋯] until noon.", "p")]
+    assert agent.chat([*lookup(ORDERS), *page], write, says("No.")) == says("No.")
+    copy = calls(call("save", "call00002", text="Quote: minutes go on [⋯] until noon."))
+    assert agent.chat([*lookup(ORDERS), *page], copy) == copy
+
+
+def test_an_expanded_call_is_folded_back_under_another_id_but_not_in_another_conversation(agent):
+    reply = agent.chat(lookup(ORDERS), made := calls(call("save", "s1", text=REF)))
+    reply["tool_calls"][0]["id"] = "toolu_s1"
+    agent.chat([*lookup(ORDERS), reply, result("Saved", "toolu_s1")])
+    assert agent.seen[-2]["tool_calls"][0]["function"] == made["tool_calls"][0]["function"]
+    agent.chat([user("Another task"), reply, result("Saved", "toolu_s1")])
+    assert REF not in json.dumps(agent.seen)

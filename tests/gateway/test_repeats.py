@@ -48,3 +48,10 @@ def test_a_view_that_is_folded_away_is_shown_again(small):
         small.chat(messages, user=str(count))
         small.chat([*messages, *AGAIN], user=str(count))
         assert sum(tracking in (each["content"] or "") for each in small.seen) == 1
+
+
+def test_a_reminder_neither_hides_a_repeat_nor_takes_the_question_s_place(agent):
+    reminder = user("<system-reminder>9,000 tokens are left.</system-reminder>")
+    agent.chat([lookup(TEXT)[0], *BETWEEN, reminder, *AGAIN, reminder | {"content": "<a>8,000</a>"}, *AGAIN])
+    first, second = (shown(each) for each in agent.seen if reference(TEXT) in (each["content"] or ""))
+    assert (orders(seed=21)[217]["tracking"] in first, len(second - first) > 3) == (True, True)

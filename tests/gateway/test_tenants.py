@@ -70,6 +70,15 @@ def test_an_engine_without_salts_is_served_only_for_a_single_tenant(start, keys,
     assert len(agent.prompts) == 1
 
 
+def test_a_refusal_that_only_quotes_the_request_leaves_the_salt_on(agent):
+    def quoting(request):
+        return Raw(400, [json.dumps({"error": {"message": f"Invalid input: {request}"}}).encode()])
+
+    assert agent.post([user("Why 'unexpected token'?")], quoting, quoting).status == 400
+    agent.chat([user("Hi")])
+    assert agent.prompts[0]["cache_salt"]
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [

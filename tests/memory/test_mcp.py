@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from agentmem_bench.stack import free_port
-from tests.samples import orders, orders_json, reference
+from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result
 from tests.test_command import COMMAND
 
 
@@ -82,3 +82,30 @@ def test_it_needs_a_key_and_keeps_tenants_apart(ada):
             assert "Cannot reach the gateway" in await use(client, "timeline")
 
     asyncio.run(session())
+
+
+def test_these_tools_get_their_references_unexpanded_through_the_gateway(ada):
+    async def session():
+        async with over_http(ada) as client:
+            return (await client.list_tools()).tools, await use(client, "offload", content=text)
+
+    text, own = orders_json(seed=83), orders_json(seed=84)
+    listed, view = asyncio.run(session())
+    functions = [
+        {"name": f"mcp__memo__{each.name}", "description": each.description, "parameters": each.input_schema}
+        for each in listed
+    ]
+    ada.agent.defaults["tools"] = [{"type": "function", "function": each} for each in functions]
+    messages = [*lookup(own), calls(call("mcp__memo__offload", "o")), result(view[:1500], "o")]
+    for made in (
+        calls(call("mcp__memo__recall", ref=reference(text), grep="ORD-1217")),
+        calls(call("mcp__memo__save", text=f"The orders are in {reference(own)}")),
+    ):
+        assert ada.chat(messages, made) == made
+    reply = ada.chat(
+        messages,
+        calls(recall(ref=reference(text))),
+        calls(call("mcp__memo__offload", content=reference(own))),
+    )
+    assert "mcp__memo__recall reads" in ada.agent.seen[-1]["content"]
+    assert json.loads(reply["tool_calls"][0]["function"]["arguments"]) == {"content": own}

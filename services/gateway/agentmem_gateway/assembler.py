@@ -71,7 +71,7 @@ class Assembler:
         await self._freeze(conversation)
         if limit is not None and too_long:
             await folding.fold(conversation, self._store, limit, limit // 2)
-        window = setup.model.window_tokens or setup.model.budget_tokens
+        window = setup.model.window_tokens
         if window and conversation.used_tokens() > window and self._store.is_down_for(setup.caller):
             raise Unavailable("The store is unavailable, and without it this prompt does not fit the context")
         return conversation, conversation.prompt()
@@ -106,7 +106,7 @@ class Assembler:
             setup, sent, linked.root_id, ids, linked.prints, find_results(sent), renderings, new
         )
         if new:
-            await self._fold_back_arguments(conversation)
+            await expansion.fold_back(conversation, self._store)
             await self._offloader.offload_new(conversation)
             await self._follow_up(conversation)
         return conversation
@@ -120,16 +120,6 @@ class Assembler:
         self._freezing.add(task := asyncio.create_task(freeze()))
         task.add_done_callback(self._freezing.discard)
         return task
-
-    async def _fold_back_arguments(self, conversation: Conversation) -> None:
-        scope_id, sent = conversation.setup.scope_id, conversation.sent
-        callers = [index for index in conversation.new if sent[index].get("tool_calls")]
-        ids = [expansion.record_id(scope_id, call) for index in callers for call in calls_of(sent[index])]
-        if records := await self._store.find(conversation.setup.caller, ids):
-            for index in callers:
-                conversation.renderings[index] = expansion.fold_back(
-                    scope_id, conversation.renderings[index], records
-                )
 
     async def _follow_up(self, conversation: Conversation) -> None:
         # Earlier questions have had their answers. A reminder or a prefill may follow the open ones.
@@ -145,7 +135,7 @@ class Assembler:
         if asked:
             question = "\n".join(text_of(sent[index]) for index in reversed(asked))
             await follow_up.add_evidence(
-                self._retriever, conversation, asked[0], question, self._follow_up_budget
+                self._retriever, self._store, conversation, asked[0], question, self._follow_up_budget
             )
 
     async def _freeze(self, conversation: Conversation) -> None:

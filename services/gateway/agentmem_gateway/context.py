@@ -1,9 +1,11 @@
 """One request's prompt over its rounds, kept inside the budget and the engine's window."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
-from agentmem_gateway import folding, overflow
+from agentmem_gateway import folding, overflow, repair
 from agentmem_gateway.catalog import Catalog
 from agentmem_gateway.conversation import Conversation
 from agentmem_gateway.engine import EngineRefusal
@@ -13,6 +15,7 @@ from agentmem_gateway.store import Store
 from agentmem_kv.errors import NotFound, Unavailable
 from agentmem_kv.text import JsonObject
 
+T = TypeVar("T")
 # The gateway's count may be this much too low.
 _COUNT_MARGIN = 1.02
 
@@ -25,7 +28,7 @@ class Context:
         self.hidden_tokens = self.injected_tokens = 0
         self.memories: list[str] = []
         self.shown: list[Shown] = []
-        self._refused = self._engine_limits_reply = False
+        self._folded_on_refusal = self._engine_limits_reply = False
 
     @property
     def tokens_after(self) -> int:
@@ -34,6 +37,9 @@ class Context:
 
     def store_is_down(self) -> bool:
         return self._store.is_down_for(self.prompt.setup.caller)
+
+    async def repairing(self, read: Callable[[], Awaitable[T]]) -> T:
+        return await repair.repairing(self.conversation, self._store, read)
 
     def used_tokens(self) -> int:
         return self.prompt.used_tokens(self.hidden_tokens, len(self.hidden))
@@ -71,30 +77,32 @@ class Context:
             await self._fold(limit - wanted_tokens, limit // 2)
 
     async def recover(self, refusal: EngineRefusal, sent: JsonObject) -> None:
-        """Returns if the request is worth one more try. Else it raises what the client is to see."""
+        """Returns if the request is worth another try. Else it raises what the client is to see.
+
+        There is one try after a fold, and one without the reply's limit.
+        """
         if (found := overflow.read_overflow(refusal)) is None:
             raise refusal
         setup, used = self.prompt.setup, self.used_tokens()
-        if not self._refused:
-            self._refused = True
-            window = found.window_tokens or setup.model.window_tokens
-            if found.window_tokens:
-                self._catalog.learn_window(setup.request.model, found.window_tokens)
-            self.conversation.setup = self.prompt.setup = replace(
-                setup, model=replace(setup.model, window_tokens=window)
-            )
-            asked = next((sent[name] for name in setup.request.limit_fields if name in sent), 0)
-            fits = window is not None and used <= window * 3 // 4 and used + asked > window * 0.9
-            # The prompt is larger than it was counted, so the count is no guide to the limit.
-            limit = min(self.prompt.setup.limit_tokens or used, used * 3 // 4)
-            if asked and ((fits and found.may_be_the_reply) or (found.is_the_reply and used <= limit)):
-                self._engine_limits_reply = True
-                return
+        window = found.window_tokens or setup.model.window_tokens
+        if found.window_tokens:
+            self._catalog.learn_window(setup.request.model, found.window_tokens)
+        self.conversation.setup = self.prompt.setup = replace(
+            setup, model=replace(setup.model, window_tokens=window)
+        )
+        asked = next((sent[name] for name in setup.request.limit_fields if name in sent), 0)
+        may_be_the_reply = asked and found.may_be_the_reply and not self._engine_limits_reply
+        fits = window is not None and used <= window * 3 // 4 and used + asked > window * 0.9
+        # The prompt is larger than it was counted, so the count is no guide to the limit.
+        limit = min(self.prompt.setup.limit_tokens or used, used * 3 // 4)
+        is_the_reply = may_be_the_reply and (fits or (found.is_the_reply and used <= limit))
+        if not is_the_reply and not self._folded_on_refusal:
+            self._folded_on_refusal = True
             if await self._fold(limit, limit // 2):
                 return
-            if asked and found.may_be_the_reply:
-                self._engine_limits_reply = True
-                return
+        if may_be_the_reply:
+            self._engine_limits_reply = True
+            return
         if self.store_is_down():
             raise Unavailable("The store is unavailable, and without it this prompt does not fit the context")
         raise overflow.explained(refusal, self.conversation)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from agentmem_gateway.fold import NO_FOLD, Fold
 from agentmem_gateway.history import Result
-from agentmem_gateway.messages import media_tokens
+from agentmem_gateway.messages import media_tokens, text_of
 from agentmem_gateway.prompt import TEMPLATE_TOKENS, Prompt, Setup
 from agentmem_gateway.rendering import Rendering
 from agentmem_gateway.store import Draft
 from agentmem_kv.text import JsonObject
+
+_INLINE_CHARS = 100_000
 
 
 def latest_fold(renderings: Sequence[Rendering]) -> Fold:
@@ -86,11 +88,18 @@ class Conversation:
                 prompt.note_shown(rendering.shown)
             else:  # What was folded can still be recalled, and its units count as unseen again.
                 prompt.note_shown(each.named_only() for each in rendering.shown)
+                if position < fold.cut and self.stays_apart(position):
+                    prompt.folded_apart.append(rendering.shown[0])
                 if stand_in:
                     prompt.add([stand_in.message], stand_in.tokens, 0)
                     prompt.note_shown(stand_in.shown)
         prompt.add_per_request_text()
         return prompt
+
+    def stays_apart(self, position: int) -> bool:
+        """Whether a segment holds this result by its view, which names its reference."""
+        is_view = position in self.results and bool(self.renderings[position].shown)
+        return is_view and len(text_of(self.sent[position])) > _INLINE_CHARS
 
     def draft(self, position: int) -> Draft:
         parent_id = self.ids[position - 1] if position else self.root_id

@@ -27,7 +27,8 @@ _LOOK_BACK = 64
 _LINE_CHARS = 300
 _ADVICE = {
     "tools_changed": "Send the same tools on every request of a conversation. Their order does not matter.",
-    "history_edited": "Send earlier messages unchanged, and leave trimming to the gateway's folding.",
+    "history_edited": "Send earlier messages unchanged. Put a clock or a reminder into the system prompt, in"
+    " <agentmem:per-request> tags, and leave trimming to the gateway's folding.",
     "fold": "A larger context_budget folds less often.",
     "rendered_anew": "An original was deleted, a part was down, or a reply was regenerated. It happens once.",
 }

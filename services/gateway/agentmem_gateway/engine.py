@@ -1,5 +1,6 @@
 """The HTTP client for the engine. Its failures are translated here, once."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -69,9 +70,7 @@ class Engine:
         if self._closed:
             raise Unavailable(_STOPPING)
         try:
-            async with self._session.request(
-                method, self._base + path, data=_body(content), headers=headers, allow_redirects=False
-            ) as response:
+            async with await self._send(method, path, content, headers) as response:
                 if response.status >= 300:
                     raise EngineRefusal(response.status, await response.read(), response.headers)
                 self._open.add(response)
@@ -81,6 +80,20 @@ class Engine:
                     self._open.discard(response)
         except aiohttp.ClientError as error:
             raise self._translated(error) from None
+
+    async def _send(
+        self, method: str, path: str, content: bytes | None, headers: Mapping[str, str]
+    ) -> aiohttp.ClientResponse:
+        """The session's own timeout starts only once the body is sent, which a frozen engine prevents."""
+        try:
+            async with asyncio.timeout(self._timeout_s) as deadline:
+                return await self._session.request(
+                    method, self._base + path, data=_body(content), headers=headers, allow_redirects=False
+                )
+        except TimeoutError:
+            if deadline.expired():
+                raise aiohttp.SocketTimeoutError from None
+            raise
 
     async def pieces(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
         try:
@@ -135,7 +148,10 @@ def _parse(data: bytes) -> JsonObject:
     if not isinstance(value, dict):
         raise EngineUnreachable("The engine's answer is not a JSON object")
     if (value.get("error") or value.get("object") == "error") and not value.get("choices"):
-        raise EngineRefusal(502, data, {"content-type": "application/json"})
+        # vLLM refuses some prompts only after it has begun a stream with status 200.
+        code = (value["error"] if isinstance(value.get("error"), dict) else value).get("code")
+        status = code if isinstance(code, int) and 400 <= code < 500 else 502
+        raise EngineRefusal(status, data, {"content-type": "application/json"})
     return value
 
 

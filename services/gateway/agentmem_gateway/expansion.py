@@ -1,12 +1,15 @@
 """References in the arguments of the client's tools: expanded on the way out, folded back on the way in."""
 
 import asyncio
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentmem_gateway import retriever as retriever_client
 from agentmem_gateway.chain import derive
+from agentmem_gateway.context import Context
+from agentmem_gateway.conversation import Conversation
+from agentmem_gateway.memory.mcp_listing import keeps_references
 from agentmem_gateway.messages import Call, calls_of, text_of, with_arguments
 from agentmem_gateway.prompt import Prompt
 from agentmem_gateway.rendering import Rendering
@@ -20,6 +23,7 @@ from agentmem_kv.references import ANY_REFERENCE, OMISSION_MARKER, WHOLE_REFEREN
 from agentmem_kv.text import decode, shorten
 
 MAX_EXPANDED_CHARS = 32 << 20
+_BESIDE_CHARS = 12
 
 
 class BadCall(Exception):
@@ -36,15 +40,17 @@ class Expansion:
 
 
 class Expander:
-    def __init__(self, prompt: Prompt, store: Store, retriever: Retriever) -> None:
-        self._prompt, self._store, self._retriever = prompt, store, retriever
-        self._caller = prompt.setup.caller
+    def __init__(self, context: Context, store: Store, retriever: Retriever) -> None:
+        self._context, self._store, self._retriever = context, store, retriever
+        self._prompt, self._caller = context.prompt, context.prompt.setup.caller
         # By all the calls of one reply.
         self._added_chars = 0
 
     async def expand(self, call: Call) -> Expansion:
         expansion = Expansion(call, call.arguments)
         if not any(sign in call.arguments for sign in ("mem:", "⋯", "\\u")):
+            return expansion
+        if keeps_references(self._prompt.setup.request.tools, call.name):
             return expansion
         try:
             value = await self._walk(
@@ -83,14 +89,23 @@ class Expander:
         for found in ANY_REFERENCE.finditer(text):
             if self._prompt.find(found[1]):
                 raise BadCall(complaint.format(found[0]))
-        for marker in set(OMISSION_MARKER.findall(text)):
-            # A marker that came from a user or a tool is ordinary text.
-            messages = self._prompt.setup.request.messages
-            if not any(marker in text_of(each) for each in messages if each["role"] != "assistant"):
+        for marker in OMISSION_MARKER.finditer(text):
+            if not self._is_ordinary(marker):
                 raise BadCall(
-                    f"The arguments hold {marker}, which marks text that an excerpt left out. Writing it"
+                    f"The arguments hold {marker[0]}, which marks text that an excerpt left out. Writing it"
                     " would lose that text. Pass the reference itself, or read the missing part first."
                 )
+
+    def _is_ordinary(self, marker: re.Match[str]) -> bool:
+        """Whether a user wrote it, or it is copied from a tool's result with the text beside it."""
+        text, (start, end) = marker.string, marker.span()
+        sides = {text[max(0, start - _BESIDE_CHARS) : end].strip(), text[start : end + _BESIDE_CHARS].strip()}
+        sides = (sides - {marker[0]}) or sides
+        return any(
+            any(side in text_of(each) for side in (sides if each["role"] == "tool" else [marker[0]]))
+            for each in self._prompt.setup.request.messages
+            if each["role"] != "assistant"
+        )
 
     async def _resolve(self, digits: str, fragment: str, schema: Schema, expansion: Expansion) -> Any:
         original = self._prompt.find(digits)
@@ -99,10 +114,10 @@ class Expander:
         types, wants_structure = schema.types(), schema.wants_structure()
         try:
             if fragment or wants_structure:
-                text = await self._part(original, fragment)
+                text = await self._context.repairing(lambda: self._part(original, fragment))
                 value = await asyncio.to_thread(_converted, text, types, wants_structure)
             else:
-                value = text = await self._whole(original)
+                value = text = await self._context.repairing(lambda: self._whole(original))
         except (InvalidRequest, NotFound, Corrupt, ValueError) as error:
             raise BadCall(
                 f"{original.reference}#{shorten(fragment, 100)}".rstrip("#") + f": {error}"
@@ -145,28 +160,53 @@ def _converted(value_json: str, types: set[str], wants_structure: bool) -> Any:
 def unknown_reference(prompt: Prompt, written: str) -> str:
     known = ", ".join(each.reference for each in list(prompt.shown.values())[-10:])
     advice = f"Use one of: {known}." if known else "Every tool result so far is shown whole."
+    tools = prompt.setup.request.tools
+    for name in (str((each.get("function") or {}).get("name")) for each in tools):
+        if name.endswith("recall") and keeps_references(tools, name):
+            advice = f"The tool {name} reads what was offloaded elsewhere. {advice}"
     return f"{shorten(written, 80)!r} is not a reference of this conversation. {advice}"
 
 
-def record_id(scope_id: bytes, expanded: Call) -> bytes:
-    return derive(scope_id, "arguments", expanded.id, expanded.signature)
+def record_ids(scope_id: bytes, conversation_id: bytes, expanded: Call) -> list[bytes]:
+    """One holds where a client has trimmed its history, the other where it renames its calls."""
+    return [
+        derive(scope_id, "arguments", expanded.id, expanded.signature),
+        derive(conversation_id, "arguments", expanded.signature),
+    ]
 
 
-def record(prompt: Prompt, expansion: Expansion) -> Draft:
-    """Lets an echo of the expanded call be folded back even where its node is not found."""
+def records(prompt: Prompt, expansion: Expansion) -> list[Draft]:
+    """They let an echo of the expanded call be folded back even where its node is not found."""
     counter, call = prompt.setup.model.counter, expansion.call
     message = {"role": "assistant", "tool_calls": [call.as_json()]}
     sizes = counter.size(expansion.arguments), counter.size(call.arguments)
     rendering = Rendering([message], *sizes, tuple(expansion.used))
     expanded = replace(call, arguments=expansion.arguments)
-    return Draft(record_id(prompt.setup.scope_id, expanded), rendering, replace=True)
+    ids = record_ids(prompt.setup.scope_id, prompt.conversation_id, expanded)
+    return [Draft(each, rendering, replace=True) for each in ids]
 
 
-def fold_back(scope_id: bytes, rendering: Rendering, records: Mapping[bytes, Rendering]) -> Rendering:
+async def fold_back(conversation: Conversation, store: Store) -> None:
+    """Puts the model's references back into the calls that are new to the conversation."""
+    setup = conversation.setup
+    wanted = {
+        at: [record_ids(setup.scope_id, conversation.id, call) for call in calls]
+        for at in conversation.new
+        if (calls := calls_of(conversation.sent[at]))
+    }
+    if known := await store.find(
+        setup.caller, [one for each in wanted.values() for ids in each for one in ids]
+    ):
+        for at, each in wanted.items():
+            found = [next(filter(None, map(known.get, ids)), None) for ids in each]
+            conversation.renderings[at] = _folded_back(conversation.renderings[at], found)
+
+
+def _folded_back(rendering: Rendering, recorded: list[Rendering | None]) -> Rendering:
     message = rendering.messages[0]
     calls, tokens, shown = [], rendering.tokens_after, rendering.shown
-    for call in message["tool_calls"]:
-        if found := records.get(record_id(scope_id, Call.of(call))):
+    for call, found in zip(message["tool_calls"], recorded, strict=True):
+        if found:
             call = with_arguments(call, calls_of(found.messages[0])[0].arguments)
             tokens += found.tokens_after - found.tokens_before
             shown += found.shown

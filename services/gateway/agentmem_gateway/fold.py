@@ -1,7 +1,7 @@
 """A fold: what stands in for the older part of a conversation. Its JSON is part of the stored format.
 
-A fold is frozen with the node at which it was made, and holds for that node's descendants until one of
-them has a fold of its own. Positions count the messages after the head.
+A fold is frozen with a node of the request that made it, and holds for that node's descendants until
+one of them has a fold of its own. Positions count the messages after the head.
 """
 
 from dataclasses import asdict, dataclass, field

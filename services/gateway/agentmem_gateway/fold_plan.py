@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from agentmem_gateway.conversation import Conversation
 from agentmem_gateway.fold import StandIn
+from agentmem_gateway.history import routine_messages
 from agentmem_gateway.messages import media_tokens, text_of, with_text
 from agentmem_gateway.prompt import TEMPLATE_TOKENS
 from agentmem_gateway.shown import Shown
@@ -46,7 +47,7 @@ class Planner:
         self._conversation, self._fold = conversation, conversation.fold
         head = conversation.setup.head_tokens
         self._limit, self._target = limit - head, max(target - head, (limit - head) // 3)
-        self._sizes = conversation.sizes()
+        self._sizes, self._routine = conversation.sizes(), routine_messages(conversation.sent)
         self._opening = self._sizes[0] if self._fold.cut else 0
         if self._fold.cut:
             self._sizes[0] = 0
@@ -122,23 +123,25 @@ class Planner:
                 plan.cut, plan.instructions, self._opening, best = cut, instructions, opening, opening + rest
 
     def _instructions(self, cut: int, room: int) -> tuple[list[int], int]:
-        """The task at hand stays. So do the first few, and then the latest, while they fit."""
+        """The user's last message stays. So do the task, the first few, and then the latest, while they fit.
+
+        What a program wrote in the user's role comes last.
+        """
         sent, renderings = self._conversation.sent, self._conversation.renderings
         given = [at for at in range(cut) if sent[at]["role"] not in ("assistant", "tool")]
-        task = max((at for at, each in enumerate(sent) if each["role"] == "user"), default=None)
+        asked = [at for at, each in enumerate(sent) if each["role"] == "user"]
+        last, task = asked[-1:], [at for at in asked if at not in self._routine][-1:]
         opening = [at for place, at in enumerate(given) if at == place] or given[:1]
+        rest = sorted([*given[:_EARLY_MESSAGES], *reversed(given)], key=self._routine.__contains__)
         kept, used = [], 0
-        for at in dict.fromkeys(
-            [*(each for each in given if each == task), *opening, *given[:_EARLY_MESSAGES], *reversed(given)]
-        ):
+        for at in dict.fromkeys(each for each in [*last, *opening, *task, *rest] if each < cut):
             tokens = (
                 renderings[at].tokens_before + media_tokens(sent[at]) + 2 * TEMPLATE_TOKENS + PARTING_TOKENS
             )
-            # The latest steps give way to what opened the conversation, but to no other.
-            allowed = (
-                self._limit * _FIRST_SHARE if at in opening else min(room, self._limit * _INSTRUCTIONS_SHARE)
-            )
-            if at == task or used + tokens <= allowed:
+            # The latest steps give way to the task and to what opened the conversation, but to no other.
+            is_first = at in opening or at in task
+            allowed = self._limit * _FIRST_SHARE if is_first else min(room, self._limit * _INSTRUCTIONS_SHARE)
+            if at in last or used + tokens <= allowed:
                 kept.append(at)
                 used += tokens
         return sorted(kept), used

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from agentmem_gateway import store as store_client
 from agentmem_gateway.conversation import Conversation
@@ -39,8 +39,8 @@ async def fold(conversation: Conversation, store: Store, limit: int, target: int
     except Unavailable:
         conversation.setup.caller.degraded.add(store_client.PART)
         return False
-    before, last = conversation.sizes(), len(conversation.sent) - 1
-    draft = conversation.draft(last)
+    before, anchor = conversation.sizes(), _anchor(conversation, made)
+    draft = conversation.draft(anchor)
     holders = tuple(
         (conversation.ids[at], each.digest) for at, one in made.stand_ins.items() for each in one.shown
     )
@@ -48,12 +48,23 @@ async def fold(conversation: Conversation, store: Store, limit: int, target: int
     draft = replace(
         draft, rendering=replace(draft.rendering, fold=made), replaces=draft.rendering, holders=holders
     )
-    conversation.renderings[last] = (await store.freeze(conversation.setup.caller, [draft]))[draft.id]
+    conversation.renderings[anchor] = (await store.freeze(conversation.setup.caller, [draft]))[draft.id]
     changed = [
         at for at, (old, new) in enumerate(zip(before, conversation.sizes(), strict=True)) if old != new
     ]
     conversation.folded_from = min(changed, default=conversation.folded_from)
     return bool(changed)
+
+
+def _anchor(conversation: Conversation, made: Fold) -> int:
+    """The node to freeze it with: the earliest that will do, of those that no other branch can share.
+
+    Many clients add a reminder to their last messages, and leave it out the next time.
+    """
+    last, new = len(conversation.sent) - 1, set(conversation.new)
+    unshared = min(takewhile(new.__contains__, range(last, -1, -1)), default=last)
+    earlier = (at for at, each in enumerate(conversation.renderings) if each.fold)
+    return min(last, max(unshared, made.cut, *(at + 1 for at in made.stand_ins), *earlier))
 
 
 async def _carry_out(conversation: Conversation, store: Store, plan: Plan) -> Fold:

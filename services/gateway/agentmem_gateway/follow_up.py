@@ -8,7 +8,9 @@ from agentmem_gateway import retriever as retriever_client
 from agentmem_gateway.conversation import Conversation
 from agentmem_gateway.history import make_query
 from agentmem_gateway.messages import Call, made_call_id, tool_result
-from agentmem_gateway.retriever import Retriever
+from agentmem_gateway.repair import repairing
+from agentmem_gateway.retriever import Excerpt, Retriever
+from agentmem_gateway.store import Store
 from agentmem_kv.errors import Corrupt, Unavailable
 from agentmem_kv.text import shorten
 
@@ -39,18 +41,28 @@ def _current_results(conversation: Conversation) -> dict[str, str]:
 
 
 async def add_evidence(
-    retriever: Retriever, conversation: Conversation, position: int, text: str, budget_tokens: int
+    retriever: Retriever,
+    store: Store,
+    conversation: Conversation,
+    position: int,
+    text: str,
+    budget_tokens: int,
 ) -> None:
     """If there is evidence, the question at this position is followed by a recall call and its result."""
     labels, segments = _current_results(conversation), conversation.fold.segments
     if not (labels or segments) or not text.strip() or budget_tokens < _MIN_BUDGET_TOKENS:
         return
     setup, prompt, query = conversation.setup, conversation.prompt(), make_query(text)
-    try:
-        folded = await retriever.locate(setup.caller, prompt.segment_originals(), question=query.question)
-        originals = [*folded[:1], *(prompt.shown[digest] for digest in labels)]
+
+    async def seek() -> Excerpt | None:
+        folded = await retriever.locate(setup.caller, prompt.folded_originals(), question=query.question)
+        digests = dict.fromkeys([*(each.digest for each in folded[:1]), *labels])
+        originals = [prompt.shown[each] for each in digests]
         style = setup.style(budget_tokens - _LABEL_TOKENS)
-        excerpt = await retriever.follow_up(setup.caller, originals, query, style) if originals else None
+        return await retriever.follow_up(setup.caller, originals, query, style) if originals else None
+
+    try:
+        excerpt = await repairing(conversation, store, seek)
     except (Unavailable, Corrupt):
         setup.caller.degraded.add(retriever_client.PART)
         return

@@ -15,6 +15,7 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _WINDOW = re.compile(r"(?:context length|model length|max_model_len|context size)\D{1,8}(\d{3,9})")
+_PROMPT_ONLY = re.compile(r"without any output tokens|prompt \(length \d+\) is longer than")
 _REPLY_ONLY = re.compile(r"max_(?:completion_)?tokens=\d+ cannot be greater")
 
 
@@ -34,7 +35,7 @@ def read_overflow(refusal: EngineRefusal) -> Overflow | None:
     window = _WINDOW.search(refusal.message)
     return Overflow(
         int(window[1]) if window else None,
-        "without any output tokens" not in refusal.message,
+        not _PROMPT_ONLY.search(refusal.message),
         bool(_REPLY_ONLY.search(refusal.message)),
     )
 

@@ -8,7 +8,7 @@ from agentmem_gateway.caller import Caller
 from agentmem_gateway.catalog import Model
 from agentmem_gateway.fold import Segment
 from agentmem_gateway.head import Head
-from agentmem_gateway.messages import count_tokens, text_of, with_more_text
+from agentmem_gateway.messages import count_tokens, media_tokens, text_of, with_more_text
 from agentmem_gateway.request import ChatRequest
 from agentmem_gateway.shown import Shown
 from agentmem_kv.internal.v1.retriever_pb2 import Style
@@ -85,10 +85,13 @@ class Prompt:
     shown: dict[str, Shown] = field(default_factory=dict)
     # The digests of all its segments, also of those that a later one has taken in.
     folded: set[str] = field(default_factory=set)
+    # The results that are too long to be in a segment's own text.
+    folded_apart: list[Shown] = field(default_factory=list)
     # Set while its new nodes are being written beside the engine's call.
     freezing: asyncio.Task[None] | None = None
     # Where the newest message is that the model did not write.
     _newest: int = field(init=False)
+    _media_tokens: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
         self.messages = list(self.setup.head.messages)
@@ -100,6 +103,7 @@ class Prompt:
         if own_index is not None and messages[own_index]["role"] != "assistant":
             self._newest = len(self.messages) + own_index
         self.messages += messages
+        self._media_tokens += sum(map(media_tokens, messages))
         self.tokens_after += tokens
 
     def add_per_request_text(self) -> None:
@@ -125,8 +129,10 @@ class Prompt:
             if each.digest not in self.shown:
                 self.shown[each.digest] = each.named_only()
 
-    def segment_originals(self) -> list[Shown]:
-        return [self.shown[each.original.digest] for each in self.segments]
+    def folded_originals(self) -> list[Shown]:
+        """All that a search of the folded steps must cover."""
+        originals = [*self.folded_apart, *(each.original for each in self.segments)]
+        return [self.shown[digest] for digest in dict.fromkeys(each.digest for each in originals)]
 
     def find(self, digits: str) -> Shown | None:
         """The one original of this conversation whose digest starts with these digits."""
@@ -137,9 +143,9 @@ class Prompt:
         return matches[0] if matches else None
 
     def used_tokens(self, added_tokens: int = 0, added_messages: int = 0) -> int:
-        """With a guess at the template's own."""
-        messages = len(self.messages) + added_messages
-        return self.tokens_after + added_tokens + TEMPLATE_TOKENS * messages + _TEMPLATE_HEAD_TOKENS
+        """With a guess at images, and at the template's own."""
+        template = TEMPLATE_TOKENS * (len(self.messages) + added_messages) + _TEMPLATE_HEAD_TOKENS
+        return self.tokens_after + added_tokens + self._media_tokens + template
 
     def body(self) -> JsonObject:
         body = self.setup.request.body | {"messages": self.messages}

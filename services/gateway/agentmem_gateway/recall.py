@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from agentmem_gateway import retriever as retriever_client
+from agentmem_gateway.context import Context
 from agentmem_gateway.expansion import unknown_reference
 from agentmem_gateway.history import latest_question, make_query
 from agentmem_gateway.messages import Call, calls_of, text_of
@@ -28,10 +29,9 @@ class Answer:
     shown: Shown | None = None
 
 
-async def answer_recall(
-    retriever: Retriever, prompt: Prompt, call: Call, budget_tokens: int, room_tokens: int | None
-) -> Answer:
-    """`room_tokens` is what is left of the context, for this answer and the reply after it."""
+async def answer_recall(retriever: Retriever, context: Context, call: Call, budget_tokens: int) -> Answer:
+    """The answer leaves room in the context for a reply."""
+    prompt, room_tokens = context.prompt, context.room_tokens()
     setup, arguments = prompt.setup, read_arguments(call)
     if room_tokens is not None:
         budget_tokens = min(budget_tokens, room_tokens - _SHORTEST_REPLY_TOKENS)
@@ -50,20 +50,23 @@ async def answer_recall(
         setattr(request, name, value)
     if room_tokens is not None:
         request.room_tokens = room_tokens - min(setup.request.max_tokens or _REPLY_TOKENS, room_tokens // 2)
-    others: list[Shown] = []
     try:
-        if original.digest in prompt.folded and not (request.sql or request.path or request.lines):
-            # A search of one folded segment covers them all. Of equals, the one that was named wins.
-            segments = sorted(prompt.segment_originals(), key=lambda each: each == original)
-            original, *others = await retriever.locate(
-                setup.caller, segments, grep=request.grep, question=request.query
-            ) or [original]
-        excerpt = await retriever.recall(setup.caller, original, request)
+        return await context.repairing(lambda: _read(retriever, prompt, original, request))
     except NotFound:
         return Answer(f"Error: {original.reference} has been deleted. Run the tool again if you need it.")
     except (Unavailable, Corrupt):
         setup.caller.degraded.add(retriever_client.PART)
         return Answer("Error: recall is unavailable right now. Go on with what is shown.")
+
+
+async def _read(retriever: Retriever, prompt: Prompt, original: Shown, request: RecallRequest) -> Answer:
+    caller, others = prompt.setup.caller, list[Shown]()
+    if original.digest in prompt.folded and not (request.sql or request.path or request.lines):
+        # A search of one folded segment covers them all. Of equals, the one that was named wins.
+        folded = sorted(prompt.folded_originals(), key=lambda each: each == original)
+        found = await retriever.locate(caller, folded, grep=request.grep, question=request.query)
+        original, *others = found or [original]
+    excerpt = await retriever.recall(caller, original, request)
     elsewhere = (
         f"\n[It also matches in {', '.join(each.reference for each in others[:5])}.]"
         if others and request.grep

@@ -43,8 +43,11 @@ async def render_repeat(
         if each.digest == original.digest
         for unit in each.units
     ]
-    same_need = (result.question, result.call.signature) == (last.question, last.call.signature)
-    at_once = same_need and result.step == last.step + 1
+    same_call = result.call.signature == last.call.signature
+    same_need, at_once = (
+        same_call and result.question == last.question,
+        same_call and result.step == last.step + 1,
+    )
     more = Excerpt("", original.named_only())
     if at_once or not same_need:
         addition = Addition.ADDITION_MORE if at_once else Addition.ADDITION_RELEVANT

@@ -37,17 +37,20 @@ class Salter:
             raise InvalidRequest("The request body must be in UTF-8") from None
         return exact_json.dumps(self.salted(tenant, body)).encode() if self._on else content
 
-    def gives_way_to(self, refusal: EngineRefusal) -> bool:
+    def may_give_way_to(self, refusal: EngineRefusal) -> bool:
         """An engine that does not know the field does without it, if there are no tenants to keep apart."""
-        unknown = (
-            refusal.status in (400, 422)
+        return (
+            self._one_tenant
+            and refusal.status in (400, 422)
             and FIELD.encode() in refusal.content
             and any(
                 word in refusal.content.lower()
                 for word in (b"unexpected", b"unrecognized", b"unknown", b"not permitted")
             )
         )
-        if unknown and self._on and self._one_tenant:
+
+    def give_way(self) -> None:
+        """Once a request has passed without it. A refusal alone may only quote the request."""
+        if self._on:
             log.warning("The engine does not take cache_salt, so none is added from now on")
             self._on = False
-        return unknown and not self._on

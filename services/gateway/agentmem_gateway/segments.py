@@ -22,8 +22,6 @@ from agentmem_kv import exact_json
 from agentmem_kv.references import SEGMENT_HEADING, SEGMENT_TITLE, omission
 from agentmem_kv.text import JsonObject, dump_json, shorten
 
-# A longer result is in the segment by its view, which names its reference.
-_INLINE_CHARS = 100_000
 _SMALL_SEGMENT_CHARS = 300_000
 _LARGE_SEGMENT_CHARS = 2_000_000
 _OUTLINED_STEPS = 200
@@ -52,7 +50,13 @@ class Transcript:
             or (kept[-1].chars <= 2 * len(body) and chars <= _LARGE_SEGMENT_CHARS)
         ):
             body, start = self._body(kept[-1].start, start) + body, kept.pop().start
-        return kept, start, f"{SEGMENT_TITLE}{self._span(start, end)}\n{body}"
+        return kept, start, self._title(start, end) + body
+
+    def text(self, segment: Segment) -> str:
+        return self._title(segment.start, segment.end) + self._body(segment.start, segment.end)
+
+    def _title(self, start: int, end: int) -> str:
+        return f"{SEGMENT_TITLE}{self._span(start, end)}\n"
 
     def _span(self, start: int, end: int) -> str:
         return f"{self._steps[start]} to {max(self._steps[start], self._steps[end] - 1)}"
@@ -73,7 +77,7 @@ class Transcript:
             title = f"result of {_brief(result.call, 80)}" + "".join(
                 f" ({each.reference})" for each in rendering.shown[:1]
             )
-            if len(text) > _INLINE_CHARS and rendering.shown:
+            if conversation.stays_apart(position):
                 text = text_of(rendering.messages[0])
         yield (
             "reasoning",

@@ -5,11 +5,12 @@ from typing import Any
 
 from agentmem_gateway.conversation import Conversation
 from agentmem_gateway.fold import StandIn
+from agentmem_gateway.memory.mcp_listing import keeps_references
 from agentmem_gateway.messages import REASONING_FIELDS, Call, count_tokens, text_of, with_arguments, with_text
 from agentmem_gateway.schema import Schema
 from agentmem_gateway.shown import Shown
 from agentmem_kv import exact_json
-from agentmem_kv.references import omission
+from agentmem_kv.references import ANY_REFERENCE, WHOLE_REFERENCE, omission
 from agentmem_kv.text import JsonObject
 
 # A reference and its note take about a third of this.
@@ -75,15 +76,23 @@ def _opening(conversation: Conversation, position: int) -> str:
 def _shrunk_call(call: JsonObject, tools: list[JsonObject], reference: Callable[[str], str]) -> JsonObject:
     """A long value becomes a bare reference. Copied into a new call, that expands to the very same value."""
     parsed = Call.of(call)
-    if len(parsed.arguments) <= _SHORT_CHARS or not call.get("function"):
+    if (
+        len(parsed.arguments) <= _SHORT_CHARS
+        or not call.get("function")
+        or keeps_references(tools, parsed.name)
+    ):
         return call
 
     def shrunk(value: Any, schema: Schema, *, is_root: bool = False) -> Any:
         if exact_json.is_text(value):
-            return reference(value) if len(value) > _SHORT_CHARS and not schema.wants_structure() else value
+            stays = len(value) <= _SHORT_CHARS or schema.wants_structure()
+            return value if stays or WHOLE_REFERENCE.fullmatch(value.strip()) else reference(value)
         # Only a schema that asks for an object or an array gets one back.
         if isinstance(value, dict | list) and schema.wants_structure() and not is_root:
-            return reference(text) if len(text := exact_json.dumps(value)) > _SHORT_CHARS else value
+            if len(text := exact_json.dumps(value)) <= _SHORT_CHARS:
+                return value
+            if not ANY_REFERENCE.search(text):  # One inside stored text would not be filled in.
+                return reference(text)
         if isinstance(value, dict):
             return {key: shrunk(item, schema.member(key)) for key, item in value.items()}
         return (

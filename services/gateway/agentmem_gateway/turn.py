@@ -144,7 +144,7 @@ class Turn:
         return (call_or_tool.get("function") or {}).get("name") == self._recall_name
 
     async def _sort(self, message: JsonObject) -> _Sorted:
-        calls, expander = _Sorted(), Expander(self._context.prompt, self._store, self._retriever)
+        calls, expander = _Sorted(), Expander(self._context, self._store, self._retriever)
         for position, call in enumerate(message.get("tool_calls") or ()):
             if self._is_recall(call):
                 calls.recalls.append(call)
@@ -197,9 +197,7 @@ class Turn:
         context = self._context
         if (question := question_to_memory(context.prompt, call)) is not None:
             return Answer(await self._memory.recall(context, question))
-        return await answer_recall(
-            self._retriever, context.prompt, call, self._settings.recall_budget, context.room_tokens()
-        )
+        return await answer_recall(self._retriever, context, call, self._settings.recall_budget)
 
     async def _deliver(self, choice: JsonObject, calls: _Sorted) -> JsonObject:
         """Makes the client's choice, and records it before the client can answer it."""
@@ -234,11 +232,8 @@ class Turn:
         ]
         record = self._setup.caller.record
         record.reply, record.reply_id = record.reply or own, record.reply_id or drafts[0].id
-        drafts += [
-            await asyncio.to_thread(expansion.record, self._context.prompt, each)
-            for _, each in for_client
-            if each.used
-        ]
+        for each in (each for _, each in for_client if each.used):
+            drafts += await asyncio.to_thread(expansion.records, self._context.prompt, each)
         with suppress(NotFound):  # It quotes what was deleted meanwhile, so it must not be kept.
             await self._store.freeze(self._setup.caller, drafts)
             self._memory.note_reply(self._context, visible, drafts[0].id)

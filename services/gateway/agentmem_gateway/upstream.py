@@ -22,17 +22,20 @@ class Upstream:
 
     async def chat(self, caller: Caller, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
         """Yields the chunks of a streamed reply, or else the one whole reply."""
+        salted = sent = self.salted(caller, body)
         while True:
-            sent = self.salted(caller, body)
             try:
                 async with aclosing(telemetry.observed_round(self._engine, caller, sent)) as replies:
                     async for reply in replies:
+                        if sent is not salted:
+                            self._salter.give_way()
                         yield reply
                 return
             except EngineRefusal as refusal:
-                if sent is body or not self._salter.gives_way_to(refusal):
+                if sent is body or not self._salter.may_give_way_to(refusal):
                     raise
                 caller.record.rounds.pop()
+                sent = body
 
     @asynccontextmanager
     async def forward(
@@ -49,7 +52,8 @@ class Upstream:
             try:
                 response = await stack.enter_async_context(self._engine.open(path, sent, headers))
             except EngineRefusal as refusal:
-                if sent is content or not self._salter.gives_way_to(refusal):
+                if sent is content or not self._salter.may_give_way_to(refusal):
                     raise
                 response = await stack.enter_async_context(self._engine.open(path, content, headers))
+                self._salter.give_way()
             yield response

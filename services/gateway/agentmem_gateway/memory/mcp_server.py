@@ -11,7 +11,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from agentmem_gateway import telemetry
 from agentmem_gateway.exchange import Exchange
-from agentmem_gateway.memory import mcp_tools
+from agentmem_gateway.memory import mcp_listing, mcp_tools
 from agentmem_gateway.request import MAX_REQUEST_BYTES
 from agentmem_kv.text import valid
 
@@ -25,7 +25,7 @@ _LISTING = [
             read_only_hint=each.read_only, destructive_hint=each.destructive, open_world_hint=False
         ),
     )
-    for name, each in mcp_tools.TOOLS.items()
+    for name, each in mcp_listing.TOOLS.items()
 ]
 
 
