@@ -11,6 +11,7 @@ PRIVATE, SHARED = "private", "shared"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ID_DIGITS = 24
 NAME_CHARS = 512
+PINNED_BYTES = 8000
 # Text that shows memories to a model holds this, so that it is not remembered a second time.
 MARK = "agentmem-kv memory"
 

@@ -144,6 +144,7 @@ class Settings(BaseSettings):
     memory_budget: Budget = 2000
     memory_streams: Annotated[tuple[Stream, ...], Field(min_length=1)] = ("lexical", "dense")
     memory_recency: bool = False
+    memory_index_mb: int = Field(400, ge=1)
 
     profile: Profile = "auto"
     deadline_ms: int = Field(300, ge=100)

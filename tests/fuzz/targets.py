@@ -154,7 +154,11 @@ def memory_texts(data):
     graph.Mentions([each.text for each in units])
     quoted, _ = quoting.quote([ranking.Hit(memory, "", 1.0, np.ones(len(units)))], 150, ESTIMATE)
     assert ESTIMATE.count(quoted) <= 150
-    echoes.without_echoes(text, text[:20], [quoted])
+    sources = [*echoes.memories_in(quoted), *echoes.memories_in(text)]
+    for each in echoes.sentences(text):
+        echo = echoes.echo_of(each, sources, echoes.words_of(text[:20]))
+        assert echo.taken or echo.rest == each
+    redaction.repeated_secrets(redaction.private_spans(text), text)
 
 
 LOOP = asyncio.new_event_loop()

@@ -6,13 +6,12 @@ import signal
 import sqlite3
 from contextlib import closing
 
-import pytest
 import zstandard
 
-from agentmem_gateway.memory.redaction import redacted
 from agentmem_kv.tokens import ESTIMATE
 from tests.memory.conftest import KEYS, Member
 from tests.samples import (
+    WORDS,
     call,
     calls,
     lookup,
@@ -76,60 +75,6 @@ def test_nothing_is_captured_or_injected_unasked(ada):
     assert ada.agent.seen == [user(QUESTION)]
     refused = ada.agent.post([user("Hi")], headers=ada.headers | {"x-agentmem-inject": "true"})
     assert (refused.status, refused.json()["error"]["param"]) == (400, "x-agentmem-scope")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "a <private>S3cret</private> b",
-        "a <PRIVATE>x <private>y</private> S3cret</private> b",
-        "a <private>never closed S3cret",
-        "export DB_PASSWORD=S3cret",
-        '{"client_secret": "S3cret with \\" spaces", "n": 1}',
-        '"{\\"apiKey\\":\\"S3cret\\"}"',
-        "password: 'a S3cret'",
-        "my password is S3cret!",
-        "mysql --password S3cret",
-        f'{{"SessionToken": "{"x" * 600}S3cret"}}',
-        "DB_PASS=S3cret STRIPE_KEY=S3cret SECRET_KEY_BASE=S3cret Pwd=S3cret;",
-        "**Password:** S3cret, or the password is `S3cret`",
-        'password    = "S3cret" <password>S3cret</password>',
-        "PASSWORD=ab&S3cret PASSWORD=abcd;S3cret",
-        "curl -s -u bob:S3cret example.com",
-        "- name: DB_PASSWORD\n  value: S3cret",
-        f"keys:\\nghp_S3cret{'x' * 30}",
-        "postgres://app:S3cret@db/x",
-        "Authorization: Basic S3cretS3cret==",
-        "curl -H 'x: Bearer S3cret-S3cret'",
-        "Cookie: a=1; session=S3cret",
-        "https://example.com/?access_token=S3cret&x=1",
-        "-----BEGIN RSA " + "PRIVATE KEY-----\nS3cret\n-----END RSA PRIVATE KEY-----",
-        *(
-            f"use {prefix}S3cret{'x' * 30}"
-            for prefix in ("sk-", "ghp_", "hf_", "xoxb-", "AIza", "eyJabcdefgh.eyJ")
-        ),
-    ],
-)
-def test_secrets_are_redacted(text):
-    once = redacted(text.replace("x" * 30, "x" * 30 + ".sig"))
-    assert "S3cret" not in once
-    assert redacted(once) == once
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "The password is stored in the vault. max_tokens: 4096",
-        "The bearer of bad news took a task-oriented-approach-to-everything.",
-        "See https://example.com:8080/a@b and commit 3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376",
-        "if token == expected: return",
-        "def login(user: str, password: str) -> bool: token = lexer.next_token()",
-        '{"eos_token": "</s>", "pad_token": null}',
-        "hf_hub_download_with_retry_and_patience, sk-learn-compatible-estimators, PWD=/home",
-    ],
-)
-def test_ordinary_text_is_not(text):
-    assert redacted(text) == text
 
 
 def test_a_captured_result_is_redacted_and_goes_with_its_original(ada, bob, root):
@@ -296,3 +241,33 @@ def test_without_the_store_the_request_is_answered_and_its_episodes_wait(start):
     assert (response.status, response.headers["x-agentmem-degraded"]) == (200, "memory,segment_store")
     until(lambda: ada.request("GET", scope="team").status == 200)
     assert ada.found("mascot") == ["user: The mascot is a puffin"]
+
+
+def test_another_owner_s_equal_words_leave_an_episode_where_it_is(ada, bob):
+    ada.chat([user("Deploy release 12")], session="monday")
+    bob.chat([user("Deploy release 12")], session="tuesday")
+    assert "user: Deploy release 12" in ada.listed(session="monday")
+
+
+def test_earlier_questions_do_not_crowd_out_the_fact_that_answers_them(ada):
+    ada.save(fact := "We deploy to the region eu-north-1, chosen in March because of the rules on data.")
+    for thing in WORDS:
+        for asked in (
+            f"Which region do we deploy the {thing} to?",
+            f"Tell me the region to deploy the {thing} to",
+        ):
+            assert fact in ada.ask(asked)
+    assert f"{WORDS[0]} to?" not in ada.ask(f"And which region do we deploy the {WORDS[0]} to, then")
+
+
+def test_a_system_message_after_the_question_does_not_stop_injection(ada):
+    ada.save("We deploy to the region Lima")
+    ada.chat([user(QUESTION), {"role": "system", "content": "Be brief"}], inject="true")
+    assert "Lima" in ada.agent.seen[-1]["content"]
+
+
+def test_a_fact_that_supersedes_a_pinned_one_takes_its_pin(root):
+    old = root.save("The region is Oslo", key="region", pinned_for=["nobody"])
+    refused = root.request("POST", "", {"scope": root.scope, "text": "x " * 5000, "key": "region"})
+    assert (refused.status, old["id"] in refused.json()["error"]["message"]) == (400, True)
+    assert root.save("The region is Lima", key="region")["pinned_for"] == ["nobody"]

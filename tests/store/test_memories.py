@@ -1,7 +1,7 @@
 """Memories on each database: across replicas, retention, backups and a tenant's deletion."""
 
 from tests.memory.conftest import KEYS, Member
-from tests.samples import lookup, orders_json, reference, user
+from tests.samples import lookup, orders_json, reference, says, user
 from tests.store.test_transfer import command
 from tests.waiting import until
 
@@ -39,6 +39,22 @@ def test_a_backup_brings_back_a_deleted_tenant_but_not_a_deleted_memory(start, s
     assert (root.found("kite"), root.trail()) == (["A new kite"], [("created", "ops")])
     assert command(settings, "import", "-", content=backup).returncode == 0
     assert sorted(root.found("kite")) == ["A dropped kite", "A kept kite", "A new kite"]
+
+
+def test_a_backup_brings_back_no_superseded_fact(start, settings):
+    root = member(start, settings)
+    root.save("The region is Oslo", key="region")
+    messages = [user("Which region?")]
+    messages += [root.chat(messages, says("I see."), inject="true"), user("Good")]
+    backup = command(settings, "export", "-").stdout
+    for emptied in (False, True):
+        if emptied:
+            root.agent.stack.client.request("DELETE", "/v1/tenant", headers=root.headers)
+        root.save("The region is Lima", key="region")
+        assert command(settings, "import", "-", content=backup).returncode == 0
+        assert root.listed(kind="fact") == root.found("region", kind="fact") == ["The region is Lima"]
+        root.chat(messages, inject="true")
+        assert "Oslo" not in str(root.agent.seen)
 
 
 def test_retention_keeps_what_a_memory_reaches(start, settings):

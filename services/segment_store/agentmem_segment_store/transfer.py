@@ -13,6 +13,7 @@ from agentmem_kv.errors import Corrupt, StartupError, Unavailable
 from agentmem_segment_store import schema
 from agentmem_segment_store.database import EVERY_TENANT, Database, Row
 from agentmem_segment_store.memory.rows import after_merge
+from agentmem_segment_store.memory.writing import settle_keys
 from agentmem_segment_store.opening import format_of, migrate
 from agentmem_segment_store.sqlite import Sqlite
 from agentmem_segment_store.verification import Findings, verify
@@ -79,10 +80,16 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
     deleted = set(
         writer.execute(events.where(schema.memory_events.c.action.in_(("deleted", "erased")))).tuples()
     )
+    # Nor a prompt that quotes one, or another revision than this store's.
+    revisions = sa.select(*schema.memories.c["tenant", "id", "seq"])
+    here = {each[:2]: each.seq for each in writer.execute(revisions)}
+    outdated = deleted | {
+        each[:2] for each in reader.execute(revisions) if here.get(each[:2], each.seq) != each.seq
+    }
     quotes = reader.execute(
         sa.select(*schema.memory_quotes.c["tenant", "memory_id", "conversation_id", "node_id"])
     )
-    stale = {(each.tenant, name) for each in quotes if each[:2] in deleted for name in each[2:]}
+    stale = {(each.tenant, name) for each in quotes if each[:2] in outdated for name in each[2:]}
     for table in schema.metadata.sorted_tables:
         for rows in _rows(reader, table):
             if table is schema.original_chunks:
@@ -93,6 +100,7 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
                 rows = [row for row in rows if (row["tenant"], row[column]) not in stale]
             database.insert(writer, table, rows)
     after_merge(writer)
+    settle_keys(database, writer)
 
 
 def _rows(connection: sa.Connection, table: sa.Table) -> Iterator[list[Row]]:

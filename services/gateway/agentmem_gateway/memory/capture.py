@@ -1,86 +1,40 @@
-"""Turning a conversation's messages into episodes, behind the request's back."""
+"""Storing a conversation's messages as episodes, behind the request's back."""
 
 import asyncio
-import hashlib
-import hmac
 import logging
 import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import Context
-from dataclasses import dataclass, field
 
 from agentmem_gateway.caller import Caller
 from agentmem_gateway.conversation import Conversation
 from agentmem_gateway.history import latest_question
-from agentmem_gateway.memory.client import MemoryClient, actor_of
-from agentmem_gateway.memory.echoes import without_echoes
-from agentmem_gateway.memory.redaction import redacted, without_spans
-from agentmem_gateway.messages import Call, text_of, without_thinking
-from agentmem_kv import memories
+from agentmem_gateway.memory.client import MemoryClient
+from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, is_quotation
+from agentmem_gateway.memory.pins import Pins
+from agentmem_gateway.messages import text_of
 from agentmem_kv.errors import AgentMemError, Unavailable
-from agentmem_kv.internal.v1.memory_store_pb2 import PutMemoriesRequest
-from agentmem_kv.references import omission
 from agentmem_kv.settings import Settings
-from agentmem_kv.text import JsonObject, dump_json, encode, shorten
+from agentmem_kv.text import JsonObject
 
 log = logging.getLogger(__name__)
 
-_ROLES = ("user", "assistant", "tool")
-_KEPT_CHARS = 100_000
-_ARGUMENT_CHARS = 200
-# A secret that a cut parts from its label lies within this of the cut.
-_MARGIN_CHARS = 5000
 _GREETING_CHARS = 40
 _RETRY_S = 1.0
 # While the store is down, the oldest give way.
 _WAITING_CHARS = 64 << 20
 
 
-@dataclass(frozen=True)
-class _Said:
-    message: JsonObject
-    node_id: bytes
-    call: Call | None = None
-    reference: str = ""
-    # For a reply: the question, and the texts that showed memories.
-    question: str = ""
-    shown: Sequence[str] = ()
-    is_open_question: bool = False
-
-
-@dataclass
-class _Batch:
-    caller: Caller
-    conversation_id: bytes
-    session: str
-    said: list[_Said]
-    time_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
-
-    @property
-    def chars(self) -> int:
-        return sum(1000 + len(text_of(each.message)) for each in self.said)
-
-
 class Capture:
-    def __init__(self, settings: Settings, client: MemoryClient) -> None:
-        self._client, self._key = client, hmac.digest(settings.internal_token.encode(), b"episodes", "sha256")
-        self._waiting: deque[_Batch] = deque()
+    def __init__(self, settings: Settings, client: MemoryClient, pins: Pins) -> None:
+        self._client, self._pins, self.ids = client, pins, Ids(settings.internal_token)
+        # Each with the size of the text that it keeps alive.
+        self._waiting: deque[tuple[Batch, int]] = deque()
         self._waiting_chars = 0
         self._flushing = asyncio.Lock()
         self._worker: asyncio.Task[None] | None = None
-
-    def episode_id(self, caller: Caller, message: JsonObject, call: Call | None) -> str:
-        """Equal for equal messages. Keyed, since a plain hash would give away a short redacted secret."""
-        whose = [
-            caller.scope.name,
-            *[caller.owner] * caller.scope.private,
-            message["role"],
-            call and call.signature,
-        ]
-        content = dump_json(whose).encode() + encode(_text(message))
-        return hmac.digest(self._key, content, "sha256").hex()[: memories.ID_DIGITS]
 
     def add_request(self, conversation: Conversation) -> None:
         """Its new messages, and the unanswered ones, which another request may have rendered."""
@@ -90,18 +44,16 @@ class Capture:
             result, shown = conversation.results.get(at), conversation.renderings[at].shown
             call, reference = (result.call, shown[0].reference if shown else "") if result else (None, "")
             is_open = at > answered and sent[at]["role"] == "user"
-            said.append(_Said(sent[at], conversation.ids[at], call, reference, is_open_question=is_open))
-        self._add(conversation, said)
+            said.append(Said(sent[at], conversation.ids[at], call, reference, is_open))
+        self._add(conversation, said, ())
 
     def add_reply(
-        self, conversation: Conversation, message: JsonObject, node_id: bytes, shown: Sequence[str]
+        self, conversation: Conversation, message: JsonObject, node_id: bytes, hidden: Sequence[JsonObject]
     ) -> None:
-        self._add(
-            conversation, [_Said(message, node_id, question=latest_question(conversation.sent), shown=shown)]
-        )
+        self._add(conversation, [Said(message, node_id)], hidden)
 
     async def flush_for(self, caller: Caller) -> None:
-        if any(each.caller.tenant == caller.tenant for each in self._waiting):
+        if any(each.caller.tenant == caller.tenant for each, _ in self._waiting):
             await self._flush()
 
     async def _flush(self) -> None:
@@ -110,16 +62,25 @@ class Capture:
             for _ in range(len(self._waiting)):
                 if not self._waiting:
                     break
-                batch = self._waiting[0]
+                batch, _ = self._waiting[0]
                 try:
-                    if (request := await asyncio.to_thread(self._request, batch)).memories:
-                        await self._client.put(request)
+                    await self._store(batch)
                 except Unavailable:
                     raise
                 except AgentMemError as error:
                     log.warning("Episodes could not be stored: %s", error)
-                if self._waiting and self._waiting[0] is batch:
-                    self._waiting_chars -= self._waiting.popleft().chars
+                if self._waiting and self._waiting[0][0] is batch:
+                    self._waiting_chars -= self._waiting.popleft()[1]
+
+    async def _store(self, batch: Batch) -> None:
+        episodes = Episodes(self.ids, batch)
+        met = await self._client.in_trail(batch.caller, await asyncio.to_thread(episodes.first_lookup))
+        if met:
+            met |= await self._client.in_trail(
+                batch.caller, await asyncio.to_thread(episodes.second_lookup, met)
+            )
+        if (request := await asyncio.to_thread(episodes.request, met)).memories:
+            await self._client.put(request)
 
     async def close(self) -> None:
         with suppress(Unavailable, TimeoutError):
@@ -127,13 +88,26 @@ class Capture:
         if self._worker:
             self._worker.cancel()
 
-    def _add(self, conversation: Conversation, said: list[_Said]) -> None:
-        self._waiting.append(
-            batch := _Batch(conversation.setup.caller, conversation.id, _session(conversation), said)
+    def _add(self, conversation: Conversation, said: list[Said], hidden: Sequence[JsonObject]) -> None:
+        caller, history = conversation.setup.caller, conversation.setup.request.messages
+        recalled = (one for each in conversation.renderings if each.memories for one in each.messages)
+        results = (
+            text_of(each) for each in (*conversation.sent, *recalled, *hidden) if each["role"] == "tool"
         )
-        self._waiting_chars += batch.chars
+        batch = Batch(
+            caller,
+            conversation.id,
+            _session(conversation),
+            time.time_ns() // 1_000_000,
+            said,
+            history,
+            latest_question(conversation.sent),
+            [*filter(is_quotation, results), self._pins.text_for(caller)],
+        )
+        self._waiting.append((batch, chars := sum(200 + len(text_of(each)) for each in history)))
+        self._waiting_chars += chars
         while self._waiting_chars > _WAITING_CHARS and len(self._waiting) > 1:
-            self._waiting_chars -= self._waiting.popleft().chars
+            self._waiting_chars -= self._waiting.popleft()[1]
             log.warning("Episodes were dropped, because too many wait for the store")
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._keep_flushing(), context=Context())
@@ -145,35 +119,6 @@ class Capture:
             except Unavailable:
                 await asyncio.sleep(_RETRY_S)
 
-    def _request(self, batch: _Batch) -> PutMemoriesRequest:
-        caller, request = batch.caller, PutMemoriesRequest(actor=actor_of(batch.caller), action="captured")
-        for said in batch.said:
-            if said.message["role"] not in _ROLES or ((text := _episode_text(said)) is None):
-                continue
-            memory = request.memories.add(
-                id=self.episode_id(caller, said.message, said.call),
-                scope=caller.scope.name,
-                text=encode(text),
-                session=batch.session,
-                # A millisecond apart, so that a timeline has them in order.
-                time_ms=batch.time_ms - len(batch.said) + len(request.memories),
-                kind="episode",
-                owner=caller.owner,
-                visibility=memories.PRIVATE if caller.scope.private else memories.SHARED,
-                version=1,
-            )
-            memory.source.request_id, memory.source.reference = caller.record.id, said.reference
-            memory.source.conversation, memory.source.node = batch.conversation_id.hex(), said.node_id.hex()
-            if said.is_open_question:
-                request.said_now.append(memory.id)
-            if said.call:
-                request.digests[memory.id] = hashlib.sha256(encode(text_of(said.message))).hexdigest()
-        return request
-
-
-def _text(message: JsonObject) -> str:
-    return (without_thinking(message) if message["role"] == "assistant" else text_of(message)).strip()
-
 
 def _session(conversation: Conversation) -> str:
     """Many conversations open with the same greeting. Those are told apart by the user's next message."""
@@ -183,23 +128,3 @@ def _session(conversation: Conversation) -> str:
         conversation.setup.caller.scope.session
         or (conversation.ids[asked[1]] if greets else conversation.id)[:8].hex()
     )
-
-
-def _episode_text(said: _Said) -> str | None:
-    """None if there is nothing to remember. Empty for a reply that must not be remembered later either."""
-    text = without_spans(_text(said.message), to_the_end=not said.call).strip()
-    if not text or (said.call and memories.MARK in text[:200]):
-        return None
-    if len(text) > _KEPT_CHARS + 2 * _MARGIN_CHARS:
-        half, wider = _KEPT_CHARS // 2, _KEPT_CHARS // 2 + _MARGIN_CHARS
-        gap = omission(f"about {len(text) - _KEPT_CHARS} characters")
-        text = f"{redacted(text[:wider])[:half]}\n{gap}\n{redacted(text[-wider:])[_MARGIN_CHARS:]}"
-    else:
-        text = redacted(text)
-    if not (text := without_echoes(text, said.question, said.shown).strip()):
-        return ""
-    if not said.call:
-        return f"{said.message['role']}: {text}"
-    # Long arguments may be another original's text, and would outlive its deletion.
-    arguments = redacted(said.call.arguments) if len(said.call.arguments) <= _ARGUMENT_CHARS else ""
-    return f"tool {shorten(said.call.name, 64)}({arguments}): {text}"

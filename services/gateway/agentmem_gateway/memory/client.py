@@ -38,6 +38,12 @@ class MemoryClient:
             self.index_later(request.actor.tenant, scope)
         return response
 
+    async def in_trail(self, caller: Caller, ids: list[str]) -> set[str]:
+        if not ids:
+            return set()
+        request = pb.FindInTrailRequest(tenant=caller.tenant, ids=ids)
+        return set((await self.store.call(lambda stub: stub.FindInTrail, request, TIMEOUT_S)).ids)
+
     async def find(self, request: FindMemoriesRequest) -> FindMemoriesResponse:
         """A scope's searches all go to one replica, which then has it indexed."""
         key = memories.hashed(request.actor.tenant, request.search.scope)

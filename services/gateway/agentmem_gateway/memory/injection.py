@@ -6,6 +6,7 @@ that opens with the same words therefore searches afresh.
 
 import asyncio
 import json
+from itertools import takewhile
 
 from agentmem_gateway import chain, recall_tool
 from agentmem_gateway.context import Context
@@ -30,6 +31,8 @@ _REPLY_TOKENS = 300
 _SMALLEST_TOKENS = 80
 # Memories take at most this share of a prompt's limit.
 _LIMIT_SHARE = 0.25
+# A large scope takes longer to index. That goes on without the request.
+_UNASKED_S = 5.0
 
 
 class Injector:
@@ -38,10 +41,11 @@ class Injector:
 
     async def inject(self, context: Context) -> None:
         setup, sent = context.prompt.setup, context.conversation.sent
-        if not (setup.caller.scope.inject and sent and sent[-1]["role"] == "user"):
+        if not setup.caller.scope.inject:
             return
-        answered = max((at for at, each in enumerate(sent) if each["role"] != "user"), default=-1)
-        question = "\n".join(text_of(each) for each in sent[answered + 1 :])
+        # A system message may follow the question.
+        unanswered = list(takewhile(lambda each: each["role"] not in ("assistant", "tool"), reversed(sent)))
+        question = "\n".join(text_of(each) for each in reversed(unanswered) if each["role"] == "user")
         budget_tokens = self._settings.memory_budget
         if setup.limit_tokens:
             budget_tokens = min(budget_tokens, int(setup.limit_tokens * _LIMIT_SHARE))
@@ -63,14 +67,7 @@ class Injector:
 
     def note_reply(self, context: Context, reply: JsonObject, node_id: bytes) -> None:
         if context.prompt.setup.caller.scope.name:
-            results = (
-                text_of(each)
-                for each in (*context.prompt.messages, *context.hidden)
-                if each["role"] == "tool"
-            )
-            shown = [each for each in results if names.MARK in each[:200]]
-            shown.append(self._memories.pins.text_for(context.prompt.setup.caller))
-            self._memories.capture.add_reply(context.conversation, reply, node_id, shown)
+            self._memories.capture.add_reply(context.conversation, reply, node_id, context.hidden)
 
     async def recall(self, context: Context, question: str) -> str:
         text = await self._quote(context, question, self._settings.recall_budget, unasked=False)
@@ -92,10 +89,12 @@ class Injector:
         whole = [at for at in range(fold.cut, len(conversation.sent)) if at not in fold.stand_ins]
         quoted = [*context.memories, *(each for at in whole for each in conversation.renderings[at].memories)]
         calls = {at: each.call for at, each in conversation.results.items()}
-        episode_id = self._memories.capture.episode_id
+        ids = self._memories.capture.ids
         own = await asyncio.to_thread(
             lambda: [
-                episode_id(caller, conversation.sent[at], calls.get(at)) for at in whole[-_OWN_MESSAGES:]
+                ids.episode(caller, conversation.sent[at], calls.get(at), private=private)
+                for at in whole[-_OWN_MESSAGES:]
+                for private in (False, True)
             ]
         )
         search = SearchMemoriesRequest(
@@ -114,9 +113,12 @@ class Injector:
         try:
             if context.store_is_down():
                 raise Unavailable("The store is unavailable")
-            await self._memories.capture.flush_for(caller)
-            found = await self._memories.client.find(request)
-        except (Unavailable, Corrupt):
+            async with asyncio.timeout(
+                _UNASKED_S if unasked and self._settings.profile != "thorough" else None
+            ):
+                await self._memories.capture.flush_for(caller)
+                found = await self._memories.client.find(request)
+        except (Unavailable, Corrupt, TimeoutError):
             caller.degraded.add(PART)
             return None
         caller.degraded.update(found.degraded)

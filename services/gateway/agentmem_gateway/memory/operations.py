@@ -30,7 +30,8 @@ class Memories:
 
     def __init__(self, settings: Settings, client: MemoryClient, journal: Journal) -> None:
         self.client, self._journal = client, journal
-        self.capture, self.pins = Capture(settings, client), Pins(client)
+        self.pins = Pins(client)
+        self.capture = Capture(settings, client, self.pins)
 
     async def close(self) -> None:
         await self.capture.close()

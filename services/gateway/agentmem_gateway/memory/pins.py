@@ -36,6 +36,7 @@ class Pins:
                 for memory in page.memories:
                     for owner in memory.pinned_for:
                         date = memories.moment(memory.time_ms).date()
-                        lines[tenant, owner][memory.id] = f"- ({memory.kind}, {date}) {decode(memory.text)}"
+                        kind = memory.kind + f", {memories.PRIVATE}" * (memory.visibility == memories.PRIVATE)
+                        lines[tenant, owner][memory.id] = f"- ({kind}, {date}) {decode(memory.text)}"
             if number > self._answered:  # A slow, older answer must not undo a newer one.
                 self._answered, self._lines = number, dict(lines)

@@ -1,9 +1,11 @@
 """Keeping credentials and private spans out of memories. Every pattern runs in linear time."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 REDACTED = "[redacted]"
-_PRIVATE_TAG = re.compile(r"<(/?)private>", re.IGNORECASE)
+# Also as JSON escapes it.
+_PRIVATE_TAG = re.compile(r"(?:<|\\u003c)(\\?/)?private(?:>|\\u003e)", re.IGNORECASE)
 _KEY_BLOCK = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z)", re.DOTALL
 )
@@ -21,54 +23,110 @@ _NAME = (
     r"(?:pass(?:word|wd|phrase)|[_-]pass|(?-i:\b[Pp]wd|_PWD|[A-Z]_KEY)|secret(?:[_ -]?key(?:_base)?)?"
     r"|(?:api|access|private|account|signing|encryption)[_ -]?key|token|credentials?)"
 )
-# What holds a template's token, or a variable's name, holds no secret.
-_QUOTED = r"""(?![\\"'`]{1,2}[<$\[{])(?:\\"[^"\n]++"|"(?:[^"\\\n]|\\.)++"|'[^'\n]++'|`[^`\n]++`)"""
-# Code is told by its literals, types, calls and attributes.
-_CODE = r"(?:(?:none|null|nil|true|false|str|string|bytes|int|bool)\b|[a-z_.]{1,99}[(\[]|self\.)"
-_BARE = (
-    rf"""(?!{_CODE})[^\s"'`\\,;&=*$<(){{}}\[\]](?:[^\s"'\\,;&)}}]|[,;&](?=[^\s"'=]{{1,99}}+(?!=))){{3,}}"""
+_PASSWORD = r"(?:pass(?:word|wd|phrase)|(?:api|access|secret)[_ -]?key)"
+# A template's token, or a variable's name, is no secret.
+_PLACEHOLDER = (
+    r"(?:<[^<>\s]{1,60}>|\[\w{1,30}\]|\$?\{\{?[\w.: -]{1,60}\}\}?|\$\([^()]{1,99}\)"
+    r"|(?-i:\$[A-Z_][A-Z_\d]{0,60})|\*{3,99})"
 )
-# The first group stays.
+_QUOTED = (
+    rf"""(?![\\"'`]{{1,2}}{_PLACEHOLDER}[\\"'`])(?:\\"[^"\n]++"|"(?:[^"\\\n]|\\.)++"|'[^'\n]++'|`[^`\n]++`)"""
+)
+_END = r"""(?=[,;.)}\]]{0,9}(?:[\s"'`\\]|$))"""
+# Code is told by its literals, types, calls and attributes.
+_CODE = (
+    rf"(?:(?:none|null|nil|true|false|str|string|bytes|int|bool){_END}|self\.|= "
+    rf"""|[a-z_][\w.]{{2,99}}[(\[](?:[\w.]{{0,99}}[)\],]){{0,9}}{_END})"""
+)
+_BARE = rf"""(?!{_CODE}|{_PLACEHOLDER}{_END})[^\s"'`\\]{{4,}}?{_END}"""
+# In prose, only what does not read as an ordinary word.
+_UNUSUAL = rf"(?:{_QUOTED}|(?=[a-z-]{{0,99}}[\d_!@#$%^&*+=])(?!{_PLACEHOLDER}{_END})\S{{4,}})"
+# Each has a word without which it cannot match. Its first group stays.
 _LABELLED = [
-    re.compile(each, re.IGNORECASE)
-    for each in (
-        r"""(authorization\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?:(?:bearer|basic|token) )?)"""
-        r"(?!bearer |basic )[\w.~+/=-]{6,}",
-        r"(\bbearer )(?=[a-z]{0,99}[\d_.-])[\w.~+/=-]{12,}",
-        r"(://[^\s:/@]{0,100}:)[^\s/]{1,200}(?=@)",
-        r"(\bcurl\b[^\n]{0,300}? (?:-u|--user) ['\"]?[^\s:]{1,100}:)[^\s'\"]+",
-        r"(\b(?:set-)?cookie: )[^\s=]{1,100}=[^\n]+",
-        rf"(<\w{{0,30}}{_NAME}>)[^<\n]{{1,5000}}(?=</)",
-        rf"""({_NAME}\\?["']?,?\s{{1,40}}\\?["']?value\\?["']?: ?)(?:{_QUOTED}|{_BARE})""",
-        rf"""({_NAME}[\\"'*`]{{0,3}}[ \t]{{0,40}}(?:=>|[:=])\*{{0,2}}[ \t]{{0,40}})(?:{_QUOTED}|{_BARE})""",
-        rf"(--[\w-]{{0,30}}{_NAME} )(?:{_QUOTED}|[^\s\[-]\S{{3,}})",
-        # In prose, only what does not read as an ordinary word.
-        rf"(\b{_NAME} (?:is|was) )(?:{_QUOTED}|(?=[a-z-]{{0,99}}[\d_!@#$%^&*+=])[^\s\[]\S{{3,}})",
+    (words, re.compile(pattern, re.IGNORECASE))
+    for labels in [("pass", "pwd", "key", "secret", "token", "credential")]
+    for words, pattern in (
+        (
+            ["authorization"],
+            r"""(authorization\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?:(?:bearer|basic|token) )?)"""
+            r"(?!bearer |basic )[\w.~+/=-]{6,}",
+        ),
+        (["bearer"], r"(\bbearer )(?=[a-z]{0,99}[\d_.-])[\w.~+/=-]{12,}"),
+        (["://"], r"(://[^\s:/@]{0,100}:)[^\s/]{1,200}(?=@)"),
+        (["curl"], r"(\bcurl\b[^\n]{0,300}? (?:-u|--user) ['\"]?[^\s:]{1,100}:)[^\s'\"]+"),
+        (["cookie"], r"(\b(?:set-)?cookie: )[^\s=]{1,100}=[^\n]+"),
+        (labels, rf"(<\w{{0,30}}{_NAME}>)[^<\n]{{1,5000}}(?=</)"),
+        (labels, rf"""({_NAME}\\?["']?,?\s{{1,40}}\\?["']?value\\?["']?: ?)(?:{_QUOTED}|{_BARE})"""),
+        (
+            labels,
+            rf"""({_NAME}[\\"'*`]{{0,3}}[ \t]{{0,40}}(?:=>(?=[ "'])|[:=])(?:\*{{1,2}}(?= ))?[ \t]{{0,40}})"""
+            rf"(?:{_QUOTED}|{_BARE})",
+        ),
+        (labels, rf"((?<![\w-])--[\w-]{{0,30}}{_NAME} )(?:{_QUOTED}|[^\s\[-]\S{{3,}})"),
+        (labels, rf"(\b{_NAME} (?:is|was):? ){_UNUSUAL}"),
+        (
+            labels,
+            rf"(\b{_PASSWORD}(?:(?: (?:for|of|on)(?: [\w.@'-]{{1,40}}){{1,5}}?)?"
+            rf"(?: (?:is|was|to):? |:(?: [|>])?\s{{1,20}})| )){_UNUSUAL}",
+        ),
     )
 ]
+_UNUSUAL_WORD = re.compile(r"[^\s\"'`]{6,200}")
+_MAX_WORDS = 2000
+_PLACES = 3
+_LABEL_CHARS = 200
 
 
 def redacted(text: str) -> str:
     text = _TOKENS.sub(REDACTED, without_spans(text))
-    for pattern in _LABELLED:
-        text = pattern.sub(rf"\1{REDACTED}", text)
+    lowered = text.lower()
+    for words, pattern in _LABELLED:
+        if any(word in lowered for word in words):
+            text = pattern.sub(rf"\1{REDACTED}", text)
     return text
+
+
+def repeated_secrets(texts: Iterable[str], source: str) -> list[str]:
+    """The words of these texts that are labelled as secrets in the source."""
+
+    def is_secret(word: str) -> bool:
+        at = -1
+        for _ in range(_PLACES):
+            if (at := source.find(word, at + 1)) < 0:
+                break
+            if word not in redacted(source[max(0, at - _LABEL_CHARS) : at + len(word) + _LABEL_CHARS]):
+                return True
+        return False
+
+    words = dict.fromkeys(each.strip("*.,;:()[]{}") for text in texts for each in _UNUSUAL_WORD.findall(text))
+    unusual = [each for each in words if len(each) > 5 and not (each.isalpha() and each[1:].islower())]
+    return [each for each in unusual[:_MAX_WORDS] if is_secret(each)]
 
 
 def without_spans(text: str, *, to_the_end: bool = True) -> str:
     """Private spans may nest. One that is never closed runs to the end, or else is only a stray tag."""
-    kept, opened, start = [], list[int](), 0
+    kept = _pieces(text, _spans(text, to_the_end))[::2]
+    # Apple's logs write a tag where they leave a value out.
+    return _KEY_BLOCK.sub(
+        REDACTED, _PRIVATE_TAG.sub(lambda tag: tag[0] if tag[1] else REDACTED, "".join(kept))
+    )
+
+
+def private_spans(text: str, *, to_the_end: bool = True) -> list[str]:
+    return [_PRIVATE_TAG.sub(" ", each) for each in _pieces(text, _spans(text, to_the_end))[1::2]]
+
+
+def _spans(text: str, to_the_end: bool) -> list[int]:
+    """Where each starts and ends."""
+    edges, opened, closed_at = list[int](), list[int](), -1
     for tag in _PRIVATE_TAG.finditer(text):
         if not tag[1]:
             opened.append(tag.start())
-        elif len(opened) == 1:
-            kept.append(text[start : opened.pop()])
-            start = tag.end()
         elif opened:
-            opened.pop()
-    rest = text[start:]
-    if opened and (to_the_end or "</private>" in text[opened[0] :].lower()):
-        rest = text[start : opened[0]]
-    elif opened:  # Apple's logs write one where they leave a value out.
-        rest = _PRIVATE_TAG.sub(REDACTED, rest)
-    return _KEY_BLOCK.sub(REDACTED, "".join(kept) + rest)
+            start, closed_at = opened.pop(), tag.end()
+            edges += [] if opened else [start, closed_at]
+    return [*edges, opened[0], len(text)] if opened and (to_the_end or closed_at > opened[0]) else edges
+
+
+def _pieces(text: str, edges: Sequence[int]) -> list[str]:
+    return [text[start:end] for start, end in zip([0, *edges], [*edges, len(text)], strict=True)]

@@ -10,7 +10,8 @@ from starlette.responses import Response
 from agentmem_gateway.exchange import Exchange, Handler, Streamed, json_response
 from agentmem_gateway.memory import json_form
 from agentmem_gateway.request import parse_json
-from agentmem_kv.text import JsonObject, dump_json
+from agentmem_kv import exact_json
+from agentmem_kv.text import JsonObject
 from agentmem_kv.v1.memory_pb2 import Memory
 
 _FLAGS = {"true": True, "false": False}
@@ -65,7 +66,7 @@ async def _search(exchange: Exchange) -> Response:
 
 async def _export(exchange: Exchange) -> Response:
     def joined(page: Sequence[Memory]) -> bytes:
-        return ",".join(f"\n{dump_json(json_form.memory_json(each))}" for each in page).encode()
+        return ",".join(f"\n{exact_json.dumps(json_form.memory_json(each))}" for each in page).encode()
 
     async def rest() -> AsyncIterator[bytes]:
         async for page in pages:

@@ -18,7 +18,6 @@ MAX_IMPORTED = 100_000
 UPDATABLE = ("text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for")
 ID = re.compile(rf"[0-9a-f]{{{memories.ID_DIGITS}}}")
 _MAX_NAMES = 32
-_PINNED_BYTES = 8000
 _QUERY_BYTES = 100_000
 # The years 1 to 9999.
 _TIMES_MS = range(-62_135_596_800_000, 253_402_300_800_000)
@@ -72,7 +71,7 @@ def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
         refuse(f"{at}pinned_for", "is for facts and procedures only")
     if not all(memories.is_visible(memory, each) for each in memory.pinned_for):
         refuse(f"{at}pinned_for", "names an owner who may not see this private memory")
-    text = _text(f"{at}text", memory.text, _PINNED_BYTES if memory.pinned_for else MAX_TEXT_BYTES)
+    text = _text(f"{at}text", memory.text, memories.PINNED_BYTES if memory.pinned_for else MAX_TEXT_BYTES)
     if not (text := redacted(text)).strip():
         refuse(f"{at}text", "holds nothing outside <private> tags")
     memory.text = encode(text)

@@ -25,7 +25,8 @@ from agentmem_retriever.semantic.stages import Stages
 
 log = logging.getLogger(__name__)
 
-_CACHE_BYTES = 400 << 20
+# No scope counts as more of the cache, so that a search of a small one does not evict a very large one.
+_LARGEST_SHARE = 0.75
 _TIMEOUT_S = 10.0
 # Recency can lift a memory from this many times as far down.
 _RECENCY_REACH = 4
@@ -34,7 +35,7 @@ _RECENCY_REACH = 4
 class Finder:
     def __init__(self, store: grpc.Channel, settings: Settings, stages: Stages) -> None:
         self._store, self._settings, self._stages = SegmentStoreServiceStub(store), settings, stages
-        self._scopes: Lru[tuple[str, str], Scope] = Lru(_CACHE_BYTES)
+        self._scopes: Lru[tuple[str, str], Scope] = Lru(settings.memory_index_mb << 20)
         self._lock, self._vectors = threading.Lock(), MemoryVectors()
 
     def find(self, request: FindMemoriesRequest, counter: TokenCounter | None) -> FindMemoriesResponse:
@@ -49,6 +50,8 @@ class Finder:
         if not question:
             return response
         near = self._near(scope, question, response) if "dense" in streams else []
+        if "dense" in search.streams and not self._stages.dense and "models" not in response.degraded:
+            response.degraded.append("models")
         sought = ranking.Sought(
             question, streams, search.limit * (_RECENCY_REACH if search.recency else 1), request.unasked
         )
@@ -101,7 +104,8 @@ class Finder:
                 )
                 scope.apply(changes)
                 more = changes.more
-        self._scopes.put((tenant, name), scope, scope.size_bytes)
+        largest_bytes = int(_LARGEST_SHARE * (self._settings.memory_index_mb << 20))
+        self._scopes.put((tenant, name), scope, min(scope.size_bytes, largest_bytes))
         return scope
 
     def _near(self, scope: Scope, question: str, response: FindMemoriesResponse) -> list[Near]:

@@ -41,7 +41,7 @@ def quote(hits: list[Hit], budget_tokens: int, counter: TokenCounter) -> tuple[s
 def _label(hit: Hit) -> str:
     memory = hit.memory
     source = [
-        f"{name} {shorten(value, 40)}"
+        f"{name} {shorten(value, 80)}"
         for name, value in (("by", memory.owner), ("session", memory.session))
         if value
     ]
@@ -49,6 +49,7 @@ def _label(hit: Hit) -> str:
         [
             memories.moment(memory.time_ms).strftime("%Y-%m-%d %H:%M"),
             memory.kind,
+            *[memories.PRIVATE] * (memory.visibility == memories.PRIVATE),
             *source,
             *["edited"] * (memory.version > 1),
             f"id {memory.id}",

@@ -21,6 +21,7 @@ _UNRELATED, _ALIKE, _CONVINCING = 0.15, 0.25, 0.45
 # What each further hit of one session keeps of its score. There is no fourth.
 _REPEAT_SHARES = (1.0, 0.7, 0.5)
 _UNASKED_SHARE = 0.3
+_QUESTION_SHARE = 0.4
 _HALF_LIFE_MS = 30 * 86_400_000
 _FADED_SHARE = 0.5
 _USE_LIFT = 0.1
@@ -74,15 +75,30 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
         score += _DENSE_WEIGHT * lead * ((score > 0) | (nearest >= _ALIKE))
         unit_score += _DENSE_WEIGHT * _scaled(np.maximum(similarity - _UNRELATED, 0))
         convincing |= nearest >= _CONVINCING
-    if sought.unasked:
-        score *= convincing & (score >= _UNASKED_SHARE * score.max())
+    # An earlier question matches a new one best of all, and answers nothing.
+    score[scope.rows["only_asks"]] *= 0 if sought.unasked else _QUESTION_SHARE
+    chosen = (
+        _unasked(scope, score * convincing, sought.count)
+        if sought.unasked
+        else _spread(scope, score, sought.count)
+    )
     return [
         Hit(
             entry.read(), entry.revision, value, unit_score[scope.first_unit[row] : scope.first_unit[row + 1]]
         )
-        for row, value in _spread(scope, score, sought.count)
+        for row, value in chosen
         for entry in [scope.entries[row]]
     ]
+
+
+def _unasked(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
+    """The best of what was saved on purpose goes first, since captured episodes soon outnumber it."""
+    saved = score * ~scope.rows["captured"]
+    first, rest = (
+        _spread(scope, each * (each >= _UNASKED_SHARE * each.max()), number)
+        for each, number in ((saved, max(1, count // 3)), (score, count))
+    )
+    return list((dict(first) | dict(rest)).items())[:count]
 
 
 def _is_in(scope: Scope, near: Near, allowed: Flags) -> bool:

@@ -1,5 +1,6 @@
 """The index of a batch of memories. It is built once; a scope has several, and merges the small ones."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 
@@ -13,7 +14,14 @@ from agentmem_retriever.search.index import Index
 
 SHARED = -1
 # For each memory. A session and an owner are numbers that the scope gives them.
-ROW = np.dtype([("time_ms", "i8"), ("session", "i4"), ("private_to", "i4"), ("kind", "i1"), ("units", "i4")])
+ROW = np.dtype(
+    {
+        "names": ["time_ms", "session", "private_to", "kind", "captured", "only_asks", "units"],
+        "formats": ["i8", "i4", "i4", "i1", "?", "?", "i4"],
+    }
+)
+# A user's turn in which every sentence is a question.
+_QUESTIONS = re.compile(r"user: (?:[^.!。\n]|[.!](?=\S)){1,400}[?\uff1f]")
 
 
 class Names(dict[str, int]):
@@ -29,7 +37,9 @@ class Segment:
             units += (own := units_of(memory))
             private_to = owners[memory.owner] if memory.visibility == memories.PRIVATE else SHARED
             session = sessions[f"s{memory.session}" if memory.session else f"m{memory.id}"]
-            rows.append((memory.time_ms, session, private_to, memories.KINDS.index(memory.kind), len(own)))
+            kind, captured = memories.KINDS.index(memory.kind), bool(memory.source.node)
+            only_asks = len(own) == 1 and bool(_QUESTIONS.fullmatch(own[0].text))
+            rows.append((memory.time_ms, session, private_to, kind, captured, only_asks, len(own)))
             for tag in memory.tags:
                 self.tagged[tag].append(at)
         self.rows, self.index = np.array(rows, ROW), Index(units)

@@ -6,7 +6,7 @@ from agentmem_kv import memories as names
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.text import decode, encode
 from agentmem_kv.v1 import memory_pb2 as api
-from agentmem_segment_store.database import Database
+from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.memory import rows
 from agentmem_segment_store.schema import memories, memory_events, memory_scopes
 
@@ -65,6 +65,7 @@ def events(
     database: Database, actor: pb.Actor, query: api.ListMemoryEventsRequest
 ) -> api.ListMemoryEventsResponse:
     trail = sa.select(memory_events).filter_by(tenant=actor.tenant, scope_id=names.hashed(query.scope))
+    trail = trail.where(memory_events.c.action != "withheld")
     if query.id:
         trail = trail.filter_by(memory_id=query.id)
     if not actor.admin:
@@ -87,6 +88,16 @@ def events(
         ],
         next=str(found[-2].seq) if len(found) > query.limit else "",
     )
+
+
+def in_trail(database: Database, tenant: str, ids: list[str]) -> set[str]:
+    met = sa.select(memory_events.c.memory_id).filter_by(tenant=tenant)
+    with database.read() as connection:
+        return {
+            each
+            for some in batches(ids)
+            for each in connection.scalars(met.where(memory_events.c.memory_id.in_(some)))
+        }
 
 
 def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:

@@ -34,6 +34,9 @@ class MemoryMethods:
     def PageEvents(self, request: pb.PageEventsRequest, context: Context) -> pb.PageEventsResponse:
         return pb.PageEventsResponse(page=reading.events(self._database, request.actor, request.query))
 
+    def FindInTrail(self, request: pb.FindInTrailRequest, context: Context) -> pb.FindInTrailResponse:
+        return pb.FindInTrailResponse(ids=reading.in_trail(self._database, request.tenant, list(request.ids)))
+
     def FollowScope(self, request: pb.FollowScopeRequest, context: Context) -> pb.FollowScopeResponse:
         return reading.follow(self._database, request)
 

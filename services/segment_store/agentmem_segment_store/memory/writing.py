@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
-from agentmem_kv.errors import Forbidden, NotFound
+from agentmem_kv.errors import Forbidden, InvalidRequest, NotFound
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.references import SCHEME
 from agentmem_kv.v1.memory_pb2 import Memory
@@ -35,6 +35,8 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
                 trail.record(memory, "withheld")
                 continue
             if rows.key_id(memory):
+                if request.action == "created":
+                    _take_over_pin(trail, memory)
                 _supersede(trail, memory)
             waiting.append(trail.record(memory, request.action) | {"digest": _digest(trail, request, memory)})
             if memory.key:  # The next may have the same one.
@@ -71,10 +73,11 @@ def count_uses(database: Database, tenant: str, ids: list[str]) -> None:
 
 
 def _renew(trail: Trail, request: pb.PutMemoriesRequest) -> None:
-    """What the user says again is the latest word once more."""
+    """What the same owner says again is the latest word once more."""
     for again in (each for each in request.memories if each.id in request.said_now):
         for old in rows.select(trail.connection, trail.actor.tenant, memories.c.id == again.id):
-            if old.memory.source.node != again.source.node and old.memory.version == 1:
+            is_own = (old.memory.owner, old.memory.version) == (again.owner, 1)
+            if is_own and old.memory.source.node != again.source.node:
                 withdrawal.retire(trail, old)
                 trail.rewrite(again, request.action)
 
@@ -109,9 +112,41 @@ def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
     return [each for each in first.values() if each.id not in taken]
 
 
+def settle_keys(database: Database, connection: sa.Connection) -> None:
+    """After two stores are merged, each may have brought a memory with the same key."""
+    keys = memories.c["tenant", "key_id"]
+    contested = (
+        sa.select(*keys).where(memories.c.key_id.is_not(None)).group_by(*keys).having(sa.func.count() > 1)
+    )
+    for tenant, key_id in connection.execute(contested).all():
+        trail = Trail(database, connection, pb.Actor(tenant=tenant, admin=True))
+        rivals = rows.select(connection, tenant, memories.c.key_id == key_id)
+        if rivals:
+            _supersede(trail, max(rivals, key=lambda each: (each.memory.time_ms, each.seq)).memory)
+        trail.close()
+
+
+def _rivals(trail: Trail, memory: Memory) -> list[rows.Stored]:
+    same_key = memories.c.key_id == rows.key_id(memory)
+    return rows.select(trail.connection, trail.actor.tenant, same_key, memories.c.id != memory.id)
+
+
+def _take_over_pin(trail: Trail, memory: Memory) -> None:
+    for old in (each.memory for each in _rivals(trail, memory)):
+        if old.pinned_for and not memory.pinned_for and old.time_ms <= memory.time_ms:
+            _check_pin(trail.actor, old)
+            if memory.kind == "episode" or len(memory.text) > names.PINNED_BYTES:
+                raise InvalidRequest(
+                    f"'key' is that of the pinned memory {old.id}, which only a fact or a procedure of up to"
+                    f" {names.PINNED_BYTES:,} bytes can supersede",
+                    param="key",
+                )
+            memory.pinned_for.extend(old.pinned_for)
+
+
 def _supersede(trail: Trail, memory: Memory) -> None:
     """Of those with its key, the latest by `time_ms` stands."""
-    for rival in rows.select(trail.connection, trail.actor.tenant, memories.c.key_id == rows.key_id(memory)):
+    for rival in _rivals(trail, memory):
         if rival.memory.time_ms > memory.time_ms:
             memory.superseded_by = rival.memory.id
             continue

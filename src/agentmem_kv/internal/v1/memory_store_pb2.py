@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from agentmem_kv.v1 import memory_pb2 as agentmem__kv_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*agentmem_kv/internal/v1/memory_store.proto\x12\x17\x61gentmem_kv.internal.v1\x1a\x1b\x61gentmem_kv/v1/memory.proto\"5\n\x05\x41\x63tor\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\r\n\x05\x61\x64min\x18\x03 \x01(\x08\"\x8a\x02\n\x12PutMemoriesRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12(\n\x08memories\x18\x03 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\x12I\n\x07\x64igests\x18\x04 \x03(\x0b\x32\x38.agentmem_kv.internal.v1.PutMemoriesRequest.DigestsEntry\x12\x10\n\x08said_now\x18\x05 \x03(\t\x1a.\n\x0c\x44igestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"M\n\x13PutMemoriesResponse\x12\x0f\n\x07written\x18\x01 \x01(\x03\x12%\n\x05\x66irst\x18\x02 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"N\n\x11ReadMemoryRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\n\n\x02id\x18\x02 \x01(\t\"<\n\x12ReadMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"m\n\x14ReplaceMemoryRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12&\n\x06memory\x18\x02 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\")\n\x15ReplaceMemoryResponse\x12\x10\n\x08replaced\x18\x01 \x01(\x08\"P\n\x13RemoveMemoryRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\n\n\x02id\x18\x02 \x01(\t\"\x16\n\x14RemoveMemoryResponse\"x\n\x13PageMemoriesRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x32\n\x05query\x18\x02 \x01(\x0b\x32#.agentmem_kv.v1.ListMemoriesRequest\"J\n\x14PageMemoriesResponse\x12\x32\n\x04page\x18\x01 \x01(\x0b\x32$.agentmem_kv.v1.ListMemoriesResponse\"z\n\x11PageEventsRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x36\n\x05query\x18\x02 \x01(\x0b\x32\'.agentmem_kv.v1.ListMemoryEventsRequest\"L\n\x12PageEventsResponse\x12\x36\n\x04page\x18\x01 \x01(\x0b\x32(.agentmem_kv.v1.ListMemoryEventsResponse\"Q\n\x12\x46ollowScopeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x03\"\x89\x01\n\x13\x46ollowScopeResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08gone_ids\x18\x02 \x03(\t\x12\x32\n\x07\x63urrent\x18\x03 \x03(\x0b\x32!.agentmem_kv.internal.v1.Revision\x12\x0f\n\x07through\x18\x04 \x01(\x03\x12\x0c\n\x04more\x18\x05 \x01(\x08\"@\n\x08Revision\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x06memory\x18\x02 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"@\n\x12UseMemoriesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\x08\"\xa6\x01\n\x13UseMemoriesResponse\x12\x44\n\x04uses\x18\x01 \x03(\x0b\x32\x36.agentmem_kv.internal.v1.UseMemoriesResponse.UsesEntry\x1aI\n\tUsesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.agentmem_kv.internal.v1.Use:\x02\x38\x01\"%\n\x03Use\x12\r\n\x05times\x18\x01 \x01(\x03\x12\x0f\n\x07last_ms\x18\x02 \x01(\x03\"\x11\n\x0fListPinsRequest\"\xb1\x01\n\x10ListPinsResponse\x12G\n\x07tenants\x18\x01 \x03(\x0b\x32\x36.agentmem_kv.internal.v1.ListPinsResponse.TenantsEntry\x1aT\n\x0cTenantsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x33\n\x05value\x18\x02 \x01(\x0b\x32$.agentmem_kv.v1.ListMemoriesResponse:\x02\x38\x01\"#\n\x11ListScopesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"$\n\x12ListScopesResponse\x12\x0e\n\x06scopes\x18\x01 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*agentmem_kv/internal/v1/memory_store.proto\x12\x17\x61gentmem_kv.internal.v1\x1a\x1b\x61gentmem_kv/v1/memory.proto\"5\n\x05\x41\x63tor\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\r\n\x05\x61\x64min\x18\x03 \x01(\x08\"\x8a\x02\n\x12PutMemoriesRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12(\n\x08memories\x18\x03 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\x12I\n\x07\x64igests\x18\x04 \x03(\x0b\x32\x38.agentmem_kv.internal.v1.PutMemoriesRequest.DigestsEntry\x12\x10\n\x08said_now\x18\x05 \x03(\t\x1a.\n\x0c\x44igestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"M\n\x13PutMemoriesResponse\x12\x0f\n\x07written\x18\x01 \x01(\x03\x12%\n\x05\x66irst\x18\x02 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"N\n\x11ReadMemoryRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\n\n\x02id\x18\x02 \x01(\t\"<\n\x12ReadMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"m\n\x14ReplaceMemoryRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12&\n\x06memory\x18\x02 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\")\n\x15ReplaceMemoryResponse\x12\x10\n\x08replaced\x18\x01 \x01(\x08\"P\n\x13RemoveMemoryRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\n\n\x02id\x18\x02 \x01(\t\"\x16\n\x14RemoveMemoryResponse\"x\n\x13PageMemoriesRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x32\n\x05query\x18\x02 \x01(\x0b\x32#.agentmem_kv.v1.ListMemoriesRequest\"J\n\x14PageMemoriesResponse\x12\x32\n\x04page\x18\x01 \x01(\x0b\x32$.agentmem_kv.v1.ListMemoriesResponse\"z\n\x11PageEventsRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x36\n\x05query\x18\x02 \x01(\x0b\x32\'.agentmem_kv.v1.ListMemoryEventsRequest\"L\n\x12PageEventsResponse\x12\x36\n\x04page\x18\x01 \x01(\x0b\x32(.agentmem_kv.v1.ListMemoryEventsResponse\"1\n\x12\x46indInTrailRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\"\"\n\x13\x46indInTrailResponse\x12\x0b\n\x03ids\x18\x01 \x03(\t\"Q\n\x12\x46ollowScopeRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\r\n\x05\x65poch\x18\x03 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\x03\"\x89\x01\n\x13\x46ollowScopeResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08gone_ids\x18\x02 \x03(\t\x12\x32\n\x07\x63urrent\x18\x03 \x03(\x0b\x32!.agentmem_kv.internal.v1.Revision\x12\x0f\n\x07through\x18\x04 \x01(\x03\x12\x0c\n\x04more\x18\x05 \x01(\x08\"@\n\x08Revision\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x06memory\x18\x02 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"@\n\x12UseMemoriesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\x08\"\xa6\x01\n\x13UseMemoriesResponse\x12\x44\n\x04uses\x18\x01 \x03(\x0b\x32\x36.agentmem_kv.internal.v1.UseMemoriesResponse.UsesEntry\x1aI\n\tUsesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.agentmem_kv.internal.v1.Use:\x02\x38\x01\"%\n\x03Use\x12\r\n\x05times\x18\x01 \x01(\x03\x12\x0f\n\x07last_ms\x18\x02 \x01(\x03\"\x11\n\x0fListPinsRequest\"\xb1\x01\n\x10ListPinsResponse\x12G\n\x07tenants\x18\x01 \x03(\x0b\x32\x36.agentmem_kv.internal.v1.ListPinsResponse.TenantsEntry\x1aT\n\x0cTenantsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x33\n\x05value\x18\x02 \x01(\x0b\x32$.agentmem_kv.v1.ListMemoriesResponse:\x02\x38\x01\"#\n\x11ListScopesRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\"$\n\x12ListScopesResponse\x12\x0e\n\x06scopes\x18\x01 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -66,28 +66,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PAGEEVENTSREQUEST']._serialized_end=1225
   _globals['_PAGEEVENTSRESPONSE']._serialized_start=1227
   _globals['_PAGEEVENTSRESPONSE']._serialized_end=1303
-  _globals['_FOLLOWSCOPEREQUEST']._serialized_start=1305
-  _globals['_FOLLOWSCOPEREQUEST']._serialized_end=1386
-  _globals['_FOLLOWSCOPERESPONSE']._serialized_start=1389
-  _globals['_FOLLOWSCOPERESPONSE']._serialized_end=1526
-  _globals['_REVISION']._serialized_start=1528
-  _globals['_REVISION']._serialized_end=1592
-  _globals['_USEMEMORIESREQUEST']._serialized_start=1594
-  _globals['_USEMEMORIESREQUEST']._serialized_end=1658
-  _globals['_USEMEMORIESRESPONSE']._serialized_start=1661
-  _globals['_USEMEMORIESRESPONSE']._serialized_end=1827
-  _globals['_USEMEMORIESRESPONSE_USESENTRY']._serialized_start=1754
-  _globals['_USEMEMORIESRESPONSE_USESENTRY']._serialized_end=1827
-  _globals['_USE']._serialized_start=1829
-  _globals['_USE']._serialized_end=1866
-  _globals['_LISTPINSREQUEST']._serialized_start=1868
-  _globals['_LISTPINSREQUEST']._serialized_end=1885
-  _globals['_LISTPINSRESPONSE']._serialized_start=1888
-  _globals['_LISTPINSRESPONSE']._serialized_end=2065
-  _globals['_LISTPINSRESPONSE_TENANTSENTRY']._serialized_start=1981
-  _globals['_LISTPINSRESPONSE_TENANTSENTRY']._serialized_end=2065
-  _globals['_LISTSCOPESREQUEST']._serialized_start=2067
-  _globals['_LISTSCOPESREQUEST']._serialized_end=2102
-  _globals['_LISTSCOPESRESPONSE']._serialized_start=2104
-  _globals['_LISTSCOPESRESPONSE']._serialized_end=2140
+  _globals['_FINDINTRAILREQUEST']._serialized_start=1305
+  _globals['_FINDINTRAILREQUEST']._serialized_end=1354
+  _globals['_FINDINTRAILRESPONSE']._serialized_start=1356
+  _globals['_FINDINTRAILRESPONSE']._serialized_end=1390
+  _globals['_FOLLOWSCOPEREQUEST']._serialized_start=1392
+  _globals['_FOLLOWSCOPEREQUEST']._serialized_end=1473
+  _globals['_FOLLOWSCOPERESPONSE']._serialized_start=1476
+  _globals['_FOLLOWSCOPERESPONSE']._serialized_end=1613
+  _globals['_REVISION']._serialized_start=1615
+  _globals['_REVISION']._serialized_end=1679
+  _globals['_USEMEMORIESREQUEST']._serialized_start=1681
+  _globals['_USEMEMORIESREQUEST']._serialized_end=1745
+  _globals['_USEMEMORIESRESPONSE']._serialized_start=1748
+  _globals['_USEMEMORIESRESPONSE']._serialized_end=1914
+  _globals['_USEMEMORIESRESPONSE_USESENTRY']._serialized_start=1841
+  _globals['_USEMEMORIESRESPONSE_USESENTRY']._serialized_end=1914
+  _globals['_USE']._serialized_start=1916
+  _globals['_USE']._serialized_end=1953
+  _globals['_LISTPINSREQUEST']._serialized_start=1955
+  _globals['_LISTPINSREQUEST']._serialized_end=1972
+  _globals['_LISTPINSRESPONSE']._serialized_start=1975
+  _globals['_LISTPINSRESPONSE']._serialized_end=2152
+  _globals['_LISTPINSRESPONSE_TENANTSENTRY']._serialized_start=2068
+  _globals['_LISTPINSRESPONSE_TENANTSENTRY']._serialized_end=2152
+  _globals['_LISTSCOPESREQUEST']._serialized_start=2154
+  _globals['_LISTSCOPESREQUEST']._serialized_end=2189
+  _globals['_LISTSCOPESRESPONSE']._serialized_start=2191
+  _globals['_LISTSCOPESRESPONSE']._serialized_end=2227
 # @@protoc_insertion_point(module_scope)

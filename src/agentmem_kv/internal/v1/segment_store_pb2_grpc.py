@@ -121,6 +121,11 @@ class SegmentStoreServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.FromString,
                 _registered_method=True)
+        self.FindInTrail = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/FindInTrail',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailResponse.FromString,
+                _registered_method=True)
         self.UseMemories = channel.unary_unary(
                 '/agentmem_kv.internal.v1.SegmentStoreService/UseMemories',
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesRequest.SerializeToString,
@@ -261,6 +266,13 @@ class SegmentStoreServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindInTrail(self, request, context):
+        """Tells which ids a trail has met.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def UseMemories(self, request, context):
         """Reads or counts uses.
         """
@@ -369,6 +381,11 @@ def add_SegmentStoreServiceServicer_to_server(servicer, server):
                     servicer.FollowScope,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.SerializeToString,
+            ),
+            'FindInTrail': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindInTrail,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailResponse.SerializeToString,
             ),
             'UseMemories': grpc.unary_unary_rpc_method_handler(
                     servicer.UseMemories,
@@ -846,6 +863,33 @@ class SegmentStoreService:
             '/agentmem_kv.internal.v1.SegmentStoreService/FollowScope',
             agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindInTrail(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/FindInTrail',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -68,6 +68,8 @@ class SegmentStoreServiceStub:
     """Lists a scope's audit trail."""
     FollowScope: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.FollowScopeRequest, _memory_store_pb2.FollowScopeResponse]
     """Brings a retriever's index of a scope up to date."""
+    FindInTrail: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.FindInTrailRequest, _memory_store_pb2.FindInTrailResponse]
+    """Tells which ids a trail has met."""
     UseMemories: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.UseMemoriesRequest, _memory_store_pb2.UseMemoriesResponse]
     """Reads or counts uses."""
     ListPins: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ListPinsRequest, _memory_store_pb2.ListPinsResponse]
@@ -114,6 +116,8 @@ class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
     """Lists a scope's audit trail."""
     FollowScope: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.FollowScopeRequest, _memory_store_pb2.FollowScopeResponse]  # type: ignore[assignment]
     """Brings a retriever's index of a scope up to date."""
+    FindInTrail: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.FindInTrailRequest, _memory_store_pb2.FindInTrailResponse]  # type: ignore[assignment]
+    """Tells which ids a trail has met."""
     UseMemories: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.UseMemoriesRequest, _memory_store_pb2.UseMemoriesResponse]  # type: ignore[assignment]
     """Reads or counts uses."""
     ListPins: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ListPinsRequest, _memory_store_pb2.ListPinsResponse]  # type: ignore[assignment]
@@ -259,6 +263,14 @@ class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_store_pb2.FollowScopeResponse, _abc.Awaitable[_memory_store_pb2.FollowScopeResponse]]:
         """Brings a retriever's index of a scope up to date."""
+
+    @_abc_1.abstractmethod
+    def FindInTrail(
+        self,
+        request: _memory_store_pb2.FindInTrailRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.FindInTrailResponse, _abc.Awaitable[_memory_store_pb2.FindInTrailResponse]]:
+        """Tells which ids a trail has met."""
 
     @_abc_1.abstractmethod
     def UseMemories(

@@ -1,0 +1,83 @@
+"""What is taken for a secret, and what is not."""
+
+import random
+import string
+
+import pytest
+
+from agentmem_gateway.memory.redaction import redacted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a <private>S3cret</private> b",
+        "a <PRIVATE>x <private>y</private> S3cret</private> b",
+        "a <private>never closed S3cret",
+        '"\\u003cprivate\\u003eS3cret\\u003c/private\\u003e <private>S3cret<\\/private>"',
+        "The password for the staging database is S3cret. API key for billing: S3cret",
+        "my password is: S3cret, so set the password to S3cret",
+        "CREATE USER bob WITH PASSWORD 'S3cret'; machine x password S3cret",
+        "password: |\n  S3cret",
+        "PASSWORD=qwerty(2024)S3cret PASSWORD=$S3cret",
+        "export DB_PASSWORD=S3cret",
+        '{"client_secret": "S3cret with \\" spaces", "n": 1}',
+        '"{\\"apiKey\\":\\"S3cret\\"}"',
+        "password: 'a S3cret'",
+        "my password is S3cret!",
+        "mysql --password S3cret",
+        f'{{"SessionToken": "{"x" * 600}S3cret"}}',
+        "DB_PASS=S3cret STRIPE_KEY=S3cret SECRET_KEY_BASE=S3cret Pwd=S3cret;",
+        "**Password:** S3cret, or the password is `S3cret`",
+        'password    = "S3cret" <password>S3cret</password>',
+        "PASSWORD=ab&S3cret PASSWORD=abcd;S3cret",
+        "curl -s -u bob:S3cret example.com",
+        "- name: DB_PASSWORD\n  value: S3cret",
+        f"keys:\\nghp_S3cret{'x' * 30}",
+        "postgres://app:S3cret@db/x",
+        "Authorization: Basic S3cretS3cret==",
+        "curl -H 'x: Bearer S3cret-S3cret'",
+        "Cookie: a=1; session=S3cret",
+        "https://example.com/?access_token=S3cret&x=1",
+        "-----BEGIN RSA " + "PRIVATE KEY-----\nS3cret\n-----END RSA PRIVATE KEY-----",
+        *(
+            f"use {prefix}S3cret{'x' * 30}"
+            for prefix in ("sk-", "ghp_", "hf_", "xoxb-", "AIza", "eyJabcdefgh.eyJ")
+        ),
+    ],
+)
+def test_secrets_are_redacted(text):
+    once = redacted(text.replace("x" * 30, "x" * 30 + ".sig"))
+    assert "S3cret" not in once
+    assert redacted(once) == once
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The password is stored in the vault. max_tokens: 4096",
+        "The bearer of bad news took a task-oriented-approach-to-everything.",
+        "See https://example.com:8080/a@b and commit 3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376",
+        "if token == expected: return",
+        'PASSWORD=${DB_PASSWORD} token: {{ vault.token }} api_key="<your-key>" secret=$SECRET password: ****',
+        "password = get_password(user, host); token = os.environ['T']; secret = config.get('s')",
+        "The password for the wifi is on the fridge. Change the password to something long.",
+        "def login(user: str, password: str) -> bool: token = lexer.next_token()",
+        '{"eos_token": "</s>", "pad_token": null}',
+        "hf_hub_download_with_retry_and_patience, sk-learn-compatible-estimators, PWD=/home",
+    ],
+)
+def test_ordinary_text_is_not(text):
+    assert redacted(text) == text
+
+
+@pytest.mark.parametrize("form", ["DB_PASSWORD={}", '{{"password": "{}"}}', "password: {}\nuser: ada"])
+def test_generated_passwords_are_redacted_whole(form):
+    rng, letters = random.Random(7), string.ascii_letters + string.digits + "!@#$%^&*()-_=+[]{};,.<>?"
+    passwords = ["".join(rng.choices(letters, k=20)) for _ in range(500)]
+    kept = [
+        each
+        for each in passwords
+        if any(part in redacted(form.format(each)) for part in (each[:8], each[-8:]))
+    ]
+    assert kept == []
