@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 from agentmem_bench import generated, scale
@@ -44,20 +45,31 @@ def _tools(size: int, seed: int) -> JsonObject:
 
 
 def _entities(size: int, seed: int) -> JsonObject:
-    defined = "".join(f'<!ENTITY e{at + 1} "{f"&e{at};" * 10}">' for at in range(10_000 * size))
+    names = _names(size)
+    defined = "".join(f'<!ENTITY {name} "{f"&{inner};" * 10}">' for inner, name in pairwise(names))
     return _result(
-        f'<?xml version="1.0"?><!DOCTYPE a [<!ENTITY e0 "{seed}">{defined}]><a>&e{10_000 * size};</a>'
+        f'<?xml version="1.0"?><!DOCTYPE a [<!ENTITY {names[0]} "{seed}">{defined}]><a>&{names[-1]};</a>'
     )
 
 
 def _aliases(size: int, seed: int) -> JsonObject:
-    lines = (f"a{at + 1}: &a{at + 1} [{', '.join([f'*a{at}'] * 9)}]" for at in range(10_000 * size))
-    return _result("\n".join([f"a0: &a0 [{seed}]", *lines]))
+    names = _names(size)
+    lines = (
+        "".join([f"  {name}: &{name}\n", *(f"    {key}: *{inner}\n" for key in "abcd")])
+        for inner, name in pairwise(names)
+    )
+    return _result("".join([f"lists:\n  first: &{names[0]} [{seed}]\n", *lines]))
+
+
+def _names(size: int) -> list[str]:
+    """All of one length, so that ten times as many take ten times the bytes."""
+    return [f"n{at:06}" for at in range(10_000 * size)]
 
 
 # Each takes a multiple of the usual size, and a seed.
 _INPUTS: dict[str, Callable[[int, int], JsonObject]] = {
     "A JSON result of 1 MB": lambda size, seed: _result(scale.made("JSON", size * _MB, seed)),
+    "A CSV table of 1 MB": lambda size, seed: _result(scale.made("CSV", size * _MB, seed)),
     "A log of 1 MB": lambda size, seed: _result(scale.made("Log", size * _MB, seed)),
     "One line of 1 MB": lambda size, seed: _result(scale.made("Prose", size * _MB, seed).replace("\n", " ")),
     "500,000 nested arrays": lambda size, seed: _result(

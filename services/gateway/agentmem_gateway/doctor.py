@@ -150,7 +150,7 @@ def _compare_heads(
             )
         cost -= counter.size(text_of(after))
     before, after = ({dump_json(each): _name(each) for each in head.tools} for head in (old, new))
-    names = sorted({(before | after)[each] for each in before.keys() ^ after.keys()})
+    names = sorted({name for _, name in before.items() ^ after.items()})
     return PrefixBreak(
         "tools_changed",
         "tools",
