@@ -24,8 +24,9 @@ OUT ?= results/$(MATRIX)
 bench: .venv/models
 	@test -d "$(DATA)" || { echo "Set DATA to the folder of data sets: see docs/benchmarks.md" >&2; exit 2; }
 	scripts/peers.sh bfcl headroom $(if $(filter gpu,$(MATRIX)),engine)
-	$(BIN)/agentmem-kv bench run bench/$(MATRIX).yaml --data "$(DATA)" --out "$(OUT)" $(ARGS)
-	$(if $(filter --dry-run,$(ARGS)),,$(BIN)/agentmem-kv bench figures "$(OUT)")
+	$(BIN)/agentmem-kv bench run bench/$(MATRIX).yaml --data "$(DATA)" --out "$(OUT)" $(ARGS); status=$$?; \
+	$(if $(filter --dry-run,$(ARGS)),,test ! -d "$(OUT)/runs" || $(BIN)/agentmem-kv bench figures "$(OUT)" || exit;) \
+	exit $$status
 
 lint: .venv/dev .venv/models
 	$(BIN)/ruff check .

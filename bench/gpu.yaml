@@ -10,6 +10,8 @@ engine:
     - --max-model-len=auto
     # The rest is for the gateway's retrieval models.
     - --gpu-memory-utilization=0.9
+    # A hybrid model refuses to start with more sequences than it has blocks of state.
+    - --max-num-seqs=32
     - --enable-prefix-caching
     - --enable-prompt-tokens-details
     - --enable-auto-tool-choice

@@ -35,7 +35,7 @@ def version(program: Path) -> str:
 
 
 @contextmanager
-def running(program: Path, upstream: str) -> Iterator[Headroom]:
+def running(program: Path, upstream: str, log: Path | None = None) -> Iterator[Headroom]:
     """With a home folder of its own, so that nothing carries over from an earlier run."""
     url = f"http://127.0.0.1:{(port := free_port())}/v1"
     command = [str(program.absolute()), "proxy", "--host", "127.0.0.1", "--port", str(port), *_FLAGS]
@@ -43,5 +43,5 @@ def running(program: Path, upstream: str) -> Iterator[Headroom]:
     bundled = program.absolute().parents[1].glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers")
     with tempfile.TemporaryDirectory(prefix="agentmem-headroom-") as home:
         variables = _OFFLINE | {"HOME": home} | {"TIKTOKEN_CACHE_DIR": str(next(bundled, home))}
-        with serving(command, variables, url, Path(home, "log"), _START_TIMEOUT_S) as process:
+        with serving(command, variables, url, log or Path(home, "log"), _START_TIMEOUT_S) as process:
             yield Headroom(url, process.pid)

@@ -148,5 +148,5 @@ def test_an_expanded_call_is_folded_back_under_another_id_but_not_in_another_con
     reply["tool_calls"][0]["id"] = "toolu_s1"
     agent.chat([*lookup(ORDERS), reply, result("Saved", "toolu_s1")])
     assert agent.seen[-2]["tool_calls"][0]["function"] == made["tool_calls"][0]["function"]
-    agent.chat([user("Another task"), reply, result("Saved", "toolu_s1")])
+    agent.chat([lookup(ORDERS)[0], says("Hm."), user("Another task"), reply, result("Saved", "toolu_s1")])
     assert REF not in json.dumps(agent.seen)

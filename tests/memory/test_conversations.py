@@ -271,3 +271,8 @@ def test_a_fact_that_supersedes_a_pinned_one_takes_its_pin(root):
     refused = root.request("POST", "", {"scope": root.scope, "text": "x " * 5000, "key": "region"})
     assert (refused.status, old["id"] in refused.json()["error"]["message"]) == (400, True)
     assert root.save("The region is Lima", key="region")["pinned_for"] == ["nobody"]
+
+
+def test_a_question_that_also_states_something_is_injected(ada):
+    ada.chat([user("I am allergic to peanuts, what can I cook tonight?")])
+    assert "peanuts" in ada.ask("What am I allergic to?")

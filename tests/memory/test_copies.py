@@ -10,6 +10,7 @@ from tests.memory.test_mcp import over_http, use
 from tests.samples import call, calls, prose, result, says, user
 
 FACT = "We deploy to the region Narvik."
+REPEATED = "We deploy to the region Narvik, with password: hunter22."
 
 
 @pytest.mark.parametrize("change", ["deleted", "superseded", "trimmed", "cut short"])
@@ -17,7 +18,7 @@ def test_a_conversation_that_goes_on_without_a_memory_does_not_bring_it_back(ada
     fact = ada.save(FACT, key="region", visibility="private")
     messages = [user("Hello there"), says("Hi"), user(QUESTION)]
     messages += [
-        ada.chat(messages, says(f"{FACT} It is cold and"), inject="true"),
+        ada.chat(messages, says(f"{REPEATED} It is cold and"), inject="true"),
         user("Put it in a sentence"),
     ]
     if change == "deleted":
@@ -27,7 +28,7 @@ def test_a_conversation_that_goes_on_without_a_memory_does_not_bring_it_back(ada
     elif change == "trimmed":
         del messages[:2]
     else:
-        messages[3] = says(FACT)
+        messages[3] = says(REPEATED)
     messages += [
         ada.chat(messages, says("This service runs out of Narvik, in the far north.")),
         user("Again"),

@@ -59,6 +59,7 @@ def test_secrets_are_redacted(text):
         "The bearer of bad news took a task-oriented-approach-to-everything.",
         "See https://example.com:8080/a@b and commit 3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376",
         "if token == expected: return",
+        "Move the api key to us-east-1 first. Reset your password 2024-05-01 at noon",
         'PASSWORD=${DB_PASSWORD} token: {{ vault.token }} api_key="<your-key>" secret=$SECRET password: ****',
         "password = get_password(user, host); token = os.environ['T']; secret = config.get('s')",
         "The password for the wifi is on the fridge. Change the password to something long.",
@@ -69,6 +70,11 @@ def test_secrets_are_redacted(text):
 )
 def test_ordinary_text_is_not(text):
     assert redacted(text) == text
+
+
+def test_the_next_setting_stays():
+    text = "Server=db;Password={0};Database=prod https://example.com/?token={0}&page=2"
+    assert redacted(text.format("hunter2")) == text.format("[redacted]")
 
 
 @pytest.mark.parametrize("form", ["DB_PASSWORD={}", '{{"password": "{}"}}', "password: {}\nuser: ada"])

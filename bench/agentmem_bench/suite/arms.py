@@ -110,7 +110,7 @@ class _Gateway(Arm):
         fresh = result + "".join(" \n"[byte % 2] for byte in os.urandom(32))
         request = tool_request("What is this about?", "read", {}, fresh) | {"model": self._model}
         before, started = embedded(), time.perf_counter()
-        if not self._stack.client.call("/v1/assemble", request)["references"]:
+        if not self._stack.client.request("POST", "/v1/assemble", request).json().get("references"):
             return {}
         found = {"construction.searchable_s": time.perf_counter() - started}
         while before and time.perf_counter() < started + _EMBEDDING_WAIT_S:
@@ -134,7 +134,9 @@ def _cpu_s(page: Page, service: str) -> float:
 
 
 @contextmanager
-def opened(spec: matrix.ArmSpec, engine: Engine, tokenizer: str) -> Iterator[tuple[Arm, Stack]]:
+def opened(
+    spec: matrix.ArmSpec, engine: Engine, tokenizer: str, private: Path
+) -> Iterator[tuple[Arm, Stack]]:
     """The stack's monitor watches the engine in every arm, whether or not requests go through the stack."""
     own = spec.settings if isinstance(spec, matrix.GatewaySpec) else {"profile": "fast"}
     with Stack(engine.url, **{"kv_events": engine.kv_events, "tokenizer": tokenizer} | own) as stack:
@@ -152,5 +154,5 @@ def opened(spec: matrix.ArmSpec, engine: Engine, tokenizer: str) -> Iterator[tup
                 recipe = baselines.Recipe(Meter(tokenizer))
                 yield _Excerpting(engine.url, recipe.index, recipe.excerpt), stack
             case matrix.HeadroomSpec():
-                with headroom.running(Path(spec.program), engine.url) as proxy:
+                with headroom.running(Path(spec.program), engine.url, private / "headroom.log") as proxy:
                     yield _Headroom(proxy), stack

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -63,6 +64,9 @@ def cold_vllm(spec: EngineSpec, model: ModelSpec, log: Path) -> Iterator[Engine]
             "--scheduler-cls=agentmem_block_trace.Scheduler",
         ]
         variables = spec.environment | model.environment | {"PYTHONPATH": os.path.abspath(spec.plugin)}
+        # vLLM compiles kernels with programs that are installed beside it.
+        beside = os.path.dirname(os.path.abspath(shutil.which(command[0]) or command[0]))
+        variables.setdefault("PATH", f"{beside}{os.pathsep}{os.environ.get('PATH', '')}")
         with (
             servers.serving(command, variables, url, log, spec.start_timeout_s) as process,
             closing(Client(url)) as client,

@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
+
 from agentmem_kv.text import JsonObject
 
 _PACKAGES = ("agentmem-kv", "torch", "sentence-transformers", "tokenizers", "nltk")
@@ -29,6 +31,14 @@ def sha256(path: Path) -> str:
         return hashlib.sha256(listing.encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def model_revision(name: str) -> str | None:
+    """The commit that the Hugging Face cache holds. None for a model from anywhere else."""
+    with suppress(ValueError):
+        if isinstance(path := try_to_load_from_cache(name, "config.json"), str):
+            return Path(path).parent.name
+    return None
 
 
 def energy_totals() -> dict[str, float]:
@@ -69,6 +79,9 @@ def _commit() -> str | None:
 
 def _versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
+    nvml, gpus = _gpus()
+    if gpus:
+        found["gpu-driver"] = nvml.nvmlSystemGetDriverVersion()
     for name in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)

@@ -30,7 +30,7 @@ _PROGRESS_S = 30
 def measure(run: Run, workload: Workload, private: Path) -> JsonObject:
     with _engine(run, workload, private) as engine:
         scripted = engine.pid is None
-        with arms.opened(run.arm, engine, TOKENIZER if scripted else engine.model) as (arm, stack):
+        with arms.opened(run.arm, engine, TOKENIZER if scripted else engine.model, private) as (arm, stack):
 
             def totals() -> dict[str, float]:
                 return machine.energy_totals() | engine.totals() | arm.totals()
@@ -43,12 +43,15 @@ def measure(run: Run, workload: Workload, private: Path) -> JsonObject:
             duration_s = time.perf_counter() - started
             if not scripted and not servers.is_healthy(engine.url):
                 raise AgentMemError(f"The engine died. Its log is in {private}")
+            if not scripted and not servers.is_healthy(arm.url):
+                raise AgentMemError(f"The arm's server died. Any log of it is in {private}")
             kv = None if scripted else _kv(stack, since_ms)
             costs = {name: value - before.get(name, 0) for name, value in totals().items()}
             costs |= arm.searchable_after(sender.longest_result)
     return {
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "engine_version": engine.version or None,
+        "model_revision": machine.model_revision(engine.model),
         "duration_s": round(duration_s, 1),
         "costs": {name: round(value, 3) for name, value in costs.items()},
         "kv": kv,

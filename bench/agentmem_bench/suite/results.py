@@ -98,7 +98,10 @@ def _derived(runs: dict[str, JsonObject]) -> dict[str, str]:
     )
     writer.writeheader()
     writer.writerows(rows)
-    manifest = {run_id: {name: run[name] for name in _PROVENANCE} for run_id, run in runs.items()}
+    manifest = {
+        run_id: {name: run[name] for name in (*_PROVENANCE, "model_revision") if name in run}
+        for run_id, run in runs.items()
+    }
     return {
         "summary.json": json.dumps(rows, indent=1) + "\n",
         "summary.csv": table.getvalue(),

@@ -27,6 +27,7 @@ class Timed:
     hidden_rounds: int = 0
     hidden_prompt_tokens: int = 0
     degraded: bool = False
+    finish_reason: str | None = None
 
     def count(self, usage: JsonObject) -> None:
         self.prompt_tokens, self.completion_tokens = usage["prompt_tokens"], usage["completion_tokens"]
@@ -57,7 +58,9 @@ class Sender:
                         timed.status = _BROKEN_OFF
                     if chunk.get("usage"):
                         timed.count(chunk["usage"])
-                    for delta in (each.get("delta") or {} for each in chunk.get("choices") or ()):
+                    for choice in chunk.get("choices") or ():
+                        timed.finish_reason = choice.get("finish_reason") or timed.finish_reason
+                        delta = choice.get("delta") or {}
                         pieces.append(delta.get("content") or "")
                         if timed.ttft_ms is None and any(delta[key] for key in delta.keys() - {"role"}):
                             timed.ttft_ms = _since_ms(started)

@@ -1,7 +1,7 @@
 """One row of figures for each workload, model and arm. What was not measured is left out."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
@@ -30,7 +30,9 @@ def summarize(runs: Iterable[JsonObject]) -> list[JsonObject]:
         row: JsonObject = {"workload": workload, "model": model, "arm": arm, "baseline": baseline}
         row |= {"repeats": len(repeats)} | _quality(repeats, others) | _requests(repeats) | _costs(repeats)
         if row.get("quality") and "gpu_energy_j" in row:
-            row["gpu_energy_j_per_correct"] = row["gpu_energy_j"] / (row["quality"] * row["scored"])
+            # The questions that need a judge took their share of it too.
+            asked = row["scored"] + row["need_a_judge"]
+            row["gpu_energy_j_per_correct"] = row["gpu_energy_j"] / (row["quality"] * asked)
         rows.append(
             {name: round(value, 4) if isinstance(value, float) else value for name, value in row.items()}
         )
@@ -89,6 +91,10 @@ def _requests(repeats: list[JsonObject]) -> JsonObject:
         "degraded": total("degraded"),
         "hidden_rounds": total("hidden_rounds"),
     }
+    # A reply that is a call, or is cut short, scores little and yet has not failed.
+    for reason, count in Counter(each.get("finish_reason") for each in answered).items():
+        if reason:
+            row[f"finished.{reason}"] = count / len(repeats)
     for name in ("latency_ms", "ttft_ms"):
         if times := [each[name] for each in answered if each[name] is not None]:
             row |= {f"{name}.p{rank}": float(np.percentile(times, rank)) for rank in (50, 95, 99)}

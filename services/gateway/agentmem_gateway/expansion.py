@@ -167,11 +167,11 @@ def unknown_reference(prompt: Prompt, written: str) -> str:
     return f"{shorten(written, 80)!r} is not a reference of this conversation. {advice}"
 
 
-def record_ids(scope_id: bytes, conversation_id: bytes, expanded: Call) -> list[bytes]:
+def record_ids(scope_id: bytes, parent_id: bytes, expanded: Call) -> list[bytes]:
     """One holds where a client has trimmed its history, the other where it renames its calls."""
     return [
         derive(scope_id, "arguments", expanded.id, expanded.signature),
-        derive(conversation_id, "arguments", expanded.signature),
+        derive(parent_id, "arguments", expanded.signature),
     ]
 
 
@@ -182,15 +182,15 @@ def records(prompt: Prompt, expansion: Expansion) -> list[Draft]:
     sizes = counter.size(expansion.arguments), counter.size(call.arguments)
     rendering = Rendering([message], *sizes, tuple(expansion.used))
     expanded = replace(call, arguments=expansion.arguments)
-    ids = record_ids(prompt.setup.scope_id, prompt.conversation_id, expanded)
+    ids = record_ids(prompt.setup.scope_id, prompt.tip_id, expanded)
     return [Draft(each, rendering, replace=True) for each in ids]
 
 
 async def fold_back(conversation: Conversation, store: Store) -> None:
     """Puts the model's references back into the calls that are new to the conversation."""
-    setup = conversation.setup
+    setup, parents = conversation.setup, [conversation.root_id, *conversation.ids]
     wanted = {
-        at: [record_ids(setup.scope_id, conversation.id, call) for call in calls]
+        at: [record_ids(setup.scope_id, parents[at], call) for call in calls]
         for at in conversation.new
         if (calls := calls_of(conversation.sent[at]))
     }

@@ -134,7 +134,7 @@ class Gateway:
         context = await self._context(caller, request)
         self._note(context)
         if caller.scope.name:
-            self.memories.capture.add_request(context.conversation)
+            await self.memories.capture.add_request(context.conversation)
         return Chat(
             lambda: _headers(caller, context.prompt.tokens_before, context.tokens_after),
             self._replies(context),

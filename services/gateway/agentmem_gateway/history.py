@@ -46,7 +46,7 @@ def find_results(messages: list[JsonObject]) -> dict[int, Result]:
     for index, message in enumerate(messages):
         if message["role"] == "user":
             if _is_reminder(messages, index):
-                question = f"{task}\n{text_of(message)}"
+                question = f"{both_ends(task, _QUERY_CHARS)}\n{text_of(message)}"
             else:
                 question = task = text_of(message) or task
         elif message["role"] == "assistant":

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _GREETING_CHARS = 40
 _RETRY_S = 1.0
-# While the store is down, the oldest give way.
+# Past this, requests wait for the store. While that is down, the oldest episodes give way instead.
 _WAITING_CHARS = 64 << 20
 
 
@@ -32,12 +32,15 @@ class Capture:
         self._client, self._pins, self.ids = client, pins, Ids(settings.internal_token)
         # Each with the size of the text that it keeps alive.
         self._waiting: deque[tuple[Batch, int]] = deque()
-        self._waiting_chars = 0
+        self._waiting_chars, self._store_is_down = 0, False
         self._flushing = asyncio.Lock()
         self._worker: asyncio.Task[None] | None = None
 
-    def add_request(self, conversation: Conversation) -> None:
+    async def add_request(self, conversation: Conversation) -> None:
         """Its new messages, and the unanswered ones, which another request may have rendered."""
+        if self._waiting_chars > _WAITING_CHARS and not self._store_is_down:
+            with suppress(Unavailable):
+                await self._flush()
         sent, answered = conversation.sent, conversation.last_reply
         said = []
         for at in sorted({*conversation.new, *range(answered + 1, len(sent))}):
@@ -65,7 +68,9 @@ class Capture:
                 batch, _ = self._waiting[0]
                 try:
                     await self._store(batch)
+                    self._store_is_down = False
                 except Unavailable:
+                    self._store_is_down = True
                     raise
                 except AgentMemError as error:
                     log.warning("Episodes could not be stored: %s", error)
@@ -106,7 +111,7 @@ class Capture:
         )
         self._waiting.append((batch, chars := sum(200 + len(text_of(each)) for each in history)))
         self._waiting_chars += chars
-        while self._waiting_chars > _WAITING_CHARS and len(self._waiting) > 1:
+        while self._store_is_down and self._waiting_chars > _WAITING_CHARS and len(self._waiting) > 1:
             self._waiting_chars -= self._waiting.popleft()[1]
             log.warning("Episodes were dropped, because too many wait for the store")
         if not self._worker or self._worker.done():

@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -21,7 +21,7 @@ _ARGUMENT_CHARS = 200
 # A secret that a cut parts from its label lies within this of the cut.
 _MARGIN_CHARS = 5000
 # So many of the latest replies' sentences are looked up, for what they took from memories.
-_EARLIER_SENTENCES = 300
+_EARLIER_SENTENCES = 500
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,13 @@ class Ids:
         whose = [caller.scope.name, *[caller.owner] * private, message["role"], call and call.signature]
         return self._of(whose, _text(message))
 
-    def echo(self, caller: Caller, sentence: str, word: str = "") -> str:
-        """For a sentence that repeated a memory, or for a word that it took."""
-        return self._of([caller.scope.name, word], sentence.strip())
+    def echo(self, caller: Caller, sentence: str) -> str:
+        """For a sentence that repeated a memory."""
+        return self._of([caller.scope.name], sentence.strip())
+
+    def taken(self, echo_id: str, word: str) -> str:
+        """For a word that such a sentence took."""
+        return self._of([echo_id, "word"], word)
 
     def private_call(self, caller: Caller, call: Call) -> str:
         return self._of([caller.scope.name, caller.owner, "call"], call.signature)
@@ -83,15 +87,13 @@ class Episodes:
         return [*self._earlier, *calls, *(() if self._caller.scope.private else twins)]
 
     def second_lookup(self, met: Collection[str]) -> list[str]:
-        return [self._ids.echo(self._caller, *each) for each in self._earlier_words(met)]
+        return list(self._earlier_words(met))
 
     def request(self, met: Collection[str]) -> PutMemoriesRequest:
         """`met` is what both lookups found."""
         batch, caller = self._batch, self._caller
         request = PutMemoriesRequest(actor=actor_of(caller), action="captured")
-        taken = frozenset(
-            each[1] for each in self._earlier_words(met) if self._ids.echo(caller, *each) in met
-        )
+        taken = frozenset(word for word_id, word in self._earlier_words(met).items() if word_id in met)
         earlier, withheld = echoes.Source(taken, taken), list[str]()
         for at, said in enumerate(batch.said, -len(batch.said)):
             private_calls = filter(self._takes_private, calls_of(said.message))
@@ -147,7 +149,8 @@ class Episodes:
         for sentence in echoes.sentences(reply):
             echo = echoes.echo_of(sentence, sources, self._asked)
             if echo.taken:
-                withheld += [self._ids.echo(self._caller, sentence, word) for word in ("", *echo.taken)]
+                echo_id = self._ids.echo(self._caller, sentence)
+                withheld += [echo_id, *(self._ids.taken(echo_id, word) for word in echo.taken)]
             kept.append(echo.rest)
         return self._without_secrets("".join(kept)).strip()
 
@@ -196,13 +199,19 @@ class Episodes:
             sentence
             for each in reversed(self._batch.history)
             if each["role"] == "assistant"
-            for sentence in echoes.sentences(_text(each))
+            for sentence in echoes.sentences(_redacted_text(Said(each, b"")))
+            if any(map(str.isalnum, sentence))
         )
         return {self._ids.echo(self._caller, each): each for each in islice(sentences, _EARLIER_SENTENCES)}
 
-    def _earlier_words(self, met: Collection[str]) -> Iterator[tuple[str, str]]:
-        for sentence in (each for echo_id, each in self._earlier.items() if echo_id in met):
-            yield from ((sentence, word) for word in echoes.words_of(sentence))
+    def _earlier_words(self, met: Collection[str]) -> dict[str, str]:
+        """The words of those that repeated a memory, by their ids."""
+        return {
+            self._ids.taken(echo_id, word): word
+            for echo_id, sentence in self._earlier.items()
+            if echo_id in met
+            for word in echoes.words_of(sentence)
+        }
 
 
 def _text(message: JsonObject) -> str:

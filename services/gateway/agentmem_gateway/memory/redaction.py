@@ -38,9 +38,11 @@ _CODE = (
     rf"(?:(?:none|null|nil|true|false|str|string|bytes|int|bool){_END}|self\.|= "
     rf"""|[a-z_][\w.]{{2,99}}[(\[](?:[\w.]{{0,99}}[)\],]){{0,9}}{_END})"""
 )
-_BARE = rf"""(?!{_CODE}|{_PLACEHOLDER}{_END})[^\s"'`\\]{{4,}}?{_END}"""
+_BARE = rf"""(?!{_CODE}|{_PLACEHOLDER}{_END})[^\s"'`\\]{{4,}}?(?:{_END}|(?=[;&][a-z_]{{2,30}}=))"""
 # In prose, only what does not read as an ordinary word.
 _UNUSUAL = rf"(?:{_QUOTED}|(?=[a-z-]{{0,99}}[\d_!@#$%^&*+=])(?!{_PLACEHOLDER}{_END})\S{{4,}})"
+# A date, a version, or a name such as us-east-1.
+_JOINED = r"(?-i:[a-z\d]{1,30}(?:[-/:.][a-z\d]{1,30}){1,9})[,.;]?(?!\S)"
 # Each has a word without which it cannot match. Its first group stays.
 _LABELLED = [
     (words, re.compile(pattern, re.IGNORECASE))
@@ -67,7 +69,7 @@ _LABELLED = [
         (
             labels,
             rf"(\b{_PASSWORD}(?:(?: (?:for|of|on)(?: [\w.@'-]{{1,40}}){{1,5}}?)?"
-            rf"(?: (?:is|was|to):? |:(?: [|>])?\s{{1,20}})| )){_UNUSUAL}",
+            rf"(?: (?:is|was):? |:(?: [|>])?\s{{1,20}}| to (?!{_JOINED}))| (?!{_JOINED}))){_UNUSUAL}",
         ),
     )
 ]

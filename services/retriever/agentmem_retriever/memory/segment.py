@@ -20,8 +20,8 @@ ROW = np.dtype(
         "formats": ["i8", "i4", "i4", "i1", "?", "?", "i4"],
     }
 )
-# A user's turn in which every sentence is a question.
-_QUESTIONS = re.compile(r"user: (?:[^.!。\n]|[.!](?=\S)){1,400}[?\uff1f]")
+# A user's turn that has nothing but questions, with no clause that could state a fact.
+_QUESTIONS = re.compile(r"user: (?:[^.!,;:。\uff01\uff0c\uff1a\uff1b\n]|[.!](?=\S)){1,400}[?\uff1f]")
 
 
 class Names(dict[str, int]):
