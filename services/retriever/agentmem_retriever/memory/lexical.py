@@ -20,6 +20,8 @@ _SORTING_COST = 30
 _ASSISTANT_DISCOUNT = 0.5
 _UNIT_SHARE, _MEMORY_SHARE, _SESSION_SHARE = 0.3, 0.5, 0.5
 Ids = NDArray[np.integer]
+Places = Ids | slice
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -34,23 +36,25 @@ class _Level:
     """BM25 over documents of one kind, of which only those with a length count."""
 
     def __init__(self, lengths: Floats) -> None:
-        self._lengths, self._count = lengths, max(np.count_nonzero(lengths), 1)
-        self._mean = max(lengths.sum() / self._count, 1e-9)
+        self._count = max(np.count_nonzero(lengths), 1)
+        self._saturation = lengths * (_K1 * _B / max(lengths.sum() / self._count, 1e-9)) + _K1 * (1 - _B)
         self.score = np.zeros(len(lengths))
 
-    def add(self, ids: Ids, counts: Floats, weight: float) -> tuple[Ids, Floats]:
-        """Returns the distinct ids, with their summed counts."""
-        if len(ids) * _SORTING_COST > len(self._lengths):
-            distinct = np.flatnonzero((everyone := np.bincount(ids, counts)) > 0)
-            summed = everyone[distinct].astype(np.float64)
-        else:
-            distinct, inverse = np.unique(ids, return_inverse=True)
-            summed = np.bincount(inverse, counts).astype(np.float64)
-        holders = np.minimum(summed, 1).sum()
+    def add(self, at: Places, counts: Floats, weight: float) -> None:
+        holders = np.minimum(counts, 1).sum()
         rarity = np.log1p((self._count - holders + 0.5) / (holders + 0.5))
-        saturation = _K1 * (1 - _B + _B * self._lengths[distinct] / self._mean)
-        self.score[distinct] += weight * rarity * summed * (_K1 + 1) / (summed + saturation)
-        return distinct, summed
+        gain = counts + self._saturation[at]
+        np.divide(counts, gain, out=gain)
+        gain *= weight * rarity * (_K1 + 1)
+        self.score[at] += gain
+
+
+def _summed(ids: Ids, counts: Floats, size: int) -> tuple[Places, Floats]:
+    """The counts by document. A frequent word's are for all documents, which is quicker than picking them."""
+    if len(ids) * _SORTING_COST > size:
+        return _ALL, np.bincount(ids, counts, size).astype(np.float64, copy=False)
+    distinct, inverse = np.unique(ids, return_inverse=True)
+    return distinct, np.bincount(inverse, counts).astype(np.float64, copy=False)
 
 
 @stage("lexical")
@@ -58,23 +62,25 @@ def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     """Only allowed memories enter the statistics, so a score says nothing about any other."""
     worth = allowed[scope.row_of_unit] * (1 - _ASSISTANT_DISCOUNT * about_user(question) * scope.by_assistant)
     units = _Level(np.where(worth > 0, scope.unit_length, 0))
-    whole = _Level(lengths := np.add.reduceat(scope.unit_length * worth, scope.first_unit[:-1]))
+    whole = _Level(lengths := np.bincount(scope.row_of_unit, scope.unit_length * worth).astype(np.float64))
     sessions = _Level(np.bincount(scope.session_of_row, lengths).astype(np.float64))
     sought = sorted(targets(Query(question), scope.vocabulary), key=lambda each: -each.weight)
-    held = np.zeros(len(allowed), np.int32)
+    held = np.zeros(len(allowed), np.int8)
     known = [
         each for each in sought if any(all(map(scope.vocabulary.__contains__, one)) for one in each.spellings)
     ]
     for target in known[:_MAX_TARGETS]:
         found = [scope.units_with(phrase) for phrase in target.spellings]
-        ids = np.concatenate(found)
         counts = np.repeat(list(target.spellings.values()), [len(each) for each in found])
-        ids, counts = ids[kept := worth[ids] > 0], counts[kept]
-        if len(ids):
-            distinct, counts = units.add(ids, counts * worth[ids], target.weight)
-            rows, counts = whole.add(scope.row_of_unit[distinct], counts, target.weight)
-            sessions.add(scope.session_of_row[rows], counts, target.weight)
-            held[rows] += target.essential
+        at, counts = _summed(np.concatenate(found, dtype=np.intp), counts, len(worth))
+        counts *= worth[at]
+        units.add(at, counts, target.weight)
+        if len(worth) > len(allowed):
+            at, counts = _summed(scope.row_of_unit[at], counts, len(allowed))
+        whole.add(at, counts, target.weight)
+        if target.essential:
+            held[at] += counts > 0
+        sessions.add(*_summed(scope.session_of_row[at], counts, len(sessions.score)), target.weight)
     best = np.maximum.reduceat(units.score, scope.first_unit[:-1])
     score = _UNIT_SHARE * best + _MEMORY_SHARE * whole.score
     score += _SESSION_SHARE * sessions.score[scope.session_of_row] * (score > 0)

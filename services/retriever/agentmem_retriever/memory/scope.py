@@ -111,7 +111,7 @@ class Scope:
         self.starts: list[int] = np.cumsum([0, *sizes])[:-1].tolist()
         self.first_unit = np.concatenate([[0], np.cumsum(self.rows["units"])])
         self.row_of_unit = np.repeat(np.arange(len(self.rows)), self.rows["units"])
-        self.session_of_row = np.ascontiguousarray(self.rows["session"])
+        self.session_of_row = self.rows["session"].astype(np.intp)
         self.unit_length = np.concatenate([np.zeros(0), *(each.index.length for each in self.segments)])
         self.by_assistant = np.concatenate(
             [np.zeros(0, np.bool_), *(each.by_assistant for each in self.segments)]

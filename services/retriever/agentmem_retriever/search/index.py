@@ -73,11 +73,10 @@ class Index(Vocabulary):
             range(len(ids)), key=lambda at: self._term_starts[ids[at] + 1] - self._term_starts[ids[at]]
         )
         starts = self._by_term[self._term_starts[ids[rarest]] : self._term_starts[ids[rarest] + 1]] - rarest
-        starts = starts[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]
         for at, term_id in enumerate(ids):
             if at != rarest:
-                starts = starts[self._sequence[starts + at] == term_id]
-        return self._unit_at[starts]
+                starts = starts.compress(self._sequence.take(starts + at, mode="clip") == term_id)
+        return self._unit_at[starts[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]]
 
     def is_everywhere(self, each: str) -> bool:
         term_id = self._term_ids.get(each)

@@ -24,13 +24,13 @@ class Vocabulary:
 
     def terms_holding(self, piece: str, *, at_start: bool) -> list[str]:
         """Longer terms that hold this one, such as "spacedelimiter" for "delimit"."""
-        found: list[str] = []
-        for match in re.finditer(("\n" if at_start else "") + re.escape(piece), self._vocabulary):
-            start = self._vocabulary.rfind("\n", 0, match.start() + 1) + 1
-            if (whole := self._vocabulary[start : self._vocabulary.find("\n", match.end())]) != piece:
+        found, listing, sought = list[str](), self._vocabulary, "\n" * at_start + piece
+        at = listing.find(sought)
+        while at >= 0 and len(found) < _MAX_RELATIVES:
+            end = at + len(sought)
+            if (whole := listing[listing.rfind("\n", 0, at + 1) + 1 : listing.find("\n", end)]) != piece:
                 found.append(whole)
-            if len(found) == _MAX_RELATIVES:
-                break
+            at = listing.find(sought, end)
         return found
 
     def terms_like(self, misspelt: str) -> list[str]:
