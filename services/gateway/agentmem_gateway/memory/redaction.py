@@ -38,7 +38,9 @@ _CODE = (
     rf"(?:(?:none|null|nil|true|false|str|string|bytes|int|bool){_END}|self\.|= "
     rf"""|[a-z_][\w.]{{2,99}}[(\[](?:[\w.]{{0,99}}[)\],]){{0,9}}{_END})"""
 )
-_BARE = rf"""(?!{_CODE}|{_PLACEHOLDER}{_END})[^\s"'`\\]{{4,}}?(?:{_END}|(?=[;&][a-z_]{{2,30}}=))"""
+# In a query or a connection string. The name must read as a word, since passwords hold these signs too.
+_NEXT_SETTING = r"(?=[;&](?-i:[A-Za-z][a-z_]{3})\w{0,30}=)"
+_BARE = rf"""(?!{_CODE}|{_PLACEHOLDER}{_END})[^\s"'`\\]{{4,}}?(?:{_END}|{_NEXT_SETTING})"""
 # In prose, only what does not read as an ordinary word.
 _UNUSUAL = rf"(?:{_QUOTED}|(?=[a-z-]{{0,99}}[\d_!@#$%^&*+=])(?!{_PLACEHOLDER}{_END})\S{{4,}})"
 # A date, a version, or a name such as us-east-1.
