@@ -7,7 +7,7 @@ services:
     command:
       - ${ENGINE_MODEL:-Qwen/Qwen3-0.6B}
       - --max-model-len=${ENGINE_WINDOW:-16384}
-      - --dtype=bfloat16
+      - --dtype=${ENGINE_DTYPE:-bfloat16}
     environment:
       VLLM_CPU_KVCACHE_SPACE: "4"
     cap_add: [SYS_NICE]

@@ -36,7 +36,13 @@ run() {
 serve() {
   local model=$1 port=$2
   shift 2
-  run vllm serve "$model" --host 127.0.0.1 --port "$port" --dtype bfloat16 --enforce-eager \
+  local dtype=bfloat16
+  # Without instructions for bfloat16, float32 prefills several times faster. Its cache needs twice the room.
+  if ! grep -qs bf16 /proc/cpuinfo; then
+    dtype=float32
+    export VLLM_CPU_KVCACHE_SPACE=$((2 * ${VLLM_CPU_KVCACHE_SPACE:-2}))
+  fi
+  run vllm serve "$model" --host 127.0.0.1 --port "$port" --dtype "$dtype" --enforce-eager \
     --block-size 32 --enable-prefix-caching --enable-prompt-tokens-details \
     --enable-auto-tool-choice --tool-call-parser hermes \
     --chat-template "$root/scripts/tools-chat-template.jinja" "$@"

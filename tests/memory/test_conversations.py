@@ -243,6 +243,20 @@ def test_without_the_store_the_request_is_answered_and_its_episodes_wait(start):
     assert ada.found("mascot") == ["user: The mascot is a puffin"]
 
 
+def test_a_search_that_stalls_is_done_without(start):
+    ada = Member(start(api_keys=KEYS), "ada", "team")
+    ada.save("We deploy to the region Oslo")
+    os.kill(pid := ada.agent.stack.service_pid("retriever"), signal.SIGSTOP)
+    headers = ada.headers | {"x-agentmem-scope": "team", "x-agentmem-inject": "true"}
+    try:
+        response = ada.agent.post([user(QUESTION)], headers=headers)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert (response.status, response.headers["x-agentmem-degraded"]) == (200, "memory")
+    assert "Oslo" not in json.dumps(ada.agent.seen)
+    until(lambda: "Oslo" in ada.ask(QUESTION))
+
+
 def test_another_owner_s_equal_words_leave_an_episode_where_it_is(ada, bob):
     ada.chat([user("Deploy release 12")], session="monday")
     bob.chat([user("Deploy release 12")], session="tuesday")

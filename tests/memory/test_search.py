@@ -1,6 +1,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 
+from tests.memory.conftest import KEYS, Member
 from tests.samples import prose
 
 
@@ -72,3 +73,14 @@ def test_an_index_that_grew_change_by_change_ranks_like_one_built_at_once(ada, b
     fresh.call("POST", "/import", {"memories": list(kept.values())})
     for query in (prose(1, seed)[:60] for seed in range(10)):
         assert ada.search(query) == fresh.search(query) != []
+
+
+def test_scopes_that_push_each_other_out_of_the_index_miss_no_change(start):
+    agent = start(api_keys=KEYS, memory_index_mb=1)
+    members = [Member(agent, "ada", name) for name in ("north", "south", "west")]
+    for each in members:
+        each.save(prose(1500))
+    for mascot in ("puffin", "walrus"):
+        for each in members:
+            each.save(text := f"The mascot of {each.scope} is a {mascot}", key="mascot")
+            assert each.found("mascot") == [text]

@@ -81,6 +81,14 @@ from tests.samples import WORDS, dialogue, orders_json, prose
             "YAML",
             ["2\t  orders:", "\t  - id: ORD-1217", f"\t    tracking: {WANTED['tracking']}"],
         ),
+        *(
+            ("\n".join(form.format(**each) for each in ORDERS), ASKED, "YAML", [WANTED["tracking"]])
+            for form in (
+                "{id}: [paid, {tracking}, {total}]",
+                "{id}: {{tracking: {tracking}, total: {total}, paid: true}}",
+                "- {id}: [paid,{tracking},{total}]",
+            )
+        ),
         (f"<?xml version='1.0'?>\n<shop>{XML}</shop>", ASKED, "XML", ["/shop/order/217", WANTED["tracking"]]),
         (f"<shop>{XML}"[:-500], ASKED, "XML that is cut short", [WANTED["tracking"]]),
         (HTML, ASKED, "HTML", ["## Orders", "| Order | Tracking |", f"| ORD-1217 | {WANTED['tracking']} |"]),

@@ -14,6 +14,7 @@ from agentmem_retriever.tables.numbers import is_number
 
 _KINDS = {"\t": "TSV", ";": "CSV with semicolons", ",": "CSV", "|": "table with | between cells"}
 _RULE = re.compile(r"[\s|+:=-]+")
+_OPEN_BRACKET = re.compile(r"[:=-] (?:&\S{1,80} )?[\[{][^\]}]{0,200}$")
 _SAMPLE_CHARS = 60_000
 _SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30
@@ -90,6 +91,8 @@ def _try(sample: str, delimiter: str) -> _Dialect | None:
         and not _is_tidy(body)
     ):
         return None  # Commas of sentences or of code.
+    if all(_OPEN_BRACKET.search(row.cells[0]) for row in body[:3]):
+        return None  # The commas of a list or a mapping on each line, as in YAML.
     if (width == 2 or delimiter == "|") and not all(len(cell) < 60 for cell in body[0].cells):
         return None
     if delimiter == "|" and not re.fullmatch(r"[^+]*[^\d\s+-][^+]*", body[0].cells[1]):

@@ -17,6 +17,7 @@ from agentmem_retriever.tables.summary import summarise
 _LAYOUT = Layout(gap="", context_depth=5, neighbour_share=0.05, overview_share=0.7)
 _ENTRY = re.compile(r"""\s*(?:- +)*(["']?[\w$./@-][\w$./@ {}:-]{0,80}?["']?):(?:\s|$)""")
 _OTHER = re.compile(r"\s*(?:- |#|---$)")
+_FLOW = re.compile(r"\s*(?:&\S+ )?(?:\[.*\]|\{.*\})\s*")
 _BLOCK_SCALAR = re.compile(r"[:-] +[|>][+-]?\s*$")
 _NOT_YAML = re.compile(
     r"\s*(?:def|class|if|elif|for|while|with|try|except|else|case)\b(?:.*[ (].*)?:$|.*;$|\d+[-/:]\d"
@@ -64,7 +65,7 @@ def _is_yaml(source: Source) -> bool:
             if line[entry.end() :].strip()[:1] not in ("", "&", "#", "!"):
                 scalar_depth = entry.start(1)  # Deeper lines go on with its value.
             entries += 1
-            nested += line[0] in " -"
+            nested += line[0] in " -" or bool(_FLOW.fullmatch(line, entry.end()))
         elif _OTHER.match(line):
             others += 1
         else:
