@@ -25,6 +25,7 @@ from agentmem_kv.text import JsonObject, encode, printable
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _QUESTION = "What is the version number of the package uvloop?"
 _START_TIMEOUT_S = 600
+_FLOAT32_MEMORY_BYTES = 15e9
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -113,6 +114,8 @@ def _small_engine(model: str) -> Iterator[str]:
         "127.0.0.1",
         "--port",
         str(port),
+        "--dtype",
+        _quickest_dtype(),
     ]
     url = f"http://127.0.0.1:{port}/v1"
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
@@ -127,6 +130,17 @@ def _small_engine(model: str) -> Iterator[str]:
             yield url
         finally:
             process.terminate()
+
+
+def _quickest_dtype() -> str:
+    """On a CPU without instructions for bfloat16, float32 is several times faster, for twice the memory."""
+    import torch
+
+    has_bfloat16 = any(found for name, found in torch.cpu.get_capabilities().items() if "bf16" in name)
+    memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if torch.accelerator.is_available() or has_bfloat16 or memory_bytes < _FLOAT32_MEMORY_BYTES:
+        return "auto"
+    return "float32"
 
 
 def _download(model: str) -> None:
