@@ -18,6 +18,7 @@ import pytest
 from agentmem_bench.client import Client
 from agentmem_bench.scripted import Raw, ScriptedEngine
 from tests.conftest import Agent
+from tests.freezing import frozen
 from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, says, steps, user
 from tests.test_command import run
 from tests.waiting import until
@@ -25,15 +26,6 @@ from tests.waiting import until
 SEEDS = count(1000)
 CHUNK = b'data: {"choices": [{"index": 0, "delta": {"content": "Hel"}}]}\n\n'
 ENDING = CHUNK.replace(b"Hel", b"lo") + b"data: [DONE]\n\n"
-
-
-@contextmanager
-def frozen(agent, service):
-    os.kill(pid := agent.stack.service_pid(service), signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def degraded(agent):

@@ -1,14 +1,13 @@
 """Capture, injection, recall and pins, as the engine sees them."""
 
 import json
-import os
-import signal
 import sqlite3
 from contextlib import closing
 
 import zstandard
 
 from agentmem_kv.tokens import ESTIMATE
+from tests.freezing import frozen
 from tests.memory.conftest import KEYS, Member
 from tests.samples import (
     WORDS,
@@ -232,12 +231,9 @@ def test_pinned_memories_end_their_owner_s_system_prompt(start):
 
 def test_without_the_store_the_request_is_answered_and_its_episodes_wait(start):
     ada = Member(start(api_keys=KEYS), "ada", "team")
-    os.kill(pid := ada.agent.stack.service_pid("segment_store"), signal.SIGSTOP)
     headers = ada.headers | {"x-agentmem-scope": "team", "x-agentmem-inject": "true"}
-    try:
+    with frozen(ada.agent, "segment_store"):
         response = ada.agent.post([user("The mascot is a puffin")], headers=headers)
-    finally:
-        os.kill(pid, signal.SIGCONT)
     assert (response.status, response.headers["x-agentmem-degraded"]) == (200, "memory,segment_store")
     until(lambda: ada.request("GET", scope="team").status == 200)
     assert ada.found("mascot") == ["user: The mascot is a puffin"]
@@ -246,12 +242,9 @@ def test_without_the_store_the_request_is_answered_and_its_episodes_wait(start):
 def test_a_search_that_stalls_is_done_without(start):
     ada = Member(start(api_keys=KEYS), "ada", "team")
     ada.save("We deploy to the region Oslo")
-    os.kill(pid := ada.agent.stack.service_pid("retriever"), signal.SIGSTOP)
     headers = ada.headers | {"x-agentmem-scope": "team", "x-agentmem-inject": "true"}
-    try:
+    with frozen(ada.agent, "retriever"):
         response = ada.agent.post([user(QUESTION)], headers=headers)
-    finally:
-        os.kill(pid, signal.SIGCONT)
     assert (response.status, response.headers["x-agentmem-degraded"]) == (200, "memory")
     assert "Oslo" not in json.dumps(ada.agent.seen)
     until(lambda: "Oslo" in ada.ask(QUESTION))

@@ -1,7 +1,5 @@
 """The monitor's figures, as an operator gets them through the gateway."""
 
-import os
-import signal
 import tempfile
 
 import grpc
@@ -12,6 +10,7 @@ from agentmem_bench.publisher import Publisher
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
 from agentmem_kv.v1 import gateway_pb2, gateway_pb2_grpc
+from tests.freezing import frozen
 from tests.monitor.test_figures import PAGE
 from tests.samples import lookup, orders_json
 from tests.test_command import run
@@ -118,10 +117,7 @@ def test_one_page_has_every_service_s_metrics(agent):
 
 def test_requests_do_not_notice_a_frozen_monitor(start):
     agent = start()
-    os.kill(monitor := agent.stack.service_pid("kv_monitor"), signal.SIGSTOP)
-    try:
+    with frozen(agent, "kv_monitor"):
         assert agent.complete(lookup(orders_json()))["usage"]["agentmem"]["degraded"] == []
         assert agent.stack.client.request("GET", "/v1/kv").status == 503
-    finally:
-        os.kill(monitor, signal.SIGCONT)
     until(lambda: agent.stack.client.request("GET", "/v1/kv").status == 200)

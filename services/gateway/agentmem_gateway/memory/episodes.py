@@ -99,7 +99,7 @@ class Episodes:
             private_calls = filter(self._takes_private, calls_of(said.message))
             withheld += [self._ids.private_call(caller, each) for each in private_calls]
             # What was once kept private stays so when the history is sent again.
-            if not (text := _redacted_text(said)) or self._id(said, private=True) in met:
+            if not (text := _redacted_text(said.message, said.call)) or self._id(said, private=True) in met:
                 continue
             private = caller.scope.private
             if said.call:
@@ -199,7 +199,7 @@ class Episodes:
             sentence
             for each in reversed(self._batch.history)
             if each["role"] == "assistant"
-            for sentence in echoes.sentences(_redacted_text(Said(each, b"")))
+            for sentence in echoes.sentences(_redacted_text(each))
             if any(map(str.isalnum, sentence))
         )
         return {self._ids.echo(self._caller, each): each for each in islice(sentences, _EARLIER_SENTENCES)}
@@ -218,12 +218,12 @@ def _text(message: JsonObject) -> str:
     return (without_thinking(message) if message["role"] == "assistant" else text_of(message)).strip()
 
 
-def _redacted_text(said: Said) -> str:
+def _redacted_text(message: JsonObject, call: Call | None = None) -> str:
     """Empty if there is nothing to remember."""
-    if said.message["role"] not in ("user", "assistant", "tool"):
+    if message["role"] not in ("user", "assistant", "tool"):
         return ""
-    text = redaction.without_spans(_text(said.message), to_the_end=not said.call).strip()
-    if said.call and is_quotation(text):
+    text = redaction.without_spans(_text(message), to_the_end=not call).strip()
+    if call and is_quotation(text):
         return ""
     if len(text) <= _KEPT_CHARS + 2 * _MARGIN_CHARS:
         return redaction.redacted(text)
