@@ -1,7 +1,10 @@
 """The segment store's gRPC face."""
 
+import os
+import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 import grpc
@@ -73,8 +76,20 @@ class Servicer(MemoryMethods, pb_grpc.SegmentStoreServiceServicer):
         return self._log.get(request.tenant, request.id)
 
 
+def _wake_without_preempting() -> None:
+    """The store's threads wake often and briefly, and under load each would push a running thread aside.
+
+    Threads started after this inherit the policy. One that the operator chose stays.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):  # A sandbox may forbid it.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 def run(settings: Settings) -> None:
     use_one_heap()
+    _wake_without_preempting()
     with open_store(settings) as database:
         retention, stop = Retention(database, settings), threading.Event()
         threading.Thread(target=retention.keep_sweeping, args=(stop,), daemon=True).start()
