@@ -27,8 +27,12 @@ class Replica:
     process: subprocess.Popen[bytes]
 
     @property
+    def target(self) -> str:
+        return f"{self.address}:{_PORT}"
+
+    @property
     def url(self) -> str:
-        return f"http://{self.address}:{_PORT}/v1"
+        return f"http://{self.target}/v1"
 
     @property
     def metrics_url(self) -> str:

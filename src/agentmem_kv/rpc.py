@@ -15,6 +15,7 @@ from agentmem_kv.settings import Settings
 os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
 
 CHUNK_BYTES = 1 << 20
+MAX_ATTEMPTS = 3
 TOKEN_HEADER = "x-agentmem-token"
 # Trailing metadata on an error that a service gave itself, which shows that it is alive.
 ANSWERED = ("x-agentmem-answered", "1")
@@ -85,6 +86,11 @@ def bind(server: grpc.Server | grpc.aio.Server, address: str, settings: Settings
         raise StartupError(
             f"Cannot listen on {address}: it is in use, or not this machine's. {advice}"
         ) from None
+
+
+def was_answered(error: grpc.RpcError | grpc.aio.AioRpcError) -> bool:
+    trailers: Any = error.trailing_metadata() or ()
+    return any(name == ANSWERED[0] for name, _ in trailers)
 
 
 @contextmanager

@@ -3,27 +3,20 @@
 import threading
 from weakref import WeakValueDictionary
 
-import grpc
-
-from agentmem_kv import rpc
 from agentmem_kv.allocation import release_memory
-from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
-from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.lru import Lru
-from agentmem_kv.settings import Settings
-from agentmem_kv.text import decode
 from agentmem_retriever.original import Original
+from agentmem_retriever.store import Store
 
 _CACHE_BYTES = 160 << 20
 _LARGE_CHARS = 2_000_000
 # About the most that a text takes while it is parsed.
 _BYTES_PER_CHAR = 30
-_TIMEOUT_S = 10.0
 
 
 class Library:
-    def __init__(self, store: grpc.Channel, settings: Settings) -> None:
-        self._store, self._settings = SegmentStoreServiceStub(store), settings
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._cache: Lru[tuple[str, str], Original] = Lru(_CACHE_BYTES)
         # Requests for one original wait for each other, so that it is parsed once.
         self._loading: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
@@ -36,7 +29,7 @@ class Library:
             turn = self._loading.setdefault(key, threading.Semaphore())
         with turn:
             if (original := self._cache.get(key)) is None:
-                text = self._fetch(tenant, digest)
+                text = self._store.original(tenant, digest)
                 self._cache.make_room(len(text) * _BYTES_PER_CHAR)
                 if len(text) > _LARGE_CHARS:
                     release_memory()
@@ -46,18 +39,9 @@ class Library:
 
     def text(self, tenant: str, digest: str) -> str:
         original = self._cache.get((tenant, digest))
-        return original.text if original else self._fetch(tenant, digest)
+        return original.text if original else self._store.original(tenant, digest)
 
     def forget(self, tenant: str, digest: str) -> None:
         if original := self._in_use.pop((tenant, digest), None):
             original.forgotten = True
         self._cache.discard((tenant, digest))
-
-    def _fetch(self, tenant: str, digest: str) -> str:
-        with rpc.calling("segment_store"):
-            pieces = self._store.GetOriginal(
-                GetOriginalRequest(tenant=tenant, prefix=digest),
-                timeout=_TIMEOUT_S,
-                metadata=rpc.metadata(self._settings),
-            )
-            return decode(b"".join(piece.data for piece in pieces))

@@ -26,6 +26,7 @@ from agentmem_retriever.original import Original
 from agentmem_retriever.profiles import Ranker
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.store import Store
 from agentmem_retriever.view import Excerpt, Style, write_addition, write_evidence, write_view, write_whole
 
 Context = grpc.ServicerContext
@@ -134,13 +135,13 @@ def run(settings: Settings) -> None:
     # Parsing makes millions of objects and few cycles, so looking for cycles often only costs time.
     gc.set_threshold(200_000, 50, 100)
     with (
-        rpc.open_channel(settings.segment_store_address, settings) as store,
+        rpc.open_channel(settings.segment_store_address, settings) as channel,
         closing(Stages(settings)) as stages,
-        closing(Finder(store, settings, stages)) as finder,
+        closing(Finder(store := Store(channel, settings), settings, stages)) as finder,
     ):
-        library, stop = Library(store, settings), threading.Event()
+        library, stop = Library(store), threading.Event()
         threading.Thread(
-            target=keep_forgetting, args=(store, settings, [library, finder], stages, stop), daemon=True
+            target=keep_forgetting, args=(channel, settings, [library, finder], stages, stop), daemon=True
         ).start()
         servicer = Servicer(settings, library, stages, finder)
         rpc_server.serve(

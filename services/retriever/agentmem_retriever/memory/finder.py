@@ -3,15 +3,11 @@
 import logging
 import threading
 import time
-from contextlib import suppress
 
-import grpc
-
-from agentmem_kv import memories, rpc
+from agentmem_kv import memories
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1 import memory_store_pb2 as store_pb
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
-from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
@@ -22,19 +18,19 @@ from agentmem_retriever.memory.vectors import MemoryVectors, Near
 from agentmem_retriever.profiles import MODEL_WAIT_S, short_question
 from agentmem_retriever.semantic.batcher import Urgency
 from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.store import Store
 
 log = logging.getLogger(__name__)
 
 # No scope counts as more of the cache, so that a search of a small one does not evict a very large one.
 _LARGEST_SHARE = 0.75
-_TIMEOUT_S = 10.0
 # Recency can lift a memory from this many times as far down.
 _RECENCY_REACH = 4
 
 
 class Finder:
-    def __init__(self, store: grpc.Channel, settings: Settings, stages: Stages) -> None:
-        self._store, self._settings, self._stages = SegmentStoreServiceStub(store), settings, stages
+    def __init__(self, store: Store, settings: Settings, stages: Stages) -> None:
+        self._store, self._settings, self._stages = store, settings, stages
         self._scopes: Lru[tuple[str, str], Scope] = Lru(settings.memory_index_mb << 20)
         self._lock, self._vectors = threading.Lock(), MemoryVectors()
 
@@ -60,7 +56,7 @@ class Finder:
                 scope, sought, scope.allowed(actor.owner, search.filter, request.without_ids), near
             )
         if search.recency and hits:
-            uses = self._uses(actor.tenant, hits, count=False).uses
+            uses = self._store.uses(actor.tenant, [each.memory.id for each in hits]).uses
             hits = ranking.with_recency(hits, uses, time.time_ns() // 1_000_000)[: search.limit]
         if counter:
             text, hits = quoting.quote(hits, request.style.budget_tokens, counter)
@@ -70,8 +66,7 @@ class Finder:
             for each in hits:
                 response.hits.add(memory=each.memory, score=round(each.score, 6))
         if hits and (counter or search.recency):
-            with suppress(Unavailable):
-                self._uses(actor.tenant, hits, count=True)
+            self._store.count_uses(actor.tenant, [each.memory.id for each in hits])
         return response
 
     def forget(self, tenant: str, digest: str) -> None:
@@ -93,15 +88,13 @@ class Finder:
         with self._lock:
             if (scope := self._scopes.get((tenant, name))) is None:
                 self._scopes.put((tenant, name), scope := Scope(tenant, name))
-        with scope.lock, rpc.calling("segment_store"):
+        with scope.lock:
             more = True
             while more:
                 asked = store_pb.FollowScopeRequest(
                     tenant=tenant, scope=name, epoch=scope.epoch, after=scope.through
                 )
-                changes = self._store.FollowScope(
-                    asked, timeout=_TIMEOUT_S, metadata=rpc.metadata(self._settings)
-                )
+                changes = self._store.changes(asked)
                 scope.apply(changes)
                 more = changes.more
         largest_bytes = int(_LARGEST_SHARE * (self._settings.memory_index_mb << 20))
@@ -127,8 +120,3 @@ class Finder:
             log.warning("Dense search failed: %s", error)
             response.degraded.append("qdrant" if isinstance(error, Unavailable) else "models")
         return []
-
-    def _uses(self, tenant: str, hits: list[ranking.Hit], *, count: bool) -> store_pb.UseMemoriesResponse:
-        asked = store_pb.UseMemoriesRequest(tenant=tenant, ids=[each.memory.id for each in hits], count=count)
-        with rpc.calling("segment_store"):
-            return self._store.UseMemories(asked, timeout=_TIMEOUT_S, metadata=rpc.metadata(self._settings))

@@ -1,0 +1,57 @@
+"""What a request needs from the store. A read that a replica leaves unanswered goes to the next."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import grpc
+
+from agentmem_kv import rpc
+from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
+from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import decode
+
+Answer = TypeVar("Answer")
+_TIMEOUT_S = 10.0
+
+
+class Store:
+    def __init__(self, channel: grpc.Channel, settings: Settings) -> None:
+        self._stub, self._settings = SegmentStoreServiceStub(channel), settings
+
+    def original(self, tenant: str, digest: str) -> str:
+        request = GetOriginalRequest(tenant=tenant, prefix=digest)
+        return decode(
+            _read(lambda: b"".join(each.data for each in self._stub.GetOriginal(request, **self._options())))
+        )
+
+    def changes(self, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
+        return _read(lambda: self._stub.FollowScope(request, **self._options()))
+
+    def uses(self, tenant: str, ids: Sequence[str]) -> pb.UseMemoriesResponse:
+        request = pb.UseMemoriesRequest(tenant=tenant, ids=ids)
+        return _read(lambda: self._stub.UseMemories(request, **self._options()))
+
+    def count_uses(self, tenant: str, ids: Sequence[str]) -> None:
+        """Tried once, since a second try might count twice. No search fails for want of a count."""
+        with suppress(grpc.RpcError):
+            self._stub.UseMemories(
+                pb.UseMemoriesRequest(tenant=tenant, ids=ids, count=True), **self._options()
+            )
+
+    def _options(self) -> dict[str, Any]:
+        return {"timeout": _TIMEOUT_S, "metadata": rpc.metadata(self._settings)}
+
+
+def _read(attempt: Callable[[], Answer]) -> Answer:
+    """gRPC's own retries would not do: they end with a stream's first piece."""
+    with rpc.calling("segment_store"):
+        for _ in range(rpc.MAX_ATTEMPTS - 1):
+            try:
+                return attempt()
+            except grpc.RpcError as error:
+                if rpc.was_answered(error) or error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                    raise
+        return attempt()
