@@ -15,7 +15,6 @@ from agentmem_kv.settings import Settings
 os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
 
 CHUNK_BYTES = 1 << 20
-MAX_ATTEMPTS = 3
 TOKEN_HEADER = "x-agentmem-token"
 # Trailing metadata on an error that a service gave itself, which shows that it is alive.
 ANSWERED = ("x-agentmem-answered", "1")

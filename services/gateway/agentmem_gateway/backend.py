@@ -18,6 +18,7 @@ from agentmem_kv.settings import Settings
 Request = TypeVar("Request")
 Response = TypeVar("Response")
 Unary = grpc.aio.UnaryUnaryMultiCallable
+_MAX_ATTEMPTS = 3
 _PATIENCE_S = 2.0
 _METRICS_TIMEOUT_S = 3.0
 
@@ -119,7 +120,7 @@ class Backend(Generic[Stub]):
             return await method(replica.stub)(request, **self._options(timeout_s))
 
     def _attempts(self, key: bytes | None) -> list[Replica[Stub]]:
-        return self.replicas.available(key)[: rpc.MAX_ATTEMPTS]
+        return self.replicas.available(key)[:_MAX_ATTEMPTS]
 
     async def _patient_attempts(self) -> AsyncIterator[Replica[Stub]]:
         """A read has no degraded form. A breaker may be open only because this process was itself held up."""

@@ -1,5 +1,6 @@
 """What a request needs from the store. A read that a replica leaves unanswered goes to the next."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -15,6 +16,8 @@ from agentmem_kv.text import decode
 
 Answer = TypeVar("Answer")
 _TIMEOUT_S = 10.0
+# For some milliseconds after a connection has broken, gRPC still sends calls down it.
+_PAUSES_S = (0.02, 0.1)
 
 
 class Store:
@@ -48,10 +51,11 @@ class Store:
 def _read(attempt: Callable[[], Answer]) -> Answer:
     """gRPC's own retries would not do: they end with a stream's first piece."""
     with rpc.calling("segment_store"):
-        for _ in range(rpc.MAX_ATTEMPTS - 1):
+        for pause_s in _PAUSES_S:
             try:
                 return attempt()
             except grpc.RpcError as error:
                 if rpc.was_answered(error) or error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                     raise
+            time.sleep(pause_s)
         return attempt()
