@@ -65,9 +65,11 @@ lock: .venv/dev
 	$(BIN)/uv pip compile pyproject.toml --extra models --extra demo --extra dev --extra bench --extra postgres --extra fuzz --universal \
 		--python-version 3.11 --no-annotate --no-header --quiet --output-file constraints.txt $(ARGS)
 
+# The pip that comes with Python 3.11 takes more than twice as long as the locked one.
 .venv/base: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
 	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip
 	$(INSTALL) --editable .
 	@touch $@
 

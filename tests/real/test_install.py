@@ -20,12 +20,10 @@ def test_the_wheel_serves_without_the_models_and_says_so(engine, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
     )
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     (wheel,) = tmp_path.glob("*.whl")
-    subprocess.run(
-        [tmp_path / "env/bin/pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", wheel],
-        check=True,
-    )
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env"]
+    subprocess.run([*pip, "install", "--quiet", "--constraint", ROOT / "constraints.txt", wheel], check=True)
     flags = ["--upstream", engine.url, "--data-dir", "data", "--port", "0", "--grpc-port", "0"]
     with subprocess.Popen(
         [tmp_path / "env/bin/agentmem-kv", "serve", *flags], cwd=tmp_path, stderr=subprocess.PIPE, text=True
