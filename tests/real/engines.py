@@ -9,10 +9,28 @@ from agentmem_bench.servers import serving
 ROOT = Path(__file__).parents[2]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BLOCK_TOKENS = 32
+# For tests that count tokens and blocks: two layers of random weights prefill ten times as fast as the
+# model's thirty. What it says is then noise, unless a grammar or a bias decides it.
+SHALLOW = ["--hf-overrides", '{"num_hidden_layers": 2}', "--load-format", "dummy"]
 
 
 @contextmanager
 def running_vllm(url, port, flags, log, variables):
-    command = [ROOT / "scripts/vllm-cpu.sh", "serve", MODEL, str(port), *flags]
+    command = [ROOT / "scripts/vllm-cpu.sh", "serve", MODEL, str(port), *SHALLOW, *flags]
     with serving(command, variables, url, log, 1200), closing(Client(url)) as client:
         yield client
+
+
+def forced_call(engine, name):
+    """Options for a short and whole call, whatever the model would say.
+
+    Where the grammar leaves a choice, such as more white space, the bias takes JSON's next mark.
+    """
+    marks = {'"': 100, "}": 75, ":": 50, "{": 25}
+    return {
+        "tool_choice": {"type": "function", "function": {"name": name}},
+        "logit_bias": {
+            engine.call("/tokenize", {"prompt": mark})["tokens"][0]: marks[mark] for mark in marks
+        },
+        "max_tokens": 100,
+    }

@@ -8,14 +8,11 @@ import uuid
 import pytest
 
 from agentmem_bench.stack import Stack
-from tests.real.engines import BLOCK_TOKENS, MODEL
+from tests.real.engines import BLOCK_TOKENS, MODEL, forced_call
 from tests.samples import TOOLS, lookup, orders_json, prose, tool, user
 from tests.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
-
-# Whatever the model would say, this makes it call the recall tool.
-FORCED_RECALL = {"tool_choice": {"type": "function", "function": {"name": "agentmem_recall"}}}
 
 
 @pytest.fixture(scope="module")
@@ -46,14 +43,9 @@ def during(stack, work):
 
 
 def recalling(stack, engine, text, headers=None, tools=TOOLS):
-    """A bias towards the closing tokens keeps the forced call short and whole."""
-    quote, brace = (engine.call("/tokenize", {"prompt": each})["tokens"][0] for each in '"}')
-    body = {"model": MODEL, "messages": lookup(text), "tools": tools, "temperature": 0, "max_tokens": 40}
+    body = {"model": MODEL, "messages": lookup(text), "tools": tools, "temperature": 0}
     response = stack.client.request(
-        "POST",
-        "/v1/chat/completions",
-        body | FORCED_RECALL | {"logit_bias": {quote: 100, brace: 50}},
-        headers,
+        "POST", "/v1/chat/completions", body | forced_call(engine, "agentmem_recall"), headers
     )
     assert response.status == 200, response.content
     return response

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.bench import fixtures
+from tests.real.engines import MODEL, SHALLOW
 from tests.test_command import run
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
@@ -14,7 +15,9 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
 def test_a_matrix_runs_resumes_and_verifies(tmp_path):
     data, out = fixtures.longmemeval_v2(tmp_path, trajectories=3, states=6), tmp_path / "out"
     workload = {"kind": "longmemeval_v2", "max_tokens": 2}
-    command = ["bench", "run", fixtures.matrix_file(tmp_path, workload), "--data", data, "--out", out]
+    models = {"small": {"name": MODEL, "flags": SHALLOW, "options": {"temperature": 0}}}
+    matrix = fixtures.matrix_file(tmp_path, workload, models=models)
+    command = ["bench", "run", matrix, "--data", data, "--out", out]
     first = run(*command, "--only", "+fast+", timeout=600)
     assert first.returncode == 0, first.stderr
     states = dict(re.findall(r"w\+small\+(\w+)\+1 \| 3 \| ([\w ]+) \|", run(*command, "--dry-run").stdout))
@@ -36,5 +39,5 @@ def test_a_matrix_runs_resumes_and_verifies(tmp_path):
     assert "construction.wall_s" not in direct
     assert run("bench", "verify", out).returncode == 0
 
-    fixtures.matrix_file(tmp_path, workload | {"max_tokens": 3})
+    fixtures.matrix_file(tmp_path, workload | {"max_tokens": 3}, models=models)
     assert "was made with other settings" in run(*command).stderr

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from agentmem_bench.stack import Stack
-from tests.real.engines import BLOCK_TOKENS, MODEL
+from tests.real.engines import BLOCK_TOKENS, MODEL, forced_call
 from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, prose, says, steps, user
 from tests.test_command import run
 
@@ -69,7 +69,7 @@ def test_a_reordered_head_stays_cached_only_through_the_gateway(vllm, sdk):
     )
 
 
-def test_a_forced_call_is_the_same_streamed_and_not(sdk):
+def test_a_forced_call_is_the_same_streamed_and_not(vllm, sdk):
     schema = {
         "type": "object",
         "properties": {"city": {"enum": ["Oslo"]}},
@@ -81,8 +81,7 @@ def test_a_forced_call_is_the_same_streamed_and_not(sdk):
         "tools": [
             {"type": "function", "function": {"name": "weather", "parameters": schema, "strict": True}}
         ],
-        "tool_choice": {"type": "function", "function": {"name": "weather"}},
-        "max_tokens": 40,
+        **forced_call(vllm[1], "weather"),
     }
     (whole,) = sdk.chat.completions.create(**request).choices[0].message.tool_calls
     (streamed,) = (
@@ -141,7 +140,8 @@ def test_a_run_past_the_window_is_folded_into_a_prompt_that_a_strict_template_ta
     messages = [user("Begin."), *steps(30), says("Halfway."), user("Go on."), *steps(150)]
     strict = {"extra_body": {"chat_template_kwargs": {"strict": True}}}
     # More room for the reply than there is, which vLLM would refuse. It stops at once.
-    options = OPTIONS | {"max_tokens": 8000, "stop": list(" eat")}
+    (end,) = vllm[1].call("/tokenize", {"prompt": "<|im_end|>"})["tokens"]
+    options = OPTIONS | {"max_tokens": 8000, "logit_bias": {end: 100}}
     assert (
         2000 < sdk.chat.completions.create(messages=messages, **options, **strict).usage.prompt_tokens < 4096
     )
