@@ -24,13 +24,15 @@ class Index(Vocabulary):
         self._term_ids = defaultdict(count().__next__)
         self._sequence = self._read(units)
         self._term_ids = dict(self._term_ids)
-        breaks = self._sequence == self._term_ids.get(BREAK)
-        self._unit_at: Ints = (np.cumsum(breaks) - breaks).astype(np.int32)
+        unit_at = self._unit_of_each_place()
+        # Each term's places, and the unit of each, so that a term's units are one slice.
         self._by_term: Ints = np.argsort(self._sequence, kind="stable").astype(np.int32)
+        self._unit_by_term: Ints = unit_at.take(self._by_term)
+        self._unit_by_term.flags.writeable = False
         self._term_starts = np.concatenate([[0], np.cumsum(np.bincount(self._sequence))])
 
         self.size = len(units)
-        self.length: Floats = np.bincount(self._unit_at, minlength=self.size).astype(np.float64) - 1
+        self.length: Floats = np.bincount(unit_at, minlength=self.size).astype(np.float64) - 1
         self.parent: Ints = np.array([unit.parent for unit in units], np.int32)
         self.chars: Floats = np.array([bulk(unit.text) + len(unit.place) for unit in units], np.float64)
         self.prior: Floats = np.array([unit.prior for unit in units], np.float64)
@@ -67,16 +69,16 @@ class Index(Vocabulary):
         ids = [self._term_ids.get(each, NONE) for each in phrase]
         if not ids or NONE in ids:
             return np.zeros(0, np.int32)
+        spans = [slice(*self._term_starts[each : each + 2].tolist()) for each in ids]
         if len(ids) == 1:
-            return self._unit_at[self._by_term[self._term_starts[ids[0]] : self._term_starts[ids[0] + 1]]]
-        rarest = min(
-            range(len(ids)), key=lambda at: self._term_starts[ids[at] + 1] - self._term_starts[ids[at]]
-        )
-        starts = self._by_term[self._term_starts[ids[rarest]] : self._term_starts[ids[rarest] + 1]] - rarest
+            return self._unit_by_term[spans[0]]
+        rarest = min(range(len(ids)), key=lambda at: spans[at].stop - spans[at].start)
+        starts, units = self._by_term[spans[rarest]] - rarest, self._unit_by_term[spans[rarest]]
         for at, term_id in enumerate(ids):
             if at != rarest:
-                starts = starts.compress(self._sequence.take(starts + at, mode="clip") == term_id)
-        return self._unit_at[starts[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]]
+                matching = np.flatnonzero(self._sequence.take(starts + at, mode="clip") == term_id)
+                starts, units = starts.take(matching), units.take(matching)
+        return units[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]
 
     def is_everywhere(self, each: str) -> bool:
         term_id = self._term_ids.get(each)
@@ -88,7 +90,11 @@ class Index(Vocabulary):
     def rarity(self) -> Floats:
         """For each unit, how many terms it has that the document seldom uses."""
         counts = np.diff(self._term_starts)[self._sequence]
-        return np.bincount(self._unit_at, 1 / counts, self.size).astype(np.float64)
+        return np.bincount(self._unit_of_each_place(), 1 / counts, self.size).astype(np.float64)
+
+    def _unit_of_each_place(self) -> Ints:
+        breaks = self._sequence == self._term_ids.get(BREAK)
+        return (np.cumsum(breaks) - breaks).astype(np.int32)
 
 
 def _subtrees(parents: list[int]) -> tuple[Ints, list[Ints]]:
