@@ -94,7 +94,8 @@ class Index(Vocabulary):
 
     def _unit_of_each_place(self) -> Ints:
         breaks = self._sequence == self._term_ids.get(BREAK)
-        return (np.cumsum(breaks) - breaks).astype(np.int32)
+        units: Ints = (np.cumsum(breaks) - breaks).astype(np.int32)
+        return units
 
 
 def _subtrees(parents: list[int]) -> tuple[Ints, list[Ints]]:
