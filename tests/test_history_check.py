@@ -3,9 +3,13 @@
 import pytest
 
 from agentmem_bench.faults.history import Attempt, Fault, History
-from tests.samples import result, says, user
+from tests.samples import TOOLS, result, says, user
 
 REFERENCE = "0123456789ab"
+
+
+def prompt(messages, **changes):
+    return {"messages": messages, "tools": TOOLS, "cache_salt": "salt"} | changes
 
 
 def sound():
@@ -24,7 +28,7 @@ def sound():
             200,
             usage={"rounds": len(each), "degraded": []},
             echo=str(at),
-            prompts=each,
+            prompts=[prompt(messages) for messages in each],
         )
         for at, each in enumerate(prompts)
     ]
@@ -44,7 +48,7 @@ def test_a_sound_history_passes_unless_a_reference_is_lost():
 @pytest.mark.parametrize(
     ("change", "promise"),
     [
-        ({"prompts": [[user("Else")]], "usage": {"rounds": 1, "degraded": []}}, "Append-only"),
+        ({"prompts": [prompt([user("Else")])], "usage": {"rounds": 1, "degraded": []}}, "Append-only"),
         ({"calls": [{"name": "agentmem_recall", "arguments": "{}"}]}, "Invisible"),
         ({"calls": [{"name": "save", "arguments": '{"text": "a"}'}], "expected": "b"}, "Invisible"),
         ({"echo": ""}, "Invisible"),
@@ -57,3 +61,10 @@ def test_a_sound_history_passes_unless_a_reference_is_lost():
 def test_each_fault_is_noticed(change, promise):
     vars((history := sound()).attempts[1]).update(change)
     assert broken(history) == {promise}
+
+
+@pytest.mark.parametrize("change", [{"tools": TOOLS[::-1]}, {"cache_salt": "other"}])
+def test_a_prompt_with_other_tools_or_another_salt_does_not_extend_the_last(change):
+    history = sound()
+    history.attempts[0].prompts[0].update(change)
+    assert broken(history) == {"Append-only"}

@@ -6,7 +6,7 @@ import statistics
 import time
 
 from agentmem_bench import generated
-from agentmem_bench.prompts import Meter, tool
+from agentmem_bench.prompts import Meter, extends, tool
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine, calling
 from agentmem_bench.stack import Stack
@@ -28,13 +28,13 @@ def run(steps: int, tokenizer: str) -> bool:
     opening = json.dumps({"model": MODEL, "tools": [tool("read_log", {"name": ""})], "max_tokens": 4000})[:-1]
     measured: list[tuple[int, float]] = []
     output_tokens = largest = folds = 0
-    last: list[JsonObject] = []
+    last: JsonObject = {}
     with (
         ScriptedEngine(max_model_len=_WINDOW_TOKENS) as engine,
         Stack(engine.url, tokenizer=tokenizer, profile="fast") as stack,
     ):
 
-        def send(*replies: JsonObject) -> list[JsonObject]:
+        def send(*replies: JsonObject) -> JsonObject:
             nonlocal largest
             engine.received.clear()
             engine.replies.extend(replies)
@@ -44,11 +44,11 @@ def run(steps: int, tokenizer: str) -> bool:
             measured.append((len(content), 1000 * (time.perf_counter() - started)))
             pieces.append(json.dumps(reply["choices"][0]["message"]))
             largest = max(largest, *(meter.size(each.body) for each in engine.received))
-            return list(engine.received[-1].body["messages"])
+            return dict(engine.received[-1].body)
 
         for step in range(1, steps + 1):
             seen = send(calling("read_log", f"call{step:05}", name=f"host-{step}.log"))
-            folds, last = folds + (seen[: len(last)] != last), seen
+            folds, last = folds + (bool(last) and not extends(seen, last)), seen
             lines = generated.log(step, _LINES).split("\n")
             if step == _FACT_STEP:
                 lines[40] = f"12:00:40 INFO note from the operator: {_FACT}"
@@ -56,8 +56,9 @@ def run(steps: int, tokenizer: str) -> bool:
             pieces.append(json.dumps({"role": "tool", "tool_call_id": f"call{step:05}", "content": text}))
         timed = measured[:]
         # The model knows only the first reference that its prompt shows.
-        ref = re.findall(r"mem://\w+", json.dumps(last))[0]
-        recalled = send(calling("agentmem_recall", "recall001", ref=ref, query=_QUESTION))[-1]["content"]
+        ref = re.findall(r"mem://\w+", json.dumps(last["messages"]))[0]
+        asked = send(calling("agentmem_recall", "recall001", ref=ref, query=_QUESTION))
+        recalled = asked["messages"][-1]["content"]
         # A fork from before that recall, so that the fact has not been shown.
         pieces[-1:] = [json.dumps({"role": "assistant", "content": "No stalls."})]
         pieces.append(json.dumps({"role": "user", "content": _QUESTION}))

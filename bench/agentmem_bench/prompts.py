@@ -13,6 +13,7 @@ from agentmem_kv.tokens import load_tokenizer
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SYSTEM_PROMPT = "Answer the question briefly, using the tool's result."
+_CACHE_KEY_FIELDS = ("model", "cache_salt", "tools", "messages")
 
 
 def tool(name: str, arguments: JsonObject) -> JsonObject:
@@ -61,6 +62,15 @@ def texts(request: JsonObject) -> list[str]:
             call["function"][key] for call in message.get("tool_calls") or () for key in ("name", "arguments")
         ]
     return [text for text in found if text]
+
+
+def extends(later: JsonObject, earlier: JsonObject) -> bool:
+    """Whether an engine that has cached the earlier prompt can reuse all of it for the later one.
+
+    The prompts are compared as JSON text, because a chat template prints keys in the order given.
+    """
+    prefix = later | {"messages": later["messages"][: len(earlier["messages"])]}
+    return all(json.dumps(prefix.get(name)) == json.dumps(earlier.get(name)) for name in _CACHE_KEY_FIELDS)
 
 
 class Meter:

@@ -1,7 +1,6 @@
 """Replaying recorded agent runs, and checking the promises on them."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,7 +13,7 @@ from agentmem_bench.client import Client
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
 from agentmem_bench.datasets.traces import Trace
-from agentmem_bench.prompts import Meter, PrefixCache, texts
+from agentmem_bench.prompts import Meter, PrefixCache, extends, texts
 from agentmem_bench.report import change, print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
@@ -130,12 +129,10 @@ def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tal
     tally.requests += 1
     tally.direct.admit(request)
     tally.gateway.admit(prompt)
-    if before:
-        kept = prompt | {"messages": prompt["messages"][: len(before["messages"])]}
-        if json.dumps(kept) != json.dumps(before):
-            tally.breaks += 1
-            (logged, *_) = stack.client.call("/ui/api/overview")["requests"]
-            tally.folds += logged.get("prefix_break", {}).get("cause") == "fold"
+    if before and not extends(prompt, before):
+        tally.breaks += 1
+        (logged, *_) = stack.client.call("/ui/api/overview")["requests"]
+        tally.folds += logged.get("prefix_break", {}).get("cause") == "fold"
     tally.changed += prompt["messages"] != request["messages"]
     run.last_prompt = prompt
     run.references.update(_REFERENCE.findall("\n".join(texts(prompt))))

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,6 +53,8 @@ def resident_mb(pid: int, *, peak: bool = False) -> float:
 
 
 class Stack:
+    # A program that runs the gateway's command, such as a tracer.
+    launcher: Sequence[str] = ()
     url: str
     grpc_port: int
     client: Client
@@ -84,7 +86,7 @@ class Stack:
 
     def start(self) -> None:
         with self._log.open("wb") as log:
-            command = [sys.executable, "-P", "-m", "agentmem_cli", "serve"]
+            command = [*self.launcher, sys.executable, "-P", "-m", "agentmem_cli", "serve"]
             self.process = subprocess.Popen(
                 command, env=environment(self.settings) | self._variables, stdout=log, stderr=log
             )

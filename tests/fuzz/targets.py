@@ -34,13 +34,12 @@ with atheris.instrument_imports(
     from agentmem_retriever import locating, recall
     from agentmem_retriever.memory import entry, graph, quoting, ranking
     from agentmem_retriever.original import Original
-    from agentmem_retriever.search.query import Query
-    from agentmem_retriever.view import Style, write_view, write_whole
+    from agentmem_retriever.view import Style
 
 from agentmem_kv.text import encode
 from agentmem_kv.v1.memory_pb2 import Memory
 from tests import samples
-from tests.retriever import contents
+from tests.retriever import contents, reading
 
 STYLE = Style("mem://0123456789ab", 300, ESTIMATE, "agentmem_recall")
 ORDERS = Original("t", "d", samples.orders_json(30))
@@ -63,9 +62,7 @@ def text_of(data):
 
 def formats(data):
     original = Original("t", "d", text := text_of(data))
-    query = Query(text[-30:])
-    view = write_whole(original, STYLE) or write_view(original, query, original.rank(query), STYLE)
-    assert STYLE.reference in view.text
+    assert reading.REF in reading.view(text, text[-30:], budget=300)  # It also checks the budget.
     if original.document.tables:
         original.document.tables()
     with suppress(InvalidRequest, RecursionError):

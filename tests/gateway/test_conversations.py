@@ -11,6 +11,7 @@ import jinja2
 import pytest
 
 from agentmem_bench.client import Client
+from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import Raw
 from tests.samples import (
     call,
@@ -34,18 +35,14 @@ FACTS = {
 }
 
 
-def assert_extends(later, earlier):
-    assert later[: len(earlier)] == earlier
-
-
 def test_hidden_rounds_are_replayed_also_after_a_restart(start):
     agent = start()
     messages = lookup(ORDERS)
     messages += [agent.chat(messages, calls(recall(ref=REF, grep="Oslo")), says("Sixty.")), user("Thanks")]
-    before = agent.seen
+    before = agent.prompts[-1]
     agent.stack.restart()
     agent.chat(messages)
-    assert agent.seen == [*before, says("Sixty."), user("Thanks")]
+    assert agent.prompts == [before | {"messages": [*before["messages"], says("Sixty."), user("Thanks")]}]
 
 
 @pytest.mark.parametrize(
@@ -70,9 +67,9 @@ def test_a_reply_is_known_however_the_client_echoes_it(agent, echo):
 def test_the_latest_delivered_reply_wins(agent):
     for pattern in ("Oslo", "Quito"):
         reply = agent.chat(lookup(ORDERS), calls(recall(ref=REF, grep=pattern)), says("Sixty."))
-    before = agent.seen
+    before = agent.prompts[-1]
     agent.chat([*lookup(ORDERS), reply, user("Thanks")])
-    assert_extends(agent.seen, before)
+    assert extends(agent.prompts[-1], before)
 
 
 def test_two_users_with_identical_messages_do_not_share_hidden_rounds(agent):
@@ -112,11 +109,11 @@ def test_racing_requests_get_the_same_bytes(agent):
 def test_a_new_question_gets_evidence_after_it_and_the_view_stays(agent):
     messages = lookup(dialogue(FACTS), "What is the name of Ada's greyhound?")
     messages += [agent.chat(messages), user("Where did Bo's sister open a bakery?")]
-    before = agent.seen
-    assert "Biscuit" in before[-1]["content"]
-    assert "Tallinn" not in before[-1]["content"]
+    before = agent.prompts[-1]
+    assert "Biscuit" in agent.seen[-1]["content"]
+    assert "Tallinn" not in agent.seen[-1]["content"]
     agent.chat(messages)
-    assert_extends(agent.seen, [*before, *messages[-2:]])
+    assert extends(agent.prompts[-1], before | {"messages": [*before["messages"], *messages[-2:]]})
     made, evidence = agent.seen[-2:]
     assert made["tool_calls"][0]["function"]["name"] == "agentmem_recall"
     assert "17 March 2024" in evidence["content"]
@@ -215,10 +212,10 @@ def test_evidence_stays_in_the_prompt_after_the_engine_refused_it(agent):
     agent.chat(messages)
     messages.append(user("What is the tracking code of order ORD-1042?"))
     assert agent.post(messages, Raw(500, [b"{}"])).status == 500
-    before = agent.seen
+    before = agent.prompts[-1]
     agent.chat([*messages, says("Sorry, I failed."), user("Thanks")])
-    assert orders()[42]["tracking"] in before[-1]["content"]
-    assert_extends(agent.seen, before)
+    assert orders()[42]["tracking"] in before["messages"][-1]["content"]
+    assert extends(agent.prompts[-1], before)
 
 
 def test_the_store_overrules_the_gateway_s_cache(start):

@@ -10,7 +10,7 @@ from itertools import pairwise
 import pytest
 import zstandard
 
-from agentmem_bench.prompts import texts
+from agentmem_bench.prompts import extends, texts
 from agentmem_bench.scripted import Raw, ScriptedEngine
 from agentmem_kv.tokens import ESTIMATE
 from tests.conftest import CONTEXT_TOKENS, Agent
@@ -49,7 +49,7 @@ def run(agent, messages):
 
 
 def breaks(prompts):
-    return [b for a, b in pairwise(prompts) if b["messages"][: len(a["messages"])] != a["messages"]]
+    return [later for earlier, later in pairwise(prompts) if not extends(later, earlier)]
 
 
 def assert_well_formed(messages):

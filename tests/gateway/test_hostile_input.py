@@ -172,7 +172,10 @@ def test_very_long_lines_are_paged_to_their_end_and_no_page_is_offloaded(agent):
         assert not following or int(following[1]) > offset
         offset = following and int(following[1])
     assert 10 < len(pages) < 50
-    assert text[-40:] in pages[-2] + pages[-1]
+    # A page is a title, a piece of the answer and, but for the last page, a line on how to go on.
+    *earlier, last = (page.partition("\n")[2] for page in pages)
+    joined = "".join([*(page.rpartition("\n")[0] for page in earlier), last])
+    assert joined.replace("\n", "") == "".join(f"{n}\t{line}" for n, line in enumerate(text.split("\n"), 1))
 
 
 def test_a_client_s_tool_with_the_gateway_s_name_stays_the_client_s(agent):

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from agentmem_bench.prompts import extends
 from tests.samples import (
     WORDS,
     call,
@@ -103,7 +104,7 @@ def test_whatever_a_result_holds_it_reads_back_byte_for_byte(agent, seed):
 def test_every_prompt_extends_the_one_before_and_the_client_sees_nothing_of_it(agent, seed):
     rng = random.Random(seed)
     first = random_result(rng)
-    messages, references, previous = lookup(first), [reference(first)], []
+    messages, references, previous = lookup(first), [reference(first)], None
     for step in range(8):
         rounds = random_rounds(rng, references, step)
         reply = (
@@ -112,8 +113,8 @@ def test_every_prompt_extends_the_one_before_and_the_client_sees_nothing_of_it(a
             else agent.chat(messages, *rounds)
         )
         for prompt in agent.prompts:
-            assert json.dumps(prompt["messages"][: len(previous)]) == json.dumps(previous)
-            previous = prompt["messages"]
+            assert extends(prompt, previous or prompt)
+            previous = prompt
         assert len(agent.prompts) == len(rounds)
         assert not re.search("agentmem_recall|mem://", json.dumps(reply))
         messages.append(

@@ -14,14 +14,15 @@ import pytest
 from agentmem_bench.client import Client
 from agentmem_bench.scripted import Raw
 from agentmem_bench.stack import environment, free_port
-from agentmem_gateway.gateway import PASS_THROUGH_PATHS
-from agentmem_kv.v1 import gateway_pb2, gateway_pb2_grpc
+from agentmem_kv.v1 import chat_pb2, gateway_pb2, gateway_pb2_grpc
 from tests.samples import TOOLS, lookup, orders, orders_json, reference, says, user
 from tests.test_command import COMMAND, run
 from tests.waiting import until
 
 KEYS = "secret-of-acme:acme::admin,secret-of-rival:rival::admin"
 ACME, RIVAL = ({"authorization": f"Bearer secret-of-{name}"} for name in ("acme", "rival"))
+# As docs/api.md lists them.
+PASSED_THROUGH = ("completions", "embeddings", "responses", "messages", "messages/count_tokens")
 
 
 def test_every_route_and_mode_has_the_tenant_s_salt_and_not_its_key(start, engine):
@@ -31,8 +32,8 @@ def test_every_route_and_mode_has_the_tenant_s_salt_and_not_its_key(start, engin
         engine.received.clear()
         body = {"messages": [user("Hi")], "n": 1, "big": 2**70} | ({"cache_salt": own} if own else {})
         for path, mode in [
-            *(("/v1/chat/completions", each) for each in ("auto", "always", "off")),
-            *((each, "auto") for each in PASS_THROUGH_PATHS),
+            *(("/v1/chat/completions", each) for each in ("auto", "always", "canonical", "off")),
+            *((f"/v1/{route}", "auto") for route in PASSED_THROUGH),
         ]:
             headers = key | {
                 "x-agentmem-mode": mode,
@@ -41,8 +42,13 @@ def test_every_route_and_mode_has_the_tenant_s_salt_and_not_its_key(start, engin
             }
             assert agent.stack.client.request("POST", path, body, headers).status == 200
         with grpc.insecure_channel(f"127.0.0.1:{agent.stack.grpc_port}") as channel:
-            request = gateway_pb2.ForwardRequest(path="/v1/completions", body_json=json.dumps(body))
-            list(gateway_pb2_grpc.GatewayServiceStub(channel).Forward(request, metadata=tuple(key.items())))
+            stub, metadata = gateway_pb2_grpc.GatewayServiceStub(channel), tuple(key.items())
+            for route in PASSED_THROUGH:
+                request = gateway_pb2.ForwardRequest(path=f"/v1/{route}", body_json=json.dumps(body))
+                list(stub.Forward(request, metadata=metadata))
+            chat = chat_pb2.ChatRequest(extra_json=json.dumps(body))
+            stub.ChatCompletion(gateway_pb2.ChatCompletionRequest(request=chat), metadata=metadata)
+        assert len(engine.received) == 15
         assert all(
             (each.headers["authorization"], each.body["big"]) == ("Bearer engine-key", 2**70)
             for each in engine.received

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import zstandard
 
+from agentmem_bench.prompts import extends
 from agentmem_kv.tokens import ESTIMATE
 from tests.freezing import frozen
 from tests.memory.conftest import KEYS, Member
@@ -113,9 +114,9 @@ def test_injection_is_append_only_within_its_budget_and_never_repeats(ada):
     for turn in range(3):
         messages.append(user("Any region note" + "?" * turn))
         messages.append(ada.chat(messages, says(f"Answer {turn}"), inject="true"))
-        prompts.append(ada.agent.seen)
-    assert [prompts[2][: len(each)] for each in prompts] == prompts
-    injected = [each["content"] for each in prompts[2] if each["role"] == "tool"]
+        prompts.append(ada.agent.prompts[-1])
+    assert all(extends(prompts[2], earlier) for earlier in prompts)
+    injected = [each["content"] for each in prompts[2]["messages"] if each["role"] == "tool"]
     assert [each for each in map(ESTIMATE.count, injected) if not 1200 < each <= 2000] == []
     assert len(injected) == 3
     labels = [line for each in injected for line in each.splitlines() if line.startswith("- ")]

@@ -21,8 +21,8 @@ CHECKS = (
 @pytest.mark.parametrize(
     ("target", "runs"),
     [
-        ("formats", 1000),
-        ("selectors", 1500),
+        ("formats", 1500),
+        ("selectors", 3000),
         ("requests", 20_000),
         ("heads", 20_000),
         ("engine_output", 10_000),
@@ -60,7 +60,7 @@ def test_the_api_keeps_to_its_description(start, engine, tmp_path):
         "--checks",
         CHECKS,
         "--seed=1",
-        f"--max-examples={os.environ.get('SCHEMATHESIS_EXAMPLES', 10)}",
+        f"--max-examples={os.environ.get('SCHEMATHESIS_EXAMPLES', 25)}",
     ]
     done = subprocess.run(
         [*command, *options, "--header=authorization: Bearer admin-key"],
@@ -74,7 +74,7 @@ def test_the_api_keeps_to_its_description(start, engine, tmp_path):
 
 
 def test_the_promises_hold_under_kills_and_stalls():
-    assert chaos.run(seed=1, faults=12, history_file=None)
+    assert chaos.run(seed=1, faults=16, history_file=None)
 
 
 def test_many_streams_and_many_requests_are_all_answered():

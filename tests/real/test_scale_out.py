@@ -12,6 +12,7 @@ import pytest
 
 from agentmem_bench.client import Client
 from agentmem_bench.cluster import Cluster
+from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_kv import rpc
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
@@ -53,9 +54,9 @@ def converse(cluster, engine, name):
                 )
                 assert reply["usage"]["agentmem"]["degraded"] == []
                 messages += [reply["choices"][0]["message"], user(f"Where does ORD-10{step}9 go?")]
-    prompts = [each.body["messages"] for each in list(engine.received) if each.body["user"] == name]
+    prompts = [each.body for each in list(engine.received) if each.body["user"] == name]
     assert len(prompts) == 12
-    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(prompts))
+    assert all(extends(later, earlier) for earlier, later in pairwise(prompts))
     return 3
 
 

@@ -1,26 +1,49 @@
-"""Asking the retriever's own functions, with no server between."""
+"""Calling the retriever's servicer in this process, with a store that holds one text."""
 
+from contextlib import closing
+from types import SimpleNamespace
+
+from agentmem_kv.internal.v1 import retriever_pb2 as pb
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import ESTIMATE
-from agentmem_retriever.original import Original
-from agentmem_retriever.recall import RecallCall, recall
-from agentmem_retriever.search.query import Query
-from agentmem_retriever.view import Style, write_view, write_whole
+from agentmem_retriever.library import Library
+from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.service import Servicer
 
 REF = "mem://0123456789ab"
+SUBJECT = pb.Subject(tenant="t", digest="d", reference=REF)
+FAST = Settings(profile="fast")
 
 
-def view(text, question="", budget=500):
-    original, query, style = Original("t", "d", text), Query(question), Style(REF, budget, ESTIMATE, "recall")
-    written = (write_whole(original, style) or write_view(original, query, original.rank(query), style)).text
+def servicer(text, stages, settings=FAST):
+    return Servicer(settings, Library(SimpleNamespace(original=lambda tenant, digest: text)), stages, None)
+
+
+def view_from(retriever, question, budget):
+    request = pb.BuildViewRequest(
+        subject=SUBJECT,
+        query=pb.Query(question=encode(question)),
+        style=pb.Style(budget_tokens=budget, recall_tool="recall"),
+    )
+    written = decode(retriever.BuildView(request, None).excerpt.text)
     assert ESTIMATE.count(written) <= budget
     return written
 
 
+def view(text, question="", budget=500):
+    with closing(Stages(FAST)) as stages:
+        return view_from(servicer(text, stages), question, budget)
+
+
 def answer(text, **selectors):
-    original = Original("t", "d", text)
-    return recall(
-        original, RecallCall(**selectors), Style(REF, 1000, ESTIMATE), lambda query, _: original.rank(query)
-    ).text
+    request = pb.RecallRequest(
+        subject=SUBJECT,
+        style=pb.Style(budget_tokens=1000),
+        **{name: encode(value) for name, value in selectors.items()},
+    )
+    with closing(Stages(FAST)) as stages:
+        return decode(servicer(text, stages).Recall(request, None).excerpt.text)
 
 
 def rows(text, query):

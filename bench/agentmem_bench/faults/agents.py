@@ -25,10 +25,10 @@ class Model:
         self.attempts: dict[str, Attempt] = {}
 
     def reply(self, request: JsonObject) -> JsonObject:
-        tag, plan, messages = request[TAG], request["bench_plan"], request["messages"]
-        (prompts := self.attempts[tag].prompts).append(messages)
+        tag, plan = request[TAG], request["bench_plan"]
+        (prompts := self.attempts[tag].prompts).append(request)
         # A result that passed whole, because the store was down, has no reference for a model to know.
-        shown = plan["reference"] and plan["reference"] in json.dumps(prompts[0])
+        shown = plan["reference"] and plan["reference"] in json.dumps(prompts[0]["messages"])
         call_id, recalls = f"own{len(prompts)}-{plan['step']}", plan["recalls"] if shown else 0
         if len(prompts) <= recalls:
             message = calling("agentmem_recall", call_id, ref=plan["reference"], grep=f"in {len(prompts)}1")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from agentmem_bench.prompts import extends
 from agentmem_kv.text import JsonObject
 
 HANG_S = 60.0
@@ -46,8 +47,8 @@ class Attempt:
     calls: list[JsonObject] = field(default_factory=list)
     # The text that a `save` call is to hold, if the model passed one by reference.
     expected: str | None = None
-    # The messages that the engine got in each round.
-    prompts: list[list[JsonObject]] = field(default_factory=list)
+    # The request that the engine got in each round.
+    prompts: list[JsonObject] = field(default_factory=list)
 
 
 @dataclass
@@ -56,7 +57,8 @@ class History:
     faults: list[Fault] = field(default_factory=list)
 
     def references(self) -> set[str]:
-        return {found for each in self.attempts for found in _REFERENCE.findall(json.dumps(each.prompts))}
+        shown = (json.dumps(prompt["messages"]) for each in self.attempts for prompt in each.prompts)
+        return {digits for text in shown for digits in _REFERENCE.findall(text)}
 
     def violations(self, reads_back: Callable[[str], bool]) -> dict[str, list[str]]:
         answered = [each for each in self.attempts if each.status == 200]
@@ -127,17 +129,17 @@ class History:
                 last, unanswered = each, []
 
 
-def _all_extend(prompts: Sequence[list[JsonObject]]) -> bool:
-    return all(later[: len(earlier)] == earlier for earlier, later in pairwise(prompts))
+def _all_extend(prompts: Sequence[JsonObject]) -> bool:
+    return all(extends(later, earlier) for earlier, later in pairwise(prompts))
 
 
-def _folded_parts(prompt: list[JsonObject]) -> set[str]:
-    return {text for each in prompt if "folded" in (text := each.get("content") or "")[:80]}
+def _folded_parts(prompt: JsonObject) -> set[str]:
+    return {text for each in prompt["messages"] if "folded" in (text := each.get("content") or "")[:80]}
 
 
-def _is_hidden_round(prompt: list[JsonObject]) -> bool:
+def _is_hidden_round(prompt: JsonObject) -> bool:
     """Only the engine's own reply makes the gateway call it again. Those calls' ids start with "own"."""
-    return str(prompt[-1].get("tool_call_id")).startswith("own")
+    return str(prompt["messages"][-1].get("tool_call_id")).startswith("own")
 
 
 def _leak(attempt: Attempt) -> str | None:
