@@ -3,6 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
+# The last release. A shallow clone lacks that commit, and uses the image that was built from it.
+RELEASE := 6dc3f8f
+RELEASE_IN_GIT := .git\#ref=$(RELEASE)
+RELEASED_API = $(if $(shell git rev-parse --quiet --verify '$(RELEASE)^{commit}'),$(RELEASE_IN_GIT),tests/released/api.binpb)
 
 .PHONY: demo test test-real real-parts lint format proto lock images release-baseline bench
 
@@ -37,7 +41,7 @@ lint: .venv/dev .venv/models
 	$(BIN)/lint-imports
 	scripts/tools.sh buf
 	buf lint
-	buf breaking --against tests/released/api.binpb
+	buf breaking --against '$(RELEASED_API)'
 	buf format --diff --exit-code
 	scripts/generate-proto.sh --check
 

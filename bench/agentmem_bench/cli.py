@@ -100,6 +100,30 @@ def latency(data: Data, tokenizer: Tokenizer = TOKENIZER, profile: Profile = "fa
 
 
 @app.command()
+def compare(
+    data: Data,
+    against: Annotated[
+        Path, typer.Option(exists=True, file_okay=False, metavar="FOLDER", help="Another checkout.")
+    ],
+    times: Annotated[bool, typer.Option("--times", help="Compare latency instead of bytes.")] = False,
+    budget: Annotated[
+        int | None, typer.Option(min=1000, metavar="TOKENS", help="A context budget, to compare folds.")
+    ] = None,
+    tokenizer: Tokenizer = TOKENIZER,
+) -> None:
+    """Check that this code sends the same bytes as another checkout, on recorded agent runs.
+
+    --data may also be one file of your own runs, as for `replay`.
+    """
+    from agentmem_bench import compare
+
+    if times:
+        compare.times(data, against, tokenizer)
+    elif not compare.requests(data, against, tokenizer, budget):
+        raise typer.Exit(1)
+
+
+@app.command()
 def prefill(
     data: Data,
     upstream: Annotated[str, typer.Option(metavar="URL", help="A vLLM with --enable-prompt-tokens-details.")],

@@ -10,7 +10,12 @@ paths:
   /v1/chat/completions:
     post:
       summary: Answer a chat request, in OpenAI's protocol
-      parameters: [$ref: "#/components/parameters/mode"]
+      parameters: &headers
+        - $ref: "#/components/parameters/mode"
+        - {name: x-agentmem-scope, in: header, schema: &name {type: string, maxLength: 512}}
+        - {name: x-agentmem-session, in: header, schema: *name}
+        - {name: x-agentmem-visibility, in: header, schema: &visibility {type: string, enum: [shared, private]}}
+        - {name: x-agentmem-inject, in: header, schema: {type: string, enum: ["true", "false"]}}
       requestBody: {$ref: "#/components/requestBodies/chat"}
       responses:
         "200":
@@ -29,7 +34,7 @@ paths:
   /v1/assemble:
     post:
       summary: Give the request that would go to the engine
-      parameters: [$ref: "#/components/parameters/mode"]
+      parameters: *headers
       requestBody: {$ref: "#/components/requestBodies/chat"}
       responses:
         "200":
@@ -80,6 +85,172 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/KvReport"}}}
         4XX: *error
         5XX: *error
+  /v1/memories:
+    post:
+      summary: Save a memory. It is searchable once this returns
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [scope, text]
+              additionalProperties: false
+              properties:
+                scope: &scope {type: string, minLength: 1, maxLength: 512}
+                key: *name
+                owner: *name
+                <<: &changeable
+                  text: {type: string, minLength: 1}
+                  session: *name
+                  time: &moment {type: [string, number], description: ISO 8601 or Unix seconds, examples: ["2026-03-01T09:30:00Z"]}
+                  kind: &kind {type: string, enum: [episode, fact, procedure]}
+                  tags: &names {type: array, maxItems: 32, items: *name}
+                  visibility: *visibility
+                  pinned_for: *names
+      responses: &memory
+        "200":
+          description: The memory as it is stored
+          content: {application/json: {schema: &stored {$ref: "#/components/schemas/Memory"}}}
+        4XX: *error
+        5XX: *error
+    get:
+      summary: List a scope's memories, the latest first
+      parameters:
+        - &in_scope {name: scope, in: query, required: true, schema: *scope}
+        - &page_size {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000}}
+        - &after {name: after, in: query, schema: {type: string}}
+        - {name: since, in: query, schema: *moment}
+        - {name: until, in: query, schema: *moment}
+        - {name: kind, in: query, schema: {type: array, items: *kind}}
+        - {name: tags, in: query, schema: *names}
+        - {name: session, in: query, schema: *name}
+        - {name: history, in: query, schema: {type: boolean}}
+        - {name: all_owners, in: query, schema: {type: boolean}}
+      responses: &memories
+        "200":
+          description: The memories
+          content:
+            application/json:
+              schema: &listed
+                type: object
+                required: [memories]
+                properties: {memories: {type: array, items: *stored}, next: {type: [string, "null"]}}
+        4XX: *error
+        5XX: *error
+  /v1/memories/search:
+    post:
+      summary: Search a scope
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [scope, query]
+              additionalProperties: false
+              properties:
+                scope: *scope
+                query: {type: string, minLength: 1}
+                limit: {type: integer, minimum: 1, maximum: 100}
+                since: *moment
+                until: *moment
+                kind: {anyOf: [*kind, {type: array, items: *kind}]}
+                tags: *names
+                session: *name
+                all_owners: {type: boolean}
+                recency: {type: boolean}
+                streams: {type: array, items: {type: string, enum: [lexical, dense, graph]}}
+      responses:
+        "200":
+          description: The best first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results:
+                    type: array
+                    items: {allOf: [*stored, {required: [score], properties: {score: {type: number}}}]}
+        4XX: *error
+        5XX: *error
+  /v1/memories/export:
+    get:
+      summary: Give all of a scope that the key may see, history included
+      parameters: [*in_scope]
+      responses: *memories
+  /v1/memories/import:
+    post:
+      summary: Add all of these memories, or none
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [memories]
+              properties:
+                memories:
+                  type: array
+                  maxItems: 100000
+                  items: {type: object, required: [scope, text], properties: {scope: *scope, <<: *changeable}}
+      responses:
+        "200":
+          description: How many were new, and how many the scope had already
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [imported, skipped]
+                properties: {imported: {type: integer}, skipped: {type: integer}}
+        4XX: *error
+        5XX: *error
+  /v1/memories/audit:
+    get:
+      summary: List a scope's changes, the oldest first
+      parameters: [*in_scope, *page_size, *after, {name: id, in: query, schema: &id {type: string, pattern: "^[0-9a-f]{24}$"}}]
+      responses:
+        "200":
+          description: A page of the trail
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events]
+                properties:
+                  events: {type: array, items: {type: object, required: [id, action, actor, time, version]}}
+                  next: {type: [string, "null"]}
+        4XX: *error
+        5XX: *error
+  /v1/memories/{id}:
+    parameters: [{name: id, in: path, required: true, schema: *id}]
+    get:
+      summary: Read a memory
+      responses: *memory
+    patch:
+      summary: Change a memory. With `version`, only if it is still at that version
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {version: {type: integer, minimum: 1}, <<: *changeable}
+      responses: *memory
+    delete:
+      summary: Delete a memory, and every stored prompt's quotation of it
+      responses: *deleted
+  /mcp:
+    post:
+      summary: The Model Context Protocol, over streamable HTTP
+      requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: A JSON-RPC response}
+        "202": {description: A notification was taken}
+        4XX: {description: The gateway's error or the protocol's}
+        5XX: *error
   /v1/models: &listing
     get:
       summary: Pass through to the engine
@@ -120,7 +291,7 @@ components:
   securitySchemes:
     key: {type: http, scheme: bearer}
   parameters:
-    mode: {name: x-agentmem-mode, in: header, schema: {type: string, enum: [auto, always, "off"]}}
+    mode: {name: x-agentmem-mode, in: header, schema: {type: string, enum: [auto, always, canonical, "off"]}}
   requestBodies:
     chat:
       required: true
@@ -135,6 +306,24 @@ components:
             properties:
               error: {type: object, required: [message], properties: {message: {type: string}, param: *text}}
   schemas:
+    Memory:
+      type: object
+      required: [id, scope, text, session, time, kind, tags, owner, visibility, version, source]
+      properties:
+        id: *id
+        scope: *scope
+        text: {type: string}
+        session: *text
+        time: {type: string}
+        kind: *kind
+        tags: *names
+        key: *text
+        owner: {type: string}
+        visibility: *visibility
+        pinned_for: *names
+        version: {type: integer}
+        superseded_by: *text
+        source: {type: object, additionalProperties: {type: string}}
     ChatRequest:
       type: object
       required: [messages]

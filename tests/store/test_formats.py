@@ -38,7 +38,7 @@ def test_a_store_of_each_version_opens_whole(start, settings, version):
     )
     for case in expected["cases"]:
         assembled = client.request("POST", "/v1/assemble", case["request"], KEY).json()
-        assert assembled["request"]["messages"] == case["prompt"]
+        assert json.dumps(assembled["request"]["messages"]) == json.dumps(case["prompt"])
     memories = expected.get("memories", [])
     assert client.request("GET", "/v1/memories/export?scope=shop", headers=KEY).json() == {
         "memories": memories
