@@ -59,10 +59,10 @@ images:
 	scripts/images.sh
 
 # At a release: later changes are checked against the public API as it now stands.
-release-baseline:
+release-baseline: .venv/base
 	scripts/tools.sh buf
 	buf build --exclude-source-info --path proto/agentmem_kv/v1 --output tests/released/api.binpb
-	cp services/gateway/agentmem_gateway/openapi.yaml tests/released/
+	$(BIN)/python -c 'import yaml; from agentmem_gateway.api.rest.openapi import describe_api; print(yaml.safe_dump(describe_api()))' > tests/released/openapi.yaml
 
 # Keeps the versions that are locked already. ARGS=--upgrade moves them all.
 lock: .venv/dev

@@ -92,6 +92,7 @@ def start(engine):
     stacks = []
 
     def start_one(variables=None, **settings):
+        engine.replies.clear()
         stacks.append(
             Stack(
                 settings.pop("upstream", engine.url), variables, **{"profile": "fast"} | settings

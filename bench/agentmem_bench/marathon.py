@@ -62,7 +62,7 @@ def run(steps: int, tokenizer: str) -> bool:
         # A fork from before that recall, so that the fact has not been shown.
         pieces[-1:] = [json.dumps({"role": "assistant", "content": "No stalls."})]
         pieces.append(json.dumps({"role": "user", "content": _QUESTION}))
-        offered = send()[-1]["content"]
+        offered = send()["messages"][-1]["content"]
     parts = [timed[steps * at // _PARTS : steps * (at + 1) // _PARTS] for at in range(_PARTS)]
     rows = []
     for at, part in enumerate(parts):

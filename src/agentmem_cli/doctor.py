@@ -15,8 +15,8 @@ from rich.text import Text
 from agentmem_bench.client import Client
 from agentmem_bench.prompts import tool
 from agentmem_cli.remote import Remote
-from agentmem_gateway.protobuf import plain
 from agentmem_kv.errors import AgentMemError, Forbidden
+from agentmem_kv.protobuf_json import plain
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, printable, shorten
 from agentmem_kv_monitor.monitor import Monitor

@@ -1,6 +1,6 @@
 """The one error tree. Each class knows its HTTP and gRPC status."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from grpc import StatusCode
 
@@ -8,65 +8,51 @@ from grpc import StatusCode
 class AgentMemError(Exception):
     http_status: ClassVar[int] = 500
     grpc_status: ClassVar[StatusCode] = StatusCode.INTERNAL
-    kind: ClassVar[str] = "server_error"
 
     def __init__(self, message: str, *, param: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.param = param
 
-    def body(self) -> dict[str, Any]:
-        """The error in OpenAI's shape."""
-        code = self.grpc_status.name.lower()
-        return {"error": {"message": self.message, "type": self.kind, "param": self.param, "code": code}}
-
 
 class InvalidRequest(AgentMemError):
     http_status = 400
     grpc_status = StatusCode.INVALID_ARGUMENT
-    kind = "invalid_request_error"
 
 
 class Unauthenticated(AgentMemError):
     http_status = 401
     grpc_status = StatusCode.UNAUTHENTICATED
-    kind = "authentication_error"
 
 
 class Forbidden(AgentMemError):
     http_status = 403
     grpc_status = StatusCode.PERMISSION_DENIED
-    kind = "permission_error"
 
 
 class NotFound(AgentMemError):
     http_status = 404
     grpc_status = StatusCode.NOT_FOUND
-    kind = "not_found_error"
 
 
 class Conflict(AgentMemError):
     http_status = 409
     grpc_status = StatusCode.ABORTED
-    kind = "invalid_request_error"
 
 
 class TooLarge(AgentMemError):
     http_status = 413
     grpc_status = StatusCode.RESOURCE_EXHAUSTED
-    kind = "invalid_request_error"
 
 
 class TooSlow(AgentMemError):
     http_status = 408
     grpc_status = StatusCode.DEADLINE_EXCEEDED
-    kind = "invalid_request_error"
 
 
 class Overloaded(AgentMemError):
     http_status = 429
     grpc_status = StatusCode.RESOURCE_EXHAUSTED
-    kind = "rate_limit_error"
 
 
 class Corrupt(AgentMemError):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -15,8 +16,9 @@ SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 1
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-def namespace(service: str) -> str:
-    return f"agentmem_{service}"
+def of(service: str) -> dict[str, Any]:
+    """The keyword arguments that make a metric one of this service's."""
+    return {"namespace": f"agentmem_{service}", "registry": REGISTRY}
 
 
 def page() -> bytes:
@@ -26,7 +28,7 @@ def page() -> bytes:
 @contextmanager
 def exposing(service: str, host: str, port: int | None) -> Iterator[None]:
     """Measures this process, and serves its metrics over HTTP if there is a port."""
-    ProcessCollector(namespace(service), registry=REGISTRY)
+    ProcessCollector(**of(service))
     if port is None:
         yield
         return

@@ -36,9 +36,8 @@ class _Interceptor(grpc.ServerInterceptor):
             "rpc_duration_seconds",
             "Calls served",
             ["method", "status"],
-            metrics.namespace(service),
             buckets=metrics.SECONDS,
-            registry=metrics.REGISTRY,
+            **metrics.of(service),
         )
 
     def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:

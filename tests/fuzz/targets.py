@@ -5,16 +5,17 @@
 A target may refuse its input in the way that its callers expect. Anything else is a crash.
 """
 
-import asyncio
 import json
 import logging
 import sys
 import tempfile
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import atheris
+import httpx2
 import numpy as np
 
 with atheris.instrument_imports(
@@ -23,11 +24,19 @@ with atheris.instrument_imports(
     import msgspec
 
     from agentmem_canonicalizer.bands import Bands
-    from agentmem_canonicalizer.system import canonical_message
+    from agentmem_canonicalizer.system import canonical_content
     from agentmem_canonicalizer.tools import canonical_tools
-    from agentmem_gateway import chain, engine, history, line_changes, messages, recall_tool, request
-    from agentmem_gateway.memory import echoes, json_form, redaction, rules
-    from agentmem_gateway.schema import Schema
+    from agentmem_gateway.api import memory_json
+    from agentmem_gateway.clients.engine_quirks import split_unparsed_call
+    from agentmem_gateway.conversation import history, recall_tool
+    from agentmem_gateway.conversation.tokens import count_tokens
+    from agentmem_gateway.conversation.tool_schema import Schema
+    from agentmem_gateway.inspector import line_changes
+    from agentmem_gateway.memory import echoes, redaction, rules
+    from agentmem_gateway.wire import sse
+    from agentmem_gateway.wire.json_body import parse_json
+    from agentmem_gateway.wire.message import Call
+    from agentmem_gateway.wire.routes import WIRES
     from agentmem_kv.errors import AgentMemError, InvalidRequest
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape
@@ -70,8 +79,9 @@ def formats(data):
 
 
 def selectors(data):
-    arguments = recall_tool.read_arguments(messages.Call("", "", text := text_of(data)))
-    recall_tool.with_salvaged_call({"content": text}, "agentmem_recall")
+    arguments = recall_tool.read_arguments(Call("", "", text := text_of(data)))
+    if split := split_unparsed_call(text, "agentmem_recall"):
+        recall_tool.salvage_arguments(split[1])
     # SQL runs in a process of its own, whose parser is SQLite's.
     chosen = {name: value for name, value in arguments.selectors.items() if name != "sql"}
     call = recall.RecallCall(**chosen, offset=arguments.offset)
@@ -82,38 +92,43 @@ def selectors(data):
 
 
 def requests(data):
-    try:
-        checked = request.check_request(request.parse_json(data))
-    except AgentMemError:
-        return
-    chain.link(b"", checked.messages)
-    messages.count_tokens(ESTIMATE, checked.messages, canonical_tools(checked.tools))
-    for each in history.find_results(checked.messages).values():
-        each.query()
-        Schema.for_tool(checked.tools, each.call.name).member("rows").item(0).wants_structure()
-    head = [each for each in checked.messages if each["role"] == "system"]
-    json.dumps([canonical_message(each) for each in BANDS.arrange(head).messages])
+    for wire in WIRES:
+        try:
+            request = wire.read_request(body := parse_json(data))
+        except AgentMemError:
+            continue
+        assert wire.write_request(request) == body
+        for message in request.messages:
+            assert wire.identity(wire.replay(message, message)) == wire.identity(message)
+        canonical_tools([(tool.name, json.dumps(tool.raw)) for tool in request.tools], wire.tool_key_order)
+        count_tokens(ESTIMATE, request.messages, request.tools)
+        for origin in history.find_origins(request.messages).values():
+            origin.query()
+            Schema.for_tool(request.tools, origin.call.name).member("rows").item(0).wants_structure()
+        head = [message.text for message in request.messages if message.role == "system"]
+        json.dumps([*map(canonical_content, BANDS.arrange(head).contents.values())])
 
 
 def heads(data):
     old, _, new = (text := text_of(data)).partition("\n")
-    arranged = BANDS.arrange([{"role": "system", "content": text}])
+    arranged = BANDS.arrange([text])
     if "agentmem:" not in text:  # Text is moved, and never lost.
-        moved = "".join([*(each["content"] for each in arranged.messages), *arranged.per_request])
+        moved = "".join([*arranged.contents.values(), *arranged.per_request])
         assert sorted("".join(moved.split())) == sorted("".join(text.split()))
     if line_changes.cause_of(old, new):
         Bands({"per_request": [line_changes.pattern_for(old, new)]})
 
 
 def engine_output(data):
-    async def read(size):
-        async def pieces():
-            for start in range(0, len(data), size):
-                yield data[start : start + size]
-
-        return [each async for each in engine._events(pieces())]
-
-    assert LOOP.run_until_complete(read(3)) == LOOP.run_until_complete(read(10**6))
+    stream = text_of(data).encode("utf-8", "ignore") + b"\n\n"
+    framer = sse.Framer()
+    ours = [event for start in range(0, len(stream), 3) for event in framer.events(stream[start : start + 3])]
+    # httpx's parser is the oracle. It keeps a byte order mark, and reports events that have no data.
+    response = httpx2.Response(
+        200, headers={"content-type": sse.CONTENT_TYPE}, content=stream.removeprefix(BOM_UTF8)
+    )
+    theirs = [(event.data, event.event) for event in httpx2.EventSource(response) if event.data]
+    assert [(event.data.decode(), event.name or "message") for event in ours if event.data] == theirs
     with suppress(msgspec.DecodeError):
         events.decode(data)
     with suppress(ValueError):
@@ -123,24 +138,30 @@ def engine_output(data):
 def memory_requests(data):
     admin = SimpleNamespace(admin=True)
     try:
-        body = request.parse_json(data)
+        body = parse_json(data)
     except AgentMemError:
         return
-    for reader in (json_form.listing, json_form.trail, lambda body: json_form.change("", body)):
+    for model in (memory_json.MemoryListing, memory_json.TrailListing):
         with suppress(InvalidRequest):
-            reader(body)
+            model.read(body).to_proto()
     with suppress(InvalidRequest):
-        rules.check_search(json_form.search(body), admin)
-    for reader in (json_form.imported, lambda body: [json_form.new_memory(body)]):
+        memory_json.MemoryChange.read(body).to_proto("")
+    with suppress(InvalidRequest):
+        rules.check_search(memory_json.MemorySearch.read(body).to_proto(), admin)
+
+    def imported(body):
+        return [memory.to_proto() for memory in memory_json.MemoryImport.read(body).memories]
+
+    for reader in (imported, lambda body: [memory_json.NewMemory.read(body).to_proto()]):
         try:
-            for each in (found := reader(body)):
-                rules.complete(each, admin)
-                rules.check_imported(each, "")
-                each.version = each.version or 1
+            for memory in (found := reader(body)):
+                rules.complete(memory, admin)
+                rules.check_imported(memory, "")
+                memory.version = memory.version or 1
         except InvalidRequest:
             continue
-        exported = [json_form.memory_json(each) for each in found]
-        assert list(map(json_form.memory_json, json_form.imported({"memories": exported}))) == exported
+        exported = [*map(memory_json.write_memory, found)]
+        assert [*map(memory_json.write_memory, imported({"memories": exported}))] == exported
 
 
 def memory_texts(data):
@@ -158,7 +179,6 @@ def memory_texts(data):
     redaction.repeated_secrets(redaction.private_spans(text), text)
 
 
-LOOP = asyncio.new_event_loop()
 CAPTURED = Path(__file__).parents[1] / "monitor/captured"
 SEEDS = {
     formats: lambda: (
@@ -214,6 +234,7 @@ SEEDS = {
     ],
     engine_output: lambda: [
         'data: {"a": 1}\r\n\r\ndata: [DONE]\n\n',
+        "\ufeffevent: error\rdata:a\rdata\r\r: ping\n\n",
         *(each for each in (CAPTURED / "metrics.txt").read_text().splitlines() if not each.startswith("#")),
         msgspec.msgpack.encode(
             [1.0, [["BlockRemoved", [1], "GPU"], {"type": "BlockStored", "block_hashes": [b"a"]}], 0]

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from agentmem_canonicalizer.bands import Bands
-from agentmem_gateway import line_changes
+from agentmem_gateway.inspector import line_changes
 from tests.gateway.test_inspector import inspected
 from tests.samples import TOOLS, lookup, orders_json, prose, says, steps, tool, user
 from tests.test_command import run
@@ -47,8 +47,8 @@ def tagged(band, text):
     ],
 )
 def test_only_what_is_marked_or_named_moves(text, head, per_request):
-    arranged = Bands({"per_request": ["^Time:"], "volatile": ["^Skill:"]}).arrange([system(text)])
-    assert (arranged.messages, arranged.per_request) == ([system(head or text)], per_request)
+    arranged = Bands({"per_request": ["^Time:"], "volatile": ["^Skill:"]}).arrange([text])
+    assert (arranged.contents, arranged.per_request) == ({0: head or text}, per_request)
 
 
 def test_an_edit_to_a_volatile_part_leaves_the_bands_before_it_alone(agent):
@@ -110,9 +110,7 @@ def test_the_doctor_finds_the_line_and_a_setting_that_mends_it(agent, old, new, 
     assert 0.9 < broken["cost_tokens"] / detail["tokens_after"] < 1.1
     if setting := re.search(r"AGENTMEM_BAND_PATTERNS='(.*)'", detail["diagnosis"]["advice"]):
         for line in (old, new):
-            assert Bands(json.loads(setting[1])).arrange([system(f"Intro\n{line}\n{RULES}")]).per_request == [
-                line
-            ]
+            assert Bands(json.loads(setting[1])).arrange([f"Intro\n{line}\n{RULES}"]).per_request == [line]
     assert bool(setting) == (cause != "system_prompt_edited")
 
 

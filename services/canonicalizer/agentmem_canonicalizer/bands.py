@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import re2
 
+from agentmem_canonicalizer.system import Content, Part
 from agentmem_kv.settings import Band
-from agentmem_kv.text import JsonObject, valid
+from agentmem_kv.text import valid
 
 _TAG = re.compile(r"<(/?)agentmem:(stable|context|volatile|per-request)>")
 _MOVED: tuple[Band, ...] = ("context", "volatile")
@@ -15,8 +16,9 @@ _MOVED: tuple[Band, ...] = ("context", "volatile")
 
 @dataclass(frozen=True)
 class Arranged:
-    messages: list[JsonObject]
-    # As the client wrote them.
+    # By the index of the message. A message that has lost all its text is left out.
+    contents: dict[int, Content]
+    # The per-request texts, as the client wrote them.
     per_request: list[str]
 
 
@@ -26,28 +28,26 @@ class Bands:
         order: tuple[Band, ...] = ("per_request", "volatile", "context", "stable")
         self._patterns = [(band, re2.compile(each)) for band in order for each in patterns.get(band, ())]
 
-    def arrange(self, messages: list[JsonObject]) -> Arranged:
-        """Stable and unmarked text stays where it is. Context, then volatile, end the last message."""
+    def arrange(self, contents: Sequence[Content]) -> Arranged:
+        """Stable and unmarked text stays in place. Context and then volatile text go to the very end."""
         taken: dict[str, list[str]] = {band: [] for band in (*_MOVED, "per_request")}
-        kept = [self._sift(each, taken) for each in messages]
-        if moved := "\n\n".join(each for band in _MOVED for each in taken[band]):
+        kept = [self._sift(content, taken) for content in contents]
+        if moved := "\n\n".join(text for band in _MOVED for text in taken[band]):
             kept[-1] = _extended(kept[-1], moved)
         return Arranged(
-            [new for new, old in zip(kept, messages, strict=True) if new == old or not _is_empty(new)],
+            {index: new for index, new in enumerate(kept) if new == contents[index] or not _is_empty(new)},
             taken["per_request"],
         )
 
-    def _sift(self, message: JsonObject, taken: dict[str, list[str]]) -> JsonObject:
-        content = message["content"]
+    def _sift(self, content: Content, taken: dict[str, list[str]]) -> Content:
+        """Returns the stable content, and adds the rest to `taken`."""
         if isinstance(content, str):
-            return message | {"content": self._stable(content, taken)}
+            return self._stable(content, taken)
         parts = [
-            part | {"text": self._stable(part["text"], taken)} if part.get("type") == "text" else part
+            part if part.text is None else replace(part, text=self._stable(part.text, taken))
             for part in content
         ]
-        return message | {
-            "content": [new for new, old in zip(parts, content, strict=True) if new == old or new["text"]]
-        }
+        return [new for new, old in zip(parts, content, strict=True) if new == old or new.text]
 
     def _stable(self, text: str, taken: dict[str, list[str]]) -> str:
         stable, previous = [], None
@@ -104,13 +104,11 @@ def _marked(text: str) -> Iterator[tuple[str | None, str]]:
     yield None, text[start:]
 
 
-def _extended(message: JsonObject, text: str) -> JsonObject:
-    content = message["content"]
+def _extended(content: Content, text: str) -> Content:
     if isinstance(content, list):
-        return message | {"content": [*content, {"type": "text", "text": text}]}
-    return message | {"content": f"{content.rstrip()}\n\n{text}" if content.strip() else text}
+        return [*content, Part(text)]
+    return f"{content.rstrip()}\n\n{text}" if content.strip() else text
 
 
-def _is_empty(message: JsonObject) -> bool:
-    content = message["content"]
+def _is_empty(content: Content) -> bool:
     return not (content.strip() if isinstance(content, str) else content)

@@ -1,33 +1,30 @@
-"""One spelling for a system prompt."""
+"""The content of a system message, and its one canonical spelling."""
 
 import unicodedata
-from typing import Any
-
-from agentmem_kv.text import JsonObject
+from dataclasses import dataclass, replace
 
 
-def canonical_message(message: JsonObject) -> JsonObject:
-    rest = {key: message[key] for key in sorted(message) if key not in ("role", "content")}
-    return {"role": message["role"], "content": _content(message.get("content")), **rest}
+@dataclass(frozen=True)
+class Part:
+    """See `Part` in canonicalizer.proto."""
+
+    text: str | None
+    index: int | None = None
+    has_options: bool = False
 
 
-def canonical_text(text: str) -> str:
+Content = str | list[Part]
+
+
+def canonical_content(content: Content) -> Content:
+    if isinstance(content, str):
+        return _canonical_text(content)
+    if all(part.text is not None and not part.has_options for part in content):
+        # vLLM joins text parts with a line feed too.
+        return _canonical_text("\n".join(part.text or "" for part in content))
+    return [part if part.text is None else replace(part, text=_canonical_text(part.text)) for part in content]
+
+
+def _canonical_text(text: str) -> str:
     lines = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return "\n".join(line.rstrip(" \t") for line in lines).rstrip("\n")
-
-
-def _content(content: Any) -> Any:
-    if isinstance(content, str):
-        return canonical_text(content)
-    if not isinstance(content, list):
-        return content
-    if all(part.keys() == {"type", "text"} and part["type"] == "text" for part in content):
-        # vLLM joins text parts with a line feed too.
-        return canonical_text("\n".join(part["text"] for part in content))
-    return [
-        {
-            key: canonical_text(part[key]) if key == part.get("type") == "text" else part[key]
-            for key in sorted(part)
-        }
-        for part in content
-    ]

@@ -1,41 +1,38 @@
 """One order for tools, and for the keys of their definitions."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agentmem_kv.text import JsonObject, dump_json
 
-# The order in which models met these keys in training. All other keys follow by name.
-_LEADING_KEYS = ("type", "function", "name", "description", "parameters", "properties", "required")
-# Keywords whose keys are names that the user chose, each mapped to a schema.
+# The JSON Schema keywords whose keys are names that the user chose, each mapped to a schema.
 _SCHEMA_MAPS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
 
 
-def canonical_tools(tools: list[JsonObject]) -> list[JsonObject]:
-    ordered = [_ordered(tool) for tool in tools]
-    return sorted(ordered, key=lambda tool: (_name(tool), dump_json(tool)))
+def canonical_tools(tools: Iterable[tuple[str, str]], leading_keys: Sequence[str]) -> list[str]:
+    """Takes each tool's name and its definition as JSON. Returns the definitions, sorted by name."""
+    ordered = (
+        (name, dump_json(_ordered(json.loads(definition), leading_keys))) for name, definition in tools
+    )
+    return [definition for _, definition in sorted(ordered)]
 
 
-def _name(tool: JsonObject) -> str:
-    function = tool.get("function")
-    return str(function.get("name", "")) if isinstance(function, dict) else ""
-
-
-def _ordered(value: Any) -> Any:
+def _ordered(value: Any, leading_keys: Sequence[str]) -> Any:
     if isinstance(value, list):
-        return [_ordered(item) for item in value]
+        return [_ordered(item, leading_keys) for item in value]
     if not isinstance(value, dict):
         return value
     result = {}
-    for key in _keys(value, first=_LEADING_KEYS):
+    for key in _keys(value, first=leading_keys):
         member = value[key]
         if key in _SCHEMA_MAPS and isinstance(member, dict):
             # Property order steers constrained decoding, so it follows the author's `required`.
             required = value.get("required") if key == "properties" else None
             first = required if isinstance(required, list) else ()
-            result[key] = {name: _ordered(member[name]) for name in _keys(member, first=first)}
+            result[key] = {name: _ordered(member[name], leading_keys) for name in _keys(member, first=first)}
         else:
-            result[key] = _ordered(member)
+            result[key] = _ordered(member, leading_keys)
     return result
 
 

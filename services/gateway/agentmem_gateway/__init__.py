@@ -1,1 +1,1 @@
-"""Speaks the client's protocol, assembles the prompt and runs the recall loop."""
+"""The gateway. Read `reply/pipeline.py` first: it shows the whole of a request."""

@@ -13,7 +13,8 @@ from typing import Any
 import uvicorn
 import uvloop
 
-from agentmem_gateway import exposure, grpc_api, rest
+from agentmem_gateway.api.grpc.server import create_server
+from agentmem_gateway.api.local_only import check_listening
 from agentmem_gateway.gateway import Gateway
 from agentmem_kv import rpc
 from agentmem_kv.errors import StartupError
@@ -21,7 +22,7 @@ from agentmem_kv.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# For requests that outlast the drain to tell their clients.
+# Requests that outlast the drain get this long to send their clients an error.
 _LAST_WORDS_S = 2
 # Longer than any client's idle time, so that it is never the gateway that closes a connection in use.
 _KEEP_ALIVE_S = 120
@@ -42,7 +43,7 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise StartupError(
             f"Cannot listen on {host}, port {port} ({error.strerror}). Set --host or --port"
-        ) from None
+        ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -56,13 +57,12 @@ async def _serve(settings: Settings) -> None:
         listener = stack.enter_context(_listen(settings.host, settings.http_port))
         gateway = Gateway(settings)
         stack.push_async_callback(gateway.close)
-        grpc_server = await grpc_api.create_server(gateway)
+        grpc_server = await create_server(gateway.servicer)
         grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
-        await gateway.warm_up()
-        stack.callback(asyncio.create_task(gateway.keep_forgetting()).cancel)
+        await gateway.start()
         await grpc_server.start()
         config = uvicorn.Config(
-            rest.create_app(gateway),
+            gateway.app,
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -75,7 +75,7 @@ async def _serve(settings: Settings) -> None:
         http_server = _HttpServer(config)
         url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}/v1"
         serving = asyncio.create_task(http_server.serve([listener]))
-        # What is loaded by now stays, so collections need not walk it.
+        # What is loaded by now is never freed, so the garbage collector need not scan it.
         gc.freeze()
         log.info("Ready: point your agent at %s (gRPC on port %d)", url, grpc_port)
         await signals.get()
@@ -94,7 +94,7 @@ async def _serve(settings: Settings) -> None:
 
 
 def run(settings: Settings) -> None:
-    exposure.check_listening(settings)
+    check_listening(settings)
     # Each open request takes two descriptors, and the usual limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

@@ -12,7 +12,7 @@ from agentmem_kv import metrics, tracing
 from agentmem_kv_monitor.block_trace import Finished
 from agentmem_kv_monitor.engine import Engine
 
-_PREFIX = metrics.namespace("kv_monitor")
+_PREFIX = metrics.of("kv_monitor")["namespace"]
 _GAUGES = {
     "total_blocks": "Blocks that requests can use",
     "active_blocks": "Blocks that running requests hold",

@@ -9,6 +9,7 @@ import grpc
 
 from agentmem_kv import rpc
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceStub
 from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.settings import Settings
@@ -22,7 +23,8 @@ _PAUSES_S = (0.02, 0.1)
 
 class Store:
     def __init__(self, channel: grpc.Channel, settings: Settings) -> None:
-        self._stub, self._settings = SegmentStoreServiceStub(channel), settings
+        self._stub, self._memories = SegmentStoreServiceStub(channel), MemoryStoreServiceStub(channel)
+        self._settings = settings
 
     def original(self, tenant: str, digest: str) -> str:
         request = GetOriginalRequest(tenant=tenant, prefix=digest)
@@ -31,16 +33,16 @@ class Store:
         )
 
     def changes(self, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
-        return _read(lambda: self._stub.FollowScope(request, **self._options()))
+        return _read(lambda: self._memories.FollowScope(request, **self._options()))
 
     def uses(self, tenant: str, ids: Sequence[str]) -> pb.UseMemoriesResponse:
         request = pb.UseMemoriesRequest(tenant=tenant, ids=ids)
-        return _read(lambda: self._stub.UseMemories(request, **self._options()))
+        return _read(lambda: self._memories.UseMemories(request, **self._options()))
 
     def count_uses(self, tenant: str, ids: Sequence[str]) -> None:
         """Tried once, since a second try might count twice. No search fails for want of a count."""
         with suppress(grpc.RpcError):
-            self._stub.UseMemories(
+            self._memories.UseMemories(
                 pb.UseMemoriesRequest(tenant=tenant, ids=ids, count=True), **self._options()
             )
 

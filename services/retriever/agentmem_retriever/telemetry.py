@@ -8,19 +8,12 @@ from prometheus_client import Counter, Histogram
 from agentmem_kv import metrics, tracing
 from agentmem_kv.tracing import P, T
 
+_OURS = metrics.of("retriever")
 _DURATIONS = Histogram(
-    "stage_duration_seconds",
-    "Stages of retrieval",
-    ["stage"],
-    metrics.namespace("retriever"),
-    buckets=metrics.SECONDS,
-    registry=metrics.REGISTRY,
+    "stage_duration_seconds", "Stages of retrieval", ["stage"], buckets=metrics.SECONDS, **_OURS
 )
 _INDEXING_CPU = Counter(
-    "indexing_cpu_seconds",
-    "CPU time spent on parsing and embedding new results",
-    namespace=metrics.namespace("retriever"),
-    registry=metrics.REGISTRY,
+    "indexing_cpu_seconds", "CPU time spent on parsing and embedding new results", **_OURS
 )
 
 

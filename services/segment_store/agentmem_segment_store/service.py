@@ -13,10 +13,11 @@ from agentmem_kv import rpc_server
 from agentmem_kv.allocation import use_one_heap
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
+from agentmem_kv.internal.v1.memory_store_pb2_grpc import add_MemoryStoreServiceServicer_to_server
 from agentmem_kv.settings import Settings
 from agentmem_segment_store import dag, erasure, notes, originals
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.memory.service import MemoryMethods
+from agentmem_segment_store.memory.service import MemoryServicer
 from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
 from agentmem_segment_store.retention import Retention
@@ -24,7 +25,7 @@ from agentmem_segment_store.retention import Retention
 Context = grpc.ServicerContext
 
 
-class Servicer(MemoryMethods, pb_grpc.SegmentStoreServiceServicer):
+class Servicer(pb_grpc.SegmentStoreServiceServicer):
     def __init__(self, database: Database, retention: Retention) -> None:
         self._database, self._retention, self._log = database, retention, RequestLog(database)
 
@@ -93,11 +94,10 @@ def run(settings: Settings) -> None:
     with open_store(settings) as database:
         retention, stop = Retention(database, settings), threading.Event()
         threading.Thread(target=retention.keep_sweeping, args=(stop,), daemon=True).start()
-        servicer = Servicer(database, retention)
-        rpc_server.serve(
-            "segment_store",
-            settings,
-            lambda server: pb_grpc.add_SegmentStoreServiceServicer_to_server(servicer, server),
-            database.ping,
-        )
+
+        def register(server: grpc.Server) -> None:
+            pb_grpc.add_SegmentStoreServiceServicer_to_server(Servicer(database, retention), server)
+            add_MemoryStoreServiceServicer_to_server(MemoryServicer(database), server)
+
+        rpc_server.serve("segment_store", settings, register, database.ping)
         stop.set()

@@ -1,4 +1,4 @@
-"""Storing a conversation's messages as episodes, behind the request's back."""
+"""Storing a conversation's messages as episodes, in the background."""
 
 import asyncio
 import logging
@@ -8,55 +8,59 @@ from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import Context
 
-from agentmem_gateway.caller import Caller
-from agentmem_gateway.conversation import Conversation
-from agentmem_gateway.history import latest_question
+from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.conversation.conversation import Conversation
+from agentmem_gateway.conversation.history import latest_question
 from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, is_quotation
 from agentmem_gateway.memory.pins import Pins
-from agentmem_gateway.messages import text_of
+from agentmem_gateway.wire.message import Message
 from agentmem_kv.errors import AgentMemError, Unavailable
-from agentmem_kv.settings import Settings
-from agentmem_kv.text import JsonObject
 
 log = logging.getLogger(__name__)
 
 _GREETING_CHARS = 40
 _RETRY_S = 1.0
-# Past this, requests wait for the store. While that is down, the oldest episodes give way instead.
+# If more than this is waiting, requests wait for the store. If the store is down, old episodes are dropped.
 _WAITING_CHARS = 64 << 20
 
 
 class Capture:
-    def __init__(self, settings: Settings, client: MemoryClient, pins: Pins) -> None:
-        self._client, self._pins, self.ids = client, pins, Ids(settings.internal_token)
-        # Each with the size of the text that it keeps alive.
+    def __init__(self, client: MemoryClient, pins: Pins, ids: Ids) -> None:
+        self._client, self._pins, self.ids = client, pins, ids
+        # Each batch, with the size of the text that it keeps alive.
         self._waiting: deque[tuple[Batch, int]] = deque()
         self._waiting_chars, self._store_is_down = 0, False
         self._flushing = asyncio.Lock()
         self._worker: asyncio.Task[None] | None = None
 
-    async def add_request(self, conversation: Conversation) -> None:
-        """Its new messages, and the unanswered ones, which another request may have rendered."""
+    async def add_request(self, caller: Caller, conversation: Conversation) -> None:
+        """Takes the new messages, and also the unanswered ones, which another request may have rendered."""
         if self._waiting_chars > _WAITING_CHARS and not self._store_is_down:
             with suppress(Unavailable):
                 await self._flush()
-        sent, answered = conversation.sent, conversation.last_reply
-        said = []
-        for at in sorted({*conversation.new, *range(answered + 1, len(sent))}):
-            result, shown = conversation.results.get(at), conversation.renderings[at].shown
-            call, reference = (result.call, shown[0].reference if shown else "") if result else (None, "")
-            is_open = at > answered and sent[at]["role"] == "user"
-            said.append(Said(sent[at], conversation.ids[at], call, reference, is_open))
-        self._add(conversation, said, ())
+        nodes, answered, said = conversation.nodes, conversation.last_reply, []
+        for position in sorted({*conversation.new_positions, *range(answered + 1, len(nodes))}):
+            node, origin = nodes[position], conversation.origins.get(position)
+            reference = node.rendering.shown[0].reference if origin and node.rendering.shown else ""
+            is_open_question = position > answered and node.sent.role == "user"
+            said.append(
+                Said(node.sent, node.id, origin.call if origin else None, reference, is_open_question)
+            )
+        self._add(caller, conversation, said, ())
 
     def add_reply(
-        self, conversation: Conversation, message: JsonObject, node_id: bytes, hidden: Sequence[JsonObject]
+        self,
+        caller: Caller,
+        conversation: Conversation,
+        message: Message,
+        node_id: bytes,
+        hidden: Sequence[Message],
     ) -> None:
-        self._add(conversation, [Said(message, node_id)], hidden)
+        self._add(caller, conversation, [Said(message, node_id)], hidden)
 
-    async def flush_for(self, caller: Caller) -> None:
-        if any(each.caller.tenant == caller.tenant for each, _ in self._waiting):
+    async def flush_for(self, tenant: str) -> None:
+        if any(batch.caller.tenant == tenant for batch, _ in self._waiting):
             await self._flush()
 
     async def _flush(self) -> None:
@@ -79,10 +83,10 @@ class Capture:
 
     async def _store(self, batch: Batch) -> None:
         episodes = Episodes(self.ids, batch)
-        met = await self._client.in_trail(batch.caller, await asyncio.to_thread(episodes.first_lookup))
+        met = await self._client.in_trail(batch.caller.tenant, await asyncio.to_thread(episodes.first_lookup))
         if met:
             met |= await self._client.in_trail(
-                batch.caller, await asyncio.to_thread(episodes.second_lookup, met)
+                batch.caller.tenant, await asyncio.to_thread(episodes.second_lookup, met)
             )
         if (request := await asyncio.to_thread(episodes.request, met)).memories:
             await self._client.put(request)
@@ -93,23 +97,30 @@ class Capture:
         if self._worker:
             self._worker.cancel()
 
-    def _add(self, conversation: Conversation, said: list[Said], hidden: Sequence[JsonObject]) -> None:
-        caller, history = conversation.setup.caller, conversation.setup.request.messages
-        recalled = (one for each in conversation.renderings if each.memories for one in each.messages)
+    def _add(
+        self, caller: Caller, conversation: Conversation, said: list[Said], hidden: Sequence[Message]
+    ) -> None:
+        history = conversation.request.messages
+        recalled = (
+            message
+            for node in conversation.nodes
+            if node.rendering.memories
+            for message in node.rendering.messages
+        )
         results = (
-            text_of(each) for each in (*conversation.sent, *recalled, *hidden) if each["role"] == "tool"
+            message.text for message in (*conversation.sent, *recalled, *hidden) if message.role == "tool"
         )
         batch = Batch(
             caller,
             conversation.id,
-            _session(conversation),
+            caller.scope.session or _session(conversation),
             time.time_ns() // 1_000_000,
             said,
             history,
             latest_question(conversation.sent),
             [*filter(is_quotation, results), self._pins.text_for(caller)],
         )
-        self._waiting.append((batch, chars := sum(200 + len(text_of(each)) for each in history)))
+        self._waiting.append((batch, chars := sum(200 + len(message.text) for message in history)))
         self._waiting_chars += chars
         while self._store_is_down and self._waiting_chars > _WAITING_CHARS and len(self._waiting) > 1:
             self._waiting_chars -= self._waiting.popleft()[1]
@@ -127,9 +138,6 @@ class Capture:
 
 def _session(conversation: Conversation) -> str:
     """Many conversations open with the same greeting. Those are told apart by the user's next message."""
-    asked = [at for at, each in enumerate(conversation.sent) if each["role"] == "user"][:2]
-    greets = len(asked) == 2 and len(text_of(conversation.sent[asked[0]])) < _GREETING_CHARS
-    return (
-        conversation.setup.caller.scope.session
-        or (conversation.ids[asked[1]] if greets else conversation.id)[:8].hex()
-    )
+    asked = [node for node in conversation.nodes if node.sent.role == "user"][:2]
+    greets = len(asked) == 2 and len(asked[0].sent.text) < _GREETING_CHARS
+    return (asked[1].id if greets else conversation.id)[:8].hex()

@@ -1,22 +1,29 @@
-"""The calls to the store and the retriever that concern memories."""
+"""The client of the store's memory service, and of the retriever's memory search."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
+from typing import TYPE_CHECKING
 
-from agentmem_gateway.caller import Caller
-from agentmem_gateway.retriever import Retriever
-from agentmem_gateway.store import Store
+from agentmem_gateway.clients.backend import Backend, Request, Response, Unary
+from agentmem_gateway.clients.replicas import Replicas
+from agentmem_gateway.clients.retriever import Retriever
+from agentmem_gateway.conversation.caller import Caller
 from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceStub
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
-from agentmem_kv.settings import Settings
+from agentmem_kv.settings import Profile
 from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 
-TIMEOUT_S = 10.0
+if TYPE_CHECKING:
+    from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceAsyncStub
+
+_TIMEOUT_S = 10.0
 _MEMORIES_PER_S = 500
-# Writes come in bursts, which are indexed as one.
+# Writes come in bursts. Waiting this long lets a burst be indexed in one go.
 _INDEX_DELAY_S = 0.5
 
 
@@ -25,46 +32,50 @@ def actor_of(caller: Caller) -> pb.Actor:
 
 
 class MemoryClient:
-    def __init__(self, settings: Settings, store: Store, retriever: Retriever) -> None:
-        self.store, self._retriever = store.backend, retriever
-        # Without vectors, indexing can wait for the next search.
-        self._indexes_ahead = settings.profile != "fast"
+    def __init__(self, store: Replicas, retriever: Retriever, profile: Profile) -> None:
+        self._store = Backend(store, lambda channel: MemoryStoreServiceStub(channel))
+        self._retriever = retriever
+        # Without vectors, indexing is quick enough to wait for the next search.
+        self._indexes_ahead = profile != "fast"
         self._indexing: dict[tuple[str, str], asyncio.Task[None]] = {}
 
+    async def call(
+        self, method: "Callable[[MemoryStoreServiceAsyncStub], Unary[Request, Response]]", request: Request
+    ) -> Response:
+        return await self._store.call(method, request, _TIMEOUT_S)
+
     async def put(self, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
-        timeout_s = TIMEOUT_S + len(request.memories) / _MEMORIES_PER_S
-        response = await self.store.call(lambda stub: stub.PutMemories, request, timeout_s)
-        for scope in {each.scope for each in request.memories}:
+        timeout_s = _TIMEOUT_S + len(request.memories) / _MEMORIES_PER_S
+        response = await self._store.call(lambda stub: stub.PutMemories, request, timeout_s)
+        for scope in {memory.scope for memory in request.memories}:
             self.index_later(request.actor.tenant, scope)
         return response
 
-    async def in_trail(self, caller: Caller, ids: list[str]) -> set[str]:
+    async def in_trail(self, tenant: str, ids: list[str]) -> set[str]:
+        """Those of the ids that the audit trail has."""
         if not ids:
             return set()
-        request = pb.FindInTrailRequest(tenant=caller.tenant, ids=ids)
-        return set((await self.store.call(lambda stub: stub.FindInTrail, request, TIMEOUT_S)).ids)
+        request = pb.FindInTrailRequest(tenant=tenant, ids=ids)
+        return set((await self.call(lambda stub: stub.FindInTrail, request)).ids)
 
     async def find(self, request: FindMemoriesRequest) -> FindMemoriesResponse:
-        """A scope's searches all go to one replica, which then has it indexed."""
-        key = memories.hashed(request.actor.tenant, request.search.scope)
-        return await self._retriever.backend.call(
-            lambda stub: stub.FindMemories, request, self._retriever.timeout_s, key
+        """All searches of one scope go to the same retriever, so that only one retriever indexes it."""
+        return await self._retriever.find_memories(
+            request, memories.hashed(request.actor.tenant, request.search.scope)
         )
 
     def index_later(self, tenant: str, scope: str) -> None:
         async def index() -> None:
             await asyncio.sleep(_INDEX_DELAY_S)
             del self._indexing[tenant, scope]
-            with suppress(AgentMemError):  # The next search does it too.
-                await self.find(
-                    FindMemoriesRequest(
-                        actor=pb.Actor(tenant=tenant), search=SearchMemoriesRequest(scope=scope)
-                    )
-                )
+            # A search without a query only updates the index. If it fails, the next real search does that.
+            with suppress(AgentMemError):
+                search = SearchMemoriesRequest(scope=scope)
+                await self.find(FindMemoriesRequest(actor=pb.Actor(tenant=tenant), search=search))
 
         if self._indexes_ahead and (tenant, scope) not in self._indexing:
             self._indexing[tenant, scope] = asyncio.create_task(index(), context=Context())
 
     def close(self) -> None:
-        for each in self._indexing.values():
-            each.cancel()
+        for task in self._indexing.values():
+            task.cancel()

@@ -1,6 +1,7 @@
-"""Keeping what a reply only repeats from memories, or from private spans, out of its own episode.
+"""Finding echoes: the parts of a reply that only repeat a memory or a private span.
 
-Such a copy would outlive the memory's deletion, and could share what is private.
+An echo is left out of the reply's episode. It would outlive the memory's deletion, and could share
+what is private.
 """
 
 import re
@@ -12,7 +13,7 @@ from agentmem_kv.memories import MARK, PRIVATE
 MASK = "[withheld]"
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])")
-# How a quotation, a pin or an MCP tool starts each memory, and what it says about it there.
+# The label that stands before each memory in a quotation, in a pin, or in an MCP tool's result.
 _LABEL = re.compile(r'(^- (?:\(.*?\) |\d{4}-.*:$)|\{"id": .{0,4000}?"text": )', re.MULTILINE)
 _IS_PRIVATE = re.compile(rf'(?:episode|fact|procedure), {PRIVATE},|"visibility": "{PRIVATE}"')
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*[\d_]\w*")
@@ -25,7 +26,7 @@ _SHARE = 0.5
 
 @dataclass(frozen=True)
 class Source:
-    """The words of one memory or span. A single name or number gives it away."""
+    """The words of one memory or private span. Even a single name or number from it counts as an echo."""
 
     words: frozenset[str]
     names: frozenset[str]
@@ -38,14 +39,14 @@ class Source:
 
 @dataclass(frozen=True)
 class Echo:
-    # The words that it has taken, and what can be kept of it.
+    # The words that the sentence took from its sources, and what can be kept of the sentence.
     taken: frozenset[str]
     rest: str
     private: bool
 
 
 def words_of(text: str) -> frozenset[str]:
-    return frozenset(each.lower() for each in _WORD.findall(text)) - _FILLERS
+    return frozenset(word.lower() for word in _WORD.findall(text)) - _FILLERS
 
 
 def sentences(text: str) -> list[str]:
@@ -54,20 +55,23 @@ def sentences(text: str) -> list[str]:
 
 def memories_in(quotation: str) -> Iterator[Source]:
     before, *parts = _LABEL.split(quotation)
-    if not parts:  # A client may have wrapped or escaped it.
+    if not parts:  # A client may have wrapped or escaped the quotation.
         yield Source.of(before.replace(MARK, ""), private=PRIVATE in before)
     for label, text in zip(parts[::2], parts[1::2], strict=True):
         yield Source.of(text, private=bool(_IS_PRIVATE.search(label)))
 
 
 def echo_of(sentence: str, sources: Iterable[Source], asked: frozenset[str]) -> Echo:
-    """A sentence that shares half of either's words is left out. Of any other, the names are."""
+    """A sentence is dropped if it shares half of its own words, or half of a source's, with that source.
+
+    In any other sentence, only the source's names are masked. Words that the user `asked` never count.
+    """
     said, taken, is_copy, private = words_of(sentence) - asked, frozenset[str](), False, False
     for source in sources:
         shared = said & source.words
         copies = bool(shared) and len(shared) >= _SHARE * min(len(said), len(source.words - asked))
         if own := shared if copies else shared & source.names:
-            # Of a short memory, one word is half. A sentence that says much more is still worth keeping.
+            # One word can be half of a short memory. So a sentence that says much more is kept.
             is_copy |= copies and len(said) < len(shared) / _SHARE + 3
             taken, private = taken | own, private or source.private
     rest = "" if is_copy else _WORD.sub(lambda word: MASK if word[0].lower() in taken else word[0], sentence)

@@ -7,26 +7,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from agentmem_gateway.caller import Caller
+from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.memory import echoes, redaction
 from agentmem_gateway.memory.client import actor_of
-from agentmem_gateway.messages import Call, calls_of, text_of, without_thinking
+from agentmem_gateway.wire.message import Call, Message
 from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import PutMemoriesRequest
 from agentmem_kv.references import omission
-from agentmem_kv.text import JsonObject, dump_json, encode, shorten
+from agentmem_kv.text import dump_json, encode, shorten
 
 _KEPT_CHARS = 100_000
 _ARGUMENT_CHARS = 200
-# A secret that a cut parts from its label lies within this of the cut.
+# A cut may separate a secret from its label. So this much text on both sides of a cut is redacted too.
 _MARGIN_CHARS = 5000
-# So many of the latest replies' sentences are looked up, for what they took from memories.
+# This many sentences of the latest replies are looked up, to learn what they took from memories.
 _EARLIER_SENTENCES = 500
 
 
 @dataclass(frozen=True)
 class Said:
-    message: JsonObject
+    """A message that may become an episode."""
+
+    message: Message
     node_id: bytes
     call: Call | None = None
     reference: str = ""
@@ -41,20 +43,20 @@ class Batch:
     time_ms: int
     said: list[Said]
     # All of the request's messages, its latest question, and the texts that showed it memories.
-    history: Sequence[JsonObject]
+    history: Sequence[Message]
     question: str
     quotations: Sequence[str]
 
 
 class Ids:
-    """Equal for equal text. Keyed, since a plain hash would give away a short redacted secret."""
+    """Equal texts get equal ids. The hash has a key, or else it would give away a short redacted secret."""
 
     def __init__(self, secret: str) -> None:
         self._key = hmac.digest(secret.encode(), b"episodes", "sha256")
 
-    def episode(self, caller: Caller, message: JsonObject, call: Call | None, *, private: bool) -> str:
-        whose = [caller.scope.name, *[caller.owner] * private, message["role"], call and call.signature]
-        return self._of(whose, _text(message))
+    def episode(self, caller: Caller, message: Message, call: Call | None, *, private: bool) -> str:
+        whose = [caller.scope.name, caller.owner] if private else [caller.scope.name]
+        return self._of([*whose, message.role, call.signature if call else None], _text(message))
 
     def echo(self, caller: Caller, sentence: str) -> str:
         """For a sentence that repeated a memory."""
@@ -73,18 +75,21 @@ class Ids:
 
 
 class Episodes:
-    """One batch's. The store's trail knows, by ids alone, what earlier replies took from memories.
+    """Makes one batch's episodes.
 
-    So a conversation does not bring back a memory that has since left its prompt.
+    The store's audit trail holds the ids of what earlier replies took from memories. Looking them up
+    stops a conversation from storing a memory again after that memory has left its prompt.
     """
 
     def __init__(self, ids: Ids, batch: Batch) -> None:
         self._ids, self._batch, self._caller = ids, batch, batch.caller
 
     def first_lookup(self) -> list[str]:
-        twins = (self._id(each, private=True) for each in self._batch.said if not each.is_open_question)
-        calls = (self._ids.private_call(self._caller, each.call) for each in self._batch.said if each.call)
-        return [*self._earlier, *calls, *(() if self._caller.scope.private else twins)]
+        """The ids to look up: earlier sentences, calls that took private text, and private copies."""
+        said = self._batch.said
+        copies = (self._id(one, private=True) for one in said if not one.is_open_question)
+        calls = (self._ids.private_call(self._caller, one.call) for one in said if one.call)
+        return [*self._earlier, *calls, *(() if self._caller.scope.private else copies)]
 
     def second_lookup(self, met: Collection[str]) -> list[str]:
         return list(self._earlier_words(met))
@@ -95,9 +100,9 @@ class Episodes:
         request = PutMemoriesRequest(actor=actor_of(caller), action="captured")
         taken = frozenset(word for word_id, word in self._earlier_words(met).items() if word_id in met)
         earlier, withheld = echoes.Source(taken, taken), list[str]()
-        for at, said in enumerate(batch.said, -len(batch.said)):
-            private_calls = filter(self._takes_private, calls_of(said.message))
-            withheld += [self._ids.private_call(caller, each) for each in private_calls]
+        for offset_ms, said in enumerate(batch.said, -len(batch.said)):
+            private_calls = filter(self._takes_private, said.message.calls)
+            withheld += [self._ids.private_call(caller, call) for call in private_calls]
             # What was once kept private stays so when the history is sent again.
             if not (text := _redacted_text(said.message, said.call)) or self._id(said, private=True) in met:
                 continue
@@ -107,15 +112,15 @@ class Episodes:
                 tainted = self._takes_private(said.call) or self._ids.private_call(caller, said.call) in met
                 arguments, private = "" if tainted else self._arguments(said.call), private or tainted
                 text = f"tool {shorten(said.call.name, 64)}({arguments}): {text}"
-            elif said.message["role"] == "assistant":
+            elif said.message.role == "assistant":
                 text = self._own_words(text, earlier, withheld)
                 text = text and f"assistant: {text}"
             else:
-                text = f"{said.message['role']}: {text}"
+                text = f"{said.message.role}: {text}"
             # A millisecond apart, so that a timeline has them in order.
-            self._add(request, said, text, batch.time_ms + at, private=private)
-        for each in dict.fromkeys(withheld):
-            request.memories.add(id=each, scope=caller.scope.name, owner=caller.owner)
+            self._add(request, said, text, batch.time_ms + offset_ms, private=private)
+        for withheld_id in dict.fromkeys(withheld):
+            request.memories.add(id=withheld_id, scope=caller.scope.name, owner=caller.owner)
         return request
 
     def _add(
@@ -133,18 +138,18 @@ class Episodes:
             visibility=memories.PRIVATE if private else memories.SHARED,
             version=1,
         )
-        memory.source.request_id, memory.source.reference = caller.record.id, said.reference
+        memory.source.request_id, memory.source.reference = caller.request_id, said.reference
         memory.source.conversation, memory.source.node = batch.conversation_id.hex(), said.node_id.hex()
         if said.is_open_question:
             request.said_now.append(memory.id)
         if said.call:
-            request.digests[memory.id] = hashlib.sha256(encode(text_of(said.message))).hexdigest()
+            request.digests[memory.id] = hashlib.sha256(encode(said.message.text)).hexdigest()
 
     def _id(self, said: Said, *, private: bool) -> str:
         return self._ids.episode(self._caller, said.message, said.call, private=private)
 
     def _own_words(self, reply: str, earlier: echoes.Source, withheld: list[str]) -> str:
-        """Adds the ids of what it leaves out to `withheld`."""
+        """The reply without its echoes. The ids of what is left out are added to `withheld`."""
         kept, sources = [], [*self._sources, earlier]
         for sentence in echoes.sentences(reply):
             echo = echoes.echo_of(sentence, sources, self._asked)
@@ -158,33 +163,33 @@ class Episodes:
         return echoes.echo_of(call.arguments[:_MARGIN_CHARS], self._sources, self._asked).private
 
     def _arguments(self, call: Call) -> str:
-        """Long ones may be another original's text, and would outlive its deletion."""
+        """Long arguments are left out. They may be an original's text, and would outlive its deletion."""
         is_short = len(call.arguments) <= _ARGUMENT_CHARS
         return self._without_secrets(redaction.redacted(call.arguments)) if is_short else ""
 
     def _without_secrets(self, text: str) -> str:
-        for each in self._secrets:
-            text = text.replace(each, redaction.REDACTED)
+        for secret in self._secrets:
+            text = text.replace(secret, redaction.REDACTED)
         return text
 
     @cached_property
     def _secrets(self) -> list[str]:
         written = [
-            each.call.arguments[:_ARGUMENT_CHARS] if each.call else _text(each.message)
-            for each in reversed(self._batch.said)
-            if each.message["role"] != "user"
+            said.call.arguments[:_ARGUMENT_CHARS] if said.call else _text(said.message)
+            for said in reversed(self._batch.said)
+            if said.message.role != "user"
         ]
-        return redaction.repeated_secrets(written, "\n".join(map(text_of, self._batch.history)))
+        return redaction.repeated_secrets(written, "\n".join(message.text for message in self._batch.history))
 
     @cached_property
     def _sources(self) -> list[echoes.Source]:
         spans = (
             span
-            for each in self._batch.history
-            for span in redaction.private_spans(text_of(each), to_the_end=each["role"] == "user")
+            for message in self._batch.history
+            for span in redaction.private_spans(message.text, to_the_end=message.role == "user")
         )
-        quoted = (memory for each in self._batch.quotations for memory in echoes.memories_in(each))
-        return [*quoted, *(echoes.Source.of(each, private=True) for each in spans)]
+        quoted = (memory for quotation in self._batch.quotations for memory in echoes.memories_in(quotation))
+        return [*quoted, *(echoes.Source.of(span, private=True) for span in spans)]
 
     @cached_property
     def _asked(self) -> frozenset[str]:
@@ -193,19 +198,22 @@ class Episodes:
     @cached_property
     def _earlier(self) -> dict[str, str]:
         """The latest sentences of earlier replies, by their ids."""
-        if all(each.message["role"] != "assistant" for each in self._batch.said):
+        if all(said.message.role != "assistant" for said in self._batch.said):
             return {}
         sentences = (
             sentence
-            for each in reversed(self._batch.history)
-            if each["role"] == "assistant"
-            for sentence in echoes.sentences(_redacted_text(each))
+            for message in reversed(self._batch.history)
+            if message.role == "assistant"
+            for sentence in echoes.sentences(_redacted_text(message))
             if any(map(str.isalnum, sentence))
         )
-        return {self._ids.echo(self._caller, each): each for each in islice(sentences, _EARLIER_SENTENCES)}
+        return {
+            self._ids.echo(self._caller, sentence): sentence
+            for sentence in islice(sentences, _EARLIER_SENTENCES)
+        }
 
     def _earlier_words(self, met: Collection[str]) -> dict[str, str]:
-        """The words of those that repeated a memory, by their ids."""
+        """The words of the earlier sentences that repeated a memory, by their ids."""
         return {
             self._ids.taken(echo_id, word): word
             for echo_id, sentence in self._earlier.items()
@@ -214,13 +222,13 @@ class Episodes:
         }
 
 
-def _text(message: JsonObject) -> str:
-    return (without_thinking(message) if message["role"] == "assistant" else text_of(message)).strip()
+def _text(message: Message) -> str:
+    return (message.text_without_thinking if message.role == "assistant" else message.text).strip()
 
 
-def _redacted_text(message: JsonObject, call: Call | None = None) -> str:
+def _redacted_text(message: Message, call: Call | None = None) -> str:
     """Empty if there is nothing to remember."""
-    if message["role"] not in ("user", "assistant", "tool"):
+    if message.role not in ("user", "assistant", "tool"):
         return ""
     text = redaction.without_spans(_text(message), to_the_end=not call).strip()
     if call and is_quotation(text):

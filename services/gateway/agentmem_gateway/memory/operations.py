@@ -2,57 +2,48 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-from agentmem_gateway.caller import Caller
-from agentmem_gateway.journal import Journal
+from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.memory import rules
 from agentmem_gateway.memory.capture import Capture
-from agentmem_gateway.memory.client import TIMEOUT_S, MemoryClient, actor_of
+from agentmem_gateway.memory.client import MemoryClient, actor_of
 from agentmem_gateway.memory.pins import Pins
 from agentmem_kv import memories
 from agentmem_kv.errors import Conflict, Forbidden, NotFound
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse, Style
-from agentmem_kv.settings import Settings
-from agentmem_kv.text import shorten
+from agentmem_kv.text import decode, shorten
 from agentmem_kv.v1 import memory_pb2 as api
 
 _PAGE = 50
-_LARGEST_PAGE = 1000
 _UPDATE_ATTEMPTS = 5
 # Redacting more on the event loop would hold up other clients' streams.
 _INLINE_BYTES = 5000
 
 
 class Memories:
-    """Each operation first stores the episodes that this gateway has waiting, so that it sees them."""
+    """An operation first stores the episodes that are waiting in this gateway, so that it sees them."""
 
-    def __init__(self, settings: Settings, client: MemoryClient, journal: Journal) -> None:
-        self.client, self._journal = client, journal
-        self.pins = Pins(client)
-        self.capture = Capture(settings, client, self.pins)
-
-    async def close(self) -> None:
-        await self.capture.close()
-        self.client.close()
+    def __init__(
+        self, client: MemoryClient, pins: Pins, capture: Capture, flush_log: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`flush_log` writes the waiting entries of the request log to the store."""
+        self._client, self._pins, self._capture, self._flush_log = client, pins, capture, flush_log
 
     async def create(self, caller: Caller, memory: api.Memory) -> api.Memory:
         if memory.owner not in ("", caller.owner) and not caller.admin:
             raise Forbidden("Only an admin key can save a memory for another owner", param="owner")
         memory.id, memory.version, memory.superseded_by = _new_id(), 1, ""
         memory.owner = memory.owner or caller.owner
-        memory.source.CopyFrom(api.MemorySource(request_id=caller.record.id))
+        memory.source.CopyFrom(api.MemorySource(request_id=caller.request_id))
         await _complete(memory, caller)
         if memory.key:
-            await self.capture.flush_for(caller)
-        stored = (
-            await self.client.put(
-                pb.PutMemoriesRequest(actor=actor_of(caller), action="created", memories=[memory])
-            )
-        ).first
+            await self._capture.flush_for(caller.tenant)
+        request = pb.PutMemoriesRequest(actor=actor_of(caller), action="created", memories=[memory])
+        stored = (await self._client.put(request)).first
         if memory.pinned_for or (memory.key and caller.admin):
-            await self.pins.refresh()
+            await self._pins.refresh()
         return stored
 
     async def get(self, caller: Caller, memory_id: str) -> api.Memory:
@@ -81,51 +72,59 @@ class Memories:
             memory.version += 1
             await _complete(memory, caller)
             request = pb.ReplaceMemoryRequest(actor=actor_of(caller), memory=memory)
-            if (await self.client.store.call(lambda stub: stub.ReplaceMemory, request, TIMEOUT_S)).replaced:
-                self.client.index_later(caller.tenant, memory.scope)
-                await self.pins.refresh()
+            if (await self._client.call(lambda stub: stub.ReplaceMemory, request)).replaced:
+                self._client.index_later(caller.tenant, memory.scope)
+                await self._pins.refresh()
                 return _as_shown(caller, memory)
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
-        await self.capture.flush_for(caller)
-        await self._journal.flush()  # An entry that quotes it must be in the store to be deleted there.
+        await self._capture.flush_for(caller.tenant)
+        await self._flush_log()  # A log entry that quotes the memory is deleted with it, if the store has it.
         request = pb.RemoveMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
-        await self.client.store.call(lambda stub: stub.RemoveMemory, request, TIMEOUT_S)
-        await self.pins.refresh()
+        await self._client.call(lambda stub: stub.RemoveMemory, request)
+        await self._pins.refresh()
 
-    async def find(
-        self, caller: Caller, search: api.SearchMemoriesRequest, style: Style | None
+    async def search(
+        self, caller: Caller, search: api.SearchMemoriesRequest, degraded: Degraded
+    ) -> api.SearchMemoriesResponse:
+        found = await self._find(caller, search, None, degraded)
+        for hit in found.hits:
+            _as_shown(caller, hit.memory)
+        return api.SearchMemoriesResponse(results=found.hits)
+
+    async def quote(
+        self, caller: Caller, search: api.SearchMemoriesRequest, style: Style, degraded: Degraded
+    ) -> str:
+        """What a search finds, as text for a model."""
+        return decode((await self._find(caller, search, style, degraded)).text)
+
+    async def _find(
+        self, caller: Caller, search: api.SearchMemoriesRequest, style: Style | None, degraded: Degraded
     ) -> FindMemoriesResponse:
         rules.check_search(search, caller)
-        await self.capture.flush_for(caller)
-        found = await self.client.find(
+        await self._capture.flush_for(caller.tenant)
+        found = await self._client.find(
             FindMemoriesRequest(actor=actor_of(caller), search=search, style=style)
         )
-        caller.degraded.update(found.degraded)
+        degraded.update(found.degraded)
         return found
-
-    async def search(self, caller: Caller, search: api.SearchMemoriesRequest) -> api.SearchMemoriesResponse:
-        found = await self.find(caller, search, None)
-        for each in found.hits:
-            _as_shown(caller, each.memory)
-        return api.SearchMemoriesResponse(results=found.hits)
 
     async def page(self, caller: Caller, query: api.ListMemoriesRequest) -> api.ListMemoriesResponse:
         rules.check_name("scope", query.scope, required=True)
         rules.check_filter(query.filter, caller)
         rules.check_after(query.after, r"-?[0-9]{1,16}\.[0-9a-f]{24}")
-        query.limit = rules.check_limit(query.limit, _PAGE, _LARGEST_PAGE)
-        await self.capture.flush_for(caller)
+        query.limit = rules.check_limit(query.limit, _PAGE, rules.MAX_PAGE)
+        await self._capture.flush_for(caller.tenant)
         request = pb.PageMemoriesRequest(actor=actor_of(caller), query=query)
-        page = (await self.client.store.call(lambda stub: stub.PageMemories, request, TIMEOUT_S)).page
-        for each in page.memories:
-            _as_shown(caller, each)
+        page = (await self._client.call(lambda stub: stub.PageMemories, request)).page
+        for memory in page.memories:
+            _as_shown(caller, memory)
         return page
 
     async def export(self, caller: Caller, scope: str) -> AsyncIterator[Sequence[api.Memory]]:
-        """At least one page. An admin gets every owner's memories."""
-        query = api.ListMemoriesRequest(scope=scope, limit=_LARGEST_PAGE, history=True)
+        """Yields at least one page. An admin gets every owner's memories."""
+        query = api.ListMemoriesRequest(scope=scope, limit=rules.MAX_PAGE, history=True)
         query.filter.all_owners = caller.admin
         while True:
             yield (page := await self.page(caller, query)).memories
@@ -135,22 +134,22 @@ class Memories:
 
     async def import_(self, caller: Caller, listed: Sequence[api.Memory]) -> api.ImportMemoriesResponse:
         def prepare() -> pb.PutMemoriesRequest:
-            for at, each in enumerate(listed):
-                rules.check_imported(each, f"memories[{at}].")
-                each.id, each.version = each.id or _new_id(), each.version or 1
+            for index, memory in enumerate(listed):
+                rules.check_imported(memory, f"memories[{index}].")
+                memory.id, memory.version = memory.id or _new_id(), memory.version or 1
                 if not caller.admin:
-                    del each.pinned_for[:]
-                if not (caller.admin and each.owner):
-                    each.owner = caller.owner
-                rules.complete(each, caller, f"memories[{at}].")
+                    del memory.pinned_for[:]
+                if not (caller.admin and memory.owner):
+                    memory.owner = caller.owner
+                rules.complete(memory, caller, f"memories[{index}].")
             return pb.PutMemoriesRequest(actor=actor_of(caller), action="imported", memories=listed)
 
         if len(listed) > rules.MAX_IMPORTED:
             rules.refuse(
                 "memories", f"holds {len(listed):,} items, more than the limit of {rules.MAX_IMPORTED:,}"
             )
-        written = (await self.client.put(await asyncio.to_thread(prepare))).written
-        await self.pins.refresh()
+        written = (await self._client.put(await asyncio.to_thread(prepare))).written
+        await self._pins.refresh()
         return api.ImportMemoriesResponse(imported=written, skipped=len(listed) - written)
 
     async def events(
@@ -159,20 +158,20 @@ class Memories:
         rules.check_name("scope", query.scope, required=True)
         rules.check_id("id", query.id)
         rules.check_after(query.after, "[0-9]{1,18}")
-        query.limit = rules.check_limit(query.limit, _PAGE, _LARGEST_PAGE)
-        await self.capture.flush_for(caller)
+        query.limit = rules.check_limit(query.limit, _PAGE, rules.MAX_PAGE)
+        await self._capture.flush_for(caller.tenant)
         request = pb.PageEventsRequest(actor=actor_of(caller), query=query)
-        return (await self.client.store.call(lambda stub: stub.PageEvents, request, TIMEOUT_S)).page
+        return (await self._client.call(lambda stub: stub.PageEvents, request)).page
 
     async def scopes(self, caller: Caller) -> list[str]:
         caller.require_admin()
         request = pb.ListScopesRequest(tenant=caller.tenant)
-        return list((await self.client.store.call(lambda stub: stub.ListScopes, request, TIMEOUT_S)).scopes)
+        return list((await self._client.call(lambda stub: stub.ListScopes, request)).scopes)
 
     async def _read(self, caller: Caller, memory_id: str) -> api.Memory:
         request = pb.ReadMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
-        await self.capture.flush_for(caller)
-        return (await self.client.store.call(lambda stub: stub.ReadMemory, request, TIMEOUT_S)).memory
+        await self._capture.flush_for(caller.tenant)
+        return (await self._client.call(lambda stub: stub.ReadMemory, request)).memory
 
 
 def _new_id() -> str:
@@ -193,7 +192,7 @@ async def _complete(memory: api.Memory, caller: Caller) -> None:
 
 
 def _as_shown(caller: Caller, memory: api.Memory) -> api.Memory:
-    """A reference reads the original, with all that was redacted."""
+    """Hides the source's reference from other owners. It leads to the original, which is not redacted."""
     if memory.source.reference and memory.owner != caller.owner and not caller.admin:
         memory.source.reference = ""
     return memory

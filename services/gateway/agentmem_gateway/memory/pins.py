@@ -3,8 +3,8 @@
 from collections import defaultdict
 from contextlib import suppress
 
-from agentmem_gateway.caller import Caller
-from agentmem_gateway.memory.client import TIMEOUT_S, MemoryClient
+from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.memory.client import MemoryClient
 from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1.memory_store_pb2 import ListPinsRequest
@@ -12,7 +12,7 @@ from agentmem_kv.text import decode
 
 
 class Pins:
-    """They are held here and refreshed in the background, so that no request waits for them."""
+    """Pins are held here and refreshed in the background, so that no request waits for them."""
 
     def __init__(self, client: MemoryClient) -> None:
         self._client = client
@@ -30,13 +30,17 @@ class Pins:
     async def refresh(self) -> None:
         number = self._asked = self._asked + 1
         with suppress(AgentMemError):
-            listed = await self._client.store.call(lambda stub: stub.ListPins, ListPinsRequest(), TIMEOUT_S)
+            listed = await self._client.call(lambda stub: stub.ListPins, ListPinsRequest())
             lines = defaultdict[tuple[str, str], dict[str, str]](dict)
             for tenant, page in listed.tenants.items():
                 for memory in page.memories:
                     for owner in memory.pinned_for:
                         date = memories.moment(memory.time_ms).date()
-                        kind = memory.kind + f", {memories.PRIVATE}" * (memory.visibility == memories.PRIVATE)
+                        kind = (
+                            f"{memory.kind}, {memories.PRIVATE}"
+                            if memory.visibility == memories.PRIVATE
+                            else memory.kind
+                        )
                         lines[tenant, owner][memory.id] = f"- ({kind}, {date}) {decode(memory.text)}"
             if number > self._answered:  # A slow, older answer must not undo a newer one.
                 self._answered, self._lines = number, dict(lines)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 REDACTED = "[redacted]"
-# Also as JSON escapes it.
+# It also matches the tag as JSON escapes it.
 _PRIVATE_TAG = re.compile(r"(?:<|\\u003c)(\\?/)?private(?:>|\\u003e)", re.IGNORECASE)
 _KEY_BLOCK = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z)", re.DOTALL
@@ -33,19 +33,19 @@ _QUOTED = (
     rf"""(?![\\"'`]{{1,2}}{_PLACEHOLDER}[\\"'`])(?:\\"[^"\n]++"|"(?:[^"\\\n]|\\.)++"|'[^'\n]++'|`[^`\n]++`)"""
 )
 _END = r"""(?=[,;.)}\]]{0,9}(?:[\s"'`\\]|$))"""
-# Code is told by its literals, types, calls and attributes.
+# A value is code, and no secret, if it is a literal, a type, a call or an attribute.
 _CODE = (
     rf"(?:(?:none|null|nil|true|false|str|string|bytes|int|bool){_END}|self\.|= "
     rf"""|[a-z_][\w.]{{2,99}}[(\[](?:[\w.]{{0,99}}[)\],]){{0,9}}{_END})"""
 )
-# In a query or a connection string. The name must read as a word, since passwords hold these signs too.
+# The next setting of a query or connection string. Its name must be a word: passwords hold ; and & too.
 _NEXT_SETTING = r"(?=[;&](?-i:[A-Za-z][a-z_]{3})\w{0,30}=)"
 _BARE = rf"""(?!{_CODE}|{_PLACEHOLDER}{_END})[^\s"'`\\]{{4,}}?(?:{_END}|{_NEXT_SETTING})"""
-# In prose, only what does not read as an ordinary word.
+# In prose, a value counts as a secret only if it does not read as an ordinary word.
 _UNUSUAL = rf"(?:{_QUOTED}|(?=[a-z-]{{0,99}}[\d_!@#$%^&*+=])(?!{_PLACEHOLDER}{_END})\S{{4,}})"
 # A date, a version, or a name such as us-east-1.
 _JOINED = r"(?-i:[a-z\d]{1,30}(?:[-/:.][a-z\d]{1,30}){1,9})[,.;]?(?!\S)"
-# Each has a word without which it cannot match. Its first group stays.
+# A pattern is tried only if the text holds one of its words. Its first group is the label, which stays.
 _LABELLED = [
     (words, re.compile(pattern, re.IGNORECASE))
     for labels in [("pass", "pwd", "key", "secret", "token", "credential")]
@@ -102,13 +102,13 @@ def repeated_secrets(texts: Iterable[str], source: str) -> list[str]:
                 return True
         return False
 
-    words = dict.fromkeys(each.strip("*.,;:()[]{}") for text in texts for each in _UNUSUAL_WORD.findall(text))
-    unusual = [each for each in words if len(each) > 5 and not (each.isalpha() and each[1:].islower())]
-    return [each for each in unusual[:_MAX_WORDS] if is_secret(each)]
+    words = dict.fromkeys(word.strip("*.,;:()[]{}") for text in texts for word in _UNUSUAL_WORD.findall(text))
+    unusual = [word for word in words if len(word) > 5 and not (word.isalpha() and word[1:].islower())]
+    return list(filter(is_secret, unusual[:_MAX_WORDS]))
 
 
 def without_spans(text: str, *, to_the_end: bool = True) -> str:
-    """Private spans may nest. One that is never closed runs to the end, or else is only a stray tag."""
+    """Spans may nest. With `to_the_end`, an unclosed span runs to the end. Without, its tag is ignored."""
     kept = _pieces(text, _spans(text, to_the_end))[::2]
     # Apple's logs write a tag where they leave a value out.
     return _KEY_BLOCK.sub(
@@ -117,11 +117,11 @@ def without_spans(text: str, *, to_the_end: bool = True) -> str:
 
 
 def private_spans(text: str, *, to_the_end: bool = True) -> list[str]:
-    return [_PRIVATE_TAG.sub(" ", each) for each in _pieces(text, _spans(text, to_the_end))[1::2]]
+    return [_PRIVATE_TAG.sub(" ", span) for span in _pieces(text, _spans(text, to_the_end))[1::2]]
 
 
 def _spans(text: str, to_the_end: bool) -> list[int]:
-    """Where each starts and ends."""
+    """The start and the end of each private span, in one list."""
     edges, opened, closed_at = list[int](), list[int](), -1
     for tag in _PRIVATE_TAG.finditer(text):
         if not tag[1]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterable
 from typing import NoReturn, get_args
 
-from agentmem_gateway.caller import Caller
+from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.memory.redaction import redacted
 from agentmem_kv import memories
 from agentmem_kv.errors import Forbidden, InvalidRequest
@@ -17,7 +17,9 @@ MAX_TEXT_BYTES = 1_000_000
 MAX_IMPORTED = 100_000
 UPDATABLE = ("text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for")
 ID = re.compile(rf"[0-9a-f]{{{memories.ID_DIGITS}}}")
-_MAX_NAMES = 32
+MAX_NAMES = 32
+MAX_HITS = 100
+MAX_PAGE = 1000
 _QUERY_BYTES = 100_000
 # The years 1 to 9999.
 _TIMES_MS = range(-62_135_596_800_000, 253_402_300_800_000)
@@ -51,7 +53,7 @@ def check_id(field: str, value: str) -> None:
 
 
 def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
-    """Checks it, fills in the defaults, and redacts its text. `at` is its place in the request."""
+    """Checks the memory, fills in its defaults, and redacts its text. `at` is its place in the request."""
     check_name(f"{at}scope", memory.scope, required=True)
     for field in ("session", "key", "owner"):
         check_name(at + field, getattr(memory, field))
@@ -69,7 +71,7 @@ def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
         raise Forbidden("Only an admin key can pin a memory, or change a pinned one", param=f"{at}pinned_for")
     if memory.pinned_for and memory.kind == "episode":
         refuse(f"{at}pinned_for", "is for facts and procedures only")
-    if not all(memories.is_visible(memory, each) for each in memory.pinned_for):
+    if not all(memories.is_visible(memory, owner) for owner in memory.pinned_for):
         refuse(f"{at}pinned_for", "names an owner who may not see this private memory")
     text = _text(f"{at}text", memory.text, memories.PINNED_BYTES if memory.pinned_for else MAX_TEXT_BYTES)
     if not (text := redacted(text)).strip():
@@ -78,7 +80,7 @@ def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
 
 
 def check_imported(memory: api.Memory, at: str) -> None:
-    """The fields that the gateway sets on any other memory."""
+    """Checks the fields that only an import may set. On any other memory, the gateway sets them."""
     for field in ("id", "superseded_by"):
         check_id(at + field, getattr(memory, field))
     if not 0 <= memory.version < 1 << 53:
@@ -103,7 +105,7 @@ def check_search(search: api.SearchMemoriesRequest, caller: Caller) -> None:
     _text("query", search.query, _QUERY_BYTES)
     _check_choices("streams", search.streams, get_args(Stream))
     check_filter(search.filter, caller)
-    search.limit = check_limit(search.limit, 10, 100)
+    search.limit = check_limit(search.limit, 10, MAX_HITS)
 
 
 def _text(field: str, data: bytes, max_bytes: int) -> str:
@@ -119,13 +121,13 @@ def _text(field: str, data: bytes, max_bytes: int) -> str:
 
 
 def _check_names(field: str, names: Collection[str]) -> None:
-    if len(names) > _MAX_NAMES:
-        refuse(field, f"holds {len(names):,} items, more than the limit of {_MAX_NAMES}")
-    for each in names:
-        check_name(field, each)
+    if len(names) > MAX_NAMES:
+        refuse(field, f"holds {len(names):,} items, more than the limit of {MAX_NAMES}")
+    for name in names:
+        check_name(field, name)
 
 
 def _check_choices(field: str, given: Iterable[str], choices: tuple[str, ...]) -> None:
-    for each in given:
-        if each not in choices:
-            refuse(field, f"must be {', '.join(choices[:-1])} or {choices[-1]}, not {shorten(each, 40)!r}")
+    for value in given:
+        if value not in choices:
+            refuse(field, f"must be {', '.join(choices[:-1])} or {choices[-1]}, not {shorten(value, 40)!r}")

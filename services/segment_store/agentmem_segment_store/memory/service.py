@@ -1,16 +1,18 @@
-"""The store's gRPC methods for memories."""
+"""The gRPC service for memories, which runs in the store's process."""
 
 import grpc
 
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceServicer
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import reading, rows, writing
 
 Context = grpc.ServicerContext
 
 
-class MemoryMethods:
-    _database: Database
+class MemoryServicer(MemoryStoreServiceServicer):
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def PutMemories(self, request: pb.PutMemoriesRequest, context: Context) -> pb.PutMemoriesResponse:
         return writing.put(self._database, request)

@@ -24,17 +24,27 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+agentmem_kv/internal/v1/canonicalizer.proto\x12\x17\x61gentmem_kv.internal.v1\"@\n\x13\x43\x61nonicalizeRequest\x12\x12\n\ntools_json\x18\x01 \x01(\t\x12\x15\n\rmessages_json\x18\x02 \x01(\t\"V\n\x14\x43\x61nonicalizeResponse\x12\x12\n\ntools_json\x18\x01 \x01(\t\x12\x15\n\rmessages_json\x18\x02 \x01(\t\x12\x13\n\x0bper_request\x18\x03 \x03(\x0c\x32\x83\x01\n\x14\x43\x61nonicalizerService\x12k\n\x0c\x43\x61nonicalize\x12,.agentmem_kv.internal.v1.CanonicalizeRequest\x1a-.agentmem_kv.internal.v1.CanonicalizeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n+agentmem_kv/internal/v1/canonicalizer.proto\x12\x17\x61gentmem_kv.internal.v1\"-\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\x17\n\x0f\x64\x65\x66inition_json\x18\x02 \x01(\t\"U\n\x04Part\x12\x12\n\x05index\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x11\n\x04text\x18\x02 \x01(\x0cH\x01\x88\x01\x01\x12\x13\n\x0bhas_options\x18\x03 \x01(\x08\x42\x08\n\x06_indexB\x07\n\x05_text\"S\n\x07\x43ontent\x12\x11\n\x04text\x18\x01 \x01(\x0cH\x00\x88\x01\x01\x12,\n\x05parts\x18\x02 \x03(\x0b\x32\x1d.agentmem_kv.internal.v1.PartB\x07\n\x05_text\"\x99\x01\n\x13\x43\x61nonicalizeRequest\x12,\n\x05tools\x18\x03 \x03(\x0b\x32\x1d.agentmem_kv.internal.v1.Tool\x12\x14\n\x0cleading_keys\x18\x04 \x03(\t\x12\x32\n\x08\x63ontents\x18\x05 \x03(\x0b\x32 .agentmem_kv.internal.v1.ContentJ\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03\"\xf3\x01\n\x14\x43\x61nonicalizeResponse\x12\x13\n\x0bper_request\x18\x03 \x03(\x0c\x12\x18\n\x10\x64\x65\x66initions_json\x18\x04 \x03(\t\x12M\n\x08\x63ontents\x18\x05 \x03(\x0b\x32;.agentmem_kv.internal.v1.CanonicalizeResponse.ContentsEntry\x1aQ\n\rContentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12/\n\x05value\x18\x02 \x01(\x0b\x32 .agentmem_kv.internal.v1.Content:\x02\x38\x01J\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03\x32\x83\x01\n\x14\x43\x61nonicalizerService\x12k\n\x0c\x43\x61nonicalize\x12,.agentmem_kv.internal.v1.CanonicalizeRequest\x1a-.agentmem_kv.internal.v1.CanonicalizeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'agentmem_kv.internal.v1.canonicalizer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CANONICALIZEREQUEST']._serialized_start=72
-  _globals['_CANONICALIZEREQUEST']._serialized_end=136
-  _globals['_CANONICALIZERESPONSE']._serialized_start=138
-  _globals['_CANONICALIZERESPONSE']._serialized_end=224
-  _globals['_CANONICALIZERSERVICE']._serialized_start=227
-  _globals['_CANONICALIZERSERVICE']._serialized_end=358
+  _globals['_CANONICALIZERESPONSE_CONTENTSENTRY']._loaded_options = None
+  _globals['_CANONICALIZERESPONSE_CONTENTSENTRY']._serialized_options = b'8\001'
+  _globals['_TOOL']._serialized_start=72
+  _globals['_TOOL']._serialized_end=117
+  _globals['_PART']._serialized_start=119
+  _globals['_PART']._serialized_end=204
+  _globals['_CONTENT']._serialized_start=206
+  _globals['_CONTENT']._serialized_end=289
+  _globals['_CANONICALIZEREQUEST']._serialized_start=292
+  _globals['_CANONICALIZEREQUEST']._serialized_end=445
+  _globals['_CANONICALIZERESPONSE']._serialized_start=448
+  _globals['_CANONICALIZERESPONSE']._serialized_end=691
+  _globals['_CANONICALIZERESPONSE_CONTENTSENTRY']._serialized_start=598
+  _globals['_CANONICALIZERESPONSE_CONTENTSENTRY']._serialized_end=679
+  _globals['_CANONICALIZERSERVICE']._serialized_start=694
+  _globals['_CANONICALIZERSERVICE']._serialized_end=825
 # @@protoc_insertion_point(module_scope)

@@ -19,26 +19,122 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class Tool(_message.Message):
+    """A tool, in whichever protocol the client defined it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DEFINITION_JSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.bytes
+    definition_json: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.bytes = ...,
+        definition_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_json", b"definition_json", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tool: _TypeAlias = Tool  # noqa: Y015
+
+@_typing.final
+class Part(_message.Message):
+    """One item of a message whose content is a list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    HAS_OPTIONS_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    """Its place in the client's list. Absent for a part that the canonicalizer has added."""
+    text: _builtins.bytes
+    """Absent for an image or anything else that is not text."""
+    has_options: _builtins.bool
+    """Whether the part carries more than its text. Such a part cannot be joined with others."""
+    def __init__(
+        self,
+        *,
+        index: _builtins.int | None = ...,
+        text: _builtins.bytes | None = ...,
+        has_options: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_index", b"_index", "_text", b"_text", "index", b"index", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_index", b"_index", "_text", b"_text", "has_options", b"has_options", "index", b"index", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__index: _TypeAlias = _typing.Literal["index"]  # noqa: Y015
+    _WhichOneofArgType__index: _TypeAlias = _typing.Literal["_index", b"_index"]  # noqa: Y015
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__index) -> _WhichOneofReturnType__index | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
+
+Global___Part: _TypeAlias = Part  # noqa: Y015
+
+@_typing.final
+class Content(_message.Message):
+    """The content of a system message: a text, or else a list of parts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    text: _builtins.bytes
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
+    def __init__(
+        self,
+        *,
+        text: _builtins.bytes | None = ...,
+        parts: _abc.Iterable[Global___Part] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_text", b"_text", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_text", b"_text", "parts", b"parts", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__text: _TypeAlias = _typing.Literal["text"]  # noqa: Y015
+    _WhichOneofArgType__text: _TypeAlias = _typing.Literal["_text", b"_text"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__text) -> _WhichOneofReturnType__text | None: ...
+
+Global___Content: _TypeAlias = Content  # noqa: Y015
+
+@_typing.final
 class CanonicalizeRequest(_message.Message):
     """A head as the client sent it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    TOOLS_JSON_FIELD_NUMBER: _builtins.int
-    MESSAGES_JSON_FIELD_NUMBER: _builtins.int
-    tools_json: _builtins.str
-    """A JSON array of tool definitions."""
-    messages_json: _builtins.str
-    """A JSON array of the leading system messages."""
+    TOOLS_FIELD_NUMBER: _builtins.int
+    LEADING_KEYS_FIELD_NUMBER: _builtins.int
+    CONTENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tool]: ...
+    @_builtins.property
+    def leading_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The keys that come first in a definition's objects. All other keys follow by name."""
+
+    @_builtins.property
+    def contents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Content]:
+        """One for each leading system message."""
+
     def __init__(
         self,
         *,
-        tools_json: _builtins.str = ...,
-        messages_json: _builtins.str = ...,
+        tools: _abc.Iterable[Global___Tool] | None = ...,
+        leading_keys: _abc.Iterable[_builtins.str] | None = ...,
+        contents: _abc.Iterable[Global___Content] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages_json", b"messages_json", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contents", b"contents", "leading_keys", b"leading_keys", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -50,25 +146,52 @@ class CanonicalizeResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    TOOLS_JSON_FIELD_NUMBER: _builtins.int
-    MESSAGES_JSON_FIELD_NUMBER: _builtins.int
+    @_typing.final
+    class ContentsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Content: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: Global___Content | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PER_REQUEST_FIELD_NUMBER: _builtins.int
-    tools_json: _builtins.str
-    messages_json: _builtins.str
+    DEFINITIONS_JSON_FIELD_NUMBER: _builtins.int
+    CONTENTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def per_request(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The texts that have left the head, for this request only."""
 
+    @_builtins.property
+    def definitions_json(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The tools' definitions, in their canonical order."""
+
+    @_builtins.property
+    def contents(self) -> _containers.MessageMap[_builtins.int, Global___Content]:
+        """By the index of the message. A message that has lost all its text is absent."""
+
     def __init__(
         self,
         *,
-        tools_json: _builtins.str = ...,
-        messages_json: _builtins.str = ...,
         per_request: _abc.Iterable[_builtins.bytes] | None = ...,
+        definitions_json: _abc.Iterable[_builtins.str] | None = ...,
+        contents: _abc.Mapping[_builtins.int, Global___Content] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["messages_json", b"messages_json", "per_request", b"per_request", "tools_json", b"tools_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contents", b"contents", "definitions_json", b"definitions_json", "per_request", b"per_request"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

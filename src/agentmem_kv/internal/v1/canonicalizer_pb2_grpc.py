@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class CanonicalizerServiceStub:
-    """Makes equal system prompts and tool lists equal bytes. Private to AgentMem-KV.
+    """Makes equal system prompts and tool lists equal bytes. It knows no protocol. Private to AgentMem-KV.
     """
 
     def __init__(self, channel):
@@ -43,7 +43,7 @@ class CanonicalizerServiceStub:
 
 
 class CanonicalizerServiceServicer:
-    """Makes equal system prompts and tool lists equal bytes. Private to AgentMem-KV.
+    """Makes equal system prompts and tool lists equal bytes. It knows no protocol. Private to AgentMem-KV.
     """
 
     def Canonicalize(self, request, context):
@@ -70,7 +70,7 @@ def add_CanonicalizerServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class CanonicalizerService:
-    """Makes equal system prompts and tool lists equal bytes. Private to AgentMem-KV.
+    """Makes equal system prompts and tool lists equal bytes. It knows no protocol. Private to AgentMem-KV.
     """
 
     @staticmethod

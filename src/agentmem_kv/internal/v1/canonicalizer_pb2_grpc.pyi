@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CanonicalizerServiceStub:
-    """Makes equal system prompts and tool lists equal bytes. Private to AgentMem-KV."""
+    """Makes equal system prompts and tool lists equal bytes. It knows no protocol. Private to AgentMem-KV."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -38,14 +38,14 @@ class CanonicalizerServiceStub:
 
 @_typing.type_check_only
 class CanonicalizerServiceAsyncStub(CanonicalizerServiceStub):
-    """Makes equal system prompts and tool lists equal bytes. Private to AgentMem-KV."""
+    """Makes equal system prompts and tool lists equal bytes. It knows no protocol. Private to AgentMem-KV."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Canonicalize: _aio.UnaryUnaryMultiCallable[_canonicalizer_pb2.CanonicalizeRequest, _canonicalizer_pb2.CanonicalizeResponse]  # type: ignore[assignment]
     """Returns the canonical form of a prompt's head."""
 
 class CanonicalizerServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Makes equal system prompts and tool lists equal bytes. Private to AgentMem-KV."""
+    """Makes equal system prompts and tool lists equal bytes. It knows no protocol. Private to AgentMem-KV."""
 
     @_abc_1.abstractmethod
     def Canonicalize(

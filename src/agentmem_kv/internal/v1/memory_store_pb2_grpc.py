@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from agentmem_kv.internal.v1 import memory_store_pb2 as agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -22,3 +23,519 @@ if _version_not_supported:
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
+
+
+class MemoryStoreServiceStub:
+    """Keeps memories and their audit trail. It runs in the segment store's process, on the same database.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.PutMemories = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/PutMemories',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ReadMemory = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/ReadMemory',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReadMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReadMemoryResponse.FromString,
+                _registered_method=True)
+        self.ReplaceMemory = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/ReplaceMemory',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReplaceMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReplaceMemoryResponse.FromString,
+                _registered_method=True)
+        self.RemoveMemory = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/RemoveMemory',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.RemoveMemoryRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.RemoveMemoryResponse.FromString,
+                _registered_method=True)
+        self.PageMemories = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/PageMemories',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageMemoriesResponse.FromString,
+                _registered_method=True)
+        self.PageEvents = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/PageEvents',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageEventsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageEventsResponse.FromString,
+                _registered_method=True)
+        self.FollowScope = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/FollowScope',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.FromString,
+                _registered_method=True)
+        self.FindInTrail = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/FindInTrail',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailResponse.FromString,
+                _registered_method=True)
+        self.UseMemories = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/UseMemories',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesResponse.FromString,
+                _registered_method=True)
+        self.ListPins = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/ListPins',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListPinsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListPinsResponse.FromString,
+                _registered_method=True)
+        self.ListScopes = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/ListScopes',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListScopesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListScopesResponse.FromString,
+                _registered_method=True)
+
+
+class MemoryStoreServiceServicer:
+    """Keeps memories and their audit trail. It runs in the segment store's process, on the same database.
+    """
+
+    def PutMemories(self, request, context):
+        """Adds memories. They are durable when the call returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadMemory(self, request, context):
+        """Reads a memory that the actor may see.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReplaceMemory(self, request, context):
+        """Writes a memory's next version.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveMemory(self, request, context):
+        """Deletes a memory and all that quotes it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PageMemories(self, request, context):
+        """Lists a scope by time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PageEvents(self, request, context):
+        """Lists a scope's audit trail.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FollowScope(self, request, context):
+        """Brings a retriever's index of a scope up to date.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindInTrail(self, request, context):
+        """Tells which ids a trail has met.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UseMemories(self, request, context):
+        """Reads or counts uses.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPins(self, request, context):
+        """Lists what goes into system prompts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListScopes(self, request, context):
+        """Lists scopes, for the inspector.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_MemoryStoreServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'PutMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutMemories,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutMemoriesResponse.SerializeToString,
+            ),
+            'ReadMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadMemory,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReadMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReadMemoryResponse.SerializeToString,
+            ),
+            'ReplaceMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReplaceMemory,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReplaceMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReplaceMemoryResponse.SerializeToString,
+            ),
+            'RemoveMemory': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveMemory,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.RemoveMemoryRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.RemoveMemoryResponse.SerializeToString,
+            ),
+            'PageMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.PageMemories,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageMemoriesResponse.SerializeToString,
+            ),
+            'PageEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.PageEvents,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageEventsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageEventsResponse.SerializeToString,
+            ),
+            'FollowScope': grpc.unary_unary_rpc_method_handler(
+                    servicer.FollowScope,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.SerializeToString,
+            ),
+            'FindInTrail': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindInTrail,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailResponse.SerializeToString,
+            ),
+            'UseMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.UseMemories,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesResponse.SerializeToString,
+            ),
+            'ListPins': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPins,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListPinsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListPinsResponse.SerializeToString,
+            ),
+            'ListScopes': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListScopes,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListScopesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListScopesResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'agentmem_kv.internal.v1.MemoryStoreService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('agentmem_kv.internal.v1.MemoryStoreService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class MemoryStoreService:
+    """Keeps memories and their audit trail. It runs in the segment store's process, on the same database.
+    """
+
+    @staticmethod
+    def PutMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/PutMemories',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/ReadMemory',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReadMemoryRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReadMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReplaceMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/ReplaceMemory',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReplaceMemoryRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ReplaceMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveMemory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/RemoveMemory',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.RemoveMemoryRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.RemoveMemoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PageMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/PageMemories',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PageEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/PageEvents',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageEventsRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PageEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FollowScope(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/FollowScope',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindInTrail(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/FindInTrail',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UseMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/UseMemories',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.UseMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPins(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/ListPins',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListPinsRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListPinsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListScopes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/ListScopes',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListScopesRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListScopesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -3,7 +3,6 @@
 isort:skip_file
 """
 
-from agentmem_kv.internal.v1 import memory_store_pb2 as _memory_store_pb2
 from agentmem_kv.internal.v1 import segment_store_pb2 as _segment_store_pb2
 from collections import abc as _abc
 from grpc import aio as _aio
@@ -54,28 +53,6 @@ class SegmentStoreServiceStub:
     """Lists a tenant's latest requests, and sums its traffic over time."""
     GetRequest: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.GetRequestRequest, _segment_store_pb2.GetRequestResponse]
     """Reads one request of the log, with its conversation."""
-    PutMemories: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.PutMemoriesRequest, _memory_store_pb2.PutMemoriesResponse]
-    """Adds memories. They are durable when the call returns."""
-    ReadMemory: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ReadMemoryRequest, _memory_store_pb2.ReadMemoryResponse]
-    """Reads a memory that the actor may see."""
-    ReplaceMemory: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ReplaceMemoryRequest, _memory_store_pb2.ReplaceMemoryResponse]
-    """Writes a memory's next version."""
-    RemoveMemory: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.RemoveMemoryRequest, _memory_store_pb2.RemoveMemoryResponse]
-    """Deletes a memory and all that quotes it."""
-    PageMemories: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.PageMemoriesRequest, _memory_store_pb2.PageMemoriesResponse]
-    """Lists a scope by time."""
-    PageEvents: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.PageEventsRequest, _memory_store_pb2.PageEventsResponse]
-    """Lists a scope's audit trail."""
-    FollowScope: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.FollowScopeRequest, _memory_store_pb2.FollowScopeResponse]
-    """Brings a retriever's index of a scope up to date."""
-    FindInTrail: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.FindInTrailRequest, _memory_store_pb2.FindInTrailResponse]
-    """Tells which ids a trail has met."""
-    UseMemories: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.UseMemoriesRequest, _memory_store_pb2.UseMemoriesResponse]
-    """Reads or counts uses."""
-    ListPins: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ListPinsRequest, _memory_store_pb2.ListPinsResponse]
-    """Lists what goes into system prompts."""
-    ListScopes: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ListScopesRequest, _memory_store_pb2.ListScopesResponse]
-    """Lists scopes, for the inspector."""
 
 @_typing.type_check_only
 class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
@@ -102,28 +79,6 @@ class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
     """Lists a tenant's latest requests, and sums its traffic over time."""
     GetRequest: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.GetRequestRequest, _segment_store_pb2.GetRequestResponse]  # type: ignore[assignment]
     """Reads one request of the log, with its conversation."""
-    PutMemories: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.PutMemoriesRequest, _memory_store_pb2.PutMemoriesResponse]  # type: ignore[assignment]
-    """Adds memories. They are durable when the call returns."""
-    ReadMemory: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ReadMemoryRequest, _memory_store_pb2.ReadMemoryResponse]  # type: ignore[assignment]
-    """Reads a memory that the actor may see."""
-    ReplaceMemory: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ReplaceMemoryRequest, _memory_store_pb2.ReplaceMemoryResponse]  # type: ignore[assignment]
-    """Writes a memory's next version."""
-    RemoveMemory: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.RemoveMemoryRequest, _memory_store_pb2.RemoveMemoryResponse]  # type: ignore[assignment]
-    """Deletes a memory and all that quotes it."""
-    PageMemories: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.PageMemoriesRequest, _memory_store_pb2.PageMemoriesResponse]  # type: ignore[assignment]
-    """Lists a scope by time."""
-    PageEvents: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.PageEventsRequest, _memory_store_pb2.PageEventsResponse]  # type: ignore[assignment]
-    """Lists a scope's audit trail."""
-    FollowScope: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.FollowScopeRequest, _memory_store_pb2.FollowScopeResponse]  # type: ignore[assignment]
-    """Brings a retriever's index of a scope up to date."""
-    FindInTrail: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.FindInTrailRequest, _memory_store_pb2.FindInTrailResponse]  # type: ignore[assignment]
-    """Tells which ids a trail has met."""
-    UseMemories: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.UseMemoriesRequest, _memory_store_pb2.UseMemoriesResponse]  # type: ignore[assignment]
-    """Reads or counts uses."""
-    ListPins: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ListPinsRequest, _memory_store_pb2.ListPinsResponse]  # type: ignore[assignment]
-    """Lists what goes into system prompts."""
-    ListScopes: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ListScopesRequest, _memory_store_pb2.ListScopesResponse]  # type: ignore[assignment]
-    """Lists scopes, for the inspector."""
 
 class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps originals by content hash, and the DAG of frozen renderings. Private to AgentMem-KV."""
@@ -207,93 +162,5 @@ class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_segment_store_pb2.GetRequestResponse, _abc.Awaitable[_segment_store_pb2.GetRequestResponse]]:
         """Reads one request of the log, with its conversation."""
-
-    @_abc_1.abstractmethod
-    def PutMemories(
-        self,
-        request: _memory_store_pb2.PutMemoriesRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.PutMemoriesResponse, _abc.Awaitable[_memory_store_pb2.PutMemoriesResponse]]:
-        """Adds memories. They are durable when the call returns."""
-
-    @_abc_1.abstractmethod
-    def ReadMemory(
-        self,
-        request: _memory_store_pb2.ReadMemoryRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.ReadMemoryResponse, _abc.Awaitable[_memory_store_pb2.ReadMemoryResponse]]:
-        """Reads a memory that the actor may see."""
-
-    @_abc_1.abstractmethod
-    def ReplaceMemory(
-        self,
-        request: _memory_store_pb2.ReplaceMemoryRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.ReplaceMemoryResponse, _abc.Awaitable[_memory_store_pb2.ReplaceMemoryResponse]]:
-        """Writes a memory's next version."""
-
-    @_abc_1.abstractmethod
-    def RemoveMemory(
-        self,
-        request: _memory_store_pb2.RemoveMemoryRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.RemoveMemoryResponse, _abc.Awaitable[_memory_store_pb2.RemoveMemoryResponse]]:
-        """Deletes a memory and all that quotes it."""
-
-    @_abc_1.abstractmethod
-    def PageMemories(
-        self,
-        request: _memory_store_pb2.PageMemoriesRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.PageMemoriesResponse, _abc.Awaitable[_memory_store_pb2.PageMemoriesResponse]]:
-        """Lists a scope by time."""
-
-    @_abc_1.abstractmethod
-    def PageEvents(
-        self,
-        request: _memory_store_pb2.PageEventsRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.PageEventsResponse, _abc.Awaitable[_memory_store_pb2.PageEventsResponse]]:
-        """Lists a scope's audit trail."""
-
-    @_abc_1.abstractmethod
-    def FollowScope(
-        self,
-        request: _memory_store_pb2.FollowScopeRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.FollowScopeResponse, _abc.Awaitable[_memory_store_pb2.FollowScopeResponse]]:
-        """Brings a retriever's index of a scope up to date."""
-
-    @_abc_1.abstractmethod
-    def FindInTrail(
-        self,
-        request: _memory_store_pb2.FindInTrailRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.FindInTrailResponse, _abc.Awaitable[_memory_store_pb2.FindInTrailResponse]]:
-        """Tells which ids a trail has met."""
-
-    @_abc_1.abstractmethod
-    def UseMemories(
-        self,
-        request: _memory_store_pb2.UseMemoriesRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.UseMemoriesResponse, _abc.Awaitable[_memory_store_pb2.UseMemoriesResponse]]:
-        """Reads or counts uses."""
-
-    @_abc_1.abstractmethod
-    def ListPins(
-        self,
-        request: _memory_store_pb2.ListPinsRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.ListPinsResponse, _abc.Awaitable[_memory_store_pb2.ListPinsResponse]]:
-        """Lists what goes into system prompts."""
-
-    @_abc_1.abstractmethod
-    def ListScopes(
-        self,
-        request: _memory_store_pb2.ListScopesRequest,
-        context: _ServicerContext,
-    ) -> _typing.Union[_memory_store_pb2.ListScopesResponse, _abc.Awaitable[_memory_store_pb2.ListScopesResponse]]:
-        """Lists scopes, for the inspector."""
 
 def add_SegmentStoreServiceServicer_to_server(servicer: SegmentStoreServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,94 @@
+"""Checking a request's key, and reading the gateway's own headers."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import cast, get_args
+
+from agentmem_gateway.api.local_only import check_web_origin
+from agentmem_gateway.conversation.caller import Caller, Scope
+from agentmem_kv.errors import InvalidRequest, Unauthenticated
+from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED
+from agentmem_kv.settings import Mode, Settings
+from agentmem_kv.text import encode, shorten
+
+_FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
+_KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
+# A client may repeat its key in a header of its own, which is then kept back. A shorter key is not
+# looked for, because it would match by chance.
+_SHORTEST_SOUGHT_KEY = 6
+_SECRET_WORDS = ("key", "auth", "token", "secret", "cookie")
+
+
+class Auth:
+    def __init__(self, settings: Settings) -> None:
+        # Keys are looked up by their hash, so that the time taken reveals nothing about a key.
+        self._keys = {_hashed(entry.key): entry for entry in settings.api_keys}
+        self._default_mode, self._any_host = settings.mode, settings.allow_anonymous
+
+    def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
+        """`headers` has lower-case names."""
+        tenant, owner, admin, key = "default", "", True, ""
+        if self._keys:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            # Anthropic's clients, which use /v1/messages, send their key in x-api-key.
+            key = token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
+            entry = self._keys.get(_hashed(key))
+            if entry is None:
+                raise Unauthenticated("Send a valid key as 'Authorization: Bearer KEY'")
+            tenant, owner, admin = entry.tenant, entry.owner, entry.admin
+        else:
+            check_web_origin(headers, any_host=self._any_host)
+        mode = headers.get("x-agentmem-mode", self._default_mode).strip().lower()
+        if mode not in get_args(Mode):
+            raise InvalidRequest(
+                f"'x-agentmem-mode' must be auto, always, canonical or off, not {mode!r}",
+                param="x-agentmem-mode",
+            )
+        forwarded = {name: value for name, value in headers.items() if _is_for_engine(name, value, key)}
+        return Caller(request_id, tenant, owner, admin, cast(Mode, mode), _scope(headers), forwarded)
+
+
+def _scope(headers: Mapping[str, str]) -> Scope:
+    scope = Scope(
+        _name(headers, "x-agentmem-scope"),
+        _name(headers, "x-agentmem-session"),
+        _choice(headers, "x-agentmem-visibility", SHARED, PRIVATE) == PRIVATE,
+        _choice(headers, "x-agentmem-inject", "false", "true") == "true",
+    )
+    if scope.inject and not scope.name:
+        raise InvalidRequest("'x-agentmem-inject' needs 'x-agentmem-scope'", param="x-agentmem-scope")
+    return scope
+
+
+def _name(headers: Mapping[str, str], header: str) -> str:
+    """HTTP hands over bytes as Latin-1. They are read as UTF-8 if they can be."""
+    name = headers.get(header, "")
+    with suppress(UnicodeError):
+        name = name.encode("latin-1").decode()
+    if len(name) > NAME_CHARS:
+        raise InvalidRequest(f"'{header}' is longer than the limit of {NAME_CHARS} characters", param=header)
+    return name
+
+
+def _choice(headers: Mapping[str, str], header: str, first: str, second: str) -> str:
+    """The first value is the default."""
+    if (value := headers.get(header, first).strip().lower()) not in (first, second):
+        raise InvalidRequest(
+            f"'{header}' must be {first} or {second}, not {shorten(value, 40)!r}", param=header
+        )
+    return value
+
+
+def _is_for_engine(name: str, value: str, key: str) -> bool:
+    return (
+        name.startswith(_FORWARDED)
+        and not name.startswith(_KEPT_BACK)
+        and not any(word in name for word in _SECRET_WORDS)
+        and not (len(key) >= _SHORTEST_SOUGHT_KEY and key in value)
+        and value.isprintable()
+    )
+
+
+def _hashed(key: str) -> bytes:
+    return hashlib.sha256(encode(key)).digest()

@@ -1,0 +1,18 @@
+"""What every request passes through, whether it comes by HTTP or by gRPC."""
+
+from collections.abc import Mapping, Sequence
+
+from agentmem_gateway.api.auth import Auth
+from agentmem_gateway.api.capacity import Capacity
+from agentmem_gateway.api.watch import Watch
+from agentmem_gateway.reply.extension import Extension
+from agentmem_kv.settings import Settings
+
+
+class Gate:
+    def __init__(self, settings: Settings, extensions: Sequence[Extension]) -> None:
+        self.auth, self.capacity = Auth(settings), Capacity(settings.max_open_requests)
+        self._extensions = extensions
+
+    def watch(self, route: str, headers: Mapping[str, str], *, traced: bool) -> Watch:
+        return Watch(route, headers, self._extensions, traced=traced)

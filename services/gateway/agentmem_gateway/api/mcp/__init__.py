@@ -1,0 +1,1 @@
+"""The Model Context Protocol: tools for memories and originals."""

@@ -1,0 +1,21 @@
+"""The route for MCP."""
+
+import asyncio
+from functools import partial
+
+from starlette.responses import Response
+
+from agentmem_gateway.api.mcp.tools import Tools
+from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint
+
+
+def endpoints(tools: Tools) -> list[Endpoint]:
+    return [Endpoint(["POST"], "/mcp", partial(_respond, tools))]
+
+
+async def _respond(tools: Tools, admitted: Admitted) -> Response:
+    # The SDK takes most of a second to import, and only its users should pay for that.
+    await asyncio.to_thread(__import__, "mcp.server.streamable_http_manager")
+    from agentmem_gateway.api.mcp.server import McpResponse
+
+    return McpResponse(tools, admitted)

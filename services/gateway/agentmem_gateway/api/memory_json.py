@@ -1,0 +1,231 @@
+"""Memories as JSON, for REST and MCP. The API's description is generated from these models.
+
+The models check types. `memory/rules.py` checks values, because those rules hold for gRPC too.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, get_args
+
+from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
+from typing_extensions import TypedDict
+
+from agentmem_gateway.api.json_model import JsonModel, Label, Text
+from agentmem_gateway.memory import rules
+from agentmem_kv import memories
+from agentmem_kv.errors import InvalidRequest
+from agentmem_kv.settings import Stream
+from agentmem_kv.text import JsonObject, decode, shorten, valid
+from agentmem_kv.v1 import memory_pb2 as api
+
+_DAY_MS = 86_400_000
+
+
+def _time_ms(value: Any, info: ValidationInfo) -> int:
+    """A time without a zone is in UTC. As the end of a range, a date includes its whole day."""
+    with suppress(ValueError, OverflowError, OSError):
+        if isinstance(value, str):
+            moment = datetime.fromisoformat(value)
+            since = moment.replace(tzinfo=moment.tzinfo or UTC) - memories.EPOCH
+            whole_day = info.field_name == "until_ms" and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+            return since // timedelta(milliseconds=1) + (_DAY_MS - 1 if whole_day else 0)
+        if type(value) in (int, float):
+            return round(1000 * datetime.fromtimestamp(value, UTC).timestamp())
+    raise ValueError(
+        f"must be ISO 8601, such as 2026-03-01T09:30:00Z, or Unix seconds, not {shorten(repr(value), 40)}"
+    )
+
+
+def _described(**keywords: Any) -> Any:
+    """Puts a rule of `memory/rules.py` into the description, without checking it here."""
+    return Field(json_schema_extra=keywords)
+
+
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Name = Annotated[Label, _described(maxLength=memories.NAME_CHARS)]
+Names = Annotated[list[Name], _described(maxItems=rules.MAX_NAMES), _ONE_OR_MORE]
+ScopeName = Annotated[Label, _described(minLength=1, maxLength=memories.NAME_CHARS)]
+Id = Annotated[Label, _described(pattern=f"^{rules.ID.pattern}$")]
+Kind = Annotated[Label, _described(enum=list(memories.KINDS))]
+Visibility = Annotated[Label, _described(enum=[memories.SHARED, memories.PRIVATE])]
+Words = Annotated[Text, _described(minLength=1)]
+Count = Annotated[int, Field(ge=1, lt=1 << 31), WithJsonSchema({"type": "integer", "minimum": 1})]
+Time = Annotated[
+    int,
+    PlainValidator(_time_ms),
+    WithJsonSchema(
+        {
+            "type": ["string", "number"],
+            "description": "ISO 8601 or Unix seconds",
+            "examples": ["2026-03-01T09:30:00Z"],
+        }
+    ),
+]
+
+
+class _Changeable(JsonModel):
+    text: Words = b""
+    session: Name = ""
+    time_ms: Time = Field(0, alias="time")
+    kind: Kind = ""
+    tags: Names = Field(default_factory=list)
+    visibility: Visibility = ""
+    pinned_for: Names = Field(default_factory=list)
+
+
+class NewMemory(_Changeable):
+    scope: ScopeName
+    text: Words
+    key: Name = ""
+    owner: Name = ""
+
+    def to_proto(self) -> api.Memory:
+        return api.Memory(**self.given())
+
+
+class MemoryChange(_Changeable):
+    version: Count = 0
+
+    def to_proto(self, memory_id: str) -> tuple[api.Memory, list[str]]:
+        """The new values, and the names of the fields to change."""
+        if not (changed := sorted(self.model_fields_set - {"version"})):
+            raise InvalidRequest("The request must change at least one of the memory's fields")
+        return api.Memory(id=valid(memory_id), **self.given()), changed
+
+
+class MemorySource(JsonModel):
+    request_id: Label = ""
+    conversation: Label = ""
+    node: Label = ""
+    reference: Label = ""
+
+
+class ImportedMemory(NewMemory):
+    id: Id = ""
+    version: Count = 0
+    source: MemorySource = Field(default_factory=MemorySource)
+    superseded_by: Id = ""
+
+
+class MemoryImport(JsonModel):
+    memories: Annotated[list[ImportedMemory], Field(fail_fast=True), _described(maxItems=rules.MAX_IMPORTED)]
+
+
+class InScope(JsonModel):
+    scope: ScopeName
+
+
+class _Filtered(InScope):
+    since_ms: Time = Field(0, alias="since")
+    until_ms: Time = Field(0, alias="until")
+    kinds: Annotated[list[Kind], _ONE_OR_MORE] = Field(default_factory=list, alias="kind")
+    tags: Names = Field(default_factory=list)
+    session: Name = ""
+    all_owners: bool = False
+
+    def _with_filter(self) -> JsonObject:
+        fields = self.given()
+        wanted = {
+            name: fields.pop(name) for name in fields.keys() & api.MemoryFilter.DESCRIPTOR.fields_by_name
+        }
+        return fields | {"filter": wanted}
+
+
+class MemorySearch(_Filtered):
+    query: Words
+    limit: Annotated[Count, _described(maximum=rules.MAX_HITS)] = 0
+    kinds: Annotated[list[Kind], BeforeValidator(_ONE_OR_MORE.func, Kind | list[Kind])] = Field(
+        default_factory=list, alias="kind"
+    )
+    recency: bool = False
+    streams: Annotated[list[Annotated[Label, _described(enum=list(get_args(Stream)))]], _ONE_OR_MORE] = Field(
+        default_factory=list
+    )
+
+    def to_proto(self) -> api.SearchMemoriesRequest:
+        return api.SearchMemoriesRequest(**self._with_filter())
+
+
+class _Paged(InScope):
+    limit: Annotated[Count, _described(maximum=rules.MAX_PAGE)] = 0
+    after: Label = ""
+
+
+class MemoryListing(_Paged, _Filtered):
+    history: bool = False
+
+    def to_proto(self) -> api.ListMemoriesRequest:
+        return api.ListMemoriesRequest(**self._with_filter())
+
+
+class TrailListing(_Paged):
+    id: Id = ""
+
+    def to_proto(self) -> api.ListMemoryEventsRequest:
+        return api.ListMemoryEventsRequest(**self.given())
+
+
+class Memory(TypedDict):
+    id: Id
+    scope: ScopeName
+    text: str
+    session: str | None
+    time: str
+    kind: Kind
+    tags: Names
+    key: str | None
+    owner: str
+    visibility: Visibility
+    pinned_for: Names
+    version: int
+    superseded_by: str | None
+    source: dict[str, str]
+
+
+class MemoryHit(Memory):
+    score: float
+
+
+class MemoryEvent(TypedDict):
+    id: str
+    action: str
+    actor: str
+    time: str
+    version: int
+
+
+MODELS: tuple[type, ...] = (
+    *(NewMemory, MemoryChange, MemoryImport, MemorySearch, InScope, MemoryListing, TrailListing),
+    *(Memory, MemoryHit, MemoryEvent),
+)
+
+
+def write_memory(memory: api.Memory) -> Memory:
+    return Memory(
+        id=memory.id,
+        scope=memory.scope,
+        text=decode(memory.text),
+        session=memory.session or None,
+        time=memories.iso_time(memory.time_ms),
+        kind=memory.kind,
+        tags=list(memory.tags),
+        key=memory.key or None,
+        owner=memory.owner,
+        visibility=memory.visibility,
+        pinned_for=list(memory.pinned_for),
+        version=memory.version,
+        superseded_by=memory.superseded_by or None,
+        source={field.name: value for field, value in memory.source.ListFields()},
+    )
+
+
+def write_hit(hit: api.MemoryHit) -> MemoryHit:
+    return MemoryHit(**write_memory(hit.memory), score=hit.score)
+
+
+def write_event(event: api.MemoryEvent) -> MemoryEvent:
+    time = memories.iso_time(event.time_ms)
+    return MemoryEvent(
+        id=event.memory_id, action=event.action, actor=event.actor, time=time, version=event.version
+    )

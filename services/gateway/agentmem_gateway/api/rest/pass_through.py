@@ -1,0 +1,65 @@
+"""The routes that only pass through to the engine."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from functools import partial
+
+from starlette.responses import Response
+
+from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed
+from agentmem_gateway.api.watch import Watch
+from agentmem_gateway.clients.upstream import Upstream
+from agentmem_gateway.reply.engine_calls import engine_headers
+from agentmem_gateway.wire import sse
+from agentmem_gateway.wire.errors import pass_through_error
+from agentmem_gateway.wire.routes import PASS_THROUGH_PATHS
+from agentmem_kv.errors import AgentMemError, NotFound
+
+# These describe the engine's connection to the gateway, and not the gateway's to the client.
+_HOP_HEADERS = {
+    "connection",
+    "content-encoding",
+    "content-length",
+    "date",
+    "keep-alive",
+    "server",
+    "transfer-encoding",
+}
+
+
+def endpoints(upstream: Upstream) -> list[Endpoint]:
+    handler = partial(_forward, upstream)
+    return [
+        *(Endpoint(["GET"], path, handler) for path in ("/v1/models", "/v1/models/{model:path}")),
+        *(Endpoint(["POST"], path, handler) for path in PASS_THROUGH_PATHS),
+    ]
+
+
+async def _forward(upstream: Upstream, admitted: Admitted) -> Response:
+    request, caller = admitted.request, admitted.caller
+    if ".." in request.url.path.split("/"):
+        raise NotFound(f"There is no route {request.url.path}")
+    path = request.scope["raw_path"].decode("latin-1") + (
+        f"?{request.url.query}" if request.url.query else ""
+    )
+    content = admitted.content if request.method == "POST" else None
+    response = await admitted.cleanup.enter_async_context(
+        upstream.forward(caller.tenant, path, content, engine_headers(caller))
+    )
+    headers = {name: value for name, value in response.headers.items() if name.lower() not in _HOP_HEADERS}
+    pieces = response.pieces
+    if response.content_type == sse.CONTENT_TYPE:
+        pieces = await admitted.cleanup.enter_async_context(aclosing(_whole_events(pieces, admitted.watch)))
+    return Streamed(b"", pieces, headers, response.status)
+
+
+async def _whole_events(pieces: AsyncIterator[bytes], watch: Watch) -> AsyncGenerator[bytes, None]:
+    """Only whole events are passed on, so that an error event never follows half of another."""
+    framer = sse.Framer()
+    try:
+        async for piece in pieces:
+            if events := framer.whole_events(piece):
+                yield events
+        yield bytes(framer.pending)
+    except AgentMemError as error:
+        yield pass_through_error(watch.note_error(error))

@@ -1,0 +1,1 @@
+"""Building the engine's prompt from the client's request."""

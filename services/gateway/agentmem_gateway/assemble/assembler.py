@@ -1,0 +1,227 @@
+"""Turning the client's request into a conversation: replay what is known, render what is new, save it."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from agentmem_gateway.assemble import echoed_calls, follow_up
+from agentmem_gateway.assemble.fold.make import fold
+from agentmem_gateway.assemble.head import Heads
+from agentmem_gateway.assemble.offload import Offloader
+from agentmem_gateway.assemble.request_store import NO_ROOM_WITHOUT_STORE, RequestStore
+from agentmem_gateway.clients.catalog import Catalog
+from agentmem_gateway.clients.retriever import Retriever
+from agentmem_gateway.conversation import recall_tool, stored
+from agentmem_gateway.conversation.caller import Caller, Degraded
+from agentmem_gateway.conversation.conversation import Conversation, Node
+from agentmem_gateway.conversation.draft import Draft
+from agentmem_gateway.conversation.head import HeadAdditions
+from agentmem_gateway.conversation.history import find_origins
+from agentmem_gateway.conversation.prompt import with_per_request_text
+from agentmem_gateway.conversation.stored import Rendering
+from agentmem_gateway.conversation.tokens import Limits, count_chars, count_each, count_tokens
+from agentmem_gateway.wire.message import Message
+from agentmem_gateway.wire.protocol import Request, Wire
+from agentmem_kv.errors import NotFound, Unavailable
+from agentmem_kv.settings import Settings
+
+# No result this short becomes a view, because no threshold can be set lower.
+_ALWAYS_SHORT_TOKENS = 300
+# Hashing more than this on the event loop would hold up other clients' streams.
+_INLINE_MESSAGES = 200
+_INLINE_CHARS = 500_000
+
+
+@dataclass(frozen=True)
+class Assembly:
+    conversation: Conversation
+    limits: Limits
+    # Set if the new nodes are still being saved. It gives the conversation as the store has it.
+    saving: asyncio.Task[Conversation] | None = None
+
+
+@dataclass(frozen=True)
+class Unstored:
+    """The engine's request in a mode that stores nothing. At most its head differs from the client's."""
+
+    request: Request
+    tokens_before: int
+    tokens_after: int
+
+
+@dataclass(frozen=True)
+class _Link:
+    """A message with its place in the chain of node ids."""
+
+    id: bytes
+    sent: Message
+    fingerprint: int
+
+
+class Assembler:
+    def __init__(self, settings: Settings, catalog: Catalog, heads: Heads, retriever: Retriever) -> None:
+        self._settings, self._catalog, self._heads, self._retriever = settings, catalog, heads, retriever
+        self._shaping = stored.shaping_settings(settings)
+        self._saving: set[asyncio.Task[Conversation]] = set()
+
+    async def unstored(self, caller: Caller, request: Request, degraded: Degraded) -> Unstored:
+        """For the modes `off` and `canonical`."""
+        counter = (await self._catalog.lookup(request.model)).counter
+        before = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
+        if caller.mode == "off":
+            return Unstored(request, before, before)
+        head = await self._heads.canonical(caller.tenant, request, None, counter, degraded)
+        messages = [*head.messages, *request.messages[head.length :]]
+        newest = max((index for index, sent in enumerate(messages) if sent.role != "assistant"), default=-1)
+        messages = with_per_request_text(request.wire, messages, newest, head.per_request)
+        after = before - head.tokens_before + head.tokens_after + head.per_request_tokens
+        return Unstored(replace(request, messages=messages, tools=head.tools), before, after)
+
+    async def assemble(
+        self,
+        caller: Caller,
+        request: Request,
+        additions: HeadAdditions,
+        store: RequestStore,
+        degraded: Degraded,
+    ) -> Assembly:
+        model = await self._catalog.lookup(request.model)
+        head = await self._heads.canonical(caller.tenant, request, additions, model.counter, degraded)
+        namespace_id = stored.namespace_id(caller, request, head.recall_name, self._shaping)
+        root_id, sent = stored.root_id(namespace_id, head.digest), request.messages[head.length :]
+        start = Conversation(
+            caller.tenant, caller.owner, request, head, model.counter, namespace_id, root_id, (), {}
+        )
+        can_recall = recall_tool.is_offered(request) and request.free_to_call
+        limits = Limits(
+            model.window_tokens,
+            self._settings.context_budget,
+            request.max_tokens,
+            may_shorten=can_recall or caller.mode == "always",
+        )
+        if len(sent) <= _INLINE_MESSAGES and count_chars(sent) <= _INLINE_CHARS:
+            links = _link(request.wire, root_id, sent)
+        else:
+            links = await asyncio.to_thread(_link, request.wire, root_id, sent)
+        try:
+            return await self._build(start, links, limits, store, degraded)
+        except NotFound:
+            # An original was deleted meanwhile. The request still holds its text, so it is stored again.
+            return await self._build(start, links, limits, store, degraded)
+
+    async def _build(
+        self,
+        start: Conversation,
+        links: Sequence[_Link],
+        limits: Limits,
+        store: RequestStore,
+        degraded: Degraded,
+    ) -> Assembly:
+        """`start` is the conversation before its first message."""
+        ids = [link.id for link in links]
+        conversation_id, cached = b"".join(ids[:1]), store.cached(ids)
+
+        async def render(known: dict[bytes, Rendering]) -> tuple[Conversation, list[Draft]]:
+            return await self._render_new(await _replay(start, links, known), limits, store, degraded)
+
+        if len(cached) == len(ids) - 1 and ids[-1] not in cached and links[-1].sent.role == "user":
+            # By the cache, only a question is new. Its evidence is sought while the store confirms that.
+            lookup = asyncio.create_task(store.find(ids, conversation_id))
+            try:
+                guess = await render(cached)
+            finally:
+                known = await lookup
+            conversation, records = guess if known == cached else await render(known)
+        else:
+            conversation, records = await render(await store.find(ids, conversation_id))
+
+        limit = limits.fold_tokens
+        too_long = limit is not None and conversation.used_tokens > limit
+        if conversation.new_positions and not too_long and not degraded and _is_repeatable(conversation):
+            return Assembly(conversation, limits, self._save_meanwhile(conversation, records, store))
+        conversation = await _save(conversation, records, store)
+        if limit is not None and too_long:
+            conversation = await fold(conversation, store, limits, limit, limit // 2)
+        if store.is_down and limits.window_tokens and conversation.used_tokens > limits.window_tokens:
+            raise Unavailable(NO_ROOM_WITHOUT_STORE)
+        return Assembly(conversation, limits)
+
+    async def _render_new(
+        self, conversation: Conversation, limits: Limits, store: RequestStore, degraded: Degraded
+    ) -> tuple[Conversation, list[Draft]]:
+        """Returns the conversation with its new messages rendered, and loose records to save with them."""
+        if not conversation.new_positions:
+            return conversation, []
+        conversation = conversation.with_renderings(
+            await echoed_calls.restore_references(conversation, store)
+        )
+        offloader = Offloader(self._settings, store, self._retriever, degraded)
+        views, records = await offloader.render_views(conversation, limits)
+        conversation = conversation.with_renderings(views)
+        evidence = await follow_up.find_evidence(
+            conversation, self._settings.follow_up_budget, store, self._retriever, degraded
+        )
+        return conversation.with_renderings(evidence), records
+
+    def _save_meanwhile(
+        self, conversation: Conversation, records: list[Draft], store: RequestStore
+    ) -> asyncio.Task[Conversation]:
+        async def save() -> Conversation:
+            with suppress(NotFound):  # A new node quotes an original that has just been deleted.
+                return await _save(conversation, records, store)
+            return conversation
+
+        # The task is held here, so that it finishes even if the client leaves.
+        self._saving.add(task := asyncio.create_task(save()))
+        task.add_done_callback(self._saving.discard)
+        return task
+
+
+def _link(wire: Wire, root_id: bytes, sent: Sequence[Message]) -> list[_Link]:
+    links, node_id = [], root_id
+    for message in sent:
+        identity = wire.identity(message)
+        node_id = stored.node_id(node_id, identity)
+        links.append(_Link(node_id, message, hash(identity)))
+    return links
+
+
+async def _replay(start: Conversation, links: Sequence[_Link], known: dict[bytes, Rendering]) -> Conversation:
+    """A known message gets its stored rendering. A new message starts out rendered as itself."""
+    new = [link for link in links if link.id not in known]
+    sizes = await count_each(start.counter, [link.sent for link in new])
+    renderings = known | {
+        link.id: Rendering([link.sent], size, size) for link, size in zip(new, sizes, strict=True)
+    }
+    nodes = [
+        Node(link.id, link.sent, link.fingerprint, renderings[link.id], is_new=link.id not in known)
+        for link in links
+    ]
+    return replace(start, nodes=nodes, origins=find_origins([link.sent for link in links]))
+
+
+async def _save(conversation: Conversation, records: list[Draft], store: RequestStore) -> Conversation:
+    """If another request has rendered a message first, the conversation takes that rendering."""
+    drafts = {position: conversation.draft(position) for position in conversation.new_positions}
+    standing = await store.save([*drafts.values(), *records])
+    return conversation.with_renderings(
+        {
+            position: standing[draft.id]
+            for position, draft in drafts.items()
+            if standing[draft.id] is not draft.rendering
+        }
+    )
+
+
+def _is_repeatable(conversation: Conversation) -> bool:
+    """Whether a racing request would render the same, so that the engine need not wait for the store.
+
+    A long result is not repeatable: it may or may not become a view, and a view depends on which
+    ranking stages met their deadline.
+    """
+    return all(
+        conversation.nodes[position].rendering.tokens_before <= _ALWAYS_SHORT_TOKENS
+        for position in conversation.new_positions
+        if position in conversation.origins
+    )

@@ -1,0 +1,1 @@
+"""The clients of the engine and of the four other services."""

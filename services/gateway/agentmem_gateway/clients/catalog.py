@@ -1,0 +1,79 @@
+"""What the gateway knows about a model: its tokenizer and the size of its context."""
+
+import asyncio
+import logging
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentmem_gateway.clients.engine import Engine
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.lru import Lru
+from agentmem_kv.text import JsonObject
+from agentmem_kv.tokens import TokenCounter, Tokenizers
+
+log = logging.getLogger(__name__)
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_LISTING_TIMEOUT_S = 2.0
+_FRESH_S = 60.0
+_RETRY_S = 5.0
+_LEARNED_MODELS = 100
+
+
+@dataclass(frozen=True)
+class Model:
+    counter: TokenCounter
+    # The most that the engine takes, if that is known.
+    window_tokens: int | None
+
+
+class Catalog:
+    def __init__(self, engine: Engine, tokenizer: str) -> None:
+        """With a tokenizer's name, that tokenizer counts for every model."""
+        self._engine, self._tokenizer = engine, tokenizer
+        self._tokenizers = Tokenizers()
+        self._listed: dict[str, JsonObject] = {}
+        self._learned: Lru[str, int] = Lru(_LEARNED_MODELS)
+        self._listed_at = float("-inf")
+        self._listing: asyncio.Task[None] | None = None
+
+    async def lookup(self, name: str = "") -> Model:
+        """Without a name, the first model that the engine lists."""
+        entry = await self._entry(name)
+        tokenizer = self._tokenizer or _tokenizer_name(entry)
+        counter = self._tokenizers.loaded(tokenizer) or await asyncio.to_thread(
+            self._tokenizers.get, tokenizer
+        )
+        window = entry.get("max_model_len")
+        window = window if isinstance(window, int) and window > 0 else self._learned.get(name[:500])
+        return Model(counter, window)
+
+    def learn_window(self, name: str, window_tokens: int) -> None:
+        """Remembers the window that a refusal named, for an engine that does not list its windows."""
+        self._learned.put(name[:500], window_tokens)
+
+    async def _entry(self, name: str) -> JsonObject:
+        known = name in self._listed or (not name and bool(self._listed))
+        if time.monotonic() - self._listed_at > (_FRESH_S if known else _RETRY_S):
+            self._listed_at = time.monotonic()
+            self._listing = asyncio.create_task(self._list())
+        if not known and self._listing:
+            await asyncio.shield(self._listing)
+        return self._listed.get(name or next(iter(self._listed), ""), {})
+
+    async def _list(self) -> None:
+        try:
+            async with asyncio.timeout(_LISTING_TIMEOUT_S):
+                listing = await self._engine.models()
+            self._listed = {entry["id"]: entry for entry in listing["data"]}
+        except (AgentMemError, TimeoutError, KeyError, TypeError) as error:
+            log.debug("The engine did not list its models: %r", error)
+
+
+def _tokenizer_name(entry: JsonObject) -> str:
+    """The name comes from the engine's own list, because a client must not choose what is downloaded."""
+    # vLLM's `root` is the model's real name or folder, where `id` may be an alias.
+    name = str(entry.get("root") or entry.get("id") or "")
+    return name if _HUB_NAME.fullmatch(name) or Path(name).is_absolute() else ""

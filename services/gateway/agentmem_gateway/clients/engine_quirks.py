@@ -1,0 +1,66 @@
+"""What the gateway knows of particular engines: the words of their errors, and their odd habits."""
+
+import re
+from dataclasses import dataclass
+
+from agentmem_gateway.wire.errors import EngineRefusal
+from agentmem_kv.text import JsonObject
+
+# vLLM takes this member on every route that generates text. Prompts with different salts share no cache.
+SALT_KEY = "cache_salt"
+# How vLLM, SGLang, llama.cpp and OpenAI say that a prompt is too long.
+_TOO_LONG = re.compile(
+    r"maximum (?:context|model) length|max_model_len|context[_ ]length[_ ]exceeded|model's context length"
+    r"|exceeds the available context size",
+    re.IGNORECASE,
+)
+_WINDOW = re.compile(r"(?:context length|model length|max_model_len|context size)\D{1,8}(\d{3,9})")
+_PROMPT_ONLY = re.compile(r"without any output tokens|prompt \(length \d+\) is longer than")
+_REPLY_ONLY = re.compile(r"max_(?:completion_)?tokens=\d+ cannot be greater")
+_UNKNOWN_MEMBER_WORDS = (b"unexpected", b"unrecognized", b"unknown", b"not permitted")
+
+
+@dataclass(frozen=True)
+class Overflow:
+    """An engine's refusal of a request as too long."""
+
+    window_tokens: int | None
+    # Whether the cause may be, or surely is, the room that the request asks for its reply.
+    may_be_the_reply: bool
+    is_the_reply: bool
+
+
+def read_overflow(refusal: EngineRefusal) -> Overflow | None:
+    if refusal.status not in (400, 413, 422) or not _TOO_LONG.search(
+        refusal.content.decode(errors="replace")
+    ):
+        return None
+    window = _WINDOW.search(refusal.message)
+    return Overflow(
+        int(window[1]) if window else None,
+        not _PROMPT_ONLY.search(refusal.message),
+        bool(_REPLY_ONLY.search(refusal.message)),
+    )
+
+
+def refuses_salt(refusal: EngineRefusal) -> bool:
+    """Whether the engine seems not to know the salt's member."""
+    return (
+        refusal.status in (400, 422)
+        and SALT_KEY.encode() in refusal.content
+        and any(word in refusal.content.lower() for word in _UNKNOWN_MEMBER_WORDS)
+    )
+
+
+def request_id_header(body: JsonObject, request_id: str) -> dict[str, str]:
+    """vLLM names a request by this header, in its reply and its block trace, unless the body names it."""
+    return {} if "request_id" in body else {"x-request-id": request_id}
+
+
+def split_unparsed_call(text: str, tool_name: str) -> tuple[str, str] | None:
+    """vLLM returns a call as text if the call is cut short or is not valid JSON.
+
+    For such a call to this tool, returns the text before the call and the text after the tool's name.
+    """
+    found = re.search(rf'<tool_call>\s*\[?(?:\{{\s*"name":\s*"|<function=){tool_name}\b', text)
+    return (text[: found.start()], text[found.end() :]) if found else None

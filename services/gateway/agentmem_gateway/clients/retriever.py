@@ -1,0 +1,129 @@
+"""The retriever's client."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from agentmem_gateway.clients.backend import Backend
+from agentmem_gateway.clients.replicas import Replicas
+from agentmem_gateway.conversation.stored import Shown
+from agentmem_kv.internal.v1 import retriever_pb2 as pb
+from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceStub
+from agentmem_kv.settings import Profile
+from agentmem_kv.text import decode, encode
+
+PART = "retriever"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    text: str
+    shown: Shown
+    # The retriever's own parts that failed, such as its models.
+    degraded: Sequence[str] = ()
+
+
+class Retriever:
+    """All calls about one original go to the same replica, so that only one replica indexes it."""
+
+    def __init__(self, replicas: Replicas, profile: Profile) -> None:
+        self._replicas = replicas
+        self._backend = Backend(replicas, lambda channel: RetrieverServiceStub(channel))
+        # `thorough` waits until a whole result has been embedded.
+        self._timeout_s = 600.0 if profile == "thorough" else 60.0
+
+    async def view(
+        self,
+        tenant: str,
+        original: Shown,
+        query: pb.Query,
+        style: pb.Style,
+        addition: pb.Addition.ValueType = pb.ADDITION_UNSPECIFIED,
+    ) -> Excerpt:
+        request = pb.BuildViewRequest(
+            subject=_subject(tenant, original), query=query, style=style, addition=addition
+        )
+        response = await self._backend.call(
+            lambda stub: stub.BuildView, request, self._timeout_s, _key(original)
+        )
+        return _excerpt(original, response.excerpt)
+
+    async def follow_up(
+        self, tenant: str, originals: Sequence[Shown], query: pb.Query, style: pb.Style
+    ) -> Excerpt | None:
+        """Each replica is asked about its own originals. If two offers are equal, the later original wins."""
+
+        async def offer(group: list[Shown]) -> tuple[float, int, Excerpt]:
+            subjects = [_subject(tenant, original) for original in group]
+            request = pb.FollowUpRequest(subjects=subjects, query=query, style=style)
+            response = await self._backend.call(
+                lambda stub: stub.FollowUp, request, self._timeout_s, _key(group[0])
+            )
+            chosen = group[response.subject]
+            return response.coverage, originals.index(chosen), _excerpt(chosen, response.excerpt)
+
+        groups = self._by_replica(originals)
+        offers = [await offer(groups[0])] if len(groups) == 1 else await asyncio.gather(*map(offer, groups))
+        _, _, best = max(offers, key=lambda offered: offered[:2])
+        return best if best.text else None
+
+    async def recall(self, tenant: str, original: Shown, request: pb.RecallRequest) -> Excerpt:
+        request.subject.CopyFrom(_subject(tenant, original))
+        response = await self._backend.call(
+            lambda stub: stub.Recall, request, self._timeout_s, _key(original)
+        )
+        return _excerpt(original, response.excerpt)
+
+    async def locate(
+        self, tenant: str, originals: Sequence[Shown], *, grep: bytes = b"", question: bytes = b""
+    ) -> list[Shown]:
+        """The originals that hold what is sought, best first. A tie goes to the later original.
+
+        A single original is returned without being searched.
+        """
+        if len(originals) < 2:
+            return list(originals)
+        subjects = [_subject(tenant, original.named_only()) for original in originals]
+        request = pb.LocateRequest(subjects=subjects, grep=grep, question=question)
+        scores = (await self._backend.call(lambda stub: stub.Locate, request, self._timeout_s)).scores
+        return [originals[index] for score, index in sorted(zip(scores, count()), reverse=True) if score]
+
+    async def resolve(self, tenant: str, original: Shown, fragment: str) -> str:
+        """The part of the original that a reference's fragment names, as JSON."""
+        request = pb.ResolveRequest(subject=_subject(tenant, original), fragment=encode(fragment))
+        response = await self._backend.call(
+            lambda stub: stub.Resolve, request, self._timeout_s, _key(original)
+        )
+        return response.value_json
+
+    async def find_memories(self, request: pb.FindMemoriesRequest, key: bytes) -> pb.FindMemoriesResponse:
+        """Searches with the same key go to the same replica."""
+        return await self._backend.call(lambda stub: stub.FindMemories, request, self._timeout_s, key)
+
+    async def forget(self, tenant: str, digest: str) -> None:
+        request = pb.ForgetRequest(tenant=tenant, digest=digest)
+        await self._backend.broadcast(lambda stub: stub.Forget, request, self._timeout_s)
+
+    def _by_replica(self, originals: Sequence[Shown]) -> list[list[Shown]]:
+        groups: dict[object, list[Shown]] = {}
+        for original in originals:
+            replica = next(iter(self._replicas.available(_key(original))), None)
+            groups.setdefault(replica, []).append(original)
+        return list(groups.values())
+
+
+def _key(original: Shown) -> bytes:
+    return original.digest.encode()
+
+
+def _subject(tenant: str, original: Shown) -> pb.Subject:
+    return pb.Subject(
+        tenant=tenant, digest=original.digest, reference=original.reference, shown=original.units
+    )
+
+
+def _excerpt(original: Shown, excerpt: pb.Excerpt) -> Excerpt:
+    return Excerpt(
+        decode(excerpt.text), replace(original, units=tuple(excerpt.shown)), tuple(excerpt.degraded)
+    )

@@ -1,0 +1,1 @@
+"""A conversation as data, and pure functions over it."""

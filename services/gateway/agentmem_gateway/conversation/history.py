@@ -1,0 +1,103 @@
+"""Reading the client's history: which call each tool result answers, and what the user had asked."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agentmem_gateway.wire.message import Call, Message
+from agentmem_kv.internal.v1.retriever_pb2 import Query
+from agentmem_kv.text import both_ends, encode
+
+_QUERY_CHARS = 2000
+# A tag, a bracket, or a label such as "Observation:".
+_MARKED_OPENING = re.compile(r"<[\w:-]+|[\[{]|[A-Z]{4,}\b|\w+(?: \w+)?:")
+# A program has probably written the user messages if this many of them open with the same mark.
+_ROUTINE_COUNT = 3
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a tool result came from."""
+
+    call: Call
+    # The number of the assistant message that made the call, from 1.
+    step: int
+    # The user's latest question, and what the assistant said as it made the call.
+    question: str
+    remarks: str
+
+    def query(self) -> Query:
+        # The tool's name is left out, because it only adds noise to the search.
+        return make_query(self.question, "\n".join(_leaves(self.call.values)), self.remarks)
+
+
+def make_query(question: str, arguments: str = "", remarks: str = "") -> Query:
+    return Query(question=_ends(question), arguments=_ends(arguments), remarks=_ends(remarks))
+
+
+def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
+    """The origin of each tool result, by the result's position.
+
+    Call ids may be empty or repeated. So a result answers the first unanswered call of its step that
+    has the same id or, if there is none, simply the first unanswered call.
+    """
+    origins, step, question, remarks, task = {}, 0, "", "", ""
+    waiting: list[Call] = []
+    for position, message in enumerate(messages):
+        if message.role == "user":
+            if _is_reminder(messages, position):
+                question = f"{both_ends(task, _QUERY_CHARS)}\n{message.text}"
+            else:
+                question = task = message.text or task
+        elif message.role == "assistant":
+            step, remarks, waiting = step + 1, message.text, list(message.calls)
+        elif message.role == "tool":
+            answered = next((index for index, call in enumerate(waiting) if call.id == message.call_id), 0)
+            call = waiting.pop(answered) if waiting else Call(message.call_id, message.name, "")
+            origins[position] = Origin(call, step, question, remarks)
+    return origins
+
+
+def routine_messages(messages: Sequence[Message]) -> set[int]:
+    """The positions of user messages that a program seems to have written: reminders and tool output."""
+    openings = {}
+    for position, message in enumerate(messages):
+        if message.role != "user" or not (found := _MARKED_OPENING.match(text := message.text.strip())):
+            continue
+        # A message that opens with a tag but does not end with one has a person's words after the tags.
+        if text[0] != "<" or text[-1] == ">":
+            openings[position] = found[0]
+    counts = Counter(openings.values())
+    return {
+        position
+        for position, opening in openings.items()
+        if counts[opening] >= _ROUTINE_COUNT or _is_reminder(messages, position)
+    }
+
+
+def _is_reminder(messages: Sequence[Message], position: int) -> bool:
+    """A reminder is text in tags that comes straight after a tool result."""
+    if not position or messages[position - 1].role != "tool":
+        return False
+    text = messages[position].text.strip()
+    return text.startswith("<") and text.endswith(">")
+
+
+def latest_question(messages: Sequence[Message]) -> str:
+    return next((message.text for message in reversed(messages) if message.role == "user"), "")
+
+
+def _ends(text: str) -> bytes:
+    return encode(both_ends(text, _QUERY_CHARS))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict | list):
+            pending += reversed(item.values() if isinstance(item, dict) else item)
+        elif item is not None and not isinstance(item, bool):
+            yield str(item)

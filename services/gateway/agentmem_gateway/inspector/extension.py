@@ -1,0 +1,48 @@
+"""How the inspector joins requests: it examines and logs each one after it has ended."""
+
+from prometheus_client import Counter
+
+from agentmem_gateway.inspector.prefix_breaks import PrefixBreak, PrefixDoctor
+from agentmem_gateway.inspector.request_log import RequestLog
+from agentmem_gateway.reply.extension import Extension
+from agentmem_gateway.reply.record import Record
+from agentmem_kv import metrics, tracing
+
+_BREAKS = Counter(
+    "prefix_breaks", "Prompts that did not extend the last one", ["cause"], **metrics.of("gateway")
+)
+_BREAK_TOKENS = Counter(
+    "prefix_break_tokens", "Cached tokens that those breaks cost", ["cause"], **metrics.of("gateway")
+)
+# The setting with which an operator can remove each cause.
+_SETTINGS = {
+    **dict.fromkeys(("timestamp", "nonce", "system_prompt_edited"), "band_patterns"),
+    "fold": "context_budget",
+}
+
+
+class InspectorExtension(Extension):
+    def __init__(self, doctor: PrefixDoctor, log: RequestLog) -> None:
+        self._doctor, self._log = doctor, log
+
+    def on_finished(self, record: Record) -> None:
+        if not record.result:
+            return
+        # The doctor must see every prompt, because it compares the next request with the last of them.
+        found = [self._doctor.examine(conversation) for conversation in record.result.conversations]
+        if broken := next(filter(None, found), None):
+            _report(record, broken)
+        self._log.add(record, record.result, broken)
+
+    def forget_tenant(self, tenant: str) -> None:
+        self._doctor.forget_tenant(tenant)
+
+    async def close(self) -> None:
+        await self._log.close()
+
+
+def _report(record: Record, broken: PrefixBreak) -> None:
+    _BREAKS.labels(broken.cause).inc()
+    _BREAK_TOKENS.labels(broken.cause).inc(broken.cost_tokens)
+    facts = broken.summary() | {"setting": _SETTINGS.get(broken.cause)}
+    tracing.annotate(record.span, {f"agentmem.prefix_break.{name}": value for name, value in facts.items()})

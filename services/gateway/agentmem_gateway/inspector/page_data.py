@@ -1,0 +1,153 @@
+"""What the inspector's page shows, put together from the request log, the stored nodes and the monitor."""
+
+import asyncio
+import json
+import re
+from contextlib import suppress
+
+from agentmem_gateway.clients.monitor import Monitor
+from agentmem_gateway.conversation import recall_tool
+from agentmem_gateway.conversation.conversation import latest_fold
+from agentmem_gateway.conversation.stored import Rendering, read_messages
+from agentmem_gateway.inspector.request_log import RequestLog
+from agentmem_gateway.wire.message import Message
+from agentmem_kv.errors import NotFound, Unavailable
+from agentmem_kv.internal.v1 import segment_store_pb2 as pb
+from agentmem_kv.protobuf_json import plain
+from agentmem_kv.references import ANY_REFERENCE
+from agentmem_kv.text import JsonObject, shorten
+
+_REQUEST_ID = re.compile(r"[0-9a-f]{24}")
+_SHOWN_CHARS = 20_000
+_LISTED_REQUESTS = 200
+_POINTS = 60
+_FIGURES = (
+    *("id", "started_ms", "duration_ms", "engine_ms"),
+    *("tokens_before", "tokens_after", "prompt_tokens", "cached_tokens"),
+)
+
+
+class PageData:
+    def __init__(self, log: RequestLog, monitor: Monitor, trace_url: str) -> None:
+        self._log, self._monitor, self._trace_url = log, monitor, trace_url
+
+    async def overview(self, tenant: str, since_ms: int, until_ms: int) -> JsonObject:
+        step_ms = max(1, -(-(until_ms - since_ms) // _POINTS))
+        # The bars start at fixed times. Otherwise requests would hop between bars as the page refreshes.
+        since_ms -= since_ms % step_ms
+        listing = await self._log.list(
+            pb.ListRequestsRequest(tenant=tenant, limit=_LISTED_REQUESTS, since_ms=since_ms, step_ms=step_ms)
+        )
+        return {
+            "tenant": tenant,
+            "since_ms": since_ms,
+            "until_ms": until_ms,
+            "step_ms": step_ms,
+            "series": [plain(point) for point in listing.series],
+            "requests": [self._summary(entry) for entry in listing.requests],
+        }
+
+    async def request(self, tenant: str, request_id: str) -> JsonObject:
+        if not _REQUEST_ID.fullmatch(request_id):
+            raise NotFound(f"There is no request {shorten(request_id, 80)!r}")
+        found = await self._log.get(tenant, request_id)
+        summary = self._summary(found.request)
+        # Only ids that the gateway made are looked up. An id that a client chose may be another tenant's too.
+        own = [round_["response_id"] for round_ in summary["rounds"] if request_id in round_["response_id"]]
+        with suppress(Unavailable):
+            blocks = await self._monitor.blocks(own) if own else {}
+            for round_ in summary["rounds"]:
+                if held := blocks.get(round_["response_id"]):
+                    round_["peak_blocks"] = held.peak_blocks
+        return summary | (await asyncio.to_thread(_detail, found) if found.request.detail_json else {})
+
+    def _summary(self, entry: pb.LoggedRequest) -> JsonObject:
+        summary: JsonObject = plain(entry, *_FIGURES) | json.loads(entry.summary_json)
+        if summary.pop("traced"):
+            summary["trace_url"] = self._trace_url.replace("{trace_id}", summary["trace_id"])
+        return summary | {"conversation": entry.conversation_id[:4].hex()}
+
+
+def _detail(found: pb.GetRequestResponse) -> JsonObject:
+    detail: JsonObject = json.loads(found.request.detail_json)
+    path = [Rendering.from_bytes(node.rendering) for node in found.path]
+    others = [Rendering.from_bytes(node.rendering) for node in found.others]
+    heads = json.loads(found.head or "{}")
+    return detail | {
+        "head": {side: _stored_messages(messages) for side, messages in heads.items()},
+        "steps": _steps(path),
+        "steps_missing": bool(found.path) and found.path[0].id != found.request.conversation_id,
+        "hidden": _stored_messages(detail["hidden"]),
+        "reply": detail["reply"] and _stored_messages([detail["reply"]])[0],
+        "nodes": [
+            {
+                "id": node.id[:8].hex(),
+                "parent": node.parent_id[:8].hex(),
+                "role": rendering.own.role,
+                "changed": len(rendering.messages) > 1 or bool(rendering.quoted),
+                "on_path": position < len(path) or node.id.hex() == detail["reply_id"],
+            }
+            for position, (node, rendering) in enumerate(
+                zip([*found.path, *found.others], path + others, strict=True)
+            )
+        ],
+    }
+
+
+def _steps(path: list[Rendering]) -> list[JsonObject]:
+    steps, fold = [_step(rendering) for rendering in path], latest_fold(path)
+    for position, step in enumerate(steps):
+        if position < fold.cut:
+            opening = fold.opening if position == fold.cut - 1 else []
+            step |= {"seen": [*map(_message, opening)], "tokens_after": fold.opening_tokens, "folded": True}
+        elif stand_in := fold.stand_ins.get(position):
+            step |= {"seen": [_message(stand_in.message)], "tokens_after": stand_in.tokens, "folded": True}
+    return steps
+
+
+def _step(rendering: Rendering) -> JsonObject:
+    """A node stores only what the model saw, so what the client sent is worked out from that."""
+    seen, own_index = [_message(message) for message in rendering.messages], rendering.own_index
+    sent = dict(seen[own_index])
+    if rendering.own.role == "tool" and rendering.shown:
+        sent |= {"text": "", "original": rendering.shown[0].reference}
+    elif rendering.own.role == "assistant":
+        sent["text"] = "".join(
+            shown["text"] for shown in seen[: own_index + 1] if shown["role"] == "assistant"
+        )
+        answered_here = {result.call_id for result in rendering.messages[own_index + 1 :]}
+        sent["calls"] = [
+            call | {"expanded": bool(rendering.shown and ANY_REFERENCE.search(call["arguments"]))}
+            for call in sent["calls"]
+            if not (call["id"] in answered_here and call["name"].startswith(recall_tool.NAME))
+        ]
+    for index, shown in enumerate(seen):
+        shown["added"] = index != own_index
+    return {
+        "sent": sent,
+        "seen": seen,
+        "tokens_before": rendering.tokens_before,
+        "tokens_after": rendering.tokens_after,
+    }
+
+
+def _stored_messages(stored: list[JsonObject]) -> list[JsonObject]:
+    return [_message(message) for message in read_messages(stored)]
+
+
+def _message(message: Message) -> JsonObject:
+    """A message in the page's own form."""
+    return {
+        "role": message.role,
+        "text": _clipped(message.text) + "".join(f"\n[{part.kind}]" for part in message.media),
+        "reasoning": _clipped(message.reasoning),
+        "calls": [
+            {"id": call.id, "name": call.name, "arguments": _clipped(call.arguments)}
+            for call in message.calls
+        ],
+    }
+
+
+def _clipped(text: str) -> str:
+    rest = len(text) - _SHOWN_CHARS
+    return text if rest <= 0 else f"{text[:_SHOWN_CHARS]}\n… and {rest:,} more characters"

@@ -1,0 +1,127 @@
+"""The log of requests. Entries go to the store in batches, so that no request waits for the log."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from contextvars import Context
+from dataclasses import asdict
+
+from opentelemetry import trace
+
+from agentmem_gateway.clients.backend import Backend
+from agentmem_gateway.clients.replicas import Replicas
+from agentmem_gateway.conversation.head import HeadCopy
+from agentmem_gateway.conversation.stored import write_messages
+from agentmem_gateway.inspector.prefix_breaks import PrefixBreak
+from agentmem_gateway.reply.record import Record, Result
+from agentmem_gateway.wire.reply import total
+from agentmem_kv import tracing
+from agentmem_kv.errors import AgentMemError, Unavailable
+from agentmem_kv.internal.v1 import segment_store_pb2 as pb
+from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
+from agentmem_kv.text import JsonObject, dump_json
+
+_FLUSH_S = 0.5
+_TIMEOUT_S = 10.0
+# While the store is down, this many entries wait. The oldest are dropped first.
+_MAX_WAITING = 1000
+_BATCH = 200
+
+
+class RequestLog:
+    def __init__(self, store: Replicas, kept_requests: int) -> None:
+        self._store = Backend(store, lambda channel: SegmentStoreServiceStub(channel))
+        self._kept_requests = kept_requests
+        self._waiting: deque[tuple[pb.LoggedRequest, HeadCopy | None]] = deque(maxlen=_MAX_WAITING)
+        self._flushing = asyncio.Lock()
+        self._timer: asyncio.Task[None] | None = None
+
+    def add(self, record: Record, result: Result, broken: PrefixBreak | None) -> None:
+        if not self._kept_requests:
+            return
+        head = result.conversations[0].head.copy if result.conversations else None
+        self._waiting.append((_entry(record, result, broken), head))
+        if not self._timer or self._timer.done():
+            self._timer = asyncio.create_task(self._keep_flushing(), context=Context())
+
+    async def _keep_flushing(self) -> None:
+        while self._waiting:
+            await asyncio.sleep(_FLUSH_S)
+            await self.flush()
+
+    async def flush(self) -> None:
+        """Writes the entries that are waiting now. If the store is down, they go on waiting."""
+        async with self._flushing:
+            for _ in range(0, len(self._waiting), _BATCH):
+                batch = [self._waiting.popleft() for _ in range(min(_BATCH, len(self._waiting)))]
+                heads = {(entry.tenant, head.id): head.content for entry, head in batch if head}
+                request = pb.PutRequestsRequest(
+                    requests=[entry for entry, _ in batch],
+                    heads=[
+                        pb.Head(tenant=tenant, id=id_, content=data) for (tenant, id_), data in heads.items()
+                    ],
+                    kept_details=self._kept_requests,
+                )
+                try:
+                    await self._store.call(lambda stub: stub.PutRequests, request, _TIMEOUT_S)
+                except Unavailable:
+                    self._waiting = deque([*batch, *self._waiting], _MAX_WAITING)
+                    return
+
+    async def list(self, request: pb.ListRequestsRequest) -> pb.ListRequestsResponse:
+        await self.flush()
+        return await self._store.call(lambda stub: stub.ListRequests, request, _TIMEOUT_S)
+
+    async def get(self, tenant: str, request_id: str) -> pb.GetRequestResponse:
+        await self.flush()
+        request = pb.GetRequestRequest(tenant=tenant, id=request_id)
+        return await self._store.call(lambda stub: stub.GetRequest, request, _TIMEOUT_S)
+
+    async def close(self) -> None:
+        with suppress(AgentMemError, TimeoutError):
+            await asyncio.wait_for(self.flush(), 2.0)
+        if self._timer:
+            self._timer.cancel()
+
+
+def _entry(record: Record, result: Result, broken: PrefixBreak | None) -> pb.LoggedRequest:
+    ids = record.span.get_span_context()
+    summary: JsonObject = {
+        "status": record.status,
+        "model": result.model,
+        "mode": result.mode,
+        "degraded": record.degraded,
+        "rounds": [asdict(round_) for round_ in result.rounds],
+        "trace_id": trace.format_trace_id(ids.trace_id),
+        "traced": tracing.is_exporting() and ids.trace_flags.sampled,
+    }
+    # The detail is deleted with the originals that it may quote. An error's message may quote them too.
+    reply = result.delivery.node if result.delivery else None
+    detail: JsonObject = {
+        "error": record.error,
+        "hidden": write_messages(result.hidden),
+        "reply": write_messages([reply.rendering.own])[0] if reply else None,
+        "reply_id": reply.id.hex() if reply else "",
+    }
+    if broken:
+        summary["prefix_break"] = broken.summary()
+        detail["diagnosis"] = {"text": broken.text, "advice": broken.advice}
+    entry = pb.LoggedRequest(
+        tenant=result.tenant,
+        id=record.id,
+        started_ms=record.started_ms,
+        duration_ms=record.duration_ms,
+        engine_ms=result.engine_ms,
+        tokens_before=result.tokens_before,
+        tokens_after=result.tokens_after,
+        prompt_tokens=total(result.rounds, "prompt_tokens"),
+        cached_tokens=total(result.rounds, "cached_tokens"),
+        summary_json=dump_json(summary),
+        detail_json=dump_json(detail),
+        digests=result.digests,
+    )
+    if result.conversations:
+        conversation = result.conversations[0]
+        entry.head_id = conversation.head.copy.id
+        entry.conversation_id, entry.tip_id = conversation.id, conversation.tip_id
+    return entry

@@ -1,0 +1,1 @@
+"""Stored originals outside a chat request: storing, reading and deleting them."""

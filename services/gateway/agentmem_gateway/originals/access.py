@@ -1,0 +1,75 @@
+"""Storing and reading originals outside a chat request: for the MCP tools, and for the refs routes."""
+
+import hashlib
+from collections.abc import AsyncIterator
+
+from agentmem_gateway.assemble.request_store import RequestStore
+from agentmem_gateway.clients.catalog import Catalog
+from agentmem_gateway.clients.retriever import Retriever
+from agentmem_gateway.clients.store import Store
+from agentmem_gateway.conversation import recall_tool
+from agentmem_gateway.conversation.caller import Degraded
+from agentmem_gateway.conversation.draft import Draft
+from agentmem_gateway.conversation.history import make_query
+from agentmem_gateway.conversation.stored import Rendering, Shown, lone_original_id
+from agentmem_kv.errors import InvalidRequest
+from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest, Style
+from agentmem_kv.references import DIGITS, SCHEME
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import encode, shorten
+
+# The most that `lines: all` gives here, where the size of the client's context is unknown.
+_ROOM_TOKENS = 20_000
+
+
+class Originals:
+    def __init__(self, settings: Settings, catalog: Catalog, store: Store, retriever: Retriever) -> None:
+        self._settings, self._catalog, self._store, self._retriever = settings, catalog, store, retriever
+
+    def read(self, tenant: str, reference: str) -> AsyncIterator[bytes]:
+        return self._store.read_original(tenant, reference_digits(reference))
+
+    async def offload(self, tenant: str, text: str, question: str, degraded: Degraded) -> str:
+        """Stores the text, and returns its view."""
+        original = await self._store.put_original(tenant, text)
+        await self._note_use(tenant, original, degraded)
+        style = await self.style(self._settings.view_budget)
+        excerpt = await self._retriever.view(tenant, original, make_query(question), style)
+        degraded.update(excerpt.degraded)
+        return excerpt.text
+
+    async def recall(self, tenant: str, arguments: recall_tool.RecallArguments, degraded: Degraded) -> str:
+        if not DIGITS.fullmatch(arguments.ref):
+            raise InvalidRequest(f"'ref' must be {SCHEME} and 12 to 64 hex digits", param="ref")
+        hasher = hashlib.sha256()
+        async for piece in self._store.read_original(tenant, arguments.ref):
+            hasher.update(piece)
+        original = Shown(SCHEME + arguments.ref, hasher.hexdigest())
+        await self._note_use(tenant, original, degraded)
+        style = await self.style(self._settings.recall_budget)
+        request = RecallRequest(style=style, offset=arguments.offset, room_tokens=_ROOM_TOKENS)
+        for name, value in (arguments.selectors or {"lines": "1-"}).items():
+            setattr(request, name, encode(value))
+        excerpt = await self._retriever.recall(tenant, original, request)
+        degraded.update(excerpt.degraded)
+        return excerpt.text
+
+    async def _note_use(self, tenant: str, original: Shown, degraded: Degraded) -> None:
+        """Retention keeps only what a conversation quotes, so the original gets a one-node conversation."""
+        node_id = lone_original_id(original.digest)
+        draft = Draft(node_id, Rendering([], 0, 0, (original,)), conversation_id=node_id)
+        await RequestStore(self._store, tenant, degraded).save([draft])
+
+    async def style(self, budget_tokens: int) -> Style:
+        """How to write an excerpt when no request names a model."""
+        tokenizer = (await self._catalog.lookup()).counter.name
+        return Style(budget_tokens=budget_tokens, tokenizer=tokenizer, recall_tool=recall_tool.NAME)
+
+
+def reference_digits(reference: str) -> str:
+    digits = reference.removeprefix(SCHEME)
+    if not DIGITS.fullmatch(digits):
+        raise InvalidRequest(
+            f"A reference is 12 to 64 hex digits, not {shorten(digits, 80)!r}", param="reference"
+        )
+    return digits.lower()

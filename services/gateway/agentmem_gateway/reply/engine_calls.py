@@ -1,0 +1,103 @@
+"""One request's calls to the engine, each with a span and an entry for the request's record."""
+
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+
+from opentelemetry.trace import Span, SpanKind
+
+from agentmem_gateway.clients.engine_quirks import refuses_salt, request_id_header
+from agentmem_gateway.clients.upstream import Upstream
+from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.wire.errors import EngineRefusal
+from agentmem_gateway.wire.protocol import Request
+from agentmem_gateway.wire.reply import token_count
+from agentmem_kv import tracing
+from agentmem_kv.text import JsonObject, shorten, valid
+
+_NAME_CHARS = 200
+
+
+@dataclass
+class Round:
+    """One call to the engine. A count that the engine did not give is None."""
+
+    response_id: str = ""
+    duration_ms: float = 0.0
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class EngineCalls:
+    def __init__(self, upstream: Upstream, caller: Caller) -> None:
+        self._upstream, self._caller = upstream, caller
+        self.rounds: list[Round] = []
+
+    def call(self, request: Request, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
+        """Sends `body`, which is `request` as its wire wrote it, and yields the engine's payloads."""
+        return self._upstream.with_salt(self._caller.tenant, body, partial(self._observed, request))
+
+    async def _observed(self, request: Request, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
+        engine, model, started = self._upstream.engine, safe_name(request.model), time.perf_counter()
+        self.rounds.append(round_ := Round())
+        number = len(self.rounds)
+        span = tracing.start_span(f"chat {model}".strip(), SpanKind.CLIENT)
+        headers = request_id_header(body, f"{self._caller.request_id}.{number}") | engine_headers(
+            self._caller, span
+        )
+        first_s, answering_model, reasons = None, "", list[str]()
+        try:
+            async with aclosing(
+                engine.generate(request.wire, body, headers, stream=request.stream)
+            ) as payloads:
+                async for payload in payloads:
+                    facts = request.wire.read_facts(payload)
+                    if first_s is None:
+                        first_s = time.perf_counter() - started
+                        round_.response_id, answering_model = safe_name(facts.id), safe_name(facts.model)
+                    reasons += map(safe_name, facts.finish_reasons)
+                    if usage := facts.usage:
+                        round_.prompt_tokens, round_.cached_tokens = usage.prompt_tokens, usage.cached_tokens
+                        round_.completion_tokens = usage.completion_tokens
+                    yield payload
+        except EngineRefusal as refusal:
+            tracing.fail(span, str(refusal.status))
+            if refuses_salt(refusal):  # The engine did no work, and the same round may be sent again.
+                self.rounds.pop()
+            raise
+        except Exception as error:
+            tracing.fail(span, type(error).__name__)
+            raise
+        finally:
+            round_.duration_ms = 1000 * (time.perf_counter() - started)
+            attributes: dict[str, tracing.Value] = {
+                "gen_ai.operation.name": "chat",
+                "gen_ai.provider.name": "vllm",
+                "gen_ai.request.model": model or None,
+                "gen_ai.request.max_tokens": token_count(request.max_tokens),
+                "gen_ai.request.stream": request.stream,
+                "gen_ai.response.id": round_.response_id or None,
+                "gen_ai.response.model": answering_model or None,
+                "gen_ai.response.finish_reasons": reasons or None,
+                "gen_ai.response.time_to_first_chunk": first_s if request.stream else None,
+                "gen_ai.usage.input_tokens": round_.prompt_tokens,
+                "gen_ai.usage.output_tokens": round_.completion_tokens,
+                "gen_ai.usage.cache_read.input_tokens": round_.cached_tokens,
+                "server.address": engine.host,
+                "agentmem.round": number,
+            }
+            tracing.annotate(span, attributes)
+            span.end()
+
+
+def engine_headers(caller: Caller, span: Span | None = None) -> dict[str, str]:
+    """If the gateway exports no spans, the client's own trace headers go on to the engine unchanged."""
+    return {**caller.engine_headers, **(tracing.headers_of(span) if tracing.is_exporting() else {})}
+
+
+def safe_name(value: object) -> str:
+    """A name that a client or an engine chose, made safe for spans and protobuf."""
+    return valid(shorten(value, _NAME_CHARS)).replace("\0", "") if isinstance(value, str) else ""

@@ -1,0 +1,148 @@
+"""Judging each round of the model's: it stays hidden and another round follows, or it goes to the client."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from agentmem_gateway.clients.engine_quirks import split_unparsed_call
+from agentmem_gateway.conversation import recall_tool
+from agentmem_gateway.conversation.caller import Degraded
+from agentmem_gateway.conversation.stored import derive
+from agentmem_gateway.conversation.tokens import count_all
+from agentmem_gateway.reply.delivery import Delivery, prepare_delivery
+from agentmem_gateway.reply.recall import Recall
+from agentmem_gateway.reply.references import BadCall, Expander, Expansion
+from agentmem_gateway.reply.window import Answer, Window
+from agentmem_gateway.wire.message import Call, Message
+from agentmem_gateway.wire.protocol import Request
+from agentmem_gateway.wire.reply import Choice, Reply, Usage
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import JsonObject
+
+MAX_RECALLS_PER_ROUND = 16
+# Room for a recall call, and for a reply to its answer.
+_ROUND_TOKENS = 300
+_LIMIT_REACHED = "Recall limit reached. Answer with what you have."
+_NOT_RUN = "Not run, because another call of this step was invalid. Make this call again."
+
+
+@dataclass(frozen=True)
+class _SortedCalls:
+    """One message's calls, by where they go."""
+
+    recalls: list[Call] = field(default_factory=list)
+    for_client: list[Expansion] = field(default_factory=list)
+    # What is wrong with each call that must not reach the client, by the call's index in the message.
+    complaints: dict[int, str] = field(default_factory=dict)
+
+
+class HiddenRounds:
+    """After `max_recall_rounds`, the model is told of the limit. If it calls again, it loses the tool."""
+
+    def __init__(
+        self, settings: Settings, window: Window, recall: Recall, expander: Expander, degraded: Degraded
+    ) -> None:
+        self._max_rounds, self._recall_budget = settings.max_recall_rounds, settings.recall_budget
+        self._window, self._recall, self._expander, self._degraded = window, recall, expander, degraded
+        self._request, self._wire = window.conversation.request, window.conversation.wire
+        # The name counts even if the tool is not offered: follow-up evidence shows it, and models copy that.
+        self._recall_name = recall_tool.free_name(self._request.tools)
+        # One entry for each round that the engine has answered.
+        self.usages: list[Usage | None] = []
+        self._spent_tokens = self._recalls_this_round = 0
+
+    def next_request(self) -> tuple[Request, JsonObject]:
+        """The engine's next request, and its body."""
+        request = self._window.request(self._spent_tokens)
+        if len(self.usages) > self._max_rounds + 1:
+            # The tool is taken away, and the client's tool choice stays. If calls were forbidden instead,
+            # vLLM would stop parsing them, and a recall call would reach the client as text.
+            request = replace(
+                request, tools=[tool for tool in request.tools if tool.name != self._recall_name]
+            )
+        body = self._wire.write_request(request, self._spent_tokens)
+        return request, self._wire.for_round(body, after_hidden_round=bool(self._window.hidden))
+
+    async def end_round(self, reply: Reply) -> tuple[Reply, list[Delivery]] | None:
+        """Returns the client's reply and what to save for it, or None if this round stays hidden."""
+        self.usages.append(reply.usage)
+        spent = reply.usage.completion_tokens if reply.usage else None
+        if spent is None:
+            spent = await count_all(self._window.conversation.counter, [reply.choices[0].message])
+        self._spent_tokens, self._recalls_this_round = self._spent_tokens + spent, 0
+        # A stream's text has already reached the client, so a call in that text cannot be taken back.
+        choices = [
+            choice if self._request.stream else self._with_parsed_call(choice) for choice in reply.choices
+        ]
+        sorted_calls = [await self._sort(choice.message) for choice in choices]
+        first, calls = choices[0], sorted_calls[0]
+        if self._request.single and (calls.complaints or (calls.recalls and not calls.for_client)):
+            if first.cut_short or self._spent_tokens >= (self._request.max_tokens or float("inf")):
+                choices[0] = replace(first, cut_short=True)
+            elif len(self.usages) <= self._max_rounds + 2:
+                await self._hide(first.message, calls.complaints)
+                return None
+        deliveries = [await self._deliver(*pair) for pair in zip(choices, sorted_calls, strict=True)]
+        return replace(reply, choices=[delivery.choice for delivery in deliveries]), deliveries
+
+    def _with_parsed_call(self, choice: Choice) -> Choice:
+        """If the engine left a broken recall call in the text, makes a call of what can be read."""
+        message = choice.message
+        if message.calls or not (split := split_unparsed_call(message.text, self._recall_name)):
+            return choice
+        text, rest = split
+        arguments = json.dumps(recall_tool.salvage_arguments(rest), ensure_ascii=False)
+        calls = self._wire.make_call("", self._recall_name, arguments).calls
+        return replace(choice, message=self._wire.with_calls(self._wire.with_text(message, text), calls))
+
+    async def _sort(self, message: Message) -> _SortedCalls:
+        calls = _SortedCalls()
+        for index, call in enumerate(message.calls):
+            if call.name == self._recall_name:
+                calls.recalls.append(call)
+                continue
+            try:
+                added_chars = sum(earlier.added_chars for earlier in calls.for_client)
+                calls.for_client.append(await self._expander.expand(call, added_chars))
+            except BadCall as complaint:
+                calls.complaints[index] = f"Error: the call was not run. {complaint}"
+        return calls
+
+    async def _hide(self, message: Message, complaints: dict[int, str]) -> None:
+        calls, results = self._with_ids(message.calls), []
+        for index, call in enumerate(calls):
+            if call.name == self._recall_name:
+                results.append(await self._answer(call))
+            else:
+                results.append(self._wire.make_result(call.id, complaints.get(index, _NOT_RUN)))
+        await self._window.hide_round(self._wire.as_history(message, calls), results)
+        if len(self.usages) > self._max_rounds:
+            self._degraded.add("round_limit")
+
+    async def _deliver(self, choice: Choice, calls: _SortedCalls) -> Delivery:
+        for_client = [] if calls.complaints else calls.for_client
+        if calls.complaints and not self._request.single:
+            self._degraded.add("invalid_call")
+        # A round may mix recall calls with the client's. Their results go into the client's next request.
+        recalls = self._with_ids(calls.recalls) if for_client else []
+        results = [await self._answer(call) for call in recalls]
+        return await prepare_delivery(self._window, choice, recalls, results, for_client)
+
+    def _with_ids(self, calls: Sequence[Call]) -> list[Call]:
+        seed = derive(self._window.conversation.tip_id, len(self.usages))
+        return [
+            call if call.id else self._wire.with_id(call, recall_tool.made_call_id(derive(seed, index)))
+            for index, call in enumerate(calls)
+        ]
+
+    async def _answer(self, call: Call) -> Message:
+        self._recalls_this_round += 1
+        if len(self.usages) > self._max_rounds:
+            answer = Answer(_LIMIT_REACHED)
+        elif self._recalls_this_round > MAX_RECALLS_PER_ROUND:
+            answer = Answer(f"Error: one step can have at most {MAX_RECALLS_PER_ROUND} recall calls.")
+        else:
+            await self._window.make_room(self._recall_budget + _ROUND_TOKENS)
+            answer = await self._recall.answer(call, self._recall_budget)
+        await self._window.count_answer(answer)
+        return self._wire.make_result(call.id, answer.text)

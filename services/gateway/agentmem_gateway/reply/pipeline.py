@@ -1,0 +1,182 @@
+"""The whole of a request, from the client's messages to its reply. Read this file first.
+
+`Turn.run` is the outline. Each step that it calls has a file of its own, in `assemble/` or here.
+"""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from agentmem_gateway.assemble.assembler import Assembler, Unstored
+from agentmem_gateway.assemble.request_store import RequestStore
+from agentmem_gateway.clients.catalog import Catalog
+from agentmem_gateway.clients.retriever import Retriever
+from agentmem_gateway.clients.store import Store
+from agentmem_gateway.clients.upstream import Upstream
+from agentmem_gateway.conversation.caller import Caller, Degraded
+from agentmem_gateway.conversation.conversation import Conversation
+from agentmem_gateway.conversation.head import HeadAdditions
+from agentmem_gateway.reply.delivery import Delivery
+from agentmem_gateway.reply.engine_calls import EngineCalls, safe_name
+from agentmem_gateway.reply.extension import Extension
+from agentmem_gateway.reply.hidden_rounds import HiddenRounds
+from agentmem_gateway.reply.recall import Recall
+from agentmem_gateway.reply.record import Result
+from agentmem_gateway.reply.references import Expander
+from agentmem_gateway.reply.window import Window
+from agentmem_gateway.wire.errors import EngineRefusal
+from agentmem_gateway.wire.protocol import Request
+from agentmem_gateway.wire.reply import Report
+from agentmem_kv import tracing
+from agentmem_kv.settings import Settings
+from agentmem_kv.text import JsonObject
+
+_MODES_THAT_STORE_NOTHING = ("off", "canonical")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The parts that all requests share."""
+
+    settings: Settings
+    assembler: Assembler
+    catalog: Catalog
+    store: Store
+    retriever: Retriever
+    upstream: Upstream
+    extensions: Sequence[Extension]
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The request that would go to the engine first."""
+
+    body: JsonObject
+    tokens_before: int
+    tokens_after: int
+    references: list[str]
+
+
+class Turn:
+    """One request of a client, and the one reply that it gets."""
+
+    def __init__(self, pipeline: Pipeline, caller: Caller, request: Request, degraded: Degraded) -> None:
+        self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
+        self._store = RequestStore(pipeline.store, caller.tenant, degraded)
+        self._engine = EngineCalls(pipeline.upstream, caller)
+        # These are set as the request gets that far.
+        self._unstored: Unstored | None = None
+        self._window: Window | None = None
+        self._first_conversation: Conversation | None = None
+        self._deliveries: Sequence[Delivery] = ()
+
+    async def run(self) -> AsyncGenerator[JsonObject, None]:
+        """Yields the payload of each event of a streamed reply, or else the one whole reply."""
+        caller, request, pipeline = self._caller, self._request, self._pipeline
+        if caller.mode in _MODES_THAT_STORE_NOTHING:
+            self._unstored = await pipeline.assembler.unstored(caller, request, self._degraded)
+            body = request.wire.write_request(self._unstored.request)
+            async with aclosing(self._engine.call(self._unstored.request, body)) as payloads:
+                async for payload in payloads:
+                    yield payload
+            return
+
+        # 1. Build the prompt: a canonical head, views of long results, a fold if needed, and memories.
+        self._window = window = await self._assemble()
+        self._first_conversation = window.conversation
+        for extension in pipeline.extensions:
+            await extension.on_request(caller, window.conversation)
+
+        # 2. Call the engine until the model has a reply for the client. Other rounds stay hidden.
+        recall = Recall(caller, window, self._store, pipeline.retriever, pipeline.extensions, self._degraded)
+        expander = Expander(window, self._store, pipeline.retriever, self._degraded)
+        rounds = HiddenRounds(pipeline.settings, window, recall, expander, self._degraded)
+        relay = request.wire.relay(request)
+        while True:
+            relay.start_round()
+            sent, body = rounds.next_request()
+            try:
+                async with aclosing(self._engine.call(sent, body)) as payloads:
+                    async for payload in payloads:
+                        for visible in relay.add(payload):  # Text streams at once. Calls wait.
+                            yield visible
+            except EngineRefusal as refusal:
+                await window.recover(refusal, sent)  # It folds a prompt that is too long, or raises.
+                continue
+            finally:
+                await window.wait_until_saved()
+            # 3. Answer the model's recall calls, and expand the references in its other calls.
+            if ending := await rounds.end_round(relay.end_round()):
+                break
+
+        # 4. Save the reply before the client can answer it. The next request then replays the hidden rounds.
+        reply, self._deliveries = ending
+        for delivery in self._deliveries:
+            if await delivery.save(self._store):
+                for extension in pipeline.extensions:
+                    extension.on_reply(caller, window.conversation, delivery, window.hidden)
+
+        # 5. Give the client the rest of its reply.
+        folded = window.conversation.folded_from is not None
+        report = Report(rounds.usages, *window.token_counts, sorted(self._degraded), folded)
+        for payload in relay.finish(reply, report):
+            yield payload
+
+    async def preview(self) -> Preview:
+        """Does only the first step of `run`."""
+        wire, tenant, salter = self._request.wire, self._caller.tenant, self._pipeline.upstream.salter
+        if self._caller.mode in _MODES_THAT_STORE_NOTHING:
+            unstored = await self._pipeline.assembler.unstored(self._caller, self._request, self._degraded)
+            body = salter.salted(tenant, wire.write_request(unstored.request))
+            return Preview(body, unstored.tokens_before, unstored.tokens_after, [])
+        window = await self._assemble()
+        await window.wait_until_saved()
+        body = salter.salted(tenant, wire.write_request(window.request(spent_tokens=0)))
+        return Preview(
+            body, *window.token_counts, [shown.reference for shown in window.known.by_digest.values()]
+        )
+
+    async def _assemble(self) -> Window:
+        caller, pipeline = self._caller, self._pipeline
+        additions = HeadAdditions()
+        for extension in pipeline.extensions:
+            additions = extension.add_to_head(caller, additions)
+        with tracing.span("assemble"):
+            assembly = await pipeline.assembler.assemble(
+                caller, self._request, additions, self._store, self._degraded
+            )
+            window = Window(assembly, self._store, pipeline.catalog)
+            for extension in pipeline.extensions:
+                if offer := await extension.offer(caller, window, self._degraded):
+                    await window.add_offer(offer)
+        return window
+
+    @property
+    def token_counts(self) -> tuple[int, int] | None:
+        """The size of the client's prompt and of the engine's, once the prompt has been built."""
+        if self._unstored:
+            return self._unstored.tokens_before, self._unstored.tokens_after
+        return self._window.token_counts if self._window else None
+
+    def result(self) -> Result:
+        """What happened, however far the request got."""
+        window, first = self._window, self._first_conversation
+        conversations = []
+        if window and first:
+            # The second is the conversation after a fold between two rounds.
+            conversations = (
+                [first] if window.conversation.fold is first.fold else [first, window.conversation]
+            )
+        tokens_before, tokens_after = self.token_counts or (None, None)
+        return Result(
+            tenant=self._caller.tenant,
+            model=safe_name(self._request.model),
+            mode=self._caller.mode,
+            tokens_before=tokens_before,
+            tokens_after=tokens_after,
+            rounds=self._engine.rounds,
+            conversations=conversations,
+            digests=list(window.known.by_digest) if window else [],
+            hidden=window.hidden if window else [],
+            delivery=next(iter(self._deliveries), None),
+        )

@@ -1,0 +1,50 @@
+"""What happened to one request. It is made once, when the request ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opentelemetry.trace import Span
+
+from agentmem_gateway.conversation.conversation import Conversation
+from agentmem_gateway.reply.delivery import Delivery
+from agentmem_gateway.reply.engine_calls import Round
+from agentmem_gateway.wire.message import Message
+
+
+@dataclass(frozen=True)
+class Result:
+    """The pipeline's part of the record."""
+
+    tenant: str
+    model: str
+    mode: str
+    # None if the request failed before its prompt was built.
+    tokens_before: int | None
+    tokens_after: int | None
+    rounds: Sequence[Round]
+    # The conversation behind the first prompt and, if it was folded later, behind the last prompt.
+    conversations: Sequence[Conversation]
+    # The digests of the originals that the model knew of.
+    digests: Sequence[str]
+    hidden: Sequence[Message]
+    # The reply's first choice.
+    delivery: Delivery | None
+
+    @property
+    def engine_ms(self) -> float:
+        return sum(round_.duration_ms for round_ in self.rounds)
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    # The request's span, which is still open.
+    span: Span
+    started_ms: int
+    duration_ms: float
+    # An HTTP status, also for a gRPC call. 499 means that the client left.
+    status: int
+    error: str
+    degraded: Sequence[str]
+    # None unless the client asked for a model's reply.
+    result: Result | None

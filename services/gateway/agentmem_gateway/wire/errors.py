@@ -1,0 +1,63 @@
+"""Errors as JSON: reading the engine's, and writing the gateway's in OpenAI's shape.
+
+Routes that belong to no protocol, such as those for memories, use OpenAI's shape too.
+"""
+
+import json
+from collections.abc import Mapping
+
+from agentmem_gateway.wire.sse import Event
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.text import JsonObject, dump_json, shorten
+
+_JSON = {"content-type": "application/json"}
+_TYPES = {
+    **dict.fromkeys((400, 408, 409, 413), "invalid_request_error"),
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+}
+
+
+class EngineRefusal(AgentMemError):
+    """The engine's own error, which reaches the client with its status and body."""
+
+    def __init__(self, status: int, content: bytes, headers: Mapping[str, str] = _JSON) -> None:
+        self.status, self.content = status, content
+        self.headers = {name: headers[name] for name in ("content-type", "retry-after") if name in headers}
+        # None if the content is not an error in JSON.
+        self.body: JsonObject | None
+        try:
+            parsed = json.loads(content)
+            self.body = parsed if "error" in parsed else {"error": parsed}
+            message = str(self.body["error"]["message"])
+        except (ValueError, KeyError, TypeError):
+            self.body, message = None, shorten(content.decode(errors="replace"), 1000)
+        super().__init__(message)
+
+    def reworded(self, message: str) -> "EngineRefusal":
+        body = error_body(self)
+        reworded = body | {"error": body["error"] | {"message": message}}
+        return EngineRefusal(self.status, dump_json(reworded).encode())
+
+
+def error_body(error: AgentMemError) -> JsonObject:
+    if isinstance(error, EngineRefusal) and error.body:
+        return error.body
+    return {
+        "error": {
+            "message": error.message,
+            "type": _TYPES.get(error.http_status, "server_error"),
+            "param": error.param,
+            "code": error.grpc_status.name.lower(),
+        }
+    }
+
+
+def pass_through_error(error: AgentMemError) -> bytes:
+    """The last event of a failed stream that was only passed through.
+
+    Anthropic's and the Responses protocol recognise an error by the event's name and its `type`.
+    """
+    return Event(dump_json({"type": "error"} | error_body(error)).encode(), "error").to_bytes()
