@@ -34,7 +34,9 @@ FROM ${BASE} AS runtime
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --uid 10001 --create-home agentmem \
  && install -d -o agentmem /run/agentmem /var/cache/agentmem /var/lib/agentmem
+# With one heap for all threads, a service's memory levels off far lower.
 ENV PATH=/opt/agentmem/bin:/usr/local/bin:/usr/bin:/bin \
+    MALLOC_ARENA_MAX=1 \
     AGENTMEM_DATA_DIR=/var/lib/agentmem \
     HF_HOME=/var/cache/agentmem
 USER 10001

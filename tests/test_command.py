@@ -10,8 +10,9 @@ from importlib.metadata import version
 
 import pytest
 
-from agentmem_bench.client import Client
 from agentmem_bench.stack import free_port
+from agentmem_kv.errors import Unavailable
+from agentmem_kv.http_client import Client
 from agentmem_kv.settings import load_settings
 from tests.samples import lookup, orders, orders_json, reference, says
 from tests.waiting import until
@@ -111,7 +112,7 @@ def test_services_run_apart_and_a_request_gets_through_without_them(engine, tmp_
             assembled = client.request(
                 "POST", "/v1/assemble", {"messages": messages}, {"x-agentmem-mode": "always"}
             ).json()
-        except OSError:
+        except Unavailable:
             return None
         return text, assembled["degraded"], assembled["request"]["messages"][-1]["content"]
 

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from agentmem_bench.client import Client
 from agentmem_bench.datasets import locomo
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_kv.http_client import Client
 from agentmem_kv.text import JsonObject
 
 _ROUNDS = 6

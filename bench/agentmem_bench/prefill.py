@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from agentmem_bench.client import Client
 from agentmem_bench.datasets import locomo
 from agentmem_bench.report import change, print_table
 from agentmem_bench.stack import Stack
+from agentmem_kv.http_client import Client
 
 
 def run(data: Path, upstream: str, profile: str) -> None:

@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 
 from agentmem_bench import baselines, headroom
-from agentmem_bench.client import Client
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
 from agentmem_bench.datasets.traces import Trace
@@ -18,6 +17,7 @@ from agentmem_bench.report import change, print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
 from agentmem_kv.errors import AgentMemError
+from agentmem_kv.http_client import Client
 from agentmem_kv.text import JsonObject, encode
 
 _REFERENCE = re.compile(r"mem://([0-9a-f]{12,64})")

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from agentmem_bench.client import Client
-from agentmem_kv.errors import StartupError
+from agentmem_kv.errors import StartupError, Unavailable
+from agentmem_kv.http_client import Client
 
 _STOP_S = 20
 
@@ -25,7 +25,7 @@ def serving(
                 command, env={**os.environ, **variables}, stdout=file, stderr=file, start_new_session=True
             )
         except OSError as error:
-            raise StartupError(f"Cannot start {command[0]}: {error.strerror}") from None
+            raise StartupError(f"Cannot start {command[0]}: {error.strerror}") from error
     try:
         deadline = time.monotonic() + timeout_s
         while not is_healthy(url):
@@ -43,7 +43,7 @@ def serving(
 
 
 def is_healthy(url: str) -> bool:
-    with closing(Client(url, timeout_s=30)) as client, suppress(OSError):
+    with closing(Client(url, timeout_s=30)) as client, suppress(Unavailable):
         return client.request("GET", "/health").status == 200
     return False
 

@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from agentmem_bench.client import Client
 from agentmem_kv.errors import StartupError
+from agentmem_kv.http_client import Client
 
 _READY = re.compile(r"point your agent at (\S+) \(gRPC on port (\d+)\)")
 _MODELS = re.compile(r"The models are ready|(lexical only|retrieval goes on without it)")

@@ -1,8 +1,6 @@
 """What a container needs besides its service: a health check, and secrets."""
 
-import http.client
 import secrets
-import ssl
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ from grpc_health.v1 import health_pb2
 from agentmem_cli.services import Service
 from agentmem_kv import rpc
 from agentmem_kv.errors import StartupError, Unavailable
+from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings
 
 _GENERATED = ("internal_token", "database_password", "qdrant_api_key")
@@ -38,28 +37,23 @@ def check_health(service: Service, settings: Settings) -> None:
             )
             status = check(b"", timeout=_TIMEOUT_S).status
         except grpc.RpcError as error:
-            raise Unavailable(f"The {service} service does not answer: {error.details()}") from None
+            raise Unavailable(f"The {service} service does not answer: {error.details()}") from error
     if status != health_pb2.HealthCheckResponse.SERVING:
         raise Unavailable(f"The {service} service cannot reach its database")
 
 
 def _check_gateway(settings: Settings) -> None:
     host = "localhost" if settings.host in _ANY_HOST else settings.host
-    connection = http.client.HTTPConnection(host, settings.http_port, _TIMEOUT_S)
-    if settings.tls_cert:
-        # The certificate is for the gateway's public name, and nothing secret is sent.
-        unchecked = ssl.create_default_context()
-        unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
-        connection = http.client.HTTPSConnection(
-            host, settings.http_port, timeout=_TIMEOUT_S, context=unchecked
-        )
+    scheme = "https" if settings.tls_cert else "http"
+    url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{settings.http_port}"
     try:
-        with closing(connection):
-            connection.request("GET", "/health")
-            if (status := connection.getresponse().status) != 200:
-                raise Unavailable(f"The gateway answers {status}")
-    except (OSError, http.client.HTTPException) as error:
-        raise Unavailable(f"The gateway does not answer: {error}") from None
+        # The certificate is not checked. It is for the gateway's public name, and nothing secret is sent.
+        with closing(Client(url, timeout_s=_TIMEOUT_S, verify=False)) as client:
+            status = client.request("GET", "/health").status
+    except Unavailable as error:
+        raise Unavailable(f"The gateway does not answer: {error.__cause__}") from error
+    if status != 200:
+        raise Unavailable(f"The gateway answers {status}")
 
 
 def make_secrets(folder: Path) -> None:
@@ -78,4 +72,4 @@ def secret(folder: Path, name: str, mode: int) -> str:
             partial.replace(path)
         return path.read_text().strip()
     except OSError as error:
-        raise StartupError(f"Cannot keep a secret in {folder}: {error.strerror}") from None
+        raise StartupError(f"Cannot keep a secret in {folder}: {error.strerror}") from error

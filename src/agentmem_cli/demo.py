@@ -13,10 +13,10 @@ from pathlib import Path
 
 from rich.console import Console
 
-from agentmem_bench.client import Client
 from agentmem_bench.prompts import tool_request
 from agentmem_bench.stack import Stack, free_port
-from agentmem_kv.errors import AgentMemError, StartupError
+from agentmem_kv.errors import AgentMemError, StartupError, Unavailable
+from agentmem_kv.http_client import Client
 from agentmem_kv.references import SCHEME
 from agentmem_kv.settings import load_settings
 from agentmem_kv.text import JsonObject, encode, printable
@@ -86,7 +86,7 @@ def _read(file: Path) -> str:
     try:
         return file.read_bytes().decode()
     except (OSError, UnicodeDecodeError) as error:
-        raise StartupError(f"Cannot read {file} as UTF-8 text: {error}") from None
+        raise StartupError(f"Cannot read {file} as UTF-8 text: {error}") from error
 
 
 def _pip_inspect() -> str:
@@ -151,14 +151,14 @@ def _download(model: str) -> None:
         try:
             snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.jinja", "model*.safetensors"])
         except Exception as error:  # The hub's errors share no narrower base class.
-            raise StartupError(f"Cannot download {model}: {error}") from None
+            raise StartupError(f"Cannot download {model}: {error}") from error
 
 
 def _wait_until_serving(url: str, process: subprocess.Popen[bytes]) -> bool:
     deadline = time.monotonic() + _START_TIMEOUT_S
     with closing(Client(url)) as client:
         while process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError):
+            with suppress(Unavailable):
                 if client.request("GET", "/health").status == 200:
                     return True
             time.sleep(0.2)

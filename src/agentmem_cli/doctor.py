@@ -1,6 +1,5 @@
 """`agentmem-kv doctor`: is the engine set up as the gateway needs, and what breaks clients' prefixes?"""
 
-import http.client
 import secrets
 import time
 from collections import Counter
@@ -12,10 +11,10 @@ from typing import Literal
 from rich.console import Console
 from rich.text import Text
 
-from agentmem_bench.client import Client
 from agentmem_bench.prompts import tool
 from agentmem_cli.remote import Remote
 from agentmem_kv.errors import AgentMemError, Forbidden
+from agentmem_kv.http_client import Client
 from agentmem_kv.protobuf_json import plain
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, printable, shorten
@@ -75,14 +74,7 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
                 request | {"tools": [tool("probe", {"text": ""})], "tool_choice": "auto"},
             )
             counted = (with_tools.json().get("usage") or {}) if with_tools.status == 200 else {}
-        except (
-            AgentMemError,
-            OSError,
-            http.client.HTTPException,
-            ValueError,
-            LookupError,
-            TypeError,
-        ) as error:
+        except (AgentMemError, ValueError, LookupError, TypeError) as error:
             reason = (
                 error.message
                 if isinstance(error, AgentMemError)

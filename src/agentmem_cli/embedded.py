@@ -6,6 +6,7 @@ never holds the gateway's interpreter lock. They talk gRPC over sockets in a pri
 
 import fcntl
 import logging
+import os
 import signal
 import subprocess
 import sys
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 _BACK_ENDS = [service for service in Service if service is not Service.gateway]
 _RESTART_DELAY_S = 0.5
 _STOP_TIMEOUT_S = 10.0
+# glibc gives each thread a heap of its own, and each heap would grow to hold the largest result.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 
 class Child:
@@ -42,7 +45,9 @@ class Child:
         # In a session of its own, Ctrl-C reaches only the gateway, which can then finish its requests.
         # -P keeps files in the working folder from being imported.
         command = [sys.executable, "-P", "-m", "agentmem_cli.child", self._service]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True)
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, text=True, start_new_session=True, env=_ONE_HEAP | os.environ
+        )
         assert process.stdin
         print(self._settings.model_dump_json(), file=process.stdin, flush=True)
         return process
@@ -88,12 +93,12 @@ def _locked(data_dir: Path) -> Iterator[None]:
         try:
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             fcntl.flock(stack.enter_context((data_dir / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        except BlockingIOError as error:
             raise StartupError(
                 f"Another agentmem-kv is using {data_dir}. Stop it, or set --data-dir"
-            ) from None
+            ) from error
         except OSError as error:
-            raise StartupError(f"Cannot use the data folder {data_dir}: {error.strerror}") from None
+            raise StartupError(f"Cannot use the data folder {data_dir}: {error.strerror}") from error
         yield
 
 

@@ -37,7 +37,7 @@ def run_bridge(remote: Remote, scope: str) -> None:
         try:
             return types.ListToolsResult(tools=(await ask(lambda client: client.list_tools())).tools)
         except AgentMemError as error:
-            raise MCPError(types.INTERNAL_ERROR, error.message) from None
+            raise MCPError(types.INTERNAL_ERROR, error.message) from error
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:

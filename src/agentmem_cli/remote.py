@@ -1,12 +1,11 @@
 """A running gateway, as the commands that look at one reach it."""
 
-import http.client
 from contextlib import closing
 from typing import Any
 from urllib.parse import urlsplit
 
-from agentmem_bench.client import Client
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, Unavailable
+from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import printable
 
@@ -29,9 +28,8 @@ class Remote:
         try:
             if urlsplit(self.url).scheme not in ("http", "https") or urlsplit(self.url).port == 0:
                 raise ValueError
-            Client(self.url, self.headers, _TIMEOUT_S).close()
-        except (ValueError, http.client.InvalidURL):
-            raise InvalidRequest(f"--url must be like http://127.0.0.1:8080, not {self.url!r}") from None
+        except ValueError as error:
+            raise InvalidRequest(f"--url must be like http://127.0.0.1:8080, not {self.url!r}") from error
 
     def check_access(self) -> None:
         self.get("/v1/memories/audit?scope=default&limit=1")
@@ -43,12 +41,14 @@ class Remote:
             if response.status == 200:
                 return response.json()
             message = printable(response.json()["error"]["message"])
-        except (OSError, http.client.HTTPException) as error:
-            raise Unavailable(f"Cannot reach the gateway at {self.url}: {error}. Set --url") from None
-        except (ValueError, KeyError, TypeError):
+        except Unavailable as error:
+            raise Unavailable(
+                f"Cannot reach the gateway at {self.url}: {error.__cause__}. Set --url"
+            ) from error
+        except (ValueError, KeyError, TypeError) as error:
             raise AgentMemError(
                 f"What answers at {self.url} is not an AgentMem-KV gateway. Set --url"
-            ) from None
+            ) from error
         if response.status in (401, 403):
             raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key")
         raise (Unavailable if response.status == 503 else AgentMemError)(message)

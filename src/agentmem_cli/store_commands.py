@@ -33,7 +33,7 @@ def run_export(settings: Settings, file: Path) -> None:
                         os.fsync(output.fileno())
                     partial.replace(file)
         except OSError as error:
-            raise StartupError(f"Cannot write {file}: {error.strerror}") from None
+            raise StartupError(f"Cannot write {file}: {error.strerror}") from error
     _report("Exported", findings)
 
 
@@ -45,7 +45,7 @@ def run_import(settings: Settings, file: Path) -> None:
         ):
             _report("Imported", transfer.import_store(database, source, None))
     except OSError as error:
-        raise StartupError(f"Cannot import {file}: {error.strerror}") from None
+        raise StartupError(f"Cannot import {file}: {error.strerror}") from error
 
 
 def run_verify(settings: Settings) -> None:

@@ -37,7 +37,7 @@ def exposing(service: str, host: str, port: int | None) -> Iterator[None]:
     except OSError as error:
         raise StartupError(
             f"Cannot serve metrics on {host}, port {port} ({error.strerror}). Set AGENTMEM_METRICS_PORT"
-        ) from None
+        ) from error
     try:
         yield
     finally:

@@ -81,10 +81,10 @@ def bind(server: grpc.Server | grpc.aio.Server, address: str, settings: Settings
             pair = settings.tls_key.read_bytes(), settings.tls_cert.read_bytes()
             return server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
         return server.add_insecure_port(address)
-    except RuntimeError:
+    except RuntimeError as error:
         raise StartupError(
             f"Cannot listen on {address}: it is in use, or not this machine's. {advice}"
-        ) from None
+        ) from error
 
 
 def was_answered(error: grpc.RpcError | grpc.aio.AioRpcError) -> bool:
@@ -100,8 +100,8 @@ def calling(service: str) -> Iterator[None]:
     except grpc.RpcError as error:
         for kind in (InvalidRequest, Forbidden, NotFound, Corrupt):
             if error.code() == kind.grpc_status:
-                raise kind(error.details() or "") from None
-        raise Unavailable(f"The {service} service is unavailable: {error.details()}") from None
+                raise kind(error.details() or "") from error
+        raise Unavailable(f"The {service} service is unavailable: {error.details()}") from error
 
 
 def printable(message: str) -> str:

@@ -6,10 +6,12 @@ import re
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from tokenizers import Encoding, Tokenizer
 
+from agentmem_kv.hub import cached_first
 from agentmem_kv.text import encode, valid
 
 log = logging.getLogger(__name__)
@@ -82,10 +84,9 @@ def load_tokenizer(name: str) -> TokenCounter:
     if path.is_dir():
         path /= "tokenizer.json"
     elif not path.is_file():
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import hf_hub_download
 
-        cached = try_to_load_from_cache(name, "tokenizer.json")
-        path = Path(cached if isinstance(cached, str) else hf_hub_download(name, "tokenizer.json"))
+        path = Path(cached_first(partial(hf_hub_download, filename="tokenizer.json"), name))
     tokenizer = Tokenizer.from_file(str(path))
     tokenizer.no_truncation()
     tokenizer.no_padding()

@@ -10,12 +10,11 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode
 
-from agentmem_kv.child_span import ChildSpan
 from agentmem_kv.errors import StartupError
 
 if TYPE_CHECKING:
@@ -26,32 +25,25 @@ T = TypeVar("T")
 Value = str | int | float | bool | list[str] | None
 
 _tracer: trace.Tracer | None = None
-_finish: Callable[..., None] | None = None
 
 
 @contextmanager
 def exporting(service: str) -> Iterator[None]:
     """Records spans if the environment names somewhere to send them, and flushes them at the end."""
-    global _tracer, _finish
+    global _tracer
     if (exporter := _exporter()) is None:
         yield
         return
     from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-    from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+    from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
-    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
     given = OTELResourceDetector().detect().attributes
     defaults = {"service.name": service, "service.namespace": "agentmem-kv"}
     resource = Resource.create({**defaults, "service.version": version("agentmem-kv"), **given})
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    provider.add_span_processor(processor := BatchSpanProcessor(exporter))
-    scope = InstrumentationScope("agentmem_kv")
-
-    def finish(**fields: Any) -> None:
-        processor.on_end(ReadableSpan(resource=resource, instrumentation_scope=scope, **fields))
-
-    _tracer, _finish = provider.get_tracer(scope.name), finish
+    provider.add_span_processor(BatchSpanProcessor(exporter))
+    _tracer = provider.get_tracer("agentmem_kv")
     try:
         yield
     finally:
@@ -96,14 +88,12 @@ def start_span(
 ) -> Span:
     """A child of the span that `headers` name, or without them of the current one. The caller ends it.
 
-    Only a `root` span may start a trace, and only there does the sampler decide.
+    Only a `root` span may start a trace. Any other span is recorded only if its parent is.
     """
     parent = None if headers is None else propagate.extract(headers, context.Context())
     ids = trace.get_current_span(parent).get_span_context()
-    if _tracer and root:
+    if _tracer and (root or ids.trace_flags.sampled):
         return _tracer.start_span(name, parent, kind, start_time=start_ns)
-    if _finish and ids.trace_flags.sampled:
-        return ChildSpan(name, kind, ids, start_ns, _finish)
     if root and not ids.is_valid:
         ids = SpanContext(random.getrandbits(128) or 1, random.getrandbits(64) or 1, is_remote=False)
     return NonRecordingSpan(ids)

@@ -40,10 +40,11 @@ with atheris.instrument_imports(
     from agentmem_kv.errors import AgentMemError, InvalidRequest
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape
-    from agentmem_retriever import locating, recall
     from agentmem_retriever.memory import entry, graph, quoting, ranking
-    from agentmem_retriever.original import Original
-    from agentmem_retriever.view import Style
+    from agentmem_retriever.originals.original import Original
+    from agentmem_retriever.ranking import locating
+    from agentmem_retriever.views import recall
+    from agentmem_retriever.views.view import Style
 
 from agentmem_kv.text import encode
 from agentmem_kv.v1.memory_pb2 import Memory

@@ -1,6 +1,5 @@
 """Parts that freeze or die, a full disk, overload and shutdown."""
 
-import http.client
 import json
 import os
 import re
@@ -15,8 +14,9 @@ from itertools import count
 
 import pytest
 
-from agentmem_bench.client import Client
 from agentmem_bench.scripted import Raw, ScriptedEngine
+from agentmem_kv.errors import Unavailable
+from agentmem_kv.http_client import Client
 from tests.conftest import Agent
 from tests.freezing import frozen
 from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, says, steps, user
@@ -119,7 +119,7 @@ def test_after_kill_9_every_reference_that_reached_the_engine_resolves(start, en
     engine.received.clear()
 
     def load():
-        with closing(Client(agent.stack.url)) as client, pytest.raises((OSError, http.client.HTTPException)):  # noqa: PT012
+        with closing(Client(agent.stack.url)) as client, pytest.raises(Unavailable):  # noqa: PT012
             while True:
                 texts.append(text := orders_json(60, next(SEEDS)))
                 client.request("POST", "/v1/chat/completions", agent.body(lookup(text)))

@@ -11,9 +11,10 @@ from contextlib import ExitStack, closing
 import grpc
 import pytest
 
-from agentmem_bench.client import Client
 from agentmem_bench.scripted import Raw
 from agentmem_bench.stack import environment, free_port
+from agentmem_kv.errors import Unavailable
+from agentmem_kv.http_client import Client
 from agentmem_kv.v1 import chat_pb2, gateway_pb2, gateway_pb2_grpc
 from tests.samples import TOOLS, lookup, orders, orders_json, reference, says, user
 from tests.test_command import COMMAND, run
@@ -200,7 +201,7 @@ def test_services_check_the_token_and_speak_tls(engine, tmp_path):
             )
         with (
             closing(Client(f"http://localhost:{settings['http_port']}")) as plain,
-            pytest.raises(OSError, match=r"[Cc]onnection"),
+            pytest.raises(Unavailable, match="onnect"),
         ):
             plain.request("GET", "/health")
     assert "must be set together" in run("serve", AGENTMEM_TLS_CERT=str(certificate)).stderr

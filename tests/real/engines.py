@@ -3,8 +3,8 @@
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from agentmem_bench.client import Client
 from agentmem_bench.servers import serving
+from agentmem_kv.http_client import Client
 
 ROOT = Path(__file__).parents[2]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

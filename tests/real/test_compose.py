@@ -16,11 +16,11 @@ from pathlib import Path
 import grpc
 import pytest
 
-from agentmem_bench.client import Client
 from agentmem_bench.collector import Collector
 from agentmem_bench.network import Network
 from agentmem_bench.postgres import Postgres
 from agentmem_bench.stack import children_of
+from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings
 from agentmem_kv.v1 import chat_pb2, gateway_pb2, gateway_pb2_grpc
 from tests.real.composed import OURS, Project, configuration

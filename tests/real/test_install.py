@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from agentmem_bench.client import Client
+from agentmem_kv.http_client import Client
 from tests.samples import TOOLS, lookup, orders, orders_json
 
 pytestmark = pytest.mark.real

@@ -10,11 +10,11 @@ from itertools import pairwise
 import grpc
 import pytest
 
-from agentmem_bench.client import Client
 from agentmem_bench.cluster import Cluster
 from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_kv import rpc
+from agentmem_kv.http_client import Client
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceStub
 from agentmem_kv.internal.v1.segment_store_pb2 import PutOriginalRequest

@@ -7,7 +7,7 @@ from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import ESTIMATE
-from agentmem_retriever.library import Library
+from agentmem_retriever.originals.library import Library
 from agentmem_retriever.semantic.stages import Stages
 from agentmem_retriever.service import Servicer
 

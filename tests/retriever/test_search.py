@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentmem_retriever.original import Original
+from agentmem_retriever.originals.original import Original
 from agentmem_retriever.search.query import Query
 
 

@@ -63,6 +63,6 @@ def read_records(path: Path) -> Iterator[Any]:
             else:
                 yield from json.load(file)
         except (OSError, EOFError) as error:
-            raise AgentMemError(f"Cannot read {path}: {error}") from None
+            raise AgentMemError(f"Cannot read {path}: {error}") from error
         except ValueError as error:
-            raise AgentMemError(f"{path} is not valid JSON: {error}") from None
+            raise AgentMemError(f"{path} is not valid JSON: {error}") from error

@@ -52,7 +52,7 @@ def questions(data: Path, *, question_last: bool) -> list[list[Question]]:
                     score = partial(locomo_f1.score, category, str(entry["answer"]))
                     found[-1].append(Question(f"{number}-{at}", category, request, score))
     except (KeyError, TypeError) as error:
-        raise AgentMemError(f"{file(data)} is not in LoCoMo's layout: {error!r}") from None
+        raise AgentMemError(f"{file(data)} is not in LoCoMo's layout: {error!r}") from error
     return found
 
 

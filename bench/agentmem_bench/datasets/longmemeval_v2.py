@@ -50,7 +50,7 @@ def questions(data: Path, *, projected: bool) -> list[Question]:
                 Question(each["id"], each["question_type"], partial(request, each["question"], ids), score)
             )
     except (KeyError, TypeError, ValueError) as error:
-        raise AgentMemError(f"{asked.parent} is not in LongMemEval-V2's layout: {error!r}") from None
+        raise AgentMemError(f"{asked.parent} is not in LongMemEval-V2's layout: {error!r}") from error
     return found
 
 

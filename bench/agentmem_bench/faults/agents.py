@@ -1,17 +1,17 @@
 """Made-up agents, and the model that they talk to. All that either does follows from a seed."""
 
 import hashlib
-import http.client
 import json
 import random
 import time
 from contextlib import closing, suppress
 
 from agentmem_bench import generated
-from agentmem_bench.client import Client, Response
 from agentmem_bench.faults.history import HANG_S, TAG, Attempt
 from agentmem_bench.prompts import tool
 from agentmem_bench.scripted import MODEL, calling
+from agentmem_kv.errors import Unavailable
+from agentmem_kv.http_client import Client, Response
 from agentmem_kv.text import JsonObject
 
 _TOOLS = [tool("read_log", {"name": ""}), tool("save", {"text": ""})]
@@ -79,10 +79,8 @@ class Agent:
         }
         if self._plan["stream"]:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        with suppress(OSError, http.client.HTTPException), closing(Client(url, timeout_s=HANG_S)) as client:
-            if reply := _read(
-                client.exchange("POST", "/v1/chat/completions", json.dumps(body).encode(), {}), attempt
-            ):
+        with suppress(Unavailable), closing(Client(url, timeout_s=HANG_S)) as client:
+            if reply := _read(client.request("POST", "/v1/chat/completions", body), attempt):
                 self._go_on(reply)
         attempt.ended = time.monotonic()
         return attempt

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from agentmem_bench.client import Client
 from agentmem_bench.cluster import Cluster, Replica
 from agentmem_bench.faults.agents import Agent, Model
 from agentmem_bench.faults.history import Fault, History
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import ScriptedEngine
+from agentmem_kv.http_client import Client
 
 _REPLICAS = {"gateway": 2, "retriever": 2, "segment_store": 2}
 _AGENTS = 6

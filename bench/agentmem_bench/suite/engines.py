@@ -12,9 +12,9 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentmem_bench import servers
-from agentmem_bench.client import Client
 from agentmem_bench.stack import free_port
 from agentmem_bench.suite.matrix import EngineSpec, ModelSpec
+from agentmem_kv.http_client import Client
 
 
 @dataclass(frozen=True)

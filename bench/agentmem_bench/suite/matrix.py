@@ -199,6 +199,6 @@ def load(path: Path) -> Matrix:
         return Matrix.model_validate(yaml.safe_load(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         problems = [": ".join(filter(None, [".".join(map(str, e["loc"])), e["msg"]])) for e in error.errors()]
-        raise AgentMemError(f"{path}: {'; '.join(problems).replace('Value error, ', '')}") from None
+        raise AgentMemError(f"{path}: {'; '.join(problems).replace('Value error, ', '')}") from error
     except (OSError, ValueError, yaml.YAMLError) as error:
-        raise AgentMemError(f"Cannot read {path}: {error}") from None
+        raise AgentMemError(f"Cannot read {path}: {error}") from error

@@ -31,7 +31,7 @@ def private_folder(out: Path, run_id: str) -> Path:
         (folder := out / "private" / run_id).mkdir(parents=True, exist_ok=True)
         (folder.parent / ".gitignore").write_text("*\n")
     except OSError as error:
-        raise AgentMemError(f"Cannot write to {out}: {error.strerror}") from None
+        raise AgentMemError(f"Cannot write to {out}: {error.strerror}") from error
     return folder
 
 
@@ -62,7 +62,7 @@ def verify(out: Path) -> list[str]:
     try:
         lines = (out / _SUMS).read_text(errors="replace").splitlines()
     except OSError as error:
-        raise AgentMemError(f"Cannot read {out / _SUMS}: {error.strerror}") from None
+        raise AgentMemError(f"Cannot read {out / _SUMS}: {error.strerror}") from error
     entries = [re.fullmatch(r"([0-9a-f]{64}) [ *](.+)", each) for each in lines]
     listed, present = {each[2]: each[1] for each in entries if each}, _covered(out)
     problems = [f"{_SUMS}, line {at} is not a checksum" for at, each in enumerate(entries, 1) if not each]
@@ -126,7 +126,7 @@ def _read(path: Path) -> JsonObject:
     try:
         run = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise AgentMemError(f"Cannot read {path}: {error}") from None
+        raise AgentMemError(f"Cannot read {path}: {error}") from error
     if not isinstance(run, dict) or not {*_PROVENANCE, "scores", "requests"} <= run.keys():
         raise AgentMemError(f"{path} is not a run's file")
     return run

@@ -4,10 +4,12 @@ import json
 import time
 from contextlib import closing
 from dataclasses import dataclass
-from http.client import HTTPException
 
-from agentmem_bench.client import Client, Response
+from httpx2 import EventSource
+
 from agentmem_bench.suite.arms import Arm
+from agentmem_kv.errors import Unavailable
+from agentmem_kv.http_client import Client, Response
 from agentmem_kv.text import JsonObject
 
 _PATH = "/v1/chat/completions"
@@ -47,13 +49,12 @@ class Sender:
         timed, started, pieces = Timed(), time.perf_counter(), []
         body = self._body(request) | {"stream": True, "stream_options": {"include_usage": True}}
         try:
-            with closing(Client(self._arm.url)) as client:
-                response = client.open(_PATH, body)
-                timed.status = response.status
-                for line in response:
-                    if not line.startswith(b"data: {"):
+            with closing(Client(self._arm.url)) as client, client.stream("POST", _PATH, body) as response:
+                timed.status = response.status_code
+                for event in EventSource(response) if timed.status == 200 else ():
+                    if not event.data.startswith("{"):
                         continue
-                    chunk = json.loads(line[6:])
+                    chunk = json.loads(event.data)
                     if "error" in chunk:
                         timed.status = _BROKEN_OFF
                     if chunk.get("usage"):
@@ -64,7 +65,7 @@ class Sender:
                         pieces.append(delta.get("content") or "")
                         if timed.ttft_ms is None and any(delta[key] for key in delta.keys() - {"role"}):
                             timed.ttft_ms = _since_ms(started)
-        except (OSError, HTTPException):
+        except Unavailable:
             timed.status = _BROKEN_OFF
         timed.latency_ms = _since_ms(started)
         self.requests.append(timed)
@@ -76,7 +77,7 @@ class Sender:
         try:
             with closing(Client(self._arm.url)) as client:
                 response = client.request("POST", _PATH, self._body(request))
-        except (OSError, HTTPException) as error:
+        except Unavailable as error:
             response = Response(_BROKEN_OFF, {}, json.dumps({"error": {"message": str(error)}}).encode())
         self.requests.append(timed := Timed(response.status, _since_ms(started)))
         if response.status == 200:

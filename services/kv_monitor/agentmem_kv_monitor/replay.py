@@ -38,8 +38,8 @@ class Replay:
                 *_, sequence, payload = [b"", *self._socket.recv_multipart()]
                 if not (ended := sequence == _END):
                     yield int.from_bytes(sequence, "big"), payload
-        except zmq.Again:
-            raise NoAnswer from None
+        except zmq.Again as error:
+            raise NoAnswer from error
         finally:
             if not ended:  # The rest of this answer must not be taken for the next.
                 self._socket.close()

@@ -1,14 +1,15 @@
 """What vLLM says over HTTP: its Prometheus metrics, and where it publishes events."""
 
-import http.client
 import json
 import math
-import urllib.request
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from prometheus_client.parser import text_string_to_metric_families
+
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.http_client import Client
 
 _TIMEOUT_S = 3.0
 _MAX_BYTES = 16 << 20
@@ -29,7 +30,6 @@ _STARTED = "process_start_time_seconds"
 # Parsing the whole page would take twenty times as long.
 _WANTED = (*_COUNTERS, *_GAUGES, f"{_TTFT}_bucket", _BY_SOURCE, _USAGE, _CONFIG, _STARTED)
 # The engine is addressed directly, as the gateway addresses it.
-_OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 # By name; and for time to first token also by the upper bound of each bucket, in seconds.
 Counters = dict[str | float, float]
@@ -46,7 +46,7 @@ class Metrics:
 
 def read_metrics(url: str, rank: str | None) -> Metrics | None:
     """Of one data-parallel rank, or else summed over all. None unless vLLM answers."""
-    with suppress(OSError, ValueError, http.client.HTTPException):
+    with suppress(AgentMemError, ValueError):
         return parse_metrics(_get(url).decode(), rank)
     return None
 
@@ -92,7 +92,7 @@ def _read_config(labels: dict[str, str], metrics: Metrics) -> None:
 
 def event_sources(origin: str) -> dict[str, str]:
     """ "PUB,REPLAY" by data-parallel rank. Empty where the engine does not say, as 0.19.1 does not."""
-    with suppress(OSError, ValueError, http.client.HTTPException, AttributeError, KeyError, TypeError):
+    with suppress(AgentMemError, ValueError, AttributeError, KeyError, TypeError):
         return {
             rank: f"{source['endpoint']},{source['replay_endpoint']}"
             for rank, source in json.loads(_get(f"{origin}/kv_event_sources")).items()
@@ -102,5 +102,8 @@ def event_sources(origin: str) -> dict[str, str]:
 
 
 def _get(url: str) -> bytes:
-    with _OPENER.open(url, timeout=_TIMEOUT_S) as response:
-        return bytes(response.read(_MAX_BYTES))
+    with (
+        closing(Client("", timeout_s=_TIMEOUT_S, follow_redirects=True)) as client,
+        client.stream("GET", url) as response,
+    ):
+        return next(response.iter_bytes(_MAX_BYTES), b"") if response.is_success else b""

@@ -11,8 +11,8 @@ from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1.segment_store_pb2 import Erasure, ListErasuresRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.settings import Settings
-from agentmem_retriever.library import Library
 from agentmem_retriever.memory.finder import Finder
+from agentmem_retriever.originals.library import Library
 from agentmem_retriever.semantic.stages import Stages
 
 _TIMEOUT_S = 10.0

@@ -9,25 +9,32 @@ from contextlib import closing, contextmanager
 import grpc
 
 from agentmem_kv import exact_json, rpc, rpc_server
-from agentmem_kv.allocation import use_one_heap
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1 import retriever_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
-from agentmem_retriever import locating, recall
-from agentmem_retriever.control_tokens import without_gained_tokens
-from agentmem_retriever.follow_up import best_offer
 from agentmem_retriever.forgetting import keep_forgetting
-from agentmem_retriever.library import Library
 from agentmem_retriever.memory.finder import Finder
-from agentmem_retriever.original import Original
-from agentmem_retriever.profiles import Ranker
+from agentmem_retriever.originals.library import Library
+from agentmem_retriever.originals.original import Original
+from agentmem_retriever.originals.store import Store
+from agentmem_retriever.ranking import locating
+from agentmem_retriever.ranking.follow_up import best_offer
+from agentmem_retriever.ranking.profiles import Ranker
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic.stages import Stages
-from agentmem_retriever.store import Store
-from agentmem_retriever.view import Excerpt, Style, write_addition, write_evidence, write_view, write_whole
+from agentmem_retriever.views import recall
+from agentmem_retriever.views.control_tokens import without_gained_tokens
+from agentmem_retriever.views.view import (
+    Excerpt,
+    Style,
+    write_addition,
+    write_evidence,
+    write_view,
+    write_whole,
+)
 
 Context = grpc.ServicerContext
 
@@ -131,7 +138,6 @@ def _excerpt(excerpt: Excerpt, original: Original, style: Style) -> pb.Excerpt:
 
 
 def run(settings: Settings) -> None:
-    use_one_heap()
     # Parsing makes millions of objects and few cycles, so looking for cycles often only costs time.
     gc.set_threshold(200_000, 50, 100)
     with (

@@ -69,8 +69,8 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
             if conversation_id:
                 used = {"tenant": tenant, "id": conversation_id, "used_ms": now_ms()}
                 database.insert(connection, conversations, [used], replace=True)
-    except sa.exc.IntegrityError:
-        raise NotFound("A rendering quotes an original that has been deleted") from None
+    except sa.exc.IntegrityError as error:
+        raise NotFound("A rendering quotes an original that has been deleted") from error
     standing |= {each: Node(id=each, version=rows[each]["version"]) for each in written}
     return [standing[node.id] for node in new]
 

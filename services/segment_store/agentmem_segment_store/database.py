@@ -30,7 +30,7 @@ class Database(ABC):
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise Unavailable(f"The database failed: {reason}") from None
+            raise Unavailable(f"The database failed: {reason}") from error
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[sa.Connection]:

@@ -25,7 +25,7 @@ def open_store(settings: Settings, *, as_it_is: bool = False) -> Iterator[Databa
             elif format_of(database) is None:
                 raise StartupError("it holds no store")
         except (Unavailable, StartupError) as error:
-            raise StartupError(f"Cannot open the store {database.name}: {error}") from None
+            raise StartupError(f"Cannot open the store {database.name}: {error}") from error
         yield database
 
 
@@ -35,17 +35,17 @@ def _connect(settings: Settings, must_exist: bool) -> Database:
             from agentmem_segment_store.postgres import Postgres
 
             return Postgres(settings.database_url, settings.database_password)
-        except ImportError:
-            raise StartupError("PostgreSQL needs the extra `postgres`") from None
-        except (ValueError, sa.exc.ArgumentError):
-            raise StartupError("database_url must be like postgresql://user@host:5432/name") from None
+        except ImportError as error:
+            raise StartupError("PostgreSQL needs the extra `postgres`") from error
+        except (ValueError, sa.exc.ArgumentError) as error:
+            raise StartupError("database_url must be like postgresql://user@host:5432/name") from error
     path = settings.data_dir / "store.sqlite"
     if must_exist and not path.is_file():
         raise StartupError(f"There is no store in {settings.data_dir}. Set --data-dir")
     try:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise StartupError(f"Cannot use the data folder {settings.data_dir}: {error.strerror}") from None
+        raise StartupError(f"Cannot use the data folder {settings.data_dir}: {error.strerror}") from error
     return Sqlite(path)
 
 

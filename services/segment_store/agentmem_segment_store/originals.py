@@ -76,8 +76,8 @@ def checked(digest: str, packed: list[bytes]) -> Iterator[bytes]:
             yield piece
         try:
             piece = zstandard.decompress(frame)
-        except (zstandard.ZstdError, MemoryError):  # A damaged frame may claim any size.
-            raise damaged from None
+        except (zstandard.ZstdError, MemoryError) as error:  # A damaged frame may claim any size.
+            raise damaged from error
         hasher.update(piece)
     if hasher.hexdigest() != digest:
         raise damaged

@@ -10,7 +10,6 @@ from itertools import chain
 import grpc
 
 from agentmem_kv import rpc_server
-from agentmem_kv.allocation import use_one_heap
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import add_MemoryStoreServiceServicer_to_server
@@ -89,7 +88,6 @@ def _wake_without_preempting() -> None:
 
 
 def run(settings: Settings) -> None:
-    use_one_heap()
     _wake_without_preempting()
     with open_store(settings) as database:
         retention, stop = Retention(database, settings), threading.Event()

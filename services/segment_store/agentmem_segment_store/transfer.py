@@ -50,10 +50,10 @@ def import_store(database: Database, source: BinaryIO, scratch: Path | None) -> 
             try:
                 with copy.snapshot() as reader, database.write(EVERY_TENANT, durable=True) as writer:
                     _merge(reader, database, writer)
-            except sa.exc.IntegrityError:
+            except sa.exc.IntegrityError as error:
                 raise Corrupt(
                     "Nothing was imported: a reference in the file names another original here"
-                ) from None
+                ) from error
     return findings
 
 
@@ -64,7 +64,7 @@ def _checked(copy: Database) -> Findings:
         migrate(copy)
         findings = verify(copy)
     except (StartupError, Unavailable) as error:
-        raise Corrupt(f"Nothing was imported, because the file cannot be read: {error}") from None
+        raise Corrupt(f"Nothing was imported, because the file cannot be read: {error}") from error
     if findings.problems:
         raise Corrupt(
             f"Nothing was imported, because the file is damaged: {'; '.join(findings.problems[:5])}"

@@ -27,7 +27,6 @@ from agentmem_gateway.reply.window import Window
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_gateway.wire.protocol import Request
 from agentmem_gateway.wire.reply import Report
-from agentmem_kv import tracing
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 
@@ -141,14 +140,13 @@ class Turn:
         additions = HeadAdditions()
         for extension in pipeline.extensions:
             additions = extension.add_to_head(caller, additions)
-        with tracing.span("assemble"):
-            assembly = await pipeline.assembler.assemble(
-                caller, self._request, additions, self._store, self._degraded
-            )
-            window = Window(assembly, self._store, pipeline.catalog)
-            for extension in pipeline.extensions:
-                if offer := await extension.offer(caller, window, self._degraded):
-                    await window.add_offer(offer)
+        assembly = await pipeline.assembler.assemble(
+            caller, self._request, additions, self._store, self._degraded
+        )
+        window = Window(assembly, self._store, pipeline.catalog)
+        for extension in pipeline.extensions:
+            if offer := await extension.offer(caller, window, self._degraded):
+                await window.add_offer(offer)
         return window
 
     @property

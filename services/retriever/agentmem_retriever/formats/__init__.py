@@ -1,1 +1,1 @@
-"""One reader for each kind of content. `detect.read` chooses among them."""
+"""One reader for each format. `detect.py` chooses among them."""

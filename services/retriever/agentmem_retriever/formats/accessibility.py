@@ -4,9 +4,10 @@ import re
 from collections import Counter
 
 from agentmem_kv.text import shorten
-from agentmem_retriever.document import Document, Layout, Source, counted
-from agentmem_retriever.formats.outline import add_outline
-from agentmem_retriever.formats.splitting import indentation, listed
+from agentmem_retriever.units.document import Document, Layout, Source
+from agentmem_retriever.units.outline import add_outline
+from agentmem_retriever.units.splitting import indentation
+from agentmem_retriever.wording import counted, listed
 
 _LAYOUT = Layout(gap="", context_depth=2, neighbour_share=0.2, overview_share=1.0)
 _CONTROLS = (

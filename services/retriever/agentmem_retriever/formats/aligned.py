@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from agentmem_retriever.document import Document, Source
-from agentmem_retriever.formats.rows import LAYOUT, Row, RowWriter
-from agentmem_retriever.formats.splitting import add_line
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.rows import LAYOUT, Row, RowWriter
+from agentmem_retriever.units.splitting import add_line
 
 _WORD = re.compile(r"\S+")
 _NAME = re.compile(r"[%#(|]*/?[^\W\d][\w%/().:#+\[\]-]*|[#%]|\(\w+\)|\d[\w-]*[a-zA-Z][\w-]*|\.\.\.|\|\|/")

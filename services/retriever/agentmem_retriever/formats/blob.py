@@ -4,8 +4,8 @@ import base64
 import re
 
 from agentmem_kv.references import omission
-from agentmem_retriever.document import Document, Layout, Source, Unit
-from agentmem_retriever.formats.splitting import add_line
+from agentmem_retriever.units.document import Document, Layout, Source, Unit
+from agentmem_retriever.units.splitting import add_line
 
 _ENCODED_LINE = re.compile(r"[A-Za-z0-9+/_-]{40,}={0,2}")
 _DATA_URL = re.compile(r"data:[\w.+/-]+(?:;[\w=-]+)*;base64,")

@@ -2,8 +2,9 @@
 
 import re
 
-from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
-from agentmem_retriever.formats.splitting import add_block, indentation, listed
+from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.splitting import add_block, indentation
+from agentmem_retriever.wording import counted, listed
 
 _LAYOUT = Layout(context_depth=3, neighbour_share=0.4, thrift=0.0, overview_share=1.0)
 # What `cat -n`, `nl` and `grep -n` put before a line.

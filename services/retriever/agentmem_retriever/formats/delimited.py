@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
-from agentmem_retriever.document import Document, Source
-from agentmem_retriever.formats.rows import LAYOUT, Row, RowWriter, lines_named
-from agentmem_retriever.formats.splitting import add_line
 from agentmem_retriever.tables.numbers import is_number
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.rows import LAYOUT, Row, RowWriter, lines_named
+from agentmem_retriever.units.splitting import add_line
 
 _KINDS = {"\t": "TSV", ";": "CSV with semicolons", ",": "CSV", "|": "table with | between cells"}
 _RULE = re.compile(r"[\s|+:=-]+")

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 
-from agentmem_retriever.document import Document, Source
 from agentmem_retriever.formats import (
     accessibility,
     aligned,
@@ -23,6 +22,7 @@ from agentmem_retriever.formats import (
     xml,
     yaml,
 )
+from agentmem_retriever.units.document import Document, Source
 
 logger = logging.getLogger(__name__)
 

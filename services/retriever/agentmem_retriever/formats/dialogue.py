@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from itertools import pairwise
 
-from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, bulk, counted
-from agentmem_retriever.formats.splitting import listed, pieces
+from agentmem_retriever.units.document import NONE, Document, Source, Unit
+from agentmem_retriever.units.splitting import pieces
+from agentmem_retriever.units.turns import LAYOUT, add_turn
+from agentmem_retriever.wording import counted, listed
 
-LAYOUT = Layout(gap="", neighbour_share=0.5, thrift=1.1, overview_share=0.6)
 _STAMP = r"(?:\[[^\]\n]{1,40}\]|\(?\d[\d:/.,\s-]{3,22}(?:[AaPp][Mm])?\)?(?: -)?)\s?"
 _NAME = r"[^\W\d_][\w.'’-]{0,24}(?: [\w.'’-]{1,24}){0,2}?"
 # <ada> text, **Ada** (10:02): text, or a name and a time with the text on the next line.
@@ -22,7 +22,6 @@ _VOICE = re.compile(r"<v ([^>]{1,60})>")
 _NOT_SPEAKERS = {"trace", "debug", "info", "notice", "warn", "warning", "error", "fatal", "critical", "note"}
 _SENTENCE = re.compile(r"[^\W\d_]+ [^\W\d_]+,? [^\W\d_]+|[\u3040-\u9fff\uac00-\ud7af]{4}")
 _DIVIDER = re.compile(r"#|[=*-]{3}|.*\d")
-_MAX_TURN_CHARS = 600
 _MAX_HEADING_CHARS = 100
 
 
@@ -89,16 +88,3 @@ def _is_heading(lines: list[str], starts: list[re.Match[str] | None], at: int) -
         return False
     following = next((n for n in range(at + 1, min(at + 3, len(lines))) if lines[n].strip()), None)
     return following is not None and starts[following] is not None
-
-
-def add_turn(document: Document, turn: Unit, lead_chars: int) -> None:
-    """A long turn becomes its lead, which names the speaker, with the pieces of its text under it."""
-    if bulk(turn.text) <= _MAX_TURN_CHARS:
-        document.add(turn)
-        return
-    lead = document.add(replace(turn, text=turn.text[:lead_chars].rstrip()))
-    for position, piece in enumerate(pieces(turn.text[lead_chars:])):
-        place = "…" if position else ""
-        document.add(
-            Unit(piece.strip(), lead, place=place, prior=-0.5 if position else 0.0, speaker=turn.speaker)
-        )

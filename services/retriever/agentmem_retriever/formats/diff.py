@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 
-from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
-from agentmem_retriever.formats.splitting import add_block, add_line, listed
 from agentmem_retriever.tables.table import Column, Table
+from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.splitting import add_block, add_line
+from agentmem_retriever.wording import counted, listed
 
 _LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.3, thrift=0.3, overview_share=1.0)
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")

@@ -5,8 +5,8 @@ import re
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from agentmem_kv.text import valid
-from agentmem_retriever.document import Document, Source
-from agentmem_retriever.formats.markdown import read_sections
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.sections import read_sections
 
 _PAGE = re.compile(r"<(?:!doctype html|html[\s>]|body[\s>])", re.IGNORECASE)
 _FRAGMENT = re.compile(r"\s*<(?:div|table|section|article|main|ul|p|h\d|span|form|nav)[\s>]", re.IGNORECASE)
@@ -85,7 +85,9 @@ def _write(node: LexborNode, parts: list[str], depth: int) -> None:
     elif re.fullmatch(r"h[1-6]", tag):
         parts.append(f"\n\n{'#' * int(tag[1])} {_inline(node, depth)}\n\n")
     elif tag == "pre":
-        parts += ["\n\n```\n", *(f"\t{line}\n" for line in node.text().rstrip().split("\n")), "```\n\n"]
+        code = node.text().rstrip()
+        fence = max(["``", *re.findall("`{3,}", code)], key=len) + "`"
+        parts += [f"\n\n{fence}\n", *(f"\t{line}\n" for line in code.split("\n")), f"{fence}\n\n"]
     elif tag == "table" and len(node.css("table")) <= 1 and len(rows := node.css("tr")) > 1:
         cells = [[_inline(cell, depth).replace("|", "\\|") for cell in row.iter()] for row in rows]
         header, *rest = [f"| {' | '.join(row)} |\n" for row in cells]

@@ -3,10 +3,10 @@
 import re
 
 from agentmem_kv import exact_json
-from agentmem_retriever.document import Document, Source
-from agentmem_retriever.formats.literals import Literal, read_literal
-from agentmem_retriever.formats.splitting import add_line
-from agentmem_retriever.formats.values import read_value
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.literals import Literal, read_literal
+from agentmem_retriever.units.splitting import add_line
+from agentmem_retriever.units.values import read_value
 
 _START = re.compile(r"""(?:^|(?<=[:=>] )|(?<=[:>]))[ \t]*([\[{])""", re.MULTILINE)
 _REPR = re.compile(r"\s*([A-Za-z_][\w.]*\(|[A-Za-z_]\w*=|\()")

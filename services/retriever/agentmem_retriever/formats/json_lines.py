@@ -7,14 +7,15 @@ from functools import cache
 from typing import Any
 
 from agentmem_kv import exact_json
-from agentmem_retriever.document import Document, Source, counted
-from agentmem_retriever.formats import dialogue, values
-from agentmem_retriever.formats.identity import Names
-from agentmem_retriever.formats.literals import read_literal
-from agentmem_retriever.formats.log import SEVERE
-from agentmem_retriever.formats.splitting import add_line
 from agentmem_retriever.tables.records import find_tables
 from agentmem_retriever.tables.summary import summarise
+from agentmem_retriever.units import turns, values
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.identity import Names
+from agentmem_retriever.units.literals import read_literal
+from agentmem_retriever.units.severity import SEVERE
+from agentmem_retriever.units.splitting import add_line
+from agentmem_retriever.wording import counted
 
 _LAYOUT = replace(values.LAYOUT, neighbour_share=0.1, number_every_line=False)
 _OPENING = re.compile(r"""\s*(?:\{\s*["']|\[\s*["{\d-].*\],?\s*$)""")
@@ -51,7 +52,7 @@ def read(source: Source) -> Document | None:
             severe[found[0]] += 1
             document.units[first].prior += 1.5 if severe[found[0]] <= 3 else 0.5
     if walker.turns > len(document.units) // 2:
-        document.layout, document.summary = replace(dialogue.LAYOUT, gap=""), []
+        document.layout, document.summary = replace(turns.LAYOUT, gap=""), []
     document.payload = None
     return document
 

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 
-from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
-from agentmem_retriever.formats.splitting import add_line, listed, paragraphs
+from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.splitting import add_line, paragraphs
+from agentmem_retriever.wording import counted, listed
 
 _LAYOUT = Layout(gap="", overview_share=0.8)
 _RECORD_LINES = 40

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from agentmem_kv.text import shorten
-from agentmem_retriever.document import Document, Layout, Source, counted
-from agentmem_retriever.formats.splitting import add_block, add_line, listed
+from agentmem_retriever.units.document import Document, Layout, Source
+from agentmem_retriever.units.severity import SEVERE
+from agentmem_retriever.units.splitting import add_block, add_line
+from agentmem_retriever.wording import counted, listed
 
-SEVERE = re.compile(
-    r"(?<![\w/-])(?:ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAIL(?:ED|URE)?|Traceback|[Ee]rror|[Ff]atal|panic"
-    r"|[Ff]ail(?:ed|ure)|(?:[A-Z][a-z]+){1,6}(?:Error|Exception))(?![\w=/-])|^E[ #]"
-)
 _LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.08, overview_share=0.7)
 _STATUS = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|PASS(?:ED)?|FAIL(?:ED)?|SKIP(?:PED)?|XFAIL)\b"

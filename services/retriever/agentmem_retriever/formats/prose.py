@@ -2,8 +2,9 @@
 
 import re
 
-from agentmem_retriever.document import Document, Source, counted
-from agentmem_retriever.formats.markdown import read_sections
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.sections import read_sections
+from agentmem_retriever.wording import counted
 
 _WORDY = re.compile(r"[^\W\d_]{2,}[,.;:!?]? |[\u3040-\u9fff\uac00-\ud7af，。、]")
 _TITLE = re.compile(

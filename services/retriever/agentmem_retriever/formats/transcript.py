@@ -1,8 +1,9 @@
 """A folded segment: the gateway's own record of earlier steps."""
 
 from agentmem_kv.references import SEGMENT_HEADING, SEGMENT_TITLE
-from agentmem_retriever.document import Document, Layout, Source, Unit, counted
-from agentmem_retriever.formats.splitting import add_block
+from agentmem_retriever.units.document import Document, Layout, Source, Unit
+from agentmem_retriever.units.splitting import add_block
+from agentmem_retriever.wording import counted
 
 _LAYOUT = Layout(context_depth=1, overview_share=0.3)
 _BLOCK_CHARS = 240

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 from xml.parsers import expat
 
-from agentmem_retriever.document import Document, Source
-from agentmem_retriever.formats.values import read_value
+from agentmem_kv.text import valid
+from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.values import read_value
 
 _START = re.compile(r"^[ \t]*(<(?:\?xml|!DOCTYPE|!--|[A-Za-z_][\w:.-]*[\s>]))", re.MULTILINE)
 _MAX_DEPTH = 100
@@ -62,12 +63,12 @@ def _parse(text: str) -> tuple[_Element, int, bool]:
     parser.EndElementHandler = lambda _: stack.pop()
     parser.CharacterDataHandler = lambda data: stack[-1].content.append(data)
     parser.EntityDeclHandler = _refuse
-    data = text.encode("utf-8", "replace")
+    data = valid(text).encode()
     try:
         parser.Parse(data, True)
-    except expat.ExpatError:
+    except expat.ExpatError as error:
         if parser.ErrorByteIndex < len(data) - 300:
-            raise ValueError("not XML") from None
+            raise ValueError("not XML") from error
     return stack[0], elements, len(stack) == 1
 
 

@@ -7,12 +7,14 @@ from typing import Any
 import yaml
 
 from agentmem_kv.exact_json import Number
-from agentmem_retriever.document import NONE, Document, Layout, Source, counted
-from agentmem_retriever.formats.identity import is_naming
-from agentmem_retriever.formats.outline import add_outline
-from agentmem_retriever.formats.splitting import indentation, listed
+from agentmem_kv.text import valid
 from agentmem_retriever.tables.records import find_tables
 from agentmem_retriever.tables.summary import summarise
+from agentmem_retriever.tables.table import is_naming
+from agentmem_retriever.units.document import NONE, Document, Layout, Source
+from agentmem_retriever.units.outline import add_outline
+from agentmem_retriever.units.splitting import indentation
+from agentmem_retriever.wording import counted, listed
 
 _LAYOUT = Layout(gap="", context_depth=5, neighbour_share=0.05, overview_share=0.7)
 _ENTRY = re.compile(r"""\s*(?:- +)*(["']?[\w$./@-][\w$./@ {}:-]{0,80}?["']?):(?:\s|$)""")
@@ -24,7 +26,6 @@ _NOT_YAML = re.compile(
 )
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _SUMMARY_CHARS = 200_000
 _MAX_DEPTH = 100
 _NODES_PER_CHAR = 2
@@ -102,7 +103,7 @@ def _load(text: str) -> Any:
     anchors: dict[str | None, tuple[Any, int]] = {}
     nodes = 0
     try:
-        for event in yaml.parse(text.encode("utf-8", "replace"), _LOADER):
+        for event in yaml.parse(valid(text), yaml.CBaseLoader):
             value: Any
             if isinstance(event, yaml.CollectionEndEvent):
                 value, _, anchor, before = stack.pop()

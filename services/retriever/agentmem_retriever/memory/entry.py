@@ -7,9 +7,9 @@ from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import Revision
 from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
-from agentmem_retriever.document import Unit
-from agentmem_retriever.formats.splitting import pieces
 from agentmem_retriever.search.cues import ASSISTANTS, USERS
+from agentmem_retriever.units.document import Unit
+from agentmem_retriever.units.splitting import pieces
 
 _UNIT_CHARS = 600
 _TURN = re.compile(

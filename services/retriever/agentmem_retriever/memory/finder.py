@@ -15,10 +15,10 @@ from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.memory import quoting, ranking
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.vectors import MemoryVectors, Near
-from agentmem_retriever.profiles import MODEL_WAIT_S, short_question
+from agentmem_retriever.originals.store import Store
+from agentmem_retriever.ranking.profiles import MODEL_WAIT_S, short_question
 from agentmem_retriever.semantic.batcher import Urgency
 from agentmem_retriever.semantic.stages import Stages
-from agentmem_retriever.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agentmem_retriever.document import Unit
 from agentmem_retriever.search.index import Floats, Index
 from agentmem_retriever.search.words import terms
+from agentmem_retriever.units.document import Unit
 
 USERS = {"user", "human", "customer", "me", "用户"}
 ASSISTANTS = {"assistant", "ai", "bot", "agent", "gpt", "model", "助手"}

@@ -7,9 +7,9 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from agentmem_retriever.document import NONE, Unit, bulk
 from agentmem_retriever.search.vocabulary import Vocabulary
 from agentmem_retriever.search.words import BREAK, WORD, parts, term
+from agentmem_retriever.units.document import NONE, Unit, bulk
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from agentmem_retriever.search.dates import NUMBER_WORDS, find_moments
+from agentmem_retriever.dates import NUMBER_WORDS, find_moments
 from agentmem_retriever.search.vocabulary import Vocabulary
 from agentmem_retriever.search.words import CJK, WORD, parts, term, terms
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from agentmem_retriever.document import Layout
 from agentmem_retriever.search.index import Floats, Index
+from agentmem_retriever.units.document import Layout
 
 # By distance from the match. What answers a match tends to follow it.
 _NEIGHBOURS = {-2: 0.2, -1: 0.3, 1: 1.0, 2: 0.7}

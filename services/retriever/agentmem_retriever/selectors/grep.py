@@ -7,7 +7,8 @@ from typing import Any
 
 import re2
 
-from agentmem_retriever.document import counted
+from agentmem_kv.text import valid
+from agentmem_retriever.wording import counted
 
 _LONG_LINE_CHARS = 500
 _MARGIN_BYTES = 120
@@ -25,7 +26,7 @@ class Found:
 
 def grep(lines: list[str], pattern: str) -> Found:
     """Tries the pattern as a regex, then as plain text, then both without regard to case."""
-    data = "\n".join(line.rstrip("\r\n") for line in lines).encode("utf-8", "replace")
+    data = valid("\n".join(line.rstrip("\r\n") for line in lines)).encode()
     # Basic grep writes "or" as \|.
     readings = [(pattern, False), (pattern.replace("\\|", "|"), False), (pattern, True)]
     for case_sensitive in (True, False):
@@ -40,7 +41,7 @@ def _compile(pattern: str, literal: bool, case_sensitive: bool) -> Any:
     options = re2.Options()
     options.log_errors, options.literal, options.case_sensitive = False, literal, case_sensitive
     options.never_nl = options.never_capture = True
-    return re2.compile((pattern if literal else f"(?m){pattern}").encode("utf-8", "replace"), options)
+    return re2.compile(valid(pattern if literal else f"(?m){pattern}").encode(), options)
 
 
 def _search(data: bytes, regex: Any) -> Found | None:

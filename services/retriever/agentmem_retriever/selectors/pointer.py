@@ -7,8 +7,8 @@ from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import shorten
 from agentmem_retriever.formats import detect
-from agentmem_retriever.formats.splitting import listed
 from agentmem_retriever.tables.records import pointer_step
+from agentmem_retriever.wording import listed
 
 _INDEX = re.compile(r"\d{1,12}")
 _SLICE = re.compile(r"(\d{1,12})-(\d{1,12})")

@@ -13,11 +13,10 @@ from typing import Any
 from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import shorten, valid
-from agentmem_retriever.document import counted
-from agentmem_retriever.formats.splitting import listed
 from agentmem_retriever.selectors import sql_worker
 from agentmem_retriever.selectors.grep import Found
 from agentmem_retriever.tables.table import Column, Table
+from agentmem_retriever.wording import counted, listed
 
 _QUOTED = re.compile(r"""'(?:[^']|'')*'|`[^`]*`|"((?:[^"]|"")*)\"""")
 _EXPECTS_VALUE = re.compile(

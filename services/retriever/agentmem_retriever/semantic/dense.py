@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary, WeakSet, ref
 import numpy as np
 
 from agentmem_kv.errors import Unavailable
-from agentmem_retriever.original import Original
+from agentmem_retriever.originals.original import Original
 from agentmem_retriever.search.index import Floats
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
 from agentmem_retriever.semantic.passages import Passages, cut_passages

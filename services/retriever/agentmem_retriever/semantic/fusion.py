@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from agentmem_kv.settings import Fusion
-from agentmem_retriever.original import Original, Ranking
+from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Floats
 
 _RRF_K = 60

@@ -10,6 +10,7 @@ import torch
 import transformers
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
+from agentmem_kv.hub import cached_first
 from agentmem_retriever.vectors.store import Vectors
 
 log = logging.getLogger(__name__)
@@ -78,11 +79,7 @@ def _load(kind: type[SentenceTransformer] | type[CrossEncoder], name: str, devic
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        model = kind(name, device=device, local_files_only=True)
-    except Exception:  # Not cached. The libraries raise all sorts for that.
-        log.info("Downloading %s", name)
-        model = kind(name, device=device)
+    model = cached_first(lambda name, **options: kind(name, device=device, **options), name)
     model.max_seq_length = min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS)
     if device == "cpu":
         _to_int8(model)

@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 
 from agentmem_kv.text import valid
-from agentmem_retriever.document import NONE, Unit
-from agentmem_retriever.original import Original
+from agentmem_retriever.originals.original import Original
 from agentmem_retriever.search.index import Ints
 from agentmem_retriever.search.words import WORD, parts, term
+from agentmem_retriever.units.document import NONE, Unit
 
 MAX_PASSAGES = 20_000
 _PASSAGE_CHARS = 450

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agentmem_retriever.document import bulk
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
+from agentmem_retriever.units.document import bulk
 from agentmem_retriever.vectors.store import Vectors
 
 if TYPE_CHECKING:

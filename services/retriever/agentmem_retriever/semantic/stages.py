@@ -1,12 +1,12 @@
 """Loading the models in the background, so that the service answers from its first second."""
 
+import gc
 import importlib.util
 import logging
 import threading
 import time
 from collections.abc import Callable
 
-from agentmem_kv.allocation import release_memory
 from agentmem_kv.settings import NO_MODEL, Settings
 from agentmem_retriever.semantic.batcher import Batcher
 from agentmem_retriever.semantic.dense import Dense
@@ -70,7 +70,7 @@ class Stages:
             self.failed = True
             self.settled.set()
             time.sleep(_RETRY_S)
-        release_memory()
+        gc.collect()
         self.failed = False
         self.settled.set()
         log.info("The models are ready")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from agentmem_retriever.search.dates import MONTH, month_number
+from agentmem_retriever.dates import MONTH, month_number
 
 _CLOCK = (
     r"(?:[T, ]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))? ?"

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from agentmem_kv import exact_json
 from agentmem_kv.text import shorten
-from agentmem_retriever.formats.identity import is_naming
-from agentmem_retriever.formats.splitting import listed
-from agentmem_retriever.tables.table import Column, Table
+from agentmem_retriever.tables.table import Column, Table, is_naming
+from agentmem_retriever.wording import listed
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ID = re.compile(r"(?:^|[\W_])id$|[a-z]I[dD]$|^_", re.IGNORECASE)

@@ -1,5 +1,6 @@
 """A table of typed columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,6 +8,16 @@ from typing import Any
 from agentmem_kv.exact_json import Number
 from agentmem_kv.text import valid
 from agentmem_retriever.tables.numbers import PLAIN
+
+_NAME = re.compile(
+    r"(?:^|[_ -])(?:name|title|subject|label|headline|path|file|filename|symbol|key|sku)$", re.I
+)
+_CAMEL_NAME = re.compile(r"[a-z](?:Name|Title)$")
+
+
+def is_naming(key: str) -> bool:
+    """Whether a column or field of this name usually holds its record's name."""
+    return bool(_NAME.search(key) or _CAMEL_NAME.search(key))
 
 
 @dataclass

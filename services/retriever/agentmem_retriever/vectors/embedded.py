@@ -95,12 +95,12 @@ class EmbeddedVectors:
                     )
                     self._owned = True
                 yield
-        except BlockingIOError:
+        except BlockingIOError as error:
             raise Unavailable(
                 f"Another retriever is using {self._folder}. Set qdrant_url to share vectors"
-            ) from None
+            ) from error
         except Exception as error:  # The binding raises plain exceptions.
-            raise Unavailable(f"Embedded Qdrant failed: {error}") from None
+            raise Unavailable(f"Embedded Qdrant failed: {error}") from error
 
     def _open(self, name: str) -> edge.EdgeShard | None:
         path = self._folder / name

@@ -85,7 +85,7 @@ class ServerVectors:
         except Exception as error:  # The client's errors share no narrower base class.
             self._retry_at = time.monotonic() + _REST_S
             self._known.clear()  # The server may come back empty.
-            raise Unavailable(f"Qdrant failed: {error}") from None
+            raise Unavailable(f"Qdrant failed: {error}") from error
 
     def _collection(self, key: Key) -> str:
         name = key.collection

@@ -10,14 +10,14 @@ import numpy as np
 from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import shorten
-from agentmem_retriever.original import Original, Ranking
+from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.selectors import line_range, pointer, sql
 from agentmem_retriever.selectors.grep import grep
-from agentmem_retriever.selectors.paging import page
 from agentmem_retriever.telemetry import stage
-from agentmem_retriever.view import Excerpt, Style, write_evidence
+from agentmem_retriever.views.paging import page
+from agentmem_retriever.views.view import Excerpt, Style, write_evidence
 
 _ROOM_WHEN_UNKNOWN_TOKENS = 8000
 _NO_TREE = "it is not structured data, so it has no paths. Use lines, grep or query"

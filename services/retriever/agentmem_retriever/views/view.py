@@ -8,12 +8,12 @@ import numpy as np
 from agentmem_kv.references import omission
 from agentmem_kv.text import shorten
 from agentmem_kv.tokens import TokenCounter
-from agentmem_retriever.original import Original, Ranking
-from agentmem_retriever.packing import Selection
+from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import STOP_WORDS, Query
 from agentmem_retriever.search.words import terms
 from agentmem_retriever.telemetry import stage
+from agentmem_retriever.views.packing import Selection
 
 # Shares of the budget.
 _NOTES_SHARE = 0.15

@@ -1,12 +1,12 @@
 """The parsed originals in memory. Each can be rebuilt from the store."""
 
+import gc
 import threading
 from weakref import WeakValueDictionary
 
-from agentmem_kv.allocation import release_memory
 from agentmem_kv.lru import Lru
-from agentmem_retriever.original import Original
-from agentmem_retriever.store import Store
+from agentmem_retriever.originals.original import Original
+from agentmem_retriever.originals.store import Store
 
 _CACHE_BYTES = 160 << 20
 _LARGE_CHARS = 2_000_000
@@ -32,7 +32,7 @@ class Library:
                 text = self._store.original(tenant, digest)
                 self._cache.make_room(len(text) * _BYTES_PER_CHAR)
                 if len(text) > _LARGE_CHARS:
-                    release_memory()
+                    gc.collect()
                 original = self._in_use[key] = Original(tenant, digest, text)
                 self._cache.put(key, original, original.size_bytes)
             return original

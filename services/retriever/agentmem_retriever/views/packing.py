@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from agentmem_kv.tokens import TokenCounter
-from agentmem_retriever.document import NONE
-from agentmem_retriever.original import Original
+from agentmem_retriever.originals.original import Original
 from agentmem_retriever.search.index import Flags, Floats, Ints
+from agentmem_retriever.units.document import NONE
 
 # Tokens are counted only for the best units: those that would fill the budget this many times.
 _SHORTLIST_BUDGETS = 3.5

@@ -122,10 +122,6 @@ class Document:
         ]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")
-
-
 def bulk(text: str) -> int:
     """A length that grows as tokens do. A Chinese character takes as many as several Latin letters."""
     return len(text) if text.isascii() else 2 * len(encode(text)) - len(text)

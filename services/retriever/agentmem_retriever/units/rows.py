@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentmem_kv.text import shorten
-from agentmem_retriever.document import NONE, Document, Layout, Unit, counted
-from agentmem_retriever.formats.splitting import add_line, pieces
 from agentmem_retriever.tables.cells import text_table
 from agentmem_retriever.tables.summary import summarise
 from agentmem_retriever.tables.table import Table
 from agentmem_retriever.tables.totals import find_totals
+from agentmem_retriever.units.document import NONE, Document, Layout, Unit
+from agentmem_retriever.units.splitting import add_line, pieces
+from agentmem_retriever.wording import counted
 
 LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.02)
 # With more columns, nobody can count their way from the header to a cell, so each cell is named.

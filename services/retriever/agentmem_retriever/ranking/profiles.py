@@ -9,7 +9,7 @@ import numpy as np
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import both_ends, valid
-from agentmem_retriever.original import Original, Ranking
+from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic import fusion

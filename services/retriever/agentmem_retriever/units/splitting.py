@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from agentmem_kv.references import omission
-from agentmem_retriever.document import NONE, Document, Unit, bulk
+from agentmem_retriever.units.document import NONE, Document, Unit, bulk
 
 PIECE_CHARS = 500
 _BLOB_CHARS = 300
@@ -96,13 +96,3 @@ def paragraphs(lines: Sequence[str], start: int = 0) -> Iterator[tuple[int, int]
 
 def indentation(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
-
-
-def listed(title: str, items: Sequence[str], max_chars: int = 400) -> str:
-    """One line of summary that names as many of the items as fit."""
-    chars = 0
-    for count, item in enumerate(items):
-        chars += len(item) + 2
-        if chars > max_chars and count:
-            return f"{title}: {', '.join(items[:count])} and {len(items) - count} more"
-    return f"{title}: {', '.join(items)}"

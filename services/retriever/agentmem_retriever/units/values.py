@@ -10,13 +10,14 @@ from typing import Any
 
 from agentmem_kv import exact_json
 from agentmem_kv.text import shorten
-from agentmem_retriever.document import NONE, Document, Layout, Source, Unit, counted
-from agentmem_retriever.formats import dialogue
-from agentmem_retriever.formats.compact import compact_form
-from agentmem_retriever.formats.identity import Names, Path
-from agentmem_retriever.formats.splitting import listed, pieces, without_blobs
 from agentmem_retriever.tables.records import find_tables, is_keyed_records, pointer_step
 from agentmem_retriever.tables.summary import summarise
+from agentmem_retriever.units import turns
+from agentmem_retriever.units.compact import compact_form
+from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.identity import Names, Path
+from agentmem_retriever.units.splitting import pieces, without_blobs
+from agentmem_retriever.wording import counted, listed
 
 LAYOUT = Layout(gap="", neighbour_share=0.05)
 _INSIDE = ", inside "
@@ -74,7 +75,7 @@ def read_value(source: Source, value: Any, kind: str) -> Document:
         return document
     tables = cache(lambda: find_tables(value))
     if walker.turns > len(document.units) // 2:
-        document.layout = replace(dialogue.LAYOUT, gap="")
+        document.layout = replace(turns.LAYOUT, gap="")
         document.shape += f", {counted(walker.messages, 'message')}"
         document.tables = tables
         return document
@@ -189,7 +190,7 @@ class Walker:
         turn = Unit(
             lead + record[what], at.parent, at.line, at.place.removesuffix(": ") + " ", speaker=record[who]
         )
-        dialogue.add_turn(self._document, turn, len(lead))
+        turns.add_turn(self._document, turn, len(lead))
         self.messages += 1
         self.turns += len(self._document.units) - before
         return True

@@ -5,20 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from agentmem_retriever.tables.table import is_naming
+
 Path = tuple[str, ...]
 
 _SAMPLE = 24
 _MAX_CHARS = 120
-_NAME = re.compile(
-    r"(?:^|[_ -])(?:name|title|subject|label|headline|path|file|filename|symbol|key|sku)$", re.I
-)
-_CAMEL_NAME = re.compile(r"[a-z](?:Name|Title)$")
 _ID = re.compile(r"(?:^|[_ -])(?:id|number|code)$|[a-z]I[dD]$", re.I)
 _TIME = re.compile(r"(?:^|_)(?:date|datetime|timestamp|time|created(?:_at)?)$", re.I)
-
-
-def is_naming(key: str) -> bool:
-    return bool(_NAME.search(key) or _CAMEL_NAME.search(key))
 
 
 class Names:

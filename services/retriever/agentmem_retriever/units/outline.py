@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from agentmem_retriever.document import NONE, Document
-from agentmem_retriever.formats.splitting import add_line
+from agentmem_retriever.units.document import NONE, Document
+from agentmem_retriever.units.splitting import add_line
 
 _MAX_DEPTH = 40
 

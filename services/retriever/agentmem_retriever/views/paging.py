@@ -1,7 +1,7 @@
 """Bounding an answer, and saying how to get the next part."""
 
 from agentmem_kv.references import omission
-from agentmem_retriever.view import Style
+from agentmem_retriever.views.view import Style
 
 
 def page(title: str, body: str, offset: int, style: Style, total: str = "") -> str:

@@ -1,0 +1,1 @@
+"""Originals, fetched from the store and parsed."""

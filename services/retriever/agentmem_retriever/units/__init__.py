@@ -1,0 +1,1 @@
+"""The tree of units that a reader makes, and the helpers with which readers make it."""

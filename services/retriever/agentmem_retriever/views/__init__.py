@@ -1,0 +1,1 @@
+"""Writing what the model sees of an original: its view, and answers to recall."""
