@@ -7,8 +7,8 @@ import pytest
 
 from agentmem_bench.stack import Stack
 from tests.conftest import Agent
-from tests.memory.conftest import KEYS, Member
-from tests.memory.test_mcp import over_http, over_stdio, use
+from tests.gateway.memory.conftest import KEYS, Member
+from tests.gateway.memory.test_mcp import over_http, over_stdio, use
 from tests.real.engines import MODEL
 from tests.samples import user
 from tests.waiting import until

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agentmem_bench.collector import Collector
-from tests.memory.conftest import KEYS, Member
+from tests.gateway.memory.conftest import KEYS, Member
 from tests.samples import call, calls, lookup, prose, recall, reference, result, says, user
 
 pytestmark = pytest.mark.real

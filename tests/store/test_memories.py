@@ -1,6 +1,6 @@
 """Memories on each database: across replicas, retention, backups and a tenant's deletion."""
 
-from tests.memory.conftest import KEYS, Member
+from tests.gateway.memory.conftest import KEYS, Member
 from tests.samples import lookup, orders_json, reference, says, user
 from tests.store.test_transfer import command
 from tests.waiting import until

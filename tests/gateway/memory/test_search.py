@@ -1,7 +1,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from tests.memory.conftest import KEYS, Member
+from tests.gateway.memory.conftest import KEYS, Member
 from tests.samples import prose
 
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.memory.test_conversations import QUESTION
-from tests.memory.test_mcp import over_http, use
+from tests.gateway.memory.test_conversations import QUESTION
+from tests.gateway.memory.test_mcp import over_http, use
 from tests.samples import call, calls, prose, result, says, user
 
 FACT = "We deploy to the region Narvik."

@@ -7,7 +7,7 @@ import pytest
 
 from agentmem_canonicalizer.bands import Bands
 from agentmem_gateway.inspector import line_changes
-from tests.gateway.test_inspector import inspected
+from tests.gateway.inspector.test_inspector import inspected
 from tests.samples import TOOLS, lookup, orders_json, prose, says, steps, tool, user
 from tests.test_command import run
 

@@ -12,7 +12,7 @@ from agentmem_gateway.gateway import Gateway
 from agentmem_gateway.wire.routes import PASS_THROUGH_PATHS
 from agentmem_kv.settings import Settings
 
-RELEASED = yaml.safe_load((Path(__file__).with_name("released") / "openapi.yaml").read_text())
+RELEASED = yaml.safe_load((Path(__file__).parents[2] / "released" / "openapi.yaml").read_text())
 CURRENT = describe_api()
 # The release refused unknown fields in an import too, although its description did not say so.
 IMPORT = RELEASED["paths"]["/v1/memories/import"]["post"]["requestBody"]["content"]["application/json"][

@@ -9,7 +9,7 @@ import zstandard
 from agentmem_bench.prompts import extends
 from agentmem_kv.tokens import ESTIMATE
 from tests.freezing import frozen
-from tests.memory.conftest import KEYS, Member
+from tests.gateway.memory.conftest import KEYS, Member
 from tests.samples import (
     WORDS,
     call,

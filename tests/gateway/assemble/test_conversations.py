@@ -149,7 +149,7 @@ def test_a_template_that_is_strict_about_roles_and_ids_takes_every_prompt(agent)
     def refuse(reason):
         raise jinja2.TemplateError(reason)
 
-    source = (Path(__file__).parents[2] / "scripts/tools-chat-template.jinja").read_text()
+    source = (Path(__file__).parents[3] / "scripts/tools-chat-template.jinja").read_text()
     template = jinja2.Template(source)
     messages, prompts = [{"role": "system", "content": "Be brief."}, *lookup(ORDERS)], []
     mixed = calls(

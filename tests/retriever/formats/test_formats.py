@@ -143,3 +143,18 @@ def test_the_view_holds_the_answer(text, question, shape, expected, saved):
     written = view(saved(text), question)
     assert f": {shape}" in written.split("\n")[0]
     assert [each for each in expected if each not in written] == []
+
+
+@pytest.mark.parametrize(
+    "fenced",
+    [
+        "````md\n```sh\n# Comment\n```\n# Quoted\n````",
+        "~~~\n# Comment\n~~~",
+        "Run this:\n~~~\n# Comment\n~~~",
+        "- ```sh\n  # Comment\n  ```",
+        "```\n```sh does not close it\n# Comment\n```",
+    ],
+)
+def test_a_line_inside_a_fence_is_no_heading(fenced):
+    text = f"# Guide\n\n{prose(20)}\n\n{fenced}\n\nNotes\n~~~~~\n\n{prose(20)}\n\n## Usage\n\n{prose(20)}"
+    assert view(text).split("\n")[1] == "Sections: Guide, Notes, Usage"
