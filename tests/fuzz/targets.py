@@ -126,7 +126,10 @@ def engine_output(data):
     ours = [event for start in range(0, len(stream), 3) for event in framer.events(stream[start : start + 3])]
     # httpx's parser is the oracle. It keeps a byte order mark, and reports events that have no data.
     response = httpx2.Response(
-        200, headers={"content-type": sse.CONTENT_TYPE}, content=stream.removeprefix(BOM_UTF8)
+        200,
+        headers={"content-type": sse.CONTENT_TYPE},
+        content=stream.removeprefix(BOM_UTF8),
+        request=httpx2.Request("GET", "/"),
     )
     theirs = [(event.data, event.event) for event in httpx2.EventSource(response) if event.data]
     assert [(event.data.decode(), event.name or "message") for event in ours if event.data] == theirs

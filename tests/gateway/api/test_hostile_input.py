@@ -2,6 +2,9 @@
 
 import json
 import re
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -42,10 +45,10 @@ def test_a_limit_is_named(agent, body, status, named):
 
 
 def test_an_oversized_body_is_refused_before_it_is_read(agent):
-    response = agent.stack.client.request(
-        "POST", "/v1/completions", b"", {"content-length": str(65 << 20), "connection": "close"}
-    )
-    assert (response.status, "64 MB" in response.json()["error"]["message"]) == (413, True)
+    with closing(HTTPConnection(urlsplit(agent.stack.url).netloc)) as connection:
+        connection.request("POST", "/v1/completions", headers={"content-length": str(65 << 20)})
+        response = connection.getresponse()
+        assert (response.status, b"64 MB" in response.read()) == (413, True)
 
 
 def test_one_reply_s_recalls_and_expansions_are_bounded(agent):
