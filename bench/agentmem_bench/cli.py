@@ -136,6 +136,24 @@ def prefill(
 
 
 @app.command()
+def tasks(
+    upstream: Annotated[str, typer.Option(metavar="URL", help="An engine whose model can call tools.")],
+    arms: Annotated[
+        list[str] | None,
+        typer.Option("--arm", metavar="NAME", help="direct or gateway. Repeatable.", show_default="both"),
+    ] = None,
+    numbers: Annotated[
+        list[int] | None, typer.Option("--task", metavar="N", help="Repeatable.", show_default="all")
+    ] = None,
+    tokenizer: Tokenizer = TOKENIZER,
+) -> None:
+    """Give a real model small tasks with checkable answers, with the gateway and without."""
+    from agentmem_bench import tasks
+
+    tasks.run(upstream, tokenizer, arms or (), numbers or ())
+
+
+@app.command()
 def evidence(
     data: Data,
     sets: Annotated[

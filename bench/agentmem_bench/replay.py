@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from agentmem_bench import baselines, headroom
+from agentmem_bench.blind import BlindSteps
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
 from agentmem_bench.datasets.traces import Trace
@@ -23,6 +24,7 @@ from agentmem_kv.text import JsonObject, encode
 _REFERENCE = re.compile(r"mem://([0-9a-f]{12,64})")
 # As many as a view may take.
 _TRUNCATED_TOKENS = 1100
+FIGURES = ("Uncached prefill", "Blind steps", "Largest prompt")
 
 
 @dataclass
@@ -33,9 +35,32 @@ class _Run:
 
 
 @dataclass
+class Arm:
+    """What one way of prompting costs, and what it hides."""
+
+    cache: PrefixCache
+    blind: BlindSteps = field(default_factory=BlindSteps)
+
+    def admit(self, trace: Trace, step: int, prompt: JsonObject) -> None:
+        self.cache.admit(prompt)
+        self.blind.admit(trace.needs[step], prompt)
+
+    def figures(self, direct: "Arm") -> list[object]:
+        """The cells under FIGURES."""
+        prefill, largest = (
+            new if self is direct else f"{new:,} ({change(old, new)})"
+            for old, new in (
+                (direct.cache.uncached_tokens, self.cache.uncached_tokens),
+                (direct.cache.largest_prompt_tokens, self.cache.largest_prompt_tokens),
+            )
+        )
+        return [prefill, str(self.blind), largest]
+
+
+@dataclass
 class Tally:
-    direct: PrefixCache
-    gateway: PrefixCache
+    direct: Arm
+    gateway: Arm
     requests: int = 0
     # Prompts that do not extend the one before them.
     breaks: int = 0
@@ -62,18 +87,10 @@ def run(data: Path, tokenizer: str, profile: str, peer: Path | None) -> bool:
             tallies[name] = tally = replay(runs, meter, tokenizer=tokenizer, profile=profile)
             arms = {"Direct": tally.direct, "Gateway": tally.gateway, "Truncation": _truncated(runs, meter)}
             arms |= {str(peer_name): _through_headroom(peer, runs, meter)} if peer else {}
-            for arm, each in arms.items():
-                pairs = [
-                    (tally.direct.uncached_tokens, each.uncached_tokens),
-                    (tally.direct.largest_prompt_tokens, each.largest_prompt_tokens),
-                ]
-                yield [
-                    name,
-                    arm,
-                    *(new if each is tally.direct else f"{new:,} ({change(old, new)})" for old, new in pairs),
-                ]
+            for title, arm in arms.items():
+                yield [name, title, *arm.figures(tally.direct)]
 
-    print_table(["Runs", "Arm", "Uncached prefill", "Largest prompt"], rows())
+    print_table(["Runs", "Arm", *FIGURES], rows())
     print_table(
         ["Runs", "Requests", "Changed", "Not extending", "References", "Unreadable"],
         ([name, t.requests, t.changed, t.breaks, t.references, t.unreadable] for name, t in tallies.items()),
@@ -83,7 +100,7 @@ def run(data: Path, tokenizer: str, profile: str, peer: Path | None) -> bool:
 
 def replay(recorded: list[Trace], meter: Meter, **settings: object) -> Tally:
     """The gateway is restarted in the middle of every run."""
-    runs, tally = [_Run(each) for each in recorded], Tally(PrefixCache(meter), PrefixCache(meter))
+    runs, tally = [_Run(each) for each in recorded], Tally(Arm(PrefixCache(meter)), Arm(PrefixCache(meter)))
     with ScriptedEngine() as engine, Stack(engine.url, **settings) as stack:
         for each in runs:
             for step in each.trace.steps[: len(each.trace.steps) // 2]:
@@ -96,15 +113,21 @@ def replay(recorded: list[Trace], meter: Meter, **settings: object) -> Tally:
     return tally
 
 
-def _truncated(runs: list[Trace], meter: Meter) -> PrefixCache:
-    prompts, cut = PrefixCache(meter), cache(lambda text: baselines.truncated(text, meter, _TRUNCATED_TOKENS))
-    for request in (each.request(step) for each in runs for step in each.steps):
-        prompts.admit(baselines.with_excerpts(request, lambda result, _: cut(result)))
-    return prompts
+def _truncated(runs: list[Trace], meter: Meter) -> Arm:
+    arm, cut = (
+        Arm(PrefixCache(meter)),
+        cache(lambda text: baselines.truncated(text, meter, _TRUNCATED_TOKENS)),
+    )
+    for trace in runs:
+        for step in trace.steps:
+            arm.admit(
+                trace, step, baselines.with_excerpts(trace.request(step), lambda result, _: cut(result))
+            )
+    return arm
 
 
-def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> PrefixCache:
-    prompts = PrefixCache(meter)
+def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> Arm:
+    arm = Arm(PrefixCache(meter))
     with (
         ScriptedEngine() as engine,
         headroom.running(program, engine.url) as proxy,
@@ -114,10 +137,12 @@ def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> PrefixC
             for step in each.steps:
                 engine.default = each.messages[step]
                 client.call("/v1/chat/completions", each.request(step) | {"model": MODEL})
-                for received in engine.received:
-                    prompts.admit(received.body)
+                first, *later = engine.received
+                arm.admit(each, step, first.body)
+                for received in later:
+                    arm.cache.admit(received.body)
                 engine.received.clear()
-    return prompts
+    return arm
 
 
 def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tally) -> None:
@@ -127,8 +152,8 @@ def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tal
     prompt, before = engine.received[0].body, run.last_prompt
     engine.received.clear()
     tally.requests += 1
-    tally.direct.admit(request)
-    tally.gateway.admit(prompt)
+    tally.direct.admit(run.trace, step, request)
+    tally.gateway.admit(run.trace, step, prompt)
     if before and not extends(prompt, before):
         tally.breaks += 1
         (logged, *_) = stack.client.call("/ui/api/overview")["requests"]

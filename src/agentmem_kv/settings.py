@@ -136,7 +136,8 @@ class Settings(BaseSettings):
     context_budget: Annotated[int, Field(ge=1000)] | None = None
     threshold_tokens: int = Field(1000, ge=300)
     view_budget: Budget = 1100
-    follow_up_budget: int = Field(400, ge=0)
+    whole_tokens: int = Field(8000, ge=0, le=1_000_000)
+    follow_up_budget: Annotated[int, Field(ge=0)] | None = None
     recall_budget: Budget = 1000
     max_recall_rounds: int = Field(6, ge=1, le=100)
     band_patterns: dict[Band, tuple[str, ...]] = {}

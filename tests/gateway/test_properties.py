@@ -90,7 +90,8 @@ def joined(chunks):
 def test_whatever_a_result_holds_it_reads_back_byte_for_byte(agent, seed):
     text = random_result(random.Random(seed))
     response = agent.post(lookup(text), calls(call("save", "call00002", text=reference(text))))
-    (digits,) = re.findall(r"mem://(\w+)", agent.seen[-1]["content"])
+    digits, seen = reference(text).removeprefix("mem://"), agent.seen[-1]["content"]
+    assert seen == text or re.findall(r"mem://(\w+)", seen) == [digits]
     assert "x-agentmem-degraded" not in response.headers
     assert agent.stack.client.request("GET", f"/v1/refs/{digits}").content == text.encode(
         "utf-8", "surrogatepass"

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from agentmem_bench import blind
 from agentmem_bench.datasets.case import read_records
 from agentmem_bench.prompts import tool
 from agentmem_kv.errors import AgentMemError
@@ -20,6 +22,11 @@ class Trace:
     def steps(self) -> list[int]:
         """Where the model replied."""
         return [at for at, message in enumerate(self.messages) if message["role"] == "assistant" and at]
+
+    @cached_property
+    def needs(self) -> dict[int, list[str]]:
+        """By step: the words that the model took from a tool result."""
+        return {step: blind.needs(self.request(step), self.messages[step]) for step in self.steps}
 
     def request(self, step: int) -> JsonObject:
         return {"messages": self.messages[:step]} | ({"tools": self.tools} if self.tools else {})

@@ -26,6 +26,7 @@ from agentmem_retriever.ranking.profiles import Ranker
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic.stages import Stages
 from agentmem_retriever.views import recall
+from agentmem_retriever.views.complete import fits_as_it_is, write_compact
 from agentmem_retriever.views.control_tokens import without_gained_tokens
 from agentmem_retriever.views.view import (
     Excerpt,
@@ -33,7 +34,6 @@ from agentmem_retriever.views.view import (
     write_addition,
     write_evidence,
     write_view,
-    write_whole,
 )
 
 Context = grpc.ServicerContext
@@ -53,18 +53,26 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
                 unseen, fill = original.unseen(request.subject.shown), request.addition == pb.ADDITION_MORE
                 ranking = self._ranker.rank(original, query, started, unseen if fill else None)
                 view = write_addition(original, query, ranking, unseen, style, fill=fill)
+                return pb.BuildViewResponse(excerpt=_excerpt(view, original, style))
+            material = original.document.material
+            limit_tokens = request.working_tokens if material else request.data_tokens
+            if compact := write_compact(original, style, limit_tokens):
+                form, view = pb.FORM_COMPACT, compact
+            elif fits_as_it_is(original, style, limit_tokens):
+                return pb.BuildViewResponse(form=pb.FORM_WHOLE, material=material)
             else:
-                view = write_whole(original, style) or write_view(
-                    original, query, self._ranker.rank(original, query, started), style
-                )
-            return pb.BuildViewResponse(excerpt=_excerpt(view, original, style))
+                ranking = self._ranker.rank(original, query, started)
+                form, view = pb.FORM_UNSPECIFIED, write_view(original, query, ranking, style)
+            return pb.BuildViewResponse(excerpt=_excerpt(view, original, style), form=form, material=material)
 
     def FollowUp(self, request: pb.FollowUpRequest, context: Context) -> pb.FollowUpResponse:
         with self._live():
             known = [(self._original(subject), list(subject.shown)) for subject in request.subjects]
             if offer := best_offer(known, _query(request.query)):
                 style = self._style(request.subjects[offer.position], request.style)
-                if evidence := write_evidence(known[offer.position][0], offer.ranking, offer.units, style):
+                if evidence := write_evidence(
+                    known[offer.position][0], offer.ranking, offer.units, offer.unseen, style
+                ):
                     return pb.FollowUpResponse(
                         subject=offer.position,
                         excerpt=_excerpt(evidence, known[offer.position][0], style),
@@ -77,6 +85,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             **{name: decode(getattr(request, name)) for name in ("sql", "path", "lines", "grep", "query")},
             offset=request.offset,
             room_tokens=request.room_tokens if request.HasField("room_tokens") else None,
+            lines_tokens=request.lines_tokens,
             shown=list(request.subject.shown),
         )
         with self._live() as started:
@@ -120,7 +129,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             yield time.monotonic()
 
     def _original(self, subject: pb.Subject) -> Original:
-        return self._library.get(subject.tenant, subject.digest)
+        return self._library.get(subject.tenant, subject.digest, max(subject.first_line, 1))
 
     def _style(self, subject: pb.Subject, style: pb.Style) -> Style:
         return Style(

@@ -395,6 +395,7 @@ class GatewayUsage(_message.Message):
     CACHED_TOKENS_FIELD_NUMBER: _builtins.int
     DEGRADED_FIELD_NUMBER: _builtins.int
     FOLDED_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
     tokens_before: _builtins.int
     """The gateway's count of the prompt as the client sent it."""
     tokens_after: _builtins.int
@@ -411,6 +412,10 @@ class GatewayUsage(_message.Message):
     def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The parts that failed while this request was served."""
 
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___ShownResult]:
+        """How each long result since the model's last reply is shown."""
+
     def __init__(
         self,
         *,
@@ -422,13 +427,44 @@ class GatewayUsage(_message.Message):
         cached_tokens: _builtins.int | None = ...,
         degraded: _abc.Iterable[_builtins.str] | None = ...,
         folded: _builtins.bool = ...,
+        results: _abc.Iterable[Global___ShownResult] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "cached_tokens", b"cached_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "cached_tokens", b"cached_tokens", "completion_tokens", b"completion_tokens", "degraded", b"degraded", "folded", b"folded", "prompt_tokens", b"prompt_tokens", "rounds", b"rounds", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "cached_tokens", b"cached_tokens", "completion_tokens", b"completion_tokens", "degraded", b"degraded", "folded", b"folded", "prompt_tokens", b"prompt_tokens", "results", b"results", "rounds", b"rounds", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
     _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
 
 Global___GatewayUsage: _TypeAlias = GatewayUsage  # noqa: Y015
+
+@_typing.final
+class ShownResult(_message.Message):
+    """How one tool result is shown to the model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    SHOWN_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    message: _builtins.int
+    """Its index among the request's messages."""
+    shown: _builtins.str
+    """"whole", "compact", "view" or "repeat"."""
+    reason: _builtins.str
+    """Why, in words."""
+    def __init__(
+        self,
+        *,
+        message: _builtins.int = ...,
+        shown: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "shown", b"shown"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ShownResult: _TypeAlias = ShownResult  # noqa: Y015

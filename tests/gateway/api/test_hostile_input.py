@@ -149,9 +149,9 @@ def test_empty_or_repeated_call_ids_keep_their_own_results(agent, call_id):
     for pair in (texts[:2], texts[2:]):
         messages += [calls(*[call("list_orders", call_id)] * 2), *(result(each, call_id) for each in pair)]
         agent.chat(messages)
-    assert [each["content"][12:30] for each in agent.seen if each["role"] == "tool"] == list(
-        map(reference, texts)
-    )
+    assert [
+        re.search(r"mem://\w+", each["content"])[0] for each in agent.seen if each["role"] == "tool"
+    ] == list(map(reference, texts))
 
 
 def test_conversations_that_start_alike_stay_apart(agent):
@@ -174,7 +174,7 @@ def test_very_long_lines_are_paged_to_their_end_and_no_page_is_offloaded(agent):
         assert "Excerpt of" not in page
         assert not following or int(following[1]) > offset
         offset = following and int(following[1])
-    assert 10 < len(pages) < 50
+    assert 2 < len(pages) < 10
     # A page is a title, a piece of the answer and, but for the last page, a line on how to go on.
     *earlier, last = (page.partition("\n")[2] for page in pages)
     joined = "".join([*(page.rpartition("\n")[0] for page in earlier), last])

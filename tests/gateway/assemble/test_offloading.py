@@ -40,8 +40,8 @@ def test_a_short_result_passes_untouched(agent):
     assert agent.seen == messages
 
 
-def test_a_view_is_at_most_half_of_its_result(agent):
-    text = prose(22)
+def test_a_view_is_at_most_half_of_its_result(start):
+    agent, text = start(whole_tokens=0), prose(22)
     agent.chat(lookup(text, "Where did the kettle stand?"))
     assert 1000 < ESTIMATE.count(text) < 2200
     assert 0 < ESTIMATE.count(agent.seen[-1]["content"]) <= ESTIMATE.count(text) / 2

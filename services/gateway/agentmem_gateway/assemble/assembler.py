@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from agentmem_gateway.assemble import echoed_calls, follow_up
+from agentmem_gateway.assemble import echoed_calls, follow_up, showing
 from agentmem_gateway.assemble.fold.make import fold
 from agentmem_gateway.assemble.head import Heads
 from agentmem_gateway.assemble.offload import Offloader
@@ -142,7 +142,7 @@ class Assembler:
             return Assembly(conversation, limits, self._save_meanwhile(conversation, records, store))
         conversation = await _save(conversation, records, store)
         if limit is not None and too_long:
-            conversation = await fold(conversation, store, limits, limit, limit // 2)
+            conversation = await fold(conversation, store, limits, limit)
         if store.is_down and limits.window_tokens and conversation.used_tokens > limits.window_tokens:
             raise Unavailable(NO_ROOM_WITHOUT_STORE)
         return Assembly(conversation, limits)
@@ -156,11 +156,14 @@ class Assembler:
         conversation = conversation.with_renderings(
             await echoed_calls.restore_references(conversation, store)
         )
-        offloader = Offloader(self._settings, store, self._retriever, degraded)
-        views, records = await offloader.render_views(conversation, limits)
-        conversation = conversation.with_renderings(views)
+        decided = showing.decide(conversation, self._settings, limits)
+        results, records = await Offloader(store, self._retriever, degraded).render(conversation, decided)
+        conversation = conversation.with_renderings(results)
+        budget_tokens = self._settings.follow_up_budget
+        if budget_tokens is None:
+            budget_tokens = self._settings.view_budget
         evidence = await follow_up.find_evidence(
-            conversation, self._settings.follow_up_budget, store, self._retriever, degraded
+            conversation, budget_tokens, store, self._retriever, degraded
         )
         return conversation.with_renderings(evidence), records
 

@@ -98,7 +98,9 @@ def _current_results(conversation: Conversation) -> dict[str, str]:
         if position < conversation.fold.cut or len(labels) == _MAX_RESULTS:
             break
         origin, shown = conversation.origins[position], conversation.shown_at(position)
-        if shown and origin.call.signature not in later_calls:
+        decision = conversation.nodes[position].rendering.decision
+        is_complete = decision and decision.shown == "compact" and position not in conversation.fold.stand_ins
+        if shown and not is_complete and origin.call.signature not in later_calls:
             name = shorten(origin.call.name, 64) or "the call"
             labels.setdefault(shown[0].digest, f"[From the result of {name} at step {origin.step}.]")
         later_calls.add(origin.call.signature)

@@ -1,129 +1,128 @@
-"""Offloading: storing a long tool result, and showing the model a view of it."""
+"""Offloading: storing a long tool result, and showing the model a compact form or a view of it."""
 
 import asyncio
+from dataclasses import replace
 
 from agentmem_gateway.assemble import repeats
 from agentmem_gateway.assemble.request_store import RequestStore
+from agentmem_gateway.assemble.showing import Hint, Whole, because_it_is
 from agentmem_gateway.clients import retriever as retriever_client
 from agentmem_gateway.clients.retriever import Excerpt, Retriever
 from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.draft import Draft
-from agentmem_gateway.conversation.stored import Rendering, Shown, view_ids
-from agentmem_gateway.conversation.tokens import Limits, count_all
+from agentmem_gateway.conversation.stored import Decision, Rendering, Shown, view_ids
+from agentmem_gateway.conversation.tokens import count_all
 from agentmem_kv.errors import Corrupt, Unavailable
+from agentmem_kv.internal.v1.retriever_pb2 import FORM_COMPACT, FORM_WHOLE
 from agentmem_kv.references import omission
-from agentmem_kv.settings import Settings, ToolPolicy
 from agentmem_kv.tokens import TokenCounter
 
-_DEFAULT_POLICY = ToolPolicy()
 _PARALLEL_VIEWS = 4
 
 
 class Offloader:
     """For one request."""
 
-    def __init__(
-        self, settings: Settings, store: RequestStore, retriever: Retriever, degraded: Degraded
-    ) -> None:
-        self._settings, self._store, self._retriever, self._degraded = settings, store, retriever, degraded
+    def __init__(self, store: RequestStore, retriever: Retriever, degraded: Degraded) -> None:
+        self._store, self._retriever, self._degraded = store, retriever, degraded
 
-    async def render_views(
-        self, conversation: Conversation, limits: Limits
+    async def render(
+        self, conversation: Conversation, decided: dict[int, Whole | Hint]
     ) -> tuple[dict[int, Rendering], list[Draft]]:
-        """Renderings for the new results that become views, by position, and loose records of the views."""
-        slots, by_text = asyncio.Semaphore(_PARALLEL_VIEWS), dict[str, list[int]]()
-        for position in sorted(self._chosen(conversation, limits)):
-            by_text.setdefault(conversation.nodes[position].sent.text, []).append(position)
-        views, records = dict[int, Rendering](), list[Draft]()
+        """Renderings for these results, by position, and loose records of the views among them."""
+        slots, by_text = asyncio.Semaphore(_PARALLEL_VIEWS), dict[str, dict[int, Hint]]()
+        renderings, records = dict[int, Rendering](), list[Draft]()
+        for position, decision in sorted(decided.items()):
+            if isinstance(decision, Whole):
+                renderings[position] = _whole(conversation, position, decision.reason)
+            else:
+                by_text.setdefault(conversation.nodes[position].sent.text, {})[position] = decision
 
-        async def render_copies(positions: list[int]) -> None:
+        async def render_copies(hints: dict[int, Hint]) -> None:
             """Copies of one result are rendered in order, because each points to the views before it."""
-            current = conversation
+            current, last = conversation, max(hints)
             async with slots:
-                for position in positions:
-                    views[position], made = await self._render(current, position)
+                for position, hint in hints.items():
+                    renderings[position], made = await self._render(current, position, hint)
                     records.extend(made)
-                    if position != positions[-1]:
-                        current = current.with_renderings({position: views[position]})
+                    if position != last:
+                        current = current.with_renderings({position: renderings[position]})
 
         await asyncio.gather(*map(render_copies, by_text.values()))
-        return views, records
+        return renderings, records
 
-    def _chosen(self, conversation: Conversation, limits: Limits) -> list[int]:
-        sizes = {
-            position: conversation.nodes[position].rendering.tokens_before
-            for position in conversation.new_positions
-            if position in conversation.origins and position >= conversation.fold.cut
-        }
-        long = [position for position in sizes if self._is_long(conversation, position)]
-        if limits.may_shorten or not long:
-            return long
-        # The model cannot recall the rest, so only as many results as needed go, largest first.
-        if (context_tokens := limits.context_tokens) is None:
-            return []
-        room = min(context_tokens - (limits.reply_tokens or 0), limits.fold_tokens or context_tokens)
-        chosen, excess = [], conversation.used_tokens - room
-        for position in sorted(long, key=lambda position: -sizes[position]):
-            if excess > 0:
-                chosen.append(position)
-                excess -= sizes[position] - self._budget(conversation, position)
-        return chosen
-
-    def _policy(self, conversation: Conversation, position: int) -> ToolPolicy:
-        return self._settings.tool_policies.get(conversation.origins[position].call.name, _DEFAULT_POLICY)
-
-    def _is_long(self, conversation: Conversation, position: int) -> bool:
-        policy = self._policy(conversation, position)
-        threshold = policy.threshold_tokens or self._settings.threshold_tokens
-        return policy.offload and conversation.nodes[position].rendering.tokens_before > threshold
-
-    def _budget(self, conversation: Conversation, position: int) -> int:
-        allowed = self._policy(conversation, position).view_budget or self._settings.view_budget
-        return min(allowed, conversation.nodes[position].rendering.tokens_before // 2)
-
-    async def _render(self, conversation: Conversation, position: int) -> tuple[Rendering, list[Draft]]:
+    async def _render(
+        self, conversation: Conversation, position: int, hint: Hint
+    ) -> tuple[Rendering, list[Draft]]:
         node, origin = conversation.nodes[position], conversation.origins[position]
-        budget_tokens = self._budget(conversation, position)
         if copies := repeats.earlier_copies(conversation, position):
-            repeat = repeats.render_repeat(
-                conversation, position, copies, budget_tokens, self._retriever, self._degraded
+            repeat = await repeats.render_repeat(
+                conversation, position, copies, hint.view_tokens, self._retriever, self._degraded
             )
-            return await repeat, []
+            return replace(repeat, decision=Decision("repeat", "the prompt shows it already")), []
         try:
             original = await self._store.put_original(node.sent.text)
-        except Unavailable:  # No reference may be shown to an original that is not stored, so it stays whole.
-            return node.rendering, []
+        except Unavailable:  # No reference may be shown to an original that is not stored.
+            return _whole(conversation, position, "the store is down"), []
+        if hint.first_line > 1:
+            original = replace(original, first_line=hint.first_line)
         # Through these ids, a client that trims its history finds the same view again. If the question
         # has been trimmed away too, the call alone identifies the view.
         by_query, by_call = view_ids(
-            conversation.namespace_id, original.digest, origin.query(), budget_tokens, origin.call
+            conversation.namespace_id, original.digest, origin.query(), hint.view_tokens, origin.call
         )
         wanted, records = by_query if origin.question else by_call, []
         if not (view := (await self._store.find([wanted])).get(wanted)):
-            view = await self._new_view(conversation, position, original, budget_tokens)
+            view = await self._new_view(conversation, position, original, hint)
+            if not view.shown:
+                return view, []
             if not self._degraded:
                 records = [
                     Draft(view_id, view, call=origin.call, overwrite=True) for view_id in (by_query, by_call)
                 ]
         message = conversation.wire.with_text(node.sent, view.own.text)
-        return Rendering([message], node.rendering.tokens_before, view.tokens_after, view.shown), records
+        return replace(view, messages=[message], tokens_before=node.rendering.tokens_before), records
 
     async def _new_view(
-        self, conversation: Conversation, position: int, original: Shown, budget_tokens: int
+        self, conversation: Conversation, position: int, original: Shown, hint: Hint
     ) -> Rendering:
         node, query = conversation.nodes[position], conversation.origins[position].query()
         try:
             excerpt = await self._retriever.view(
-                conversation.tenant, original, query, conversation.style(budget_tokens)
+                conversation.tenant,
+                original,
+                query,
+                conversation.style(hint.view_tokens),
+                data_tokens=hint.data_tokens,
+                working_tokens=hint.working_tokens,
             )
         except (Unavailable, Corrupt):
-            text = _head_and_tail(node.sent.text, original, conversation.counter, budget_tokens)
-            excerpt = Excerpt(text, original, [retriever_client.PART])
+            self._degraded.add(retriever_client.PART)
+            if node.rendering.tokens_before <= hint.working_tokens:
+                return _whole(conversation, position, "the retriever is down")
+            excerpt = Excerpt(
+                _head_and_tail(node.sent.text, original, conversation.counter, hint.view_tokens), original
+            )
         self._degraded.update(excerpt.degraded)
+        if excerpt.form == FORM_WHOLE:
+            reason = because_it_is(excerpt.material) if excerpt.material else "a view would save too little"
+            return _whole(conversation, position, reason)
+        if excerpt.form == FORM_COMPACT:
+            decision = Decision("compact", "all of it fits once it is rewritten")
+        elif excerpt.material and hint.working_tokens > hint.data_tokens:
+            decision = Decision("view", because_it_is(excerpt.material, hint.working_tokens))
+        else:
+            decision = Decision("view", hint.reason)
         messages = [conversation.wire.make_result("", excerpt.text)]
         view_tokens = await count_all(conversation.counter, messages)
-        return Rendering(messages, node.rendering.tokens_before, view_tokens, (excerpt.shown,))
+        return Rendering(
+            messages, node.rendering.tokens_before, view_tokens, (excerpt.shown,), decision=decision
+        )
+
+
+def _whole(conversation: Conversation, position: int, reason: str) -> Rendering:
+    return replace(conversation.nodes[position].rendering, decision=Decision("whole", reason))
 
 
 def _head_and_tail(text: str, original: Shown, counter: TokenCounter, budget_tokens: int) -> str:

@@ -22,6 +22,9 @@ class Excerpt:
     shown: Shown
     # The retriever's own parts that failed, such as its models.
     degraded: Sequence[str] = ()
+    form: pb.Form.ValueType = pb.FORM_UNSPECIFIED
+    # What kind of working material the retriever found it to be, if any.
+    material: str = ""
 
 
 class Retriever:
@@ -40,14 +43,23 @@ class Retriever:
         query: pb.Query,
         style: pb.Style,
         addition: pb.Addition.ValueType = pb.ADDITION_UNSPECIFIED,
+        *,
+        data_tokens: int = 0,
+        working_tokens: int = 0,
     ) -> Excerpt:
+        """An original that fits the size for its kind comes back complete."""
         request = pb.BuildViewRequest(
-            subject=_subject(tenant, original), query=query, style=style, addition=addition
+            subject=_subject(tenant, original),
+            query=query,
+            style=style,
+            addition=addition,
+            data_tokens=data_tokens,
+            working_tokens=working_tokens,
         )
         response = await self._backend.call(
             lambda stub: stub.BuildView, request, self._timeout_s, _key(original)
         )
-        return _excerpt(original, response.excerpt)
+        return replace(_excerpt(original, response.excerpt), form=response.form, material=response.material)
 
     async def follow_up(
         self, tenant: str, originals: Sequence[Shown], query: pb.Query, style: pb.Style
@@ -119,7 +131,11 @@ def _key(original: Shown) -> bytes:
 
 def _subject(tenant: str, original: Shown) -> pb.Subject:
     return pb.Subject(
-        tenant=tenant, digest=original.digest, reference=original.reference, shown=original.units
+        tenant=tenant,
+        digest=original.digest,
+        reference=original.reference,
+        shown=original.units,
+        first_line=original.first_line,
     )
 
 

@@ -27,6 +27,8 @@ class Origin:
     # The user's latest question, and what the assistant said as it made the call.
     question: str
     remarks: str
+    # The position of the message that made the call. A result without a call has its own position here.
+    called_at: int
 
     def query(self) -> Query:
         # The tool's name is left out, because it only adds noise to the search.
@@ -44,7 +46,7 @@ def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
     has the same id or, if there is none, simply the first unanswered call.
     """
     origins, step, question, remarks, task = {}, 0, "", "", ""
-    waiting: list[Call] = []
+    waiting, called_at = list[Call](), 0
     for position, message in enumerate(messages):
         if message.role == "user":
             if _is_reminder(messages, position):
@@ -52,11 +54,12 @@ def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
             else:
                 question = task = message.text or task
         elif message.role == "assistant":
-            step, remarks, waiting = step + 1, message.text, list(message.calls)
+            step, remarks, waiting, called_at = step + 1, message.text, list(message.calls), position
         elif message.role == "tool":
             answered = next((index for index, call in enumerate(waiting) if call.id == message.call_id), 0)
+            called_at = called_at if waiting else position
             call = waiting.pop(answered) if waiting else Call(message.call_id, message.name, "")
-            origins[position] = Origin(call, step, question, remarks)
+            origins[position] = Origin(call, step, question, remarks, called_at)
     return origins
 
 

@@ -1,6 +1,7 @@
 """The originals that the model has been told of, and how much of each it has seen."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.stored import Shown
@@ -35,7 +36,11 @@ class KnownOriginals:
     def add(self, originals: Iterable[Shown]) -> None:
         for shown in originals:
             if earlier := self.by_digest.pop(shown.digest, None):
-                shown = Shown(shown.reference, shown.digest, earlier.units + shown.units)
+                shown = replace(
+                    shown,
+                    units=earlier.units + shown.units,
+                    first_line=shown.first_line or earlier.first_line,
+                )
             self.by_digest[shown.digest] = shown
 
     def folded(self) -> list[Shown]:

@@ -11,8 +11,9 @@ from typing import Any
 
 from agentmem_gateway.wire.message import Call, Message, Tool
 from agentmem_gateway.wire.protocol import Request, Wire
+from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest, Style
 from agentmem_kv.references import SCHEME
-from agentmem_kv.text import JsonObject, dump_json
+from agentmem_kv.text import JsonObject, dump_json, encode
 
 NAME = "agentmem_recall"
 _ID_ALPHABET = string.ascii_letters + string.digits
@@ -91,6 +92,15 @@ class RecallArguments:
     @property
     def names_digest(self) -> bool:
         return re.fullmatch("[0-9a-f]{4,64}", self.ref) is not None
+
+    def request(self, style: Style, lines_tokens: int) -> RecallRequest:
+        """Without a selector, it reads on from the offset. `lines_tokens` is the budget for `lines`."""
+        request = RecallRequest(style=style, offset=self.offset)
+        for name, text in (self.selectors or {"lines": "1-"}).items():
+            setattr(request, name, encode(text))
+        if "lines" in self.selectors:
+            request.lines_tokens = lines_tokens
+        return request
 
 
 def read_arguments(call: Call) -> RecallArguments:

@@ -7,7 +7,8 @@ rendered anew and loses its hidden rounds. A message's own bytes come from `Wire
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
 
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.wire.chat.wire import CHAT
@@ -18,9 +19,11 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, dump_json
 
 _SHAPING_SETTINGS = {
-    *("threshold_tokens", "view_budget", "follow_up_budget", "tool_policies"),
+    *("threshold_tokens", "view_budget", "whole_tokens", "follow_up_budget", "tool_policies"),
     *("profile", "embedding_model", "rerank_model", "fusion"),
 }
+# Released stores left these out of their ids, also where a user had set them.
+_FORMER_DEFAULTS = [("follow_up_budget", 400)]
 
 
 def derive(parent: bytes, *fields: object) -> bytes:
@@ -29,7 +32,8 @@ def derive(parent: bytes, *fields: object) -> bytes:
 
 def shaping_settings(settings: Settings) -> JsonObject:
     """The settings that change prompts. Defaults are left out, so that a new setting changes no id."""
-    return settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
+    shaping = settings.model_dump(include=_SHAPING_SETTINGS, exclude_defaults=True)
+    return {name: value for name, value in shaping.items() if (name, value) not in _FORMER_DEFAULTS}
 
 
 def namespace_id(caller: Caller, request: Request, recall_name: str, shaping: JsonObject) -> bytes:
@@ -87,9 +91,19 @@ class Shown:
     reference: str
     digest: str
     units: tuple[int, ...] = ()
+    # If it is a later part of a file, with no numbers added: the number of its first line. Otherwise 0.
+    first_line: int = 0
 
     def named_only(self) -> "Shown":
-        return Shown(self.reference, self.digest) if self.units else self
+        return replace(self, units=()) if self.units else self
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How a long result is shown, and why."""
+
+    shown: Literal["whole", "compact", "view", "repeat"]
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -146,6 +160,7 @@ class Rendering:
     fold: Fold | None = None
     # The revisions of the memories that the messages quote.
     memories: tuple[str, ...] = ()
+    decision: Decision | None = None
 
     @property
     def own(self) -> Message:
@@ -168,6 +183,8 @@ class Rendering:
             fields["memories"] = self.memories
         if self.fold:
             fields["fold"] = _write_fold(self.fold)
+        if self.decision:
+            fields["decision"] = asdict(self.decision)
         return dump_json(fields).encode()
 
     @classmethod
@@ -181,6 +198,7 @@ class Rendering:
             fields["own_index"],
             _read_fold(fields["fold"]) if "fold" in fields else None,
             tuple(fields.get("memories", ())),
+            Decision(**fields["decision"]) if "decision" in fields else None,
         )
 
 
@@ -195,12 +213,17 @@ def read_messages(stored: Iterable[JsonObject]) -> list[Message]:
 
 def _write_shown(originals: Iterable[Shown]) -> list[JsonObject]:
     return [
-        {"reference": shown.reference, "digest": shown.digest, "units": shown.units} for shown in originals
+        {"reference": shown.reference, "digest": shown.digest, "units": shown.units}
+        | ({"first_line": shown.first_line} if shown.first_line else {})
+        for shown in originals
     ]
 
 
 def _read_shown(stored: Iterable[JsonObject]) -> tuple[Shown, ...]:
-    return tuple(Shown(fields["reference"], fields["digest"], tuple(fields["units"])) for fields in stored)
+    return tuple(
+        Shown(fields["reference"], fields["digest"], tuple(fields["units"]), fields.get("first_line", 0))
+        for fields in stored
+    )
 
 
 def _write_fold(fold: Fold) -> JsonObject:

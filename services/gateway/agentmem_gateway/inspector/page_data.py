@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from contextlib import suppress
+from dataclasses import asdict
 
 from agentmem_gateway.clients.monitor import Monitor
 from agentmem_gateway.conversation import recall_tool
@@ -128,6 +129,7 @@ def _step(rendering: Rendering) -> JsonObject:
         "seen": seen,
         "tokens_before": rendering.tokens_before,
         "tokens_after": rendering.tokens_after,
+        **({"decision": asdict(rendering.decision)} if rendering.decision else {}),
     }
 
 

@@ -13,10 +13,10 @@ from agentmem_gateway.conversation.draft import Draft
 from agentmem_gateway.conversation.history import make_query
 from agentmem_gateway.conversation.stored import Rendering, Shown, lone_original_id
 from agentmem_kv.errors import InvalidRequest
-from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest, Style
+from agentmem_kv.internal.v1.retriever_pb2 import Style
 from agentmem_kv.references import DIGITS, SCHEME
 from agentmem_kv.settings import Settings
-from agentmem_kv.text import encode, shorten
+from agentmem_kv.text import shorten
 
 # The most that `lines: all` gives here, where the size of the client's context is unknown.
 _ROOM_TOKENS = 20_000
@@ -47,9 +47,8 @@ class Originals:
         original = Shown(SCHEME + arguments.ref, hasher.hexdigest())
         await self._note_use(tenant, original, degraded)
         style = await self.style(self._settings.recall_budget)
-        request = RecallRequest(style=style, offset=arguments.offset, room_tokens=_ROOM_TOKENS)
-        for name, value in (arguments.selectors or {"lines": "1-"}).items():
-            setattr(request, name, encode(value))
+        request = arguments.request(style, self._settings.whole_tokens)
+        request.room_tokens = _ROOM_TOKENS
         excerpt = await self._retriever.recall(tenant, original, request)
         degraded.update(excerpt.degraded)
         return excerpt.text

@@ -43,6 +43,7 @@ class HiddenRounds:
         self, settings: Settings, window: Window, recall: Recall, expander: Expander, degraded: Degraded
     ) -> None:
         self._max_rounds, self._recall_budget = settings.max_recall_rounds, settings.recall_budget
+        self._whole_tokens = settings.whole_tokens
         self._window, self._recall, self._expander, self._degraded = window, recall, expander, degraded
         self._request, self._wire = window.conversation.request, window.conversation.wire
         # The name counts even if the tool is not offered: follow-up evidence shows it, and models copy that.
@@ -143,6 +144,6 @@ class HiddenRounds:
             answer = Answer(f"Error: one step can have at most {MAX_RECALLS_PER_ROUND} recall calls.")
         else:
             await self._window.make_room(self._recall_budget + _ROUND_TOKENS)
-            answer = await self._recall.answer(call, self._recall_budget)
+            answer = await self._recall.answer(call, self._recall_budget, self._whole_tokens)
         await self._window.count_answer(answer)
         return self._wire.make_result(call.id, answer.text)

@@ -21,7 +21,7 @@ from agentmem_gateway.reply.engine_calls import EngineCalls, safe_name
 from agentmem_gateway.reply.extension import Extension
 from agentmem_gateway.reply.hidden_rounds import HiddenRounds
 from agentmem_gateway.reply.recall import Recall
-from agentmem_gateway.reply.record import Result
+from agentmem_gateway.reply.record import Result, decisions
 from agentmem_gateway.reply.references import Expander
 from agentmem_gateway.reply.window import Window
 from agentmem_gateway.wire.errors import EngineRefusal
@@ -117,7 +117,13 @@ class Turn:
 
         # 5. Give the client the rest of its reply.
         folded = window.conversation.folded_from is not None
-        report = Report(rounds.usages, *window.token_counts, sorted(self._degraded), folded)
+        report = Report(
+            rounds.usages,
+            *window.token_counts,
+            sorted(self._degraded),
+            folded,
+            decisions(window.conversation),
+        )
         for payload in relay.finish(reply, report):
             yield payload
 

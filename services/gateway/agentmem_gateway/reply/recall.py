@@ -1,6 +1,8 @@
 """Answering the model's calls to the recall tool."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from agentmem_gateway.assemble.repair import repairing
 from agentmem_gateway.assemble.request_store import RequestStore
@@ -18,7 +20,7 @@ from agentmem_kv import tracing
 from agentmem_kv.errors import Corrupt, NotFound, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest
 from agentmem_kv.references import ANY_REFERENCE
-from agentmem_kv.text import encode
+from agentmem_kv.text import decode
 
 _REPLY_TOKENS = 1000
 _SHORTEST_REPLY_TOKENS = 200
@@ -38,8 +40,8 @@ class Recall:
         self._caller, self._window, self._store, self._retriever = caller, window, store, retriever
         self._extensions, self._degraded = extensions, degraded
 
-    async def answer(self, call: Call, budget_tokens: int) -> Answer:
-        """A call that no feature claims is about an original."""
+    async def answer(self, call: Call, budget_tokens: int, lines_tokens: int) -> Answer:
+        """A call that no feature claims is about an original. `lines_tokens` is the budget for `lines`."""
         with tracing.span(f"execute_tool {call.name}") as span:
             attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.type": "datastore"}
             tracing.annotate(span, attributes | {"gen_ai.tool.name": call.name})
@@ -49,32 +51,35 @@ class Recall:
                     self._caller, self._window, arguments, budget_tokens, self._degraded
                 ):
                     return answer
-            return await self._from_original(arguments, budget_tokens)
+            return await self._from_original(arguments, budget_tokens, lines_tokens)
 
-    async def _from_original(self, arguments: RecallArguments, budget_tokens: int) -> Answer:
+    async def _from_original(
+        self, arguments: RecallArguments, budget_tokens: int, lines_tokens: int
+    ) -> Answer:
         """The answer leaves room in the context for a reply."""
         window, conversation = self._window, self._window.conversation
-        request = RecallRequest(offset=arguments.offset)
+        whole_room_tokens = None
         if context_tokens := window.limits.context_tokens:
             room_tokens = context_tokens - window.used_tokens
             budget_tokens = min(budget_tokens, room_tokens - _SHORTEST_REPLY_TOKENS)
             if budget_tokens < _SHORTEST_ANSWER_TOKENS:
                 return Answer("The context is full. Answer with what you have.")
-            request.room_tokens = room_tokens - min(
+            whole_room_tokens = room_tokens - min(
                 window.limits.reply_tokens or _REPLY_TOKENS, room_tokens // 2
             )
-        if (original := self._meant_original(arguments)) is None:
-            return Answer(f"Error: {unknown_reference(window, arguments.ref)}")
-        request.style.CopyFrom(conversation.style(budget_tokens))
-        for name, text in arguments.selectors.items():
-            setattr(request, name, encode(text))
-        if not arguments.selectors and arguments.offset:
-            request.lines = b"1-"
-        elif not arguments.selectors:  # With only a reference, the model wants more on the question at hand.
-            request.query = make_query(latest_question(conversation.sent)).question
+            lines_tokens = min(lines_tokens, whole_room_tokens)
+        if not (arguments.selectors or arguments.offset):
+            # With only a reference, the model wants more on the question at hand.
+            question = decode(make_query(latest_question(conversation.sent)).question)
+            arguments = replace(arguments, selectors={"query": question})
+        request = arguments.request(conversation.style(budget_tokens), lines_tokens)
+        if whole_room_tokens is not None:
+            request.room_tokens = whole_room_tokens
         try:
-            return await repairing(conversation, self._store, lambda: self._read(original, request))
-        except NotFound:
+            if (original := await self._meant_original(arguments)) is None:
+                return Answer(f"Error: {unknown_reference(window, arguments.ref)}")
+            with suppress(NotFound):
+                return await repairing(conversation, self._store, lambda: self._read(original, request))
             return Answer(f"Error: {original.reference} has been deleted. Run the tool again if you need it.")
         except (Unavailable, Corrupt):
             self._degraded.add(retriever_client.PART)
@@ -94,11 +99,11 @@ class Recall:
             text += f"\n[It also matches in {', '.join(other.reference for other in others[:5])}.]"
         return Answer(text, excerpt.shown)
 
-    def _meant_original(self, arguments: RecallArguments) -> Shown | None:
+    async def _meant_original(self, arguments: RecallArguments) -> Shown | None:
         """A call's id or a tool's name means that call's result. Any other text means the latest original."""
         known, messages = self._window.known, self._window.prompt.messages
         if arguments.names_digest:
-            return known.find(arguments.ref)
+            return await self._window.find_original(arguments.ref)
         call_ids = {
             call.id
             for message in messages

@@ -1,14 +1,16 @@
 """What happened to one request. It is made once, when the request ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from opentelemetry.trace import Span
 
 from agentmem_gateway.conversation.conversation import Conversation
+from agentmem_gateway.conversation.stored import Decision
 from agentmem_gateway.reply.delivery import Delivery
 from agentmem_gateway.reply.engine_calls import Round
 from agentmem_gateway.wire.message import Message
+from agentmem_kv.text import JsonObject
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,15 @@ class Record:
     degraded: Sequence[str]
     # None unless the client asked for a model's reply.
     result: Result | None
+
+
+def decisions(conversation: Conversation) -> list[JsonObject]:
+    """For the client: how each long result since the model's last reply is shown, and why."""
+    found = []
+    for position in range(conversation.last_reply + 1, len(conversation.nodes)):
+        decision = conversation.nodes[position].rendering.decision
+        if position in conversation.fold.stand_ins and position in conversation.origins:
+            decision = Decision("view", "the prompt would not fit, so only its start is shown")
+        if decision:
+            found.append({"message": conversation.head.length + position, **asdict(decision)})
+    return found

@@ -13,6 +13,7 @@ from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.own_tools import keeps_references
 from agentmem_gateway.conversation.stored import Shown
 from agentmem_gateway.conversation.tool_schema import Schema
+from agentmem_gateway.reply.file_text import text_to_pass_on
 from agentmem_gateway.reply.window import Window
 from agentmem_gateway.wire.message import Call
 from agentmem_kv import exact_json
@@ -109,7 +110,7 @@ class Expander:
         )
 
     async def _resolve(self, digits: str, fragment: str, schema: Schema, expansion: Expansion) -> Any:
-        if (original := self._window.known.find(digits)) is None:
+        if (original := await self._window.find_original(digits)) is None:
             raise BadCall(unknown_reference(self._window, digits))
         conversation = self._window.conversation
         try:
@@ -117,7 +118,8 @@ class Expander:
                 text = await repairing(conversation, self._store, lambda: self._part(original, fragment))
                 value = await asyncio.to_thread(_as_wanted, text, schema)
             else:
-                value = text = await repairing(conversation, self._store, lambda: self._whole(original))
+                result = await repairing(conversation, self._store, lambda: self._whole(original))
+                value = text = await asyncio.to_thread(text_to_pass_on, conversation, result)
         except (InvalidRequest, NotFound, Corrupt, ValueError) as error:
             written = f"{original.reference}#{shorten(fragment, 100)}".rstrip("#")
             raise BadCall(f"{written}: {error}") from error
@@ -159,7 +161,11 @@ def _as_wanted(value_json: str, schema: Schema) -> Any:
 def unknown_reference(window: Window, written: str) -> str:
     """What the model is told about a reference that the conversation does not have."""
     known = ", ".join(shown.reference for shown in list(window.known.by_digest.values())[-10:])
-    advice = f"Use one of: {known}." if known else "Every tool result so far is shown whole."
+    advice = f"Use one of: {known}. " if known else ""
+    advice += (
+        "If you saw it before the history was shortened, it can no longer be read here. Then call the tool"
+        " that gave that result again."
+    )
     tools = window.conversation.request.tools
     for tool in tools:
         if tool.name.endswith("recall") and keeps_references(tools, tool.name):

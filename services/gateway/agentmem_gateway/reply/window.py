@@ -1,6 +1,7 @@
 """One request's prompt as it grows over its rounds, kept inside the budget and the engine's window."""
 
 import asyncio
+import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +21,8 @@ from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request
 from agentmem_kv.errors import NotFound, Unavailable
-from agentmem_kv.text import shorten
+from agentmem_kv.references import MIN_DIGITS
+from agentmem_kv.text import encode, shorten
 
 # The gateway's count of a prompt may be too low by this factor.
 _COUNT_MARGIN = 1.02
@@ -89,6 +91,16 @@ class Window:
         if self._saving:
             self.conversation, self._saving = await asyncio.shield(self._saving), None
 
+    async def find_original(self, digits: str) -> Shown | None:
+        """A result that is shown whole has a reference too. It is stored once the model names it."""
+        if (original := self.known.find(digits)) or len(digits) < MIN_DIGITS:
+            return original
+        results = [self.conversation.sent[position].text for position in self.conversation.origins]
+        if (text := await asyncio.to_thread(_with_digest, results, digits.lower())) is None:
+            return None
+        self.known.add([original := await self._store.put_original(text)])
+        return original
+
     async def add_offer(self, offer: Offer) -> None:
         arguments = {"ref": offer.ref, "query": shorten(offer.query, 120)}
         seed = derive(self.conversation.tip_id, offer.ref)
@@ -114,7 +126,7 @@ class Window:
         """Folds if the hidden rounds, and this much more, would take the prompt past its limit."""
         limit = self.limits.fold_tokens
         if limit is not None and self.used_tokens + wanted_tokens > limit:
-            await self._fold(limit - wanted_tokens, limit // 2)
+            await self._fold(limit, wanted_tokens)
 
     async def recover(self, refusal: EngineRefusal, sent: Request) -> None:
         """Returns if the refused request is worth another try. Otherwise it raises the client's error.
@@ -134,7 +146,7 @@ class Window:
         is_the_reply = may_be_the_reply and (only_reply_is_large or (overflow.is_the_reply and used <= limit))
         if not is_the_reply and not self._folded_on_refusal:
             self._folded_on_refusal = True
-            if await self._fold(limit, limit // 2):
+            if await self._fold(limit):
                 return
         if may_be_the_reply:
             self._engine_limits_reply = True
@@ -154,17 +166,21 @@ class Window:
         self.hidden_tokens += tokens
         await self.make_room()
 
-    async def _fold(self, limit: int, target: int) -> bool:
+    async def _fold(self, limit: int, wanted_tokens: int = 0) -> bool:
         """Returns whether the prompt changed."""
         await self.wait_until_saved()
         before, hidden = self.conversation, self._hidden_size
         with suppress(NotFound):  # An original has just been deleted. The next request stores it again.
-            self.conversation = await fold(before, self._store, self.limits, limit - hidden, target - hidden)
+            self.conversation = await fold(before, self._store, self.limits, limit, hidden, wanted_tokens)
         if self.conversation.sizes == before.sizes:
             return False
         self.prompt, self.known = lay_out(self.conversation), KnownOriginals(self.conversation)
         self.known.add(self.shown)
         return True
+
+
+def _with_digest(texts: Sequence[str], digits: str) -> str | None:
+    return next((text for text in texts if hashlib.sha256(encode(text)).hexdigest().startswith(digits)), None)
 
 
 def _explained(refusal: EngineRefusal, conversation: Conversation) -> EngineRefusal:

@@ -59,6 +59,8 @@ class Report:
     tokens_after: int
     degraded: Sequence[str]
     folded: bool
+    # How each long result since the model's last reply is shown, and why.
+    results: Sequence[JsonObject] = ()
 
     @property
     def last_usage(self) -> Usage | None:
@@ -79,6 +81,7 @@ class Report:
             "tokens_after": self.tokens_after,
             "degraded": list(self.degraded),
             **({"folded": True} if self.folded else {}),
+            **({"results": list(self.results)} if self.results else {}),
         }
 
 

@@ -6,8 +6,8 @@ from agentmem_retriever.units.document import NONE, Document, Layout, Source, Un
 from agentmem_retriever.units.splitting import add_block, indentation
 from agentmem_retriever.wording import counted, listed
 
-_LAYOUT = Layout(context_depth=3, neighbour_share=0.4, thrift=0.0, overview_share=1.0)
-# What `cat -n`, `nl` and `grep -n` put before a line.
+_LAYOUT = Layout(context_depth=3, neighbour_share=0.4, thrift=0.0, overview_share=1.0, summary_share=0.35)
+# What `grep -n` puts before a line. The numbers of a plain read have been taken off already.
 _NUMBERED = re.compile(r"\s*(\d+)(?:\t|[:|→-]|$)")
 _CODE = re.compile(
     r"\s*(?:(?:def|class|import|return|elif|raise|assert|yield|func|fn|function|const|let|var|public|private"
@@ -38,13 +38,17 @@ def read(source: Source) -> Document | None:
         found = _NUMBERED.match(line) if numbered else None
         return line[found.end() : 400] if found else line[:400]
 
+    def number(at: int) -> int | str:
+        found = _NUMBERED.match(source.lines[at]) if numbered else None
+        return found[1] if found else source.number(at)
+
     definitions = source.share(lambda line: _DEFINITION.match(bare(line)))
     # Documentation can outweigh the code that it stands in.
     documented = definitions > 0 and any(sign in source.text for sign in ('"""', "/**"))
     if source.share(lambda line: _CODE.match(bare(line))) + 4 * definitions < (0.1 if documented else 0.3):
         return None
     lines = source.lines
-    document = Document(f"source code, {counted(len(lines), 'line')}", _LAYOUT)
+    document = Document(f"source code, {counted(len(lines), 'line')}", _LAYOUT, material="source code")
     scopes: list[tuple[int, int]] = []
     outline: list[tuple[int, str]] = []
     start = 0
@@ -70,7 +74,7 @@ def read(source: Source) -> Document | None:
         if len(line) < 300 and len(scopes) < _MAX_DEPTH and (found := _DEFINITION.match(code)):
             flush(at)
             end = _signature_end(lines, at)
-            outline.append((len(scopes), f"{found[1] or found[2] or found[3]} {at + 1}"))
+            outline.append((len(scopes), f"{found[1] or found[2] or found[3]} {number(at)}"))
             scopes.append(
                 (
                     depth,
@@ -81,14 +85,12 @@ def read(source: Source) -> Document | None:
         elif at - start > _MIN_BLOCK_LINES and not bare(lines[at - 1]).strip():
             flush(at)
     flush(len(lines))
-    if numbered and all(
-        found[1] == str(n) for n, line in enumerate(lines[:50], 1) if (found := _NUMBERED.match(line))
-    ):
+    if numbered:
         for unit in document.units:
-            unit.line = 0  # It has these very numbers already.
+            unit.line = 0  # It has the file's numbers already.
     for title, level in (("Defines (name, line)", 0), ("Inside those", 1)):
         if names := [name for depth, name in outline if depth == level]:
-            document.summary.append(listed(title, names))
+            document.summary.append(listed(title, names, 1200))
     return document
 
 

@@ -19,6 +19,7 @@ from agentmem_retriever.formats import (
     markdown,
     prose,
     transcript,
+    wrapped,
     xml,
     yaml,
 )
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 # From the strictest test to the loosest. A reader returns None for what is not its own.
 _READERS: list[Callable[[Source], Document | None]] = [
     transcript.read,
+    wrapped.read,
     blob.read,
     json.read,
     json_lines.read,
@@ -36,6 +38,8 @@ _READERS: list[Callable[[Source], Document | None]] = [
     xml.read,
     diff.read,
     accessibility.read,
+    log.read_run,
+    lines.read_hits,
     delimited.read,
     aligned.read,
     dialogue.read,
@@ -47,8 +51,8 @@ _READERS: list[Callable[[Source], Document | None]] = [
 ]
 
 
-def read(text: str) -> Document:
-    return _read(Source(text, _read))
+def read(text: str, first_line: int = 1) -> Document:
+    return _read(Source(text, _read, first_line))
 
 
 def _read(source: Source) -> Document:

@@ -9,7 +9,7 @@ from agentmem_retriever.units.document import NONE, Document, Layout, Source, Un
 from agentmem_retriever.units.splitting import add_block, add_line
 from agentmem_retriever.wording import counted, listed
 
-_LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.3, thrift=0.3, overview_share=1.0)
+_LAYOUT = Layout(number_every_line=False, neighbour_share=0.3, thrift=0.3, overview_share=1.0)
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 _GIT_NAME = re.compile(r'diff --git .* "?b/(.*?)"?$')
 _NOISE = ("index ", "--- ", "+++ ", "\\ No newline")
@@ -26,7 +26,7 @@ class _File:
 def read(source: Source) -> Document | None:
     if not any(map(_HUNK.match, source.lines[:2000])) or source.share(lambda line: line[0] in "+- @") < 0.5:
         return None
-    document, lines = Document("", _LAYOUT), source.lines
+    document, lines = Document("", _LAYOUT, material="a diff"), source.lines
     files: dict[str, _File] = {}
     name = ""
     at, heading, commit, opened_by_git = 0, NONE, NONE, False

@@ -35,6 +35,8 @@ _MAX_URL_CHARS = 200
 
 def read(source: Source) -> Document | None:
     text = source.text
+    if source.numbers:  # The agent has opened the file, to work on its source.
+        return None
     page = _PAGE.search(text, 0, 1000)
     if page and text[: page.start()].rstrip(" \t")[-1:] not in ("", "\n", "\r", ">"):
         return None  # Code or prose that mentions a tag.
@@ -52,6 +54,7 @@ def read(source: Source) -> Document | None:
     parts += [f"\n\n{_words(data.text())}" for data in tree.css('script[type$="json"]')]
     lines = [line.strip(" ") if line[:1] != "\t" else line[1:] for line in "".join(parts).split("\n")]
     document = read_sections([line for line in lines if line != "-"], "HTML, shown as its text")
+    document.readable = [line for line in lines if line.strip(" -")]
     for unit in document.units:
         unit.line = 0
     return document if sum(len(unit.text) for unit in document.units) > 100 else None

@@ -3,7 +3,7 @@
 import re
 
 from agentmem_kv import exact_json
-from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.document import TOOL_WORDS, Document, Source
 from agentmem_retriever.units.literals import Literal, read_literal
 from agentmem_retriever.units.splitting import add_line
 from agentmem_retriever.units.values import read_value
@@ -60,9 +60,13 @@ def _holds_quoted_text(text: str, start: int, literal: Literal) -> bool:
 def _document(source: Source, literal: Literal, start: int, kind: str) -> Document:
     document = read_value(source, literal.value, kind if literal.whole else f"{kind} that is cut short")
     document.partial = not literal.whole
-    around = [line for part in (source.text[:start], source.text[literal.end :]) for line in part.split("\n")]
-    if around := [line.rstrip() for line in around if line.strip()]:
-        document.compact = None
-        for line in around:
-            document.units[add_line(document, line, 0)].pinned = len(around) <= 6 and len(line) < 200
+    before, after = source.text[:start].strip(), source.text[literal.end :].strip()
+    if around := [line.rstrip() for line in f"{before}\n{after}".split("\n") if line.strip()]:
+        compact, beside = document.compact or str, document.beside
+        document.compact = lambda: f"{before}\n{compact()}\n{after}".strip()
+        document.beside = lambda: [*around, *beside()] if document.payload is not None else []
+        for number, line in enumerate(around):
+            unit = document.units[add_line(document, line, 0)]
+            if len(line) < 300 and (number < 3 or number >= len(around) - 3):
+                unit.must_show = TOOL_WORDS
     return document

@@ -10,10 +10,11 @@ from agentmem_kv import exact_json
 from agentmem_retriever.tables.records import find_tables
 from agentmem_retriever.tables.summary import summarise
 from agentmem_retriever.units import turns, values
+from agentmem_retriever.units.compact import compact_form
 from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.failures import SEVERE
 from agentmem_retriever.units.identity import Names
 from agentmem_retriever.units.literals import read_literal
-from agentmem_retriever.units.severity import SEVERE
 from agentmem_retriever.units.splitting import add_line
 from agentmem_retriever.wording import counted
 
@@ -51,9 +52,12 @@ def read(source: Source) -> Document | None:
         if len(document.units) > first and (found := SEVERE.search(level)):
             severe[found[0]] += 1
             document.units[first].prior += 1.5 if severe[found[0]] <= 3 else 0.5
+    for unit in document.units[-1:]:
+        unit.pinned = True
     if walker.turns > len(document.units) // 2:
         document.layout, document.summary = replace(turns.LAYOUT, gap=""), []
-    document.payload = None
+    if not others:
+        document.compact = lambda: compact_form(records, source)
     return document
 
 

@@ -2,20 +2,33 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.failures import mark_verdict
 from agentmem_retriever.units.splitting import add_line, paragraphs
+from agentmem_retriever.units.terminal import counted_repeats
 from agentmem_retriever.wording import counted, listed
 
-_LAYOUT = Layout(gap="", overview_share=0.8)
+_LAYOUT = Layout(overview_share=0.8)
 _RECORD_LINES = 40
+# A path, alone or before a line that was found in the file.
+_HIT = re.compile(r"[\w.~@+/-]+\.[A-Za-z]\w{0,7}(?::|-\d+-|$)|--$")
 # What `grep -rn` and compilers put first, or the folder of a bare path.
 _ORIGIN = re.compile(r"([^\s:]+\.\w{1,8}):(?=\S|\s)|(\S+/)[^\s/]*$")
 
 
+def read_hits(source: Source) -> Document | None:
+    if source.share(_HIT.match) < 0.7:
+        return None
+    return replace(read(source), material="a list of search hits")
+
+
 def read(source: Source) -> Document:
     lines = source.lines
-    document = Document(f"text, {counted(len(lines), 'line')}", _LAYOUT)
+    document = Document(
+        f"text, {counted(len(lines), 'line')}", _LAYOUT, compact=lambda: counted_repeats(lines)
+    )
     for start, end in paragraphs(lines):
         # A short block is often a record, which its first line names.
         group = NONE
@@ -23,8 +36,7 @@ def read(source: Source) -> Document:
             group = document.add(Unit("", companion=len(document.units) + 1))
         for at in range(start, end):
             add_line(document, lines[at], at + 1, group)
-    if document.units:
-        document.units[0].pinned = document.units[-1].pinned = True
+    mark_verdict(document, lines, run=False)
     origins = Counter(found[1] or found[2] for line in lines if (found := _ORIGIN.match(line[:300])))
     if origins.total() * 2 > len(lines) and len(origins) > 1:
         document.summary.append(listed("Lines by path", [f"{name} {n}" for name, n in origins.most_common()]))

@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from agentmem_kv.text import shorten
 from agentmem_retriever.units.document import Document, Layout, Source
-from agentmem_retriever.units.severity import SEVERE
+from agentmem_retriever.units.failures import SEVERE, is_run, mark_verdict, without_ci_stamps
 from agentmem_retriever.units.splitting import add_block, add_line
+from agentmem_retriever.units.terminal import counted_repeats
 from agentmem_retriever.wording import counted, listed
 
-_LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.08, overview_share=0.7)
+_LAYOUT = Layout(number_every_line=False, neighbour_share=0.08, overview_share=0.7)
 _STATUS = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|PASS(?:ED)?|FAIL(?:ED)?|SKIP(?:PED)?|XFAIL)\b"
     r"|(?<=\.\.\. )ok$|(?<=level=)\w+|HTTP [1-5]\d\d"
@@ -25,18 +27,32 @@ _VARIABLE = re.compile(r"\d(?:[\w.:-]|,\d)*")
 _ACCESS = re.compile(r"""HTTP/[\d.]+" ([1-5]\d\d) """)
 _BENIGN = ("PASS", "OK", "SKIP", "INFO", "DEBUG", "TRACE", "NOTICE", "HTTP 2", "HTTP 3", "HTTP 4")
 _INDENTED_FRAME = re.compile(r"\s+at ")
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_ENDING_UNITS = 2
 _ONE_UNIT_CHARS = 400
-_DISTINCT_ERRORS = 3
+
+
+def read_run(source: Source) -> Document | None:
+    """What a test runner or a compiler printed. Its failures come before all else."""
+    if "= test session starts =" not in source.text[:500] and not is_run(source):
+        return None
+    bare = without_ci_stamps(source)
+    document = _document(source, bare or source.lines, run=True)
+    if bare:
+        document.notes.append("The time before each line is left out.")
+    return document
 
 
 def read(source: Source) -> Document | None:
-    marked = source.share(lambda line: _STAMP.match(line) or _STATUS.search(_COLOUR.sub("", line)))
-    if marked + 2 * source.share(_FRAME.match) < 0.3 and "= test session starts =" not in source.text[:500]:
-        return None
-    lines = [_COLOUR.sub("", line) for line in source.lines] if "\x1b" in source.text else source.lines
-    document = Document(f"log, {counted(len(lines), 'line')}", _LAYOUT)
+    marked = source.share(lambda line: _STAMP.match(line) or _STATUS.search(line))
+    return (
+        _document(source, source.lines, run=False) if marked + 2 * source.share(_FRAME.match) >= 0.3 else None
+    )
+
+
+def _document(source: Source, lines: list[str], *, run: bool) -> Document:
+    layout = replace(_LAYOUT, verdict_share=0.7) if run else _LAYOUT
+    document = Document(
+        f"log, {counted(len(lines), 'line')}", layout, compact=lambda: counted_repeats(source.lines)
+    )
     patterns, statuses, errors = Counter[str](), Counter[str](), Counter[str]()
     # What each pattern was found to be: its status, and whether it is an error.
     verdicts: dict[str, tuple[str, bool]] = {}
@@ -55,30 +71,21 @@ def read(source: Source) -> Document | None:
             errors[pattern] += 1
         # The first of a kind says the most.
         prior = (1.5 if is_error else 0.0) - (0.0 if patterns[pattern] == 1 else 1.0 if is_error else 0.3)
-        telling = _add_event(document, lines, start, end, prior)
-        for index in (
-            telling if is_error and patterns[pattern] == 1 and len(errors) <= _DISTINCT_ERRORS else ()
-        ):
-            document.units[index].pinned = True
-    for unit in document.units[-_ENDING_UNITS:] + document.units[:1]:
-        unit.pinned = True
+        _add_event(document, lines, start, end, prior)
+    mark_verdict(document, lines, run=run)
     document.summary = _summary(patterns, statuses, errors)
     return document
 
 
-def _add_event(document: Document, lines: list[str], start: int, end: int, prior: float) -> list[int]:
-    """Returns its most telling units: the first line, and the lines of a trace that name a cause."""
+def _add_event(document: Document, lines: list[str], start: int, end: int, prior: float) -> None:
     if end - start > 1 and sum(map(len, lines[start:end])) <= _ONE_UNIT_CHARS:
         add_block(document, lines[start:end], start + 1, max_chars=2 * _ONE_UNIT_CHARS, prior=prior)
-        return [len(document.units) - 1]
-    telling = [add_line(document, lines[start], start + 1, prior=prior)]
-    at = start + 1
+        return
+    first, at = add_line(document, lines[start], start + 1, prior=prior), start + 1
     for is_frame, run in groupby(lines[at:end], key=lambda line: line[0].isspace() or line.startswith("at ")):
         block = list(run)
-        add_block(document, block, at + 1, telling[0], max_chars=240, prior=prior / 3 if is_frame else prior)
-        telling += [] if is_frame else [len(document.units) - 1]
+        add_block(document, block, at + 1, first, max_chars=240, prior=prior / 3 if is_frame else prior)
         at += len(block)
-    return telling
 
 
 def _events(lines: list[str]) -> Iterator[tuple[int, int]]:

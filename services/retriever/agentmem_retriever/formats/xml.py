@@ -38,6 +38,8 @@ def read(source: Source) -> Document | None:
     kind = "XML" if whole else "XML that is cut short"
     document = read_value(source, {roots[0].tag: _value(roots[0], repeated)}, f"{kind}, shown as JSON")
     document.partial = not whole
+    if not whole or "<!--" in text or source.text[: start.start(1)].strip():
+        document.compact = None  # The tree lacks part of the text.
     return document
 
 

@@ -49,9 +49,9 @@ def _label(hit: Hit) -> str:
         [
             memories.moment(memory.time_ms).strftime("%Y-%m-%d %H:%M"),
             memory.kind,
-            *[memories.PRIVATE] * (memory.visibility == memories.PRIVATE),
+            *([memories.PRIVATE] if memory.visibility == memories.PRIVATE else []),
             *source,
-            *["edited"] * (memory.version > 1),
+            *(["edited"] if memory.version > 1 else []),
             f"id {memory.id}",
         ]
     )

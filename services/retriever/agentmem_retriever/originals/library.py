@@ -14,17 +14,21 @@ _LARGE_CHARS = 2_000_000
 _BYTES_PER_CHAR = 30
 
 
+# The tenant, the digest, and the number of the first line.
+_Key = tuple[str, str, int]
+
+
 class Library:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._cache: Lru[tuple[str, str], Original] = Lru(_CACHE_BYTES)
+        self._cache: Lru[_Key, Original] = Lru(_CACHE_BYTES)
         # Requests for one original wait for each other, so that it is parsed once.
-        self._loading: WeakValueDictionary[tuple[str, str], threading.Semaphore] = WeakValueDictionary()
-        self._in_use: WeakValueDictionary[tuple[str, str], Original] = WeakValueDictionary()
+        self._loading: WeakValueDictionary[_Key, threading.Semaphore] = WeakValueDictionary()
+        self._in_use: WeakValueDictionary[_Key, Original] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def get(self, tenant: str, digest: str) -> Original:
-        key = (tenant, digest)
+    def get(self, tenant: str, digest: str, first_line: int = 1) -> Original:
+        key = (tenant, digest, first_line)
         with self._lock:
             turn = self._loading.setdefault(key, threading.Semaphore())
         with turn:
@@ -33,15 +37,20 @@ class Library:
                 self._cache.make_room(len(text) * _BYTES_PER_CHAR)
                 if len(text) > _LARGE_CHARS:
                     gc.collect()
-                original = self._in_use[key] = Original(tenant, digest, text)
+                original = Original(tenant, digest, text, first_line)
+                with self._lock:
+                    self._in_use[key] = original
                 self._cache.put(key, original, original.size_bytes)
             return original
 
     def text(self, tenant: str, digest: str) -> str:
-        original = self._cache.get((tenant, digest))
+        original = self._cache.get((tenant, digest, 1))
         return original.text if original else self._store.original(tenant, digest)
 
     def forget(self, tenant: str, digest: str) -> None:
-        if original := self._in_use.pop((tenant, digest), None):
-            original.forgotten = True
-        self._cache.discard((tenant, digest))
+        with self._lock:
+            in_use = list(self._in_use.items())
+        for key, original in in_use:
+            if key[:2] == (tenant, digest):
+                original.forgotten = True
+                self._cache.discard(key)

@@ -11,7 +11,7 @@ import numpy as np
 from agentmem_kv.text import encode, split_lines
 from agentmem_retriever.formats import detect
 from agentmem_retriever.search.cues import Cues
-from agentmem_retriever.search.index import Flags, Floats, Index
+from agentmem_retriever.search.index import Flags, Floats, Index, Ints
 from agentmem_retriever.search.lexical import Lexical
 from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.search.surroundings import Surroundings
@@ -32,14 +32,16 @@ class Ranking:
     # The share of the question's words that each unit holds.
     coverage: Floats
     degraded: tuple[str, ...] = ()
+    # Each of the question's words, rarest first, with the units that hold that very word.
+    words: Sequence[tuple[str, Ints]] = ()
 
 
 class Original:
     @stage("parse")
     @indexing(time.thread_time)
-    def __init__(self, tenant: str, digest: str, text: str) -> None:
-        self.tenant, self.digest, self.text = tenant, digest, text
-        self.document = detect.read(text)
+    def __init__(self, tenant: str, digest: str, text: str, first_line: int = 1) -> None:
+        self.tenant, self.digest, self.text, self._first_line = tenant, digest, text, first_line
+        self.document = detect.read(text, first_line)
         self.index = Index(self.document.units)
         self.surroundings = Surroundings(self.index, self.document.layout)
         self._lexical = Lexical(self.index, self.surroundings)
@@ -52,7 +54,23 @@ class Original:
     @cached_property
     def lines(self) -> list[str]:
         """The lines that a view's numbers refer to, with their ends."""
-        return split_lines(self.text if self.document.payload is None else self.document.payload)
+        lines = split_lines(self.text if self.document.payload is None else self.document.payload)
+        # A tool may have numbered the nothing after the last line feed.
+        return lines + [""] * (len(self.document.numbers or ()) - len(lines))
+
+    @cached_property
+    def numbers(self) -> Sequence[int]:
+        """The number of each of `lines`, which for a read is the file's own. A line without one has 0."""
+        return self.document.numbers or range(self._first_line, self._first_line + len(self.lines))
+
+    def number(self, line: int) -> int:
+        """For a `Unit.line`. Unlike `numbers`, this does not split the text."""
+        given = self.document.numbers
+        return given[min(line, len(given)) - 1] if given else self._first_line + line - 1
+
+    @cached_property
+    def must_show(self) -> Floats:
+        return np.array([unit.must_show for unit in self.document.units], np.float64)
 
     @cached_property
     def fingerprints(self) -> np.ndarray:
@@ -67,7 +85,13 @@ class Original:
     def database(self) -> sql.Database:
         """Without records, the table is the lines."""
         tables = self.document.tables() if self.document.tables else []
-        return sql.build_database(tables or [sql.lines_table(self.lines)])
+        return sql.build_database(tables or [sql.lines_table(self.lines, self.numbers)])
+
+    @property
+    def column_names(self) -> list[str]:
+        """Those of the table `data`."""
+        tables = self.document.tables() if self.document.tables else []
+        return [column.name for column in (tables[0] if tables else sql.lines_table([], [])).columns]
 
     @property
     def has_records(self) -> bool:
@@ -94,4 +118,6 @@ class Original:
         matches = self._lexical.match(sought, self.cues.wanted_end(query.question))
         score = matches.score + self.index.prior + self.cues.lift(query.question)
         floor = max(_RELEVANT_SCORE, _RELEVANT_SHARE * matches.score.max(initial=0))
-        return Ranking(score, self.index.visible & (matches.score > floor), matches.coverage)
+        return Ranking(
+            score, self.index.visible & (matches.score > floor), matches.coverage, words=matches.words
+        )

@@ -1,5 +1,6 @@
 """Deciding whether a new question needs more of an earlier result."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,10 +10,19 @@ from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags
 from agentmem_retriever.search.query import Query
 
-# Most later messages are new instructions that share a word or two with an old result by chance.
-_MIN_COVERAGE = 0.34
-# In log odds: how far a unit must beat all that was shown, and how far it may trail the best.
-_MARGIN = 0.5
+_ASKS = re.compile(
+    r"[?？]|(?:^|[.!,:\n] ?|\band |please )"
+    r"(?:wh(?:at|ich|o|ose|en|ere|y)|how|find|show|list|tell|give|name|count)\b",
+    re.IGNORECASE,
+)
+# The share of the message's words that one new unit must hold. Most messages that ask nothing are new
+# instructions, which share a word or two with an old result by chance.
+_QUESTION_COVERAGE = 0.15
+_INSTRUCTION_COVERAGE = 0.34
+# In log odds, by how much that unit must beat all that was shown. For a question it may fall a little short.
+_QUESTION_MARGIN = -2.0
+_INSTRUCTION_MARGIN = 0.5
+# In log odds, how far the evidence for an instruction may trail the best unit.
 _SPREAD = 4.0
 
 
@@ -22,6 +32,7 @@ class Offer:
     position: int
     ranking: Ranking
     units: Flags
+    unseen: Flags
 
     @property
     def coverage(self) -> float:
@@ -30,20 +41,28 @@ class Offer:
 
 def best_offer(known: Sequence[tuple[Original, Sequence[int]]], query: Query) -> Offer | None:
     """Takes each result with what was shown of it. It runs on every new question, so it uses no model."""
-    offers = []
+    offers, wanted = [], _for_question if _ASKS.search(query.question) else _for_instruction
     for position, (original, shown) in enumerate(known):
-        ranking = original.rank(query)
-        if (units := _better_than_shown(original, ranking, shown)).any():
-            offers.append(Offer(position, ranking, units))
+        ranking, unseen = original.rank(query), original.unseen(shown)
+        if (units := wanted(ranking, unseen)).any():
+            offers.append(Offer(position, ranking, units, unseen))
     return max(reversed(offers), key=lambda offer: offer.coverage, default=None)
 
 
-def _better_than_shown(original: Original, ranking: Ranking, shown: Sequence[int]) -> Flags:
-    seen = ~original.unseen(shown)
-    bar = max(
-        ranking.score[seen & ranking.relevant].max(initial=-np.inf) + _MARGIN,
-        ranking.score.max(initial=0) - _SPREAD,
-    )
-    better: Flags = ranking.relevant & ~seen & (ranking.score > bar)
-    better &= ranking.coverage[better].max(initial=0) >= _MIN_COVERAGE
-    return better
+def _for_question(ranking: Ranking, unseen: Flags) -> Flags:
+    """All that a view for this question would hold, unless the prompt has better evidence already."""
+    leading = _beating_shown(ranking, unseen, _QUESTION_MARGIN)
+    is_needed = bool(ranking.coverage[leading].max(initial=0) >= _QUESTION_COVERAGE)
+    return ranking.relevant & unseen & is_needed
+
+
+def _for_instruction(ranking: Ranking, unseen: Flags) -> Flags:
+    leading = _beating_shown(ranking, unseen, _INSTRUCTION_MARGIN)
+    leading &= ranking.score > ranking.score.max(initial=0) - _SPREAD
+    return leading & bool(ranking.coverage[leading].max(initial=0) >= _INSTRUCTION_COVERAGE)
+
+
+def _beating_shown(ranking: Ranking, unseen: Flags, margin: float) -> Flags:
+    best_shown = ranking.score[ranking.relevant & ~unseen].max(initial=-np.inf)
+    beating: Flags = ranking.relevant & unseen & (ranking.score > best_shown + margin)
+    return beating

@@ -1,7 +1,6 @@
 """What a question asks for beyond its words: who spoke, what kind of statement, which end of the text.
 
-Weights are log odds on the scale of the lexical score. Those for dialogue come from a logistic fit
-to the first five LoCoMo conversations.
+Weights are log odds on the scale of the lexical score.
 """
 
 import re
@@ -16,6 +15,13 @@ from agentmem_retriever.units.document import Unit
 USERS = {"user", "human", "customer", "me", "用户"}
 ASSISTANTS = {"assistant", "ai", "bot", "agent", "gpt", "model", "助手"}
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|[Mm]e)\b|我")
+# In these, the user speaks only as the one who asks.
+_ASKING = re.compile(
+    r"\b(?:(?:tell|show|give|get|find|send|help|let|for|to) me"
+    r"|I(?:'d| would)? (?:want|need|like|wonder|forgot))\b"
+    r"|告诉我|给我|帮我",
+    re.IGNORECASE,
+)
 _WHAT_YOU_SAID = re.compile(
     r"\byou(?: had|'ve| have)? (?:\w+ed|said|told|gave|wrote|made)\b|\byour\b|\bdid you\b|\bremind me\b"
     r"|\b(?:previous|last|earlier) (?:chat|conversation)\b",
@@ -25,7 +31,6 @@ _WHEN = re.compile(r"\bwhen\b|\bhow long\b|\b(?:what|which) (?:year|month|day|da
 _LATEST = re.compile(r"\b(?:the last|latest|final|most recent|newest|at the end)\b", re.IGNORECASE)
 _EARLIEST = re.compile(r"\b(?:the first|earliest|oldest|at the start)\b", re.IGNORECASE)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d)?")
-_SELF = terms("I my me we our 我")
 _TIME = terms(
     "yesterday today tomorrow tonight ago last recently week weekend month year since "
     "monday tuesday wednesday thursday friday saturday sunday"
@@ -38,7 +43,9 @@ _NAMED_END = 3.0
 
 def about_user(question: str) -> float:
     """1 if it asks what the user said, 0 if what the assistant did, and 0.5 if that is not plain."""
-    return 0.0 if _WHAT_YOU_SAID.search(question) else 1.0 if _FIRST_PERSON.search(question) else 0.5
+    if _WHAT_YOU_SAID.search(question):
+        return 0.0
+    return 1.0 if _FIRST_PERSON.search(_ASKING.sub("", question)) else 0.5
 
 
 class Cues:
@@ -52,9 +59,6 @@ class Cues:
         self.is_dialogue = sum(map(len, self._turns.values())) * 2 > len(units)
         self._direction = -1 if _is_newest_first(units) else 1
         self._tells_time: Floats = _holds(index, _TIME) * self.is_dialogue
-        self._news: Floats = (
-            _news(units, index, self._tells_time) if self.is_dialogue else np.zeros(index.size)
-        )
 
     def named_speakers(self, question: str) -> set[str]:
         """As terms. In a dialogue, a name in the question says who spoke rather than what was said."""
@@ -70,13 +74,13 @@ class Cues:
         return 0 if self.is_dialogue else end * self._direction
 
     def lift(self, question: str) -> Floats:
-        lift = self._news + _TELLS_WHEN * self._tells_time * bool(_WHEN.search(question))
+        lift: Floats = _TELLS_WHEN * self._tells_time * bool(_WHEN.search(question))
         named = self.named_speakers(question)
         for speaker, turns in self._turns.items():
             if self._names[speaker] in named:
                 lift[turns] += _NAMED_SPEAKER * (len(named) < len(self._turns))
             elif speaker in ASSISTANTS and USERS & self._turns.keys():
-                lift[turns] += _NOT_THE_USER * about_user(question)
+                lift[turns] += _NOT_THE_USER * (about_user(question) == 1)
         if end := self.wanted_end(question):
             lift += _NAMED_END * (1 - np.log1p(np.arange(len(lift))) / np.log1p(len(lift)))[::end]
         return lift
@@ -91,23 +95,6 @@ def _is_newest_first(units: Sequence[Unit]) -> bool:
     return any(unit.text.startswith("commit ") for unit in units[:2]) or bool(
         first and last and min(first) > max(last)
     )
-
-
-def _news(units: Sequence[Unit], index: Index, tells_time: Floats) -> Floats:
-    """How likely a turn is to state a fact, and not just to keep the talk going."""
-    asks = np.array([unit.text.rstrip().endswith(("?", "？")) for unit in units], np.float64)
-    news: Floats = (
-        0.3 * tells_time
-        + 0.7 * _holds(index, _SELF)
-        - 0.7 * asks
-        + 0.6 * np.concatenate([[0.0], asks[:-1]])
-        # People say what is new soon after they meet.
-        + np.exp((index.parent - np.arange(index.size)) / 6)
-        + np.log1p(index.rarity())
-        - 0.8 * np.log(index.length + 3)
-    )
-    news -= news.mean()
-    return news
 
 
 def _holds(index: Index, wanted: Sequence[str]) -> Floats:

@@ -87,11 +87,6 @@ class Index(Vocabulary):
             and self._term_starts[term_id + 1] - self._term_starts[term_id] > 10 + self.size / 4
         )
 
-    def rarity(self) -> Floats:
-        """For each unit, how many terms it has that the document seldom uses."""
-        counts = np.diff(self._term_starts)[self._sequence]
-        return np.bincount(self._unit_of_each_place(), 1 / counts, self.size).astype(np.float64)
-
     def _unit_of_each_place(self) -> Ints:
         breaks = self._sequence == self._term_ids.get(BREAK)
         units: Ints = (np.cumsum(breaks) - breaks).astype(np.int32)

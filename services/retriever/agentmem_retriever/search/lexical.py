@@ -27,6 +27,8 @@ class Matches:
     score: Floats
     # The share of the question's own words that each unit holds, itself or in its headings.
     coverage: Floats
+    # Each of the question's words, rarest first, with the units that hold that very word.
+    words: list[tuple[str, Ints]]
 
 
 class Lexical:
@@ -39,6 +41,7 @@ class Lexical:
         """With `end` 1 or -1, the first or the last matches of each word are lifted."""
         size = self._index.size
         score, covered, essential = np.zeros(size), np.zeros(size), 0.0
+        words: list[tuple[str, Ints]] = []
         found = [(target, *self._occurrences(target)) for target in targets]
         found.sort(key=lambda each: -each[0].weight * np.log1p(self._units / (len(each[1]) or np.inf)))
         for rank, (target, units, shares) in enumerate(found):
@@ -58,7 +61,9 @@ class Lexical:
             if end and target.essential and len(hits := np.flatnonzero(own)) > 2:
                 score[hits[::end]] += weight * _END_MATCH / np.sqrt(np.arange(1, len(hits) + 1))
             covered += rarity * (direct > 0.3)
-        return Matches(score, covered / (essential or 1.0))
+            if target.essential:
+                words.append((target.word, units[shares == 1.0]))
+        return Matches(score, covered / (essential or 1.0), words)
 
     def _occurrences(self, target: Target) -> tuple[Ints, Floats]:
         units = [self._index.units_with(phrase) for phrase in target.spellings]

@@ -15,9 +15,9 @@ STOP_WORDS = frozenset(
     (
         "a about after again all also am an and any are as at be because been before being both but by "
         "can could d did do does doing don during each for from had has have having he her here hers him "
-        "his how i if in into is it its just kind likely ll m many me mention mentioned might much my of "
+        "his how i if in into is it its just likely ll m many me mention mentioned might much my of "
         "on or our please re s shall she should so some such t tell than that the their them then there "
-        "these they this those to type us ve very was we were what when where which while who whom whose "
+        "these they this those to us ve very was we were what when where which while who whom whose "
         "why will with would you your "
         "的 了 是 在 吗 呢 么 什 哪 多 少 个 一 有 和 里 は が の を に で か す と"
     ).split()
@@ -53,6 +53,8 @@ class Target:
     spellings: dict[Phrase, float] = field(default_factory=dict)
     # A word or a date of the question itself, as opposed to a pair of its words or an argument.
     essential: bool = False
+    # How the question spells it.
+    word: str = ""
 
 
 def targets(query: Query, index: Vocabulary) -> list[Target]:
@@ -79,20 +81,23 @@ def _targets(text: str, index: Vocabulary) -> Iterator[Target]:
             spellings |= {
                 (each,): 1.0 for each in [moment.epoch, *index.terms_holding(moment.epoch, at_start=True)]
             }
-        yield Target(1.0, spellings, essential=True)
+        yield Target(1.0, spellings, True, text[moment.start : moment.end])
         plain = plain[: moment.start] + "\0" * (moment.end - moment.start) + plain[moment.end :]
     weights: dict[str, float] = {}
     for identifier in _IDENTIFIER.findall(plain)[:_MAX_WORDS]:
         split = [part for word in WORD.findall(identifier) for part in parts(word)]
         if len(split) > 1:
-            yield Target(1.0, _whole(identifier, split), essential=True)
+            yield Target(1.0, _whole(identifier, split), True, identifier)
             weights |= dict.fromkeys(split, 1 / len(split) ** 0.5)
     words = [part for word in WORD.findall(plain)[:_MAX_WORDS] for part in parts(word)]
     for word in dict.fromkeys(words):
         if word not in STOP_WORDS and word != "\0":
             is_character = len(word) == 1 and not word.isascii()
             yield Target(
-                0.4 if is_character else weights.get(word, 1.0), _spellings(word, index), word not in weights
+                0.4 if is_character else weights.get(word, 1.0),
+                _spellings(word, index),
+                word not in weights,
+                word,
             )
     for first, second in dict.fromkeys(pairwise(words)):
         if "\0" not in (first, second) and not {first, second} & STOP_WORDS:

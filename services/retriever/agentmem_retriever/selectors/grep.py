@@ -1,5 +1,6 @@
 """Lines that match a pattern. RE2 takes linear time, whatever the pattern."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -24,15 +25,18 @@ class Found:
     total: str = ""
 
 
-def grep(lines: list[str], pattern: str) -> Found:
-    """Tries the pattern as a regex, then as plain text, then both without regard to case."""
+def grep(lines: list[str], pattern: str, numbers: Sequence[int] = ()) -> Found:
+    """Tries the pattern as a regex, then as plain text, then both without regard to case.
+
+    `numbers` are those of the first lines. The other lines are shown without a number.
+    """
     data = valid("\n".join(line.rstrip("\r\n") for line in lines)).encode()
     # Basic grep writes "or" as \|.
     readings = [(pattern, False), (pattern.replace("\\|", "|"), False), (pattern, True)]
     for case_sensitive in (True, False):
         for spelling, literal in dict.fromkeys(readings):
             with suppress(re2.error):
-                if found := _search(data, _compile(spelling, literal, case_sensitive)):
+                if found := _search(data, _compile(spelling, literal, case_sensitive), numbers):
                     return found if case_sensitive else replace(found, title=f"{found.title}, ignoring case")
     return Found(f"0 of {counted(len(lines), 'line')} match", "")
 
@@ -44,14 +48,13 @@ def _compile(pattern: str, literal: bool, case_sensitive: bool) -> Any:
     return re2.compile(valid(pattern if literal else f"(?m){pattern}").encode(), options)
 
 
-def _search(data: bytes, regex: Any) -> Found | None:
+def _search(data: bytes, regex: Any, numbers: Sequence[int]) -> Found | None:
     listed: list[str] = []
-    lines = places = start = counted_to = 0
-    number = 1
+    lines = places = start = counted_to = index = 0
     while start <= len(data) and (found := regex.search(data, start)):
         first = data.rfind(b"\n", 0, found.start()) + 1
         last = len(data) if (end := data.find(b"\n", found.start())) < 0 else end
-        number += data.count(b"\n", counted_to, first)
+        index += data.count(b"\n", counted_to, first)
         counted_to, start, lines = first, last + 1, lines + 1
         line = data[first:last]
         if len(line) <= _LONG_LINE_CHARS:
@@ -59,7 +62,8 @@ def _search(data: bytes, regex: Any) -> Found | None:
         else:
             spans = [each.span() for each in islice(regex.finditer(line), _MAX_PLACES)]
             shown, places = _windows(line, spans[:_MAX_LISTED]), places + len(spans)
-        listed += [f"{number}:{text}" for text in shown[: _MAX_LISTED - len(listed)]]
+        label = f"{numbers[index]}:" if index < len(numbers) and numbers[index] else ""
+        listed += [label + text for text in shown[: _MAX_LISTED - len(listed)]]
     if not lines:
         return None
     title = counted(lines, "matching line")

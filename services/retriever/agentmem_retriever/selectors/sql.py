@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -49,10 +50,10 @@ def build_database(tables: list[Table]) -> Database:
         return Database(tables, database.serialize())
 
 
-def lines_table(lines: list[str]) -> Table:
+def lines_table(lines: list[str], numbers: Sequence[int]) -> Table:
     texts = [line.rstrip("\r\n") for line in lines]
     return Table(
-        "lines", [Column("line", list(range(1, len(lines) + 1)), numeric=True), Column("text", texts)]
+        "lines", [Column("line", [number or None for number in numbers], numeric=True), Column("text", texts)]
     )
 
 

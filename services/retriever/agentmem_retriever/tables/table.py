@@ -20,6 +20,10 @@ def is_naming(key: str) -> bool:
     return bool(_NAME.search(key) or _CAMEL_NAME.search(key))
 
 
+def is_link(value: object) -> bool:
+    return isinstance(value, str) and value.startswith(("http://", "https://", "git://", "git@"))
+
+
 @dataclass
 class Column:
     name: str
@@ -28,6 +32,10 @@ class Column:
     numeric: bool = False
     # The cells as they were written, where the original is text.
     spelled: Sequence[str] = ()
+
+    @property
+    def holds_links(self) -> bool:
+        return is_link(next((value for value in self.values[:50] if value), None))
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """An original, parsed into a tree of small units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,10 +8,14 @@ from typing import Any
 from agentmem_kv.references import GAP
 from agentmem_kv.text import encode, split_lines
 from agentmem_retriever.tables.table import Table
+from agentmem_retriever.units.terminal import settled
 
 NONE = -1
 # A long text inside a record must not crowd out the record's short fields.
 _ASIDE_PRIOR = -1.5
+# Values of `Unit.must_show`: for a tool's own first and last words, and for its first failure.
+TOOL_WORDS = 30.0
+FAILURE = 20.0
 
 
 @dataclass(slots=True)
@@ -21,7 +25,7 @@ class Unit:
     text: str
     # Its descendants follow it directly, and are shown under it.
     parent: int = NONE
-    # The number of its first line, or 0 where lines are not numbered.
+    # Which of the text's lines it starts in, counting from 1. 0 where lines are not numbered.
     line: int = 0
     # Shown before the text, but not searched.
     place: str = ""
@@ -31,6 +35,8 @@ class Unit:
     prior: float = 0.0
     # Shown whatever the question, while there is room.
     pinned: bool = False
+    # Above 0 if it is part of the result's verdict. These units are shown first, the highest first.
+    must_show: float = 0.0
     speaker: str = ""
     # A later unit that names this one, and is shown whenever this one is.
     companion: int = NONE
@@ -55,19 +61,35 @@ class Layout:
     thrift: float = 0.5
     # The share of the budget that is filled even when nothing matches.
     overview_share: float = 0.5
+    # The share of the budget that the verdict may take before any evidence.
+    verdict_share: float = 0.3
+    # The share that the summary may take beside evidence.
+    summary_share: float = 0.14
 
 
+@dataclass
 class Source:
-    """Text to be parsed. `depth` counts the strings of other documents that it lies in."""
+    """Text to be parsed."""
 
-    def __init__(self, text: str, read: Callable[["Source"], "Document"], depth: int = 0) -> None:
-        self.text = text.removeprefix("\ufeff")
-        self.depth = depth
-        self._read = read
+    text: str
+    read: Callable[["Source"], "Document"]
+    # Where the text is part of a file: the number of its first line, or of each line.
+    first_line: int = 1
+    numbers: Sequence[int] | None = None
+    # How many other documents it lies in, and whether a tool's words and numbers have been taken off.
+    depth: int = 0
+    is_unwrapped: bool = False
+
+    def __post_init__(self) -> None:
+        self.text = self.text.removeprefix("\ufeff")
 
     @cached_property
     def lines(self) -> list[str]:
-        return [line.rstrip("\r\n") for line in split_lines(self.text)]
+        lines = [line.rstrip("\r\n") for line in split_lines(self.text)]
+        return list(map(settled, lines)) if "\x1b" in self.text or "\r" in self.text else lines
+
+    def number(self, index: int) -> int:
+        return self.numbers[index] if self.numbers else self.first_line + index
 
     @cached_property
     def sample(self) -> list[str]:
@@ -80,7 +102,10 @@ class Source:
         return sum(1 for line in self.sample if test(line)) / max(len(self.sample), 1)
 
     def read_inner(self, text: str) -> "Document":
-        return self._read(Source(text, self._read, self.depth + 1))
+        return self.read(Source(text, self.read, self.first_line, depth=self.depth + 1))
+
+    def read_unwrapped(self, text: str, numbers: Sequence[int] | None) -> "Document":
+        return self.read(replace(self, text=text, numbers=numbers, is_unwrapped=True))
 
 
 @dataclass
@@ -102,6 +127,13 @@ class Document:
     partial: bool = False
     # Where the original only wraps a text, that text. Line numbers are then its own.
     payload: str | None = None
+    # The payload's line numbers, if the tool gave them.
+    numbers: Sequence[int] | None = None
+    # For `grep`: the lines of the original that are not in the payload, and the text of a page.
+    beside: Callable[[], list[str]] = list
+    readable: list[str] | None = None
+    # What kind of working material it is, such as "source code". Empty for data.
+    material: str = ""
 
     def add(self, unit: Unit) -> int:
         self.units.append(unit)
@@ -116,6 +148,7 @@ class Document:
                 companion=NONE if unit.companion == NONE else unit.companion + offset,
                 line=unit.line if numbered else 0,
                 pinned=unit.pinned and numbered,
+                must_show=unit.must_show if numbered else unit.must_show / 2,
                 prior=unit.prior if numbered else unit.prior + _ASIDE_PRIOR,
             )
             for unit in inner.units

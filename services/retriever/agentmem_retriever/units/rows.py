@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agentmem_kv.text import shorten
 from agentmem_retriever.tables.cells import text_table
 from agentmem_retriever.tables.summary import summarise
-from agentmem_retriever.tables.table import Table
+from agentmem_retriever.tables.table import Table, is_link
 from agentmem_retriever.tables.totals import find_totals
 from agentmem_retriever.units.document import NONE, Document, Layout, Unit
 from agentmem_retriever.units.splitting import add_line, pieces
@@ -18,6 +18,7 @@ LAYOUT = Layout(gap="", number_every_line=False, neighbour_share=0.02)
 # With more columns, nobody can count their way from the header to a cell, so each cell is named.
 _WIDE_COLUMNS = 14
 _LONG_CELL_CHARS = 90
+_LINKS_CHARS = 60
 _RUN_CHARS = 70
 _FIRST_WORD = re.compile(r"[^\W\d_]{2,}")
 _MAX_ODD_ROWS = 3
@@ -83,19 +84,27 @@ class RowWriter:
 
     def _add_narrow(self, row: Row, parent: int) -> int:
         text = self._joined(row.cells)
-        if len(text) <= 2 * _LONG_CELL_CHARS:
+        links = list(filter(is_link, row.cells)) if "://" in text else []
+        if len(text) <= 2 * _LONG_CELL_CHARS and sum(map(len, links)) <= _LINKS_CHARS:
             return self._document.add(Unit(text, parent, row.line))
-        short = [cell if len(cell) <= _LONG_CELL_CHARS else "…" for cell in row.cells]
+        # Long cells and links stand under the row, and are shown only if they are wanted.
+        apart = [len(cell) > _LONG_CELL_CHARS or cell in links for cell in row.cells]
+        short = ["…" if is_apart else cell for cell, is_apart in zip(row.cells, apart, strict=True)]
         unit = self._document.add(Unit(self._joined(short), parent, row.line))
-        for name, cell in zip(self._names, row.cells, strict=False):
-            if len(cell) > _LONG_CELL_CHARS:
-                self._document.units += [
-                    Unit(piece, unit, place=f" {name}: ", prior=-0.5) for piece in pieces(cell)
-                ]
+        for name, cell, is_apart in zip(self._names, row.cells, apart, strict=False):
+            if is_apart:
+                self._add_apart(name, cell, unit, -2.5 if cell in links[1:] else -0.5)
         return unit
 
+    def _add_apart(self, name: str, cell: str, row: int, prior: float) -> None:
+        self._document.units += [
+            Unit(piece, row, place=f" {name}: ", keywords=name if is_link(cell) else "", prior=prior)
+            for piece in pieces(cell)
+        ]
+
     def _add_wide(self, row: Row, parent: int) -> int:
-        filled = [(name, cell) for name, cell in zip(self._names, row.cells, strict=False) if cell]
+        named = list(zip(self._names, row.cells, strict=False))
+        filled = [(name, cell) for name, cell in named if cell and not is_link(cell)]
         # The row goes by its first cell, and by its first one with words if that is another.
         worded = next((at for at, (_, cell) in enumerate(filled[:5]) if cell[:2].isalpha()), 0)
         naming = [at for at in sorted({0, worded}) if at < len(filled) and len(filled[at][1]) <= 200]
@@ -108,6 +117,8 @@ class RowWriter:
             if run and (len(run) >= _RUN_CHARS or at == len(filled) - 1):
                 self._document.units += [Unit(piece, cells, place=" ") for piece in pieces(run)]
                 run = ""
+        for at, (name, cell) in enumerate(pair for pair in named if is_link(pair[1])):
+            self._add_apart(name, cell, unit, -2.5 if at else -0.5)
         return unit
 
     def _joined(self, cells: Sequence[str]) -> str:

@@ -14,12 +14,16 @@ from agentmem_retriever.units.document import NONE, Document, Layout, Unit
 from agentmem_retriever.units.splitting import add_block, add_line
 from agentmem_retriever.wording import listed
 
-LAYOUT = Layout(gap="", context_depth=3, neighbour_share=0.15, overview_share=1.0)
+LAYOUT = Layout(context_depth=3, neighbour_share=0.15, overview_share=1.0)
 HEADING = re.compile(r"(#{1,6}) +(\S.*)")
 _UNDERLINE = re.compile(r"(={3,}|-{3,}|~{3,})\s*$")
 _TABLE_RULE = re.compile(r"[\s:|+-]*\|[\s:|+-]*$")
 _CELL_BREAK = re.compile(r"(?<!\\)\|")
 _TITLE_CHARS = 100
+# A text that lays down a rule this often is instructions. A longer text could not be shown whole anyway.
+_RULE = re.compile(r"\b(?:must|never|always|do not|don't|should|make sure|please|required?)\b", re.IGNORECASE)
+_CHARS_PER_RULE = 1000
+_GUIDE_CHARS = 200_000
 # The start of a line decides which block it belongs to, so the parser gets no more than this of it.
 _PARSED_CHARS = 120
 
@@ -110,6 +114,9 @@ def read_sections(lines: list[str], shape: str) -> Document:
             (depth for depth in levels if sum(level <= depth for level, _ in titles) >= 4), levels[-1]
         )
         document.summary.append(listed("Sections", [title for level, title in titles if level <= deepest]))
+    chars = sum(map(len, lines))
+    if chars < _GUIDE_CHARS and sum(len(_RULE.findall(line)) for line in lines) * _CHARS_PER_RULE > chars:
+        document.material = "instructions"
     if grids:
         document.tables = cache(lambda: _tables(grids))
     return document

@@ -12,9 +12,10 @@ from agentmem_kv import exact_json
 from agentmem_kv.text import shorten
 from agentmem_retriever.tables.records import find_tables, is_keyed_records, pointer_step
 from agentmem_retriever.tables.summary import summarise
-from agentmem_retriever.units import turns
+from agentmem_retriever.units import fields, turns
 from agentmem_retriever.units.compact import compact_form
 from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.fields import leaf_lines
 from agentmem_retriever.units.identity import Names, Path
 from agentmem_retriever.units.splitting import pieces, without_blobs
 from agentmem_retriever.wording import counted, listed
@@ -62,15 +63,18 @@ class Position:
 
 
 def read_value(source: Source, value: Any, kind: str) -> Document:
-    document = Document(kind, LAYOUT, value=lambda: value, compact=lambda: compact_form(value))
+    document = Document(kind, LAYOUT, value=lambda: value, compact=lambda: compact_form(value, source))
     walker = Walker(source, document)
     walker.add(value, Position())
     if walker.payload:
-        pointer, inner = walker.payload
+        pointer, text, inner = walker.payload
         document.shape = f"{inner.shape.partition(_INSIDE)[0]}{_INSIDE}{kind}"
         document.layout, document.tables = inner.layout, inner.tables
         document.notes, document.summary = inner.notes, inner.summary
-        if pointer and any(unit.line for unit in inner.units):
+        document.payload = text if inner.payload is None else inner.payload
+        document.numbers, document.readable, document.material = inner.numbers, inner.readable, inner.material
+        document.beside = lambda: [*inner.beside(), *leaf_lines(value, without=text)]
+        if pointer and not inner.numbers and any(unit.line for unit in inner.units):
             document.notes.append(f"Line numbers are those of the text at {pointer}.")
         return document
     tables = cache(lambda: find_tables(value))
@@ -101,9 +105,10 @@ def _sizes(value: dict[str, Any], records_pointer: str) -> list[str]:
 class Walker:
     def __init__(self, source: Source, document: Document) -> None:
         self._source, self._document = source, document
-        # The string that is most of the original, if there is one: its pointer and its document.
-        self.payload: tuple[str, Document] | None = None
+        # The string that is most of the original, if there is one: its pointer, its text and its document.
+        self.payload: tuple[str, str, Document] | None = None
         self.messages = 0
+        self._marker = fields.Marker(document)
         # The units that messages were cut into.
         self.turns = 0
 
@@ -111,10 +116,7 @@ class Walker:
         if isinstance(value, str) and len(value) > _SMALL_CHARS:
             self._add_text(value, at)
         elif not isinstance(value, (dict, list)) or (not skip and _room(value, _SMALL_CHARS) >= 0):
-            is_link = isinstance(value, str) and value.startswith(("http://", "https://"))
-            self._add_leaf(
-                exact_json.dumps(value), at, prior=-0.5 if is_link or value in (None, "", [], {}) else 0.0
-            )
+            self._add_leaf(exact_json.dumps(value), at, fields.prior(at.pointer, value))
         elif at.depth > _MAX_DEPTH:
             self._add_leaf("(nested too deeply to show)", at)
         elif isinstance(value, list):
@@ -127,9 +129,16 @@ class Walker:
             group = self._document.add(Unit("", at.parent)) if at.keys else None
             for key, item in value.items():
                 if (key,) not in skip:
+                    first = len(self._document.units)
                     self.add(item, at.step(key, group), [path[1:] for path in skip if path[0] == key])
+                    self._marker.member(key, item, first, is_outside_records=not at.said and at.depth < 3)
 
     def add_record(self, record: Any, at: Position, names: Names) -> None:
+        first = len(self._document.units)
+        self._add_record(record, at, names)
+        self._marker.record(record, first)
+
+    def _add_record(self, record: Any, at: Position, names: Names) -> None:
         if isinstance(record, dict) and self._add_message(record, at):
             return None
         if not isinstance(record, (dict, list)):
@@ -210,8 +219,7 @@ class Walker:
         heading = self._document.add(Unit("", at.parent, at.line, at.place.rstrip(), at.keys))
         self._document.graft(inner, heading, numbered=is_payload)
         if is_payload:
-            self.payload = at.pointer, inner
-            self._document.payload = text if inner.payload is None else inner.payload
+            self.payload = at.pointer, text, inner
         return None
 
 

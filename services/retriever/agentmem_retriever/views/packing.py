@@ -7,6 +7,7 @@ import numpy as np
 from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.originals.original import Original
 from agentmem_retriever.search.index import Flags, Floats, Ints
+from agentmem_retriever.selectors.line_range import with_number
 from agentmem_retriever.units.document import NONE
 
 # Tokens are counted only for the best units: those that would fill the budget this many times.
@@ -106,7 +107,7 @@ class Selection:
         unit = self._units[index]
         if not unit.line:
             return unit.place + unit.text
-        if self._layout.number_every_line:
-            lines = (unit.place + unit.text).split("\n")
-            return "\n".join(f"{number}\t{line}" for number, line in enumerate(lines, unit.line))
-        return f"{unit.line}\t{unit.place}{unit.text}"
+        lines, number = (unit.place + unit.text).split("\n"), self._original.number
+        if self._layout.number_every_line or self._original.document.numbers:
+            return "\n".join(with_number(number(at), line) for at, line in enumerate(lines, unit.line))
+        return with_number(number(unit.line), "\n".join(lines))

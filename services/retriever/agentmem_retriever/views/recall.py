@@ -1,21 +1,24 @@
 """Answers to the recall tool, and the parts of an original that references name."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
+from agentmem_kv.references import GAP
 from agentmem_kv.text import shorten
+from agentmem_kv.wrappers import CUT
 from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.selectors import line_range, pointer, sql
 from agentmem_retriever.selectors.grep import grep
 from agentmem_retriever.telemetry import stage
+from agentmem_retriever.units.fields import leaf_lines
 from agentmem_retriever.views.paging import page
 from agentmem_retriever.views.view import Excerpt, Style, write_evidence
 
@@ -32,6 +35,8 @@ class RecallCall:
     query: str = ""
     offset: int = 0
     room_tokens: int | None = None
+    # The budget for ranges of lines, if it is above the style's.
+    lines_tokens: int = 0
     shown: Sequence[int] = ()
 
 
@@ -72,35 +77,60 @@ def _path(original: Original, call: RecallCall, style: Style) -> str:
 
 
 def _lines(original: Original, call: RecallCall, style: Style) -> str:
-    spelling, count, remark = call.lines, len(original.lines), ""
+    spelling, numbers, remark = call.lines, original.numbers, ""
     if spelling.strip().lower() in ("all", "*"):
         room = _ROOM_WHEN_UNKNOWN_TOKENS if call.room_tokens is None else call.room_tokens
         fits = len(original.text) <= room * 16 and style.counter.count(original.text) + 30 <= room
         if fits and not call.offset:
             return f"[All of {style.reference}]\n{original.text}"
         spelling, remark = "1-", "" if fits else "; all of it would not fit the context"
-    numbers = line_range.find_range(spelling, count)
-    title = f"[{style.reference}, lines {numbers[0]}-{numbers[-1]} of {count}{remark}]"
-    return page(title, line_range.numbered(original.lines, numbers), call.offset, style)
+    else:
+        style = replace(style, budget_tokens=max(style.budget_tokens, call.lines_tokens))
+    ranges = line_range.find_ranges(spelling, numbers)
+    spans = ", ".join(f"{numbers[span[0]]}-{numbers[span[-1]]}" for span in ranges)
+    extent = f"{numbers[0]}-{numbers[-1]}" if numbers[0] > 1 else numbers[-1]
+    body = f"\n{GAP}\n".join(
+        "\n".join(line_range.with_number(numbers[at], original.lines[at].rstrip("\r\n")) for at in span)
+        for span in ranges
+    )
+    return page(
+        f"[{style.reference}, lines {shorten(spans, 150)} of {extent}{remark}]", body, call.offset, style
+    )
 
 
 def _grep(original: Original, call: RecallCall, style: Style) -> str:
-    found = grep(original.lines, call.grep)
-    return page(f"[{style.reference}: {found.title}]", found.body, call.offset, style, found.total).rstrip(
-        "\n"
-    )
+    misses = []
+    for lines, numbers in _searched(original):
+        if (found := grep(lines, call.grep, numbers)).body:
+            break
+        misses.append(found)
+    else:
+        found = misses[0]
+    title = f"[{style.reference}: {found.title}]"
+    return page(title, found.body, call.offset, style, found.total).rstrip("\n")
+
+
+def _searched(original: Original) -> Iterator[tuple[list[str], Sequence[int]]]:
+    """Readings of the whole result, each with its line numbers. The first that has a match is used."""
+    document, beside = original.document, original.document.beside()
+    if document.readable:
+        yield [*document.readable, *beside], ()
+    yield [*original.lines, *beside], original.numbers
+    # JSON may spell the text that is sought with escapes.
+    if document.value and "\\" in original.text:
+        yield list(leaf_lines(document.value())), ()
 
 
 def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) -> Excerpt:
     """Asking again gives the next best evidence, so an offset has nothing to skip."""
-    if evidence := write_evidence(original, ranking, ranking.relevant & unseen, style):
+    if evidence := write_evidence(original, ranking, ranking.relevant, unseen, style):
         return evidence
     onward = Ranking(
         -np.arange(original.index.size, dtype=np.float64), unseen, ranking.coverage, ranking.degraded
     )
     lead = "Nothing more matches" if ranking.relevant.any() else "Nothing matches"
     lead += ". This is the next part that was not shown"
-    return write_evidence(original, onward, unseen, style, lead) or Excerpt(
+    return write_evidence(original, onward, unseen, unseen, style, lead) or Excerpt(
         f"All of {style.reference} has been shown."
     )
 
@@ -108,10 +138,17 @@ def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) ->
 def resolve(original: Original, fragment: str) -> Any:
     """Lines come with their ends, as `sed -n` prints them."""
     if fragment[:1] == "L":
-        numbers = line_range.find_range(fragment, len(original.lines))
-        if not re.fullmatch(rf"L{numbers[0]}(?:-L?\d+)?", fragment):
+        named = re.fullmatch(r"L([1-9]\d{0,11})(?:-L?(\d{1,12}))?", fragment)
+        span, *_ = line_range.find_ranges(fragment, original.numbers)
+        numbers = original.numbers[span.start : span.stop]
+        if not named or int(named[2] or named[1]) < int(named[1]):
             raise InvalidRequest("lines are named as in L10-L20, and count from 1")
-        return "".join(original.lines[numbers[0] - 1 : numbers[-1]])
+        text = "".join(original.lines[span.start : span.stop])
+        # A whole file's last line may be named by any larger number. The end of a partial read may not.
+        last = numbers[-1] if original.numbers[0] == 1 else int(named[2] or named[1])
+        if list(numbers) != list(range(int(named[1]), last + 1)) or CUT.search(text):
+            raise InvalidRequest("the result lacks some of those lines. Read them from the file")
+        return text
     if original.document.partial and not fragment:
         raise InvalidRequest("it is cut short, so it is not one whole value")
     return pointer.resolve(_root(original), fragment)

@@ -5,24 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agentmem_kv.references import omission
 from agentmem_kv.text import shorten
 from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags, Floats
 from agentmem_retriever.search.query import STOP_WORDS, Query
 from agentmem_retriever.search.words import terms
+from agentmem_retriever.tables.summary import COLUMNS, name_columns
 from agentmem_retriever.telemetry import stage
+from agentmem_retriever.views.ending import Ending
 from agentmem_retriever.views.packing import Selection
 
 # Shares of the budget.
 _NOTES_SHARE = 0.15
-_SUMMARY_SHARE = 0.14
 _OVERVIEW_SUMMARY_SHARE = 0.35
-_PINNED_SHARE = 0.2
+_PINNED_SHARE = 0.15
 _SHORTEST_LIST_TOKENS = 50
-# No compact form is this much shorter than its original.
-_MAX_CHARS_PER_TOKEN = 30
 _STOP_TERMS = frozenset(terms(" ".join(STOP_WORDS)))
 
 
@@ -46,37 +44,42 @@ class Excerpt:
 @stage("pack")
 def write_view(original: Original, query: Query, ranking: Ranking, style: Style) -> Excerpt:
     document, index, budget = original.document, original.index, style.budget_tokens
-    share = _SUMMARY_SHARE if ranking.relevant.any() else _OVERVIEW_SUMMARY_SHARE
+    layout = document.layout
+    share = layout.summary_share if ranking.relevant.any() else _OVERVIEW_SUMMARY_SHARE
     head = [
         f"[Excerpt of {style.reference}: {shorten(document.shape, budget // 2)}]",
         *_fitting(document.notes, budget * _NOTES_SHARE, style.counter),
         *_fitting(_ordered_summary(document.summary, query), budget * share, style.counter),
     ]
-    selection = Selection(original, style.counter)
-    selection.used_tokens = style.counter.count("\n".join([*head, _ending(original, index.size, style)])) + 1
-    pinned = np.array([unit.pinned for unit in document.units], np.bool_)
-    selection.fill(ranking.score, pinned, min(budget, selection.used_tokens + budget * _PINNED_SHARE))
+    if style.recall_tool and not any(line.startswith(COLUMNS) for line in head):
+        head += _fitting([name_columns(original.column_names)], budget * _NOTES_SHARE, style.counter)
+    selection, ending = Selection(original, style.counter), Ending(original, ranking, style.recall_tool)
+    selection.used_tokens = style.counter.count("\n".join([*head, ending.longest()])) + 1
+    verdict, pinned = original.must_show, np.array([unit.pinned for unit in document.units], np.bool_)
+    for score, eligible, part in (
+        (verdict, verdict > 0, layout.verdict_share),
+        (ranking.score, pinned, _PINNED_SHARE),
+    ):
+        selection.fill(score, eligible, min(budget, selection.used_tokens + budget * part))
     selection.fill(ranking.score, ranking.relevant, budget)
+    selection.fill(verdict, verdict > 0, budget)
     # Where nearly all of it would fit, holding some back would only cost a recall call.
     nearly_fits = index.chars.sum() < budget * 3
-    selection.fill(
-        _overview(original), index.visible, budget * (1 if nearly_fits else document.layout.overview_share)
-    )
-    return _finish(original, selection, head, ranking, style)
+    selection.fill(_overview(original), index.visible, budget * (1 if nearly_fits else layout.overview_share))
+    return _finish(original, selection, head, ending, style)
 
 
 @stage("pack")
 def write_evidence(
-    original: Original, ranking: Ranking, eligible: Flags, style: Style, remark: str = ""
+    original: Original, ranking: Ranking, eligible: Flags, unseen: Flags, style: Style, remark: str = ""
 ) -> Excerpt | None:
     """More of an original whose view the model has seen. None if no eligible unit fits."""
     head = [f"[More of {style.reference}. {remark}]" if remark else f"[More of {style.reference}]"]
     selection = Selection(original, style.counter)
-    selection.used_tokens = (
-        style.counter.count(f"{head[0]}\n{_ending(original, original.index.size, style)}") + 1
-    )
-    selection.fill(ranking.score, eligible, style.budget_tokens)
-    return _finish(original, selection, head, ranking, style) if len(selection.units) else None
+    ending = Ending(original, ranking, style.recall_tool, shown_before=~unseen)
+    selection.used_tokens = style.counter.count(f"{head[0]}\n{ending.longest()}") + 1
+    selection.fill(ranking.score, eligible & unseen, style.budget_tokens)
+    return _finish(original, selection, head, ending, style) if len(selection.units) else None
 
 
 def write_addition(
@@ -89,43 +92,21 @@ def write_addition(
         )
         remark = "This is what was not shown before"
         more = write_evidence(
-            original, replace(ranking, score=order), unseen & original.index.visible, style, remark
+            original, replace(ranking, score=order), original.index.visible, unseen, style, remark
         )
         return more or Excerpt("All of it has been shown.")
     wanted = ~original.unseen(write_view(original, query, ranking, style).shown)
-    return write_evidence(original, ranking, wanted & unseen & ranking.relevant, style) or Excerpt("")
-
-
-def write_whole(original: Original, style: Style) -> Excerpt | None:
-    """The compact form of all of it, if that fits."""
-    document = original.document
-    if not document.compact or len(original.text) > style.budget_tokens * _MAX_CHARS_PER_TOKEN:
-        return None
-    try:
-        text = f"[All of {style.reference}, in compact form: {document.shape}]\n{document.compact()}"
-    except RecursionError:
-        return None
-    if len(text) > style.budget_tokens * 6 or style.counter.count(text) > style.budget_tokens:
-        return None
-    return Excerpt(text, original.fingerprints.tolist())
+    return write_evidence(original, ranking, wanted & ranking.relevant, unseen, style) or Excerpt("")
 
 
 def _finish(
-    original: Original, selection: Selection, head: list[str], ranking: Ranking, style: Style
+    original: Original, selection: Selection, head: list[str], ending: Ending, style: Style
 ) -> Excerpt:
     """Lines may count for more together than apart, so the whole is counted once more."""
     while True:
-        left_out = int(original.index.visible.sum()) - len(selection.units)
-        text = "\n".join([*head, *selection.lines(), _ending(original, left_out, style)]).rstrip("\n")
+        text = "\n".join([*head, *selection.lines(), ending.after(selection.units)]).rstrip("\n")
         if style.counter.count(text) <= style.budget_tokens or not selection.drop_last():
-            return Excerpt(text, original.fingerprints[selection.units].tolist(), ranking.degraded)
-
-
-def _ending(original: Original, left_out: int, style: Style) -> str:
-    if not left_out:
-        return ""
-    share = min(99, max(1, round(100 * left_out / max(int(original.index.visible.sum()), 1))))
-    return omission(f"{share}% omitted" + ("; recall has the rest" if style.recall_tool else ""))
+            return Excerpt(text, original.fingerprints[selection.units].tolist(), ending.ranking.degraded)
 
 
 def _fitting(lines: list[str], limit_tokens: float, counter: TokenCounter) -> list[str]:

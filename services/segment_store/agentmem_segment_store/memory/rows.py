@@ -56,7 +56,9 @@ def key_id(memory: Memory) -> bytes | None:
     """A private memory competes only with its owner's other private ones."""
     if not memory.key or memory.superseded_by:
         return None
-    return names.hashed(memory.scope, memory.key, *[memory.owner] * (memory.visibility == names.PRIVATE))
+    if memory.visibility == names.PRIVATE:
+        return names.hashed(memory.scope, memory.key, memory.owner)
+    return names.hashed(memory.scope, memory.key)
 
 
 class Trail:

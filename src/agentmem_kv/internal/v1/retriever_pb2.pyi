@@ -45,6 +45,30 @@ ADDITION_MORE: Addition.ValueType  # 2
 """As much of what it has not seen as fits."""
 Global___Addition: _TypeAlias = Addition  # noqa: Y015
 
+class _Form:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FormEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Form.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FORM_UNSPECIFIED: _Form.ValueType  # 0
+    """As a view."""
+    FORM_COMPACT: _Form.ValueType  # 1
+    """Rewritten without loss."""
+    FORM_WHOLE: _Form.ValueType  # 2
+    """As it is. There is then no excerpt."""
+
+class Form(_Form, metaclass=_FormEnumTypeWrapper):
+    """How an original is shown."""
+
+FORM_UNSPECIFIED: Form.ValueType  # 0
+"""As a view."""
+FORM_COMPACT: Form.ValueType  # 1
+"""Rewritten without loss."""
+FORM_WHOLE: Form.ValueType  # 2
+"""As it is. There is then no excerpt."""
+Global___Form: _TypeAlias = Form  # noqa: Y015
+
 @_typing.final
 class Subject(_message.Message):
     """An original, as one conversation knows it."""
@@ -55,10 +79,13 @@ class Subject(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
     SHOWN_FIELD_NUMBER: _builtins.int
+    FIRST_LINE_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     digest: _builtins.str
     reference: _builtins.str
     """How the model names it: "mem://" and a prefix of the digest."""
+    first_line: _builtins.int
+    """If it is a later part of a file, with no numbers added: the number of its first line. Otherwise 0."""
     @_builtins.property
     def shown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Fingerprints of the units that the model has seen."""
@@ -70,10 +97,11 @@ class Subject(_message.Message):
         digest: _builtins.str = ...,
         reference: _builtins.str = ...,
         shown: _abc.Iterable[_builtins.int] | None = ...,
+        first_line: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "reference", b"reference", "shown", b"shown", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "first_line", b"first_line", "reference", b"reference", "shown", b"shown", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -180,7 +208,12 @@ class BuildViewRequest(_message.Message):
     QUERY_FIELD_NUMBER: _builtins.int
     STYLE_FIELD_NUMBER: _builtins.int
     ADDITION_FIELD_NUMBER: _builtins.int
+    DATA_TOKENS_FIELD_NUMBER: _builtins.int
+    WORKING_TOKENS_FIELD_NUMBER: _builtins.int
     addition: Global___Addition.ValueType
+    data_tokens: _builtins.int
+    """The most tokens in which data, and working material, may be shown complete."""
+    working_tokens: _builtins.int
     @_builtins.property
     def subject(self) -> Global___Subject: ...
     @_builtins.property
@@ -194,10 +227,12 @@ class BuildViewRequest(_message.Message):
         query: Global___Query | None = ...,
         style: Global___Style | None = ...,
         addition: Global___Addition.ValueType = ...,
+        data_tokens: _builtins.int = ...,
+        working_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "data_tokens", b"data_tokens", "query", b"query", "style", b"style", "subject", b"subject", "working_tokens", b"working_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -205,21 +240,28 @@ Global___BuildViewRequest: _TypeAlias = BuildViewRequest  # noqa: Y015
 
 @_typing.final
 class BuildViewResponse(_message.Message):
-    """The view."""
+    """What the model is to see."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     EXCERPT_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
+    MATERIAL_FIELD_NUMBER: _builtins.int
+    form: Global___Form.ValueType
+    material: _builtins.str
+    """What kind of working material it is, such as "source code". Empty for data."""
     @_builtins.property
     def excerpt(self) -> Global___Excerpt: ...
     def __init__(
         self,
         *,
         excerpt: Global___Excerpt | None = ...,
+        form: Global___Form.ValueType = ...,
+        material: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["excerpt", b"excerpt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["excerpt", b"excerpt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["excerpt", b"excerpt", "form", b"form", "material", b"material"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -300,6 +342,7 @@ class RecallRequest(_message.Message):
     QUERY_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     ROOM_TOKENS_FIELD_NUMBER: _builtins.int
+    LINES_TOKENS_FIELD_NUMBER: _builtins.int
     sql: _builtins.bytes
     path: _builtins.bytes
     lines: _builtins.bytes
@@ -308,6 +351,8 @@ class RecallRequest(_message.Message):
     offset: _builtins.int
     room_tokens: _builtins.int
     """The room left in the context, for `lines` = "all". Unset when it is unknown."""
+    lines_tokens: _builtins.int
+    """The budget for ranges of lines, if it is above the style's."""
     @_builtins.property
     def subject(self) -> Global___Subject: ...
     @_builtins.property
@@ -324,10 +369,11 @@ class RecallRequest(_message.Message):
         query: _builtins.bytes = ...,
         offset: _builtins.int = ...,
         room_tokens: _builtins.int | None = ...,
+        lines_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_room_tokens", b"_room_tokens", "room_tokens", b"room_tokens", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_room_tokens", b"_room_tokens", "grep", b"grep", "lines", b"lines", "offset", b"offset", "path", b"path", "query", b"query", "room_tokens", b"room_tokens", "sql", b"sql", "style", b"style", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_room_tokens", b"_room_tokens", "grep", b"grep", "lines", b"lines", "lines_tokens", b"lines_tokens", "offset", b"offset", "path", b"path", "query", b"query", "room_tokens", b"room_tokens", "sql", b"sql", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__room_tokens: _TypeAlias = _typing.Literal["room_tokens"]  # noqa: Y015
     _WhichOneofArgType__room_tokens: _TypeAlias = _typing.Literal["_room_tokens", b"_room_tokens"]  # noqa: Y015

@@ -77,7 +77,7 @@ class RetrieverServiceServicer:
     """
 
     def BuildView(self, request, context):
-        """Writes the view that stands in for an original.
+        """Decides how to show an original, and writes what stands in for it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -34,7 +34,7 @@ class RetrieverServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RetrieverServiceAsyncStub: ...
     BuildView: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.BuildViewRequest, _retriever_pb2.BuildViewResponse]
-    """Writes the view that stands in for an original."""
+    """Decides how to show an original, and writes what stands in for it."""
     FollowUp: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.FollowUpRequest, _retriever_pb2.FollowUpResponse]
     """Finds evidence for a new question that beats all that was shown."""
     Recall: _grpc.UnaryUnaryMultiCallable[_retriever_pb2.RecallRequest, _retriever_pb2.RecallResponse]
@@ -54,7 +54,7 @@ class RetrieverServiceAsyncStub(RetrieverServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     BuildView: _aio.UnaryUnaryMultiCallable[_retriever_pb2.BuildViewRequest, _retriever_pb2.BuildViewResponse]  # type: ignore[assignment]
-    """Writes the view that stands in for an original."""
+    """Decides how to show an original, and writes what stands in for it."""
     FollowUp: _aio.UnaryUnaryMultiCallable[_retriever_pb2.FollowUpRequest, _retriever_pb2.FollowUpResponse]  # type: ignore[assignment]
     """Finds evidence for a new question that beats all that was shown."""
     Recall: _aio.UnaryUnaryMultiCallable[_retriever_pb2.RecallRequest, _retriever_pb2.RecallResponse]  # type: ignore[assignment]
@@ -77,7 +77,7 @@ class RetrieverServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _retriever_pb2.BuildViewRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_retriever_pb2.BuildViewResponse, _abc.Awaitable[_retriever_pb2.BuildViewResponse]]:
-        """Writes the view that stands in for an original."""
+        """Decides how to show an original, and writes what stands in for it."""
 
     @_abc_1.abstractmethod
     def FollowUp(

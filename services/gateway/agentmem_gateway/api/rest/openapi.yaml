@@ -299,6 +299,15 @@ components:
                 cached_tokens: *integer
                 tokens_before: *integer
                 tokens_after: *integer
+                results:
+                  description: How each long result since the model's last reply is shown.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      message: *integer
+                      shown: {type: string, enum: [whole, compact, view, repeat]}
+                      reason: {type: string}
                 degraded: *strings
                 folded: {type: boolean}
     KvReport:

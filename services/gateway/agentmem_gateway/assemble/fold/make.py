@@ -2,10 +2,9 @@
 
 import asyncio
 from dataclasses import replace
-from itertools import pairwise
 
 from agentmem_gateway.assemble.fold.plan import STUB_TOKENS, Plan, Planner
-from agentmem_gateway.assemble.fold.stand_ins import make_stand_in, texts_to_store
+from agentmem_gateway.assemble.fold.stand_ins import make_stand_in, plain_message, texts_to_store
 from agentmem_gateway.assemble.fold.transcript import Transcript
 from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.conversation.conversation import Conversation
@@ -16,20 +15,28 @@ from agentmem_kv.errors import Unavailable
 from agentmem_kv.references import GAP
 
 _PARALLEL_WRITES = 4
+# A deeper fold costs less prefill, because folds are rarer and smaller, but hides more.
+_TARGET_SHARE = 0.45
 # A fold that cannot reach the limit must still save this share of it. Otherwise every request would fold.
 _WORTHWHILE_SHARE = 0.25
 
 
 async def fold(
-    conversation: Conversation, store: RequestStore, limits: Limits, limit: int, target: int
+    conversation: Conversation,
+    store: RequestStore,
+    limits: Limits,
+    limit: int,
+    hidden_tokens: int = 0,
+    wanted_tokens: int = 0,
 ) -> Conversation:
-    """Folds towards `target` tokens, and within `limit` if that can be done.
+    """Folds to well under `limit` tokens, with the hidden rounds. If it can, it leaves `wanted_tokens` free.
 
     Returns the conversation unchanged if no fold is worthwhile, or if the store is down. Raises
     NotFound if an original is deleted meanwhile.
     """
     if not conversation.nodes:
         return conversation
+    limit, target = limit - hidden_tokens - wanted_tokens, int(limit * _TARGET_SHARE) - hidden_tokens
     fold_tokens, window, used = limits.fold_tokens or 0, limits.window_tokens, conversation.used_tokens
     plan = await asyncio.to_thread(Planner(conversation, limit, target, fold_tokens).plan)
     makes_it_fit = plan.tokens <= limit or (window is not None and plan.tokens < window <= used)
@@ -81,7 +88,7 @@ async def _carry_out(conversation: Conversation, store: RequestStore, plan: Plan
     absorbed = [segment.original.digest for segment in earlier.segments[len(kept) :]]
     original = await store.put_original(text, [*absorbed, *_held_originals(conversation, start, plan.cut)])
     segments = (*kept, Segment(original, start, plan.cut, len(text)))
-    opening = _instructions(conversation, plan.instructions)
+    opening = _kept_messages(conversation, plan)
     opening += await asyncio.to_thread(transcript.outline_round, segments, plan.outline_tokens)
     if conversation.sent[plan.cut].role != "assistant":
         opening.append(_reply_stub(conversation, plan.cut))
@@ -119,13 +126,31 @@ def _held_originals(conversation: Conversation, start: int, end: int) -> list[st
     return sorted({shown.digest for shown in held})
 
 
-def _instructions(conversation: Conversation, positions: list[int]) -> list[Message]:
-    messages = [conversation.sent[position] for position in positions[:1]]
-    for previous, position in pairwise(positions):
-        if position > previous + 1:
+def _kept_messages(conversation: Conversation, plan: Plan) -> list[Message]:
+    """The messages before the cut that stay, in their order. So the prompt starts as it did before."""
+    results: dict[int, list[int]] = {}
+    for position in sorted(plan.carried):
+        results.setdefault(conversation.origins[position].called_at, []).append(position)
+    messages, previous = list[Message](), -1
+    for position in sorted([*plan.instructions, *results]):
+        if position in results:
+            messages.append(_with_calls_of(conversation, position, results[position]))
+            messages += [conversation.sent[result] for result in results[position]]
+            previous = results[position][-1]
+            continue
+        if messages and position > previous + 1:
             messages.append(_reply_stub(conversation, position))
         messages.append(conversation.sent[position])
+        previous = position
     return messages
+
+
+def _with_calls_of(conversation: Conversation, position: int, results: list[int]) -> Message:
+    """The assistant's message, with only the calls that these results answer."""
+    node, wire = conversation.nodes[position], conversation.wire
+    message = plain_message(wire, node)
+    indexes = [node.sent.calls.index(conversation.origins[result].call) for result in results]
+    return wire.with_calls(message, [message.calls[index] for index in indexes])
 
 
 def _reply_stub(conversation: Conversation, position: int) -> Message:

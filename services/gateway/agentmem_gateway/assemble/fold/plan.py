@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from agentmem_gateway.assemble.fold.stand_ins import UNSTORED, make_stand_in
+from agentmem_gateway.assemble.fold.worth import judge
+from agentmem_gateway.assemble.showing import by_match
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.history import routine_messages
 from agentmem_gateway.conversation.stored import StandIn
@@ -18,6 +21,11 @@ _OUTLINE_TOKENS = range(200, 1500)
 # With larger shares, one fold would follow another too soon.
 _TASK_SHARE = 0.8
 _INSTRUCTIONS_SHARE = 0.45
+# Shares of the same room, for results that stay whole: loaded instructions, and those with the files at hand.
+_LOADED_SHARE = 0.45
+_FILES_SHARE = 0.35
+# How far, as a share of that room, a fold may stay above its target in order to keep a longer prefix.
+_SLACK_SHARE = 0.05
 # The task may follow a greeting or a description of the environment, so this many come first.
 _EARLY_MESSAGES = 3
 # For the recall call that holds the outline, and for the stub of a reply between two instructions.
@@ -31,6 +39,8 @@ class Plan:
     outline_tokens: int
     # The positions before the cut whose messages stay word for word.
     instructions: list[int] = field(default_factory=list)
+    # The positions before the cut of results that stay too, each with its call.
+    carried: list[int] = field(default_factory=list)
     # The positions that get a stand-in.
     shortened: list[int] = field(default_factory=list)
     # A later copy of a result only points to its first view. When that view is folded, it moves to the copy.
@@ -55,6 +65,8 @@ class Planner:
             self._opening_tokens, self._sizes[0] = self._sizes[0], 0
         outline = min(max(int(self._target * _OUTLINE_SHARE), _OUTLINE_TOKENS.start), _OUTLINE_TOKENS.stop)
         self._plan = Plan(self._fold.cut, outline)
+        self._worth = judge(conversation)
+        self._protected = self._to_protect()
 
     def plan(self) -> Plan:
         sent, plan = self._conversation.sent, self._plan
@@ -62,13 +74,20 @@ class Planner:
         steps = [cut for cut in cuts if sent[cut].role == "assistant"]
         latest = self._start_of_latest_steps(steps)
         self._move_views(latest)
-        self._shorten(range(self._fold.cut, latest), self._target)
-        self._move_cut([step for step in steps if step <= latest], self._target)
-        # The latest steps, and then the results that the model is waiting for, give way only to the limit.
-        self._shorten(range(latest, steps[-1] if steps else 0), self._limit)
+        self._shorten_older(latest)
+        if self._total() > self._target + self._limit * _SLACK_SHARE:
+            self._move_cut([step for step in steps if step <= latest], self._target)
+        self._spare_the_start()
+        # The rest gives way only to the limit: the latest steps, then the protected results, and last the
+        # results that the model is waiting for. Of those, the ones that match the question go last.
+        last_step = steps[-1] if steps else 0
+        self._shorten([at for at in range(latest, last_step) if at not in self._protected], self._limit)
         self._move_cut([cut for cut in cuts if cut > plan.cut], self._limit)
-        largest_first = sorted(range(plan.cut, len(sent)), key=lambda position: -self._sizes[position])
-        self._shorten(largest_first, self._limit)
+        self._shorten([at for at in reversed(self._protected) if at < last_step], self._limit)
+        left = range(plan.cut, len(sent))
+        results = by_match(self._conversation, [at for at in left if at in self._conversation.origins])
+        others = sorted(set(left).difference(results), key=lambda position: -self._sizes[position])
+        self._shorten([*others, *reversed(results)], self._limit)
         plan.shortened = [position for position in plan.shortened if position >= plan.cut]
         plan.moved_views = {
             position: view
@@ -77,6 +96,61 @@ class Planner:
         }
         plan.tokens = self._conversation.head.used_tokens + self._total()
         return plan
+
+    def _to_protect(self) -> list[int]:
+        """The results that stay whole if the limit allows, the most precious first."""
+        protected, used = [], 0
+        for positions, share in (
+            (self._worth.instructions, _LOADED_SHARE),
+            (self._worth.files, _FILES_SHARE),
+        ):
+            for position in positions:
+                if used + (tokens := self._carried_tokens(position)) <= self._limit * share:
+                    protected.append(position)
+                    used += tokens
+        return protected
+
+    def _carried_tokens(self, position: int) -> int:
+        """At most what a result and the message with its call take."""
+        nodes = self._conversation.nodes
+        pair = nodes[position], nodes[self._conversation.origins[position].called_at]
+        return STUB_TOKENS + sum(
+            node.rendering.tokens_before + media_tokens(node.sent) + TEMPLATE_TOKENS for node in pair
+        )
+
+    def _shorten_older(self, latest: int) -> None:
+        """Stale results go first, then ordinary messages, and then files that are too many to protect.
+
+        The engine's cache keeps all that stands before the first change. So where the order is free, later
+        messages go first.
+        """
+        worth, target = self._worth, self._target
+        self._shorten([at for at in worth.superseded if at < self._conversation.last_reply], target)
+        self._shorten([at for at in worth.outdated if at < latest], target)
+        first_change, precious = min(self._plan.shortened, default=0), [*worth.instructions, *worth.files]
+        ordinary = sorted(set(range(self._fold.cut, latest)).difference(precious))
+        self._shorten([at for at in ordinary if at >= first_change], target)
+        self._shorten([at for at in reversed(ordinary) if at < first_change], target)
+        self._shorten([at for at in reversed(precious) if at < latest and at not in self._protected], target)
+
+    def _spare_the_start(self) -> None:
+        """Takes the first stand-ins back, if that leaves more tokens in the engine's cache than it adds."""
+        plan, before = self._plan, self._conversation.sizes
+        if plan.cut != self._fold.cut:
+            return
+        changed, stale = sorted(plan.shortened), {*self._worth.superseded, *self._worth.outdated}
+        room = self._limit * _SLACK_SHARE + self._target - self._total()
+        gain = best_gain = spared = 0
+        for count, (position, following) in enumerate(pairwise(changed), 1):
+            room -= (added := before[position] - self._sizes[position])
+            if position in stale or room < 0:
+                break
+            gain += sum(self._sizes[position:following]) - added
+            if gain > best_gain:
+                best_gain, spared = gain, count
+        for position in changed[:spared]:
+            plan.shortened.remove(position)
+            self._sizes[position] = before[position]
 
     def _total(self) -> int:
         return self._opening_tokens + sum(self._sizes[self._plan.cut :])
@@ -135,8 +209,13 @@ class Planner:
                 continue
             instructions, tokens = self._instructions(cut, self._limit - rest)
             opening_tokens = tokens + plan.outline_tokens + _CALL_TOKENS
+            carried = []
+            for position in self._protected:
+                if position < cut and opening_tokens + self._carried_tokens(position) + rest <= self._limit:
+                    carried.append(position)
+                    opening_tokens += self._carried_tokens(position)
             if opening_tokens + rest < best:
-                plan.cut, plan.instructions = cut, instructions
+                plan.cut, plan.instructions, plan.carried = cut, instructions, carried
                 self._opening_tokens, best = opening_tokens, opening_tokens + rest
 
     def _instructions(self, cut: int, room: int) -> tuple[list[int], int]:

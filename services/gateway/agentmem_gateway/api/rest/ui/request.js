@@ -40,10 +40,11 @@ function message({ role, text, reasoning, calls, original, added }, tokens) {
 
 const pair = (left, right) => html("div", { class: "pair" }, html("div", {}, left), html("div", {}, right));
 
-function step({ sent, seen, tokens_before, tokens_after, folded }) {
+function step({ sent, seen, tokens_before, tokens_after, folded, decision }) {
   const last = seen.length - 1;
   const right = seen.map((each, at) => message(each, at === last ? tokens_after : null));
-  return pair(message(sent, tokens_before), [folded && badge("folded", "note"), right]);
+  const why = decision && html("div", { class: "muted decision" }, badge(decision.shown, "note"), ` because ${decision.reason}`);
+  return pair(message(sent, tokens_before), [folded ? badge("folded", "note") : why, right]);
 }
 
 // Its content is built only when it is opened: a long run has thousands of messages.

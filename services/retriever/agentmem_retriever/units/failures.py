@@ -1,0 +1,182 @@
+"""Finding failures in a program's output: the line that reports each, and the lines that explain it.
+
+No runner or compiler is known by name. These are the marks that they have in common.
+"""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from agentmem_retriever.units.document import FAILURE, TOOL_WORDS, Document, Source
+
+SEVERE = re.compile(
+    r"(?<![\w/-])(?:ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAIL(?:ED|URE)?|Traceback|[Ee]rror|[Ff]atal|panic"
+    r"|[Ff]ail(?:ed|ure)|[A-Z][A-Za-z]{1,60}(?:Error|Exception))(?![\w=/-])|^E[ #]"
+)
+# A line that lacks all of these reports no failure. Most lines are passed over by this test alone.
+_SUSPECT = re.compile(
+    r"rror|RROR|ail|AIL|xception|anic|atal|ATAL|[●✕✗×✘✖]|not ok|\d\) |___|^E|ERR|CRIT|SEVERE"
+    r"|Traceback|\" 5\d\d |Caused by|undefined|fault|Abort|Killed|denied|not found|No such|:\d+:\d+: |\*\*\*"
+)
+_REPORTS = re.compile(
+    r"^\s*(?:[●✕✗×✘✖] |not ok\b|\d{1,3}\) \S|_{3,} \S.* _{3,}$|npm ERR!|make\S*: \*\*\*)|\bpanicked at\b"
+    r"|^\S+\.\w+:\d+:\d+: (?!warning|note|info|help)|undefined reference|Segmentation fault|^Killed|^Aborted"
+    r"|[Pp]ermission denied|command not found|No such file or directory|^Caused by"
+    r"""|^\s*[1-9]\d* failing|HTTP/[\d.]+" 5\d\d """
+)
+_FINE = re.compile(
+    r"^\s*(?:PASS|ok\b|[✓✔√]|--- (?:PASS|SKIP)|=== (?:RUN|CONT|PAUSE)|\[ *(?:OK|RUN) *\]"
+    r"|Passed\b|Compiling\b)|\b(?:PASSED|SKIPPED|XFAIL)\b|\.\.\. ?(?:ok|ignored|skipped.*)$"
+    r"|^.{0,50}\b(?:INFO|DEBUG|TRACE|NOTICE)\b"
+)
+_DETAIL = re.compile(
+    r"\b(?:expect|receiv|actual|got\b|want|but was|which is|left:|right:|caused by|required:|found:|message:)"
+    r"|assert|^\s*(?:[-+>❯] |[\^~]|\d* *[|│] )|-->",
+    re.IGNORECASE,
+)
+_EXCEPTION = re.compile(r"[\w.$]+(?:Error|Exception)\b")
+_PLACE = re.compile(r"\w\.[A-Za-z]{1,6}(?::\d+|\(\d+|\", line \d+|:line \d+| on line \d+)")
+_LIBRARY = re.compile(
+    r"node_modules|-packages/|node:internal|/rustc/|java\.base/|org\.junit|/gems/|/lib/python\d"
+)
+# A count of outcomes, or a runner's own word for the outcome.
+_TALLY = re.compile(
+    r"""^[^,\t|"']{0,40}?\b\d+ (?:\w+ )?(?:failed|failing|failures?|errors?|passed|passing|problems?"""
+    r"|examples?,)(?!\w)|\b(?:Failures|Failed): +\d|^(?:FAIL(?:ED)?|PASS|OK)(?:$|\t| \()|^ok +\t"
+    r"|\bBUILD (?:FAIL|SUCC)|^\[ +(?:PASSED|FAILED) +\] \d"
+    r"|^(?:#|ℹ) (?:fail|pass) \d|^Ran \d+ tests?|^make\S*: \*\*\*|^npm (?:ERR!|error)"
+    r"|^error: (?:could not|aborting)|\bexit (?:code|status):? \d|^Exit code"
+)
+_DIAGNOSTIC = re.compile(r"\S+\.\w+(?::\d+:\d+: |:\d+: (?:error|warning)|\(\d+,\d+\): )")
+# What a CI service puts before every line.
+_CI_STAMP = re.compile(r"\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]? ")
+_LEVEL = re.compile(r"(?<!\[)\b(?:INFO|DEBUG)\b|level=|\[info\]")
+_NUMBER = re.compile(r"\d+")
+_LINE_CHARS = 300
+_ENDING_LINES = 15
+_MAX_FAILURES = 60
+_FOLLOWING_LINES = 40
+_PRECEDING_LINES = 4
+_FIRST_LINES = 4
+_MAX_DETAILS = 12
+# How often a failure may recur with other numbers, as a test with parameters does, before it is passed over.
+_ALIKE_IN_A_RUN = 10
+
+
+@dataclass
+class _Failure:
+    """Indexes of lines."""
+
+    report: int
+    details: list[int] = field(default_factory=list)
+
+
+def is_run(source: Source) -> bool:
+    """Whether this is what a test runner, a compiler or a linter printed."""
+    ending = [_bare(line) for line in source.sample[-_ENDING_LINES:]]
+    if (
+        source.share(
+            lambda line: line.rstrip().endswith((".", "?", "!", "。")) and not _DIAGNOSTIC.match(line)
+        )
+        > 0.6
+    ):
+        return False
+    return (
+        any(len(line) < 150 and _TALLY.search(line) for line in ending)
+        or source.share(lambda line: _DIAGNOSTIC.match(_bare(line))) > 0.1
+    )
+
+
+def mark_verdict(document: Document, lines: Sequence[str], *, run: bool) -> None:
+    """Marks the first and last lines, the tallies and the failures, so that every view shows them."""
+    worth: dict[int, float] = {}
+    explained = 0
+    for number, failure in enumerate(_failures(lines, _ALIKE_IN_A_RUN if run else 1)):
+        # The first few failures come with their details. Then come the other reports, and their details.
+        explained += bool(failure.details)
+        with_details = FAILURE - 2 * (explained - 1)
+        worth[failure.report] = max(with_details + 1 if failure.details else 0, FAILURE / 2 - number / 20)
+        for at in failure.details:
+            worth[at] = max(worth.get(at, 0), with_details - abs(at - failure.report) / 40, 1)
+    ending = [at for at in range(max(len(lines) - 10 * _ENDING_LINES, 0), len(lines)) if lines[at].strip()]
+    tallies = [
+        at for at in ending if run and _TALLY.search(_bare(lines[at])) and not lines[at].startswith("ok")
+    ]
+    worth |= dict.fromkeys([*tallies[-4:], *ending[-2:]], TOOL_WORDS)
+    numbered = [unit for unit in document.units if unit.line and not unit.place]
+    starts = [unit.line - 1 for unit in numbered]
+    for at, value in worth.items():
+        unit = numbered[max(bisect_right(starts, at) - 1, 0)]
+        unit.must_show = max(unit.must_show, value)
+    for unit in (*numbered[:1], *document.units[-1:]):
+        unit.must_show = TOOL_WORDS
+
+
+def _failures(lines: Sequence[str], max_alike: int) -> Iterator[_Failure]:
+    alike, found, done = Counter[str](), 0, 0
+    for at, line in enumerate(lines):
+        if at < done or not _SUSPECT.search(line, 0, _LINE_CHARS) or not _reports(line := _bare(line)):
+            continue
+        alike[pattern := _NUMBER.sub("#", line)] += 1
+        if alike[pattern] > max_alike:
+            continue
+        following, end = _following(lines, at)
+        yield _Failure(at, [*_preceding(lines, at, done), *following])
+        done, found = end, found + 1
+        if found == _MAX_FAILURES:
+            return
+
+
+def _reports(line: str) -> bool:
+    return bool(SEVERE.search(line) or _REPORTS.search(line)) and not _FINE.search(line)
+
+
+def _following(lines: Sequence[str], report: int) -> tuple[list[int], int]:
+    """The details after a report, and where its part of the output ends."""
+    details, filled, has_place, end = list[int](), 0, False, report + 1
+    for at in range(report + 1, min(report + _FOLLOWING_LINES, len(lines))):
+        line = _bare(lines[at])
+        if not line.strip():
+            continue
+        is_inside, reports = line[0].isspace() or line.startswith(("E ", "> ")), _reports(line)
+        is_next = reports and (not is_inside or _REPORTS.match(line)) and (filled or not is_inside)
+        # The exception that caused a report may stand on the next line.
+        is_next = is_next and (filled or not _EXCEPTION.match(line))
+        is_next = is_next or (filled and _DIAGNOSTIC.match(line) and "note:" not in line)
+        if _FINE.search(line) or is_next or (line[0].isdigit() and not _DETAIL.search(line)):
+            break
+        filled += 1
+        is_place = not has_place and bool(_PLACE.search(line)) and not _LIBRARY.search(line)
+        has_place |= is_place
+        if is_place or reports or _DETAIL.search(line) or (is_inside and filled <= _FIRST_LINES):
+            details.append(at)
+            end = at + 1
+    return details[: _MAX_DETAILS - 2] + details[_MAX_DETAILS - 2 :][-2:], end
+
+
+def _preceding(lines: Sequence[str], report: int, earliest: int) -> list[int]:
+    """Some programs print the place and the values first, and the word "FAIL" or the exception last."""
+    details = []
+    for at in range(report - 1, max(report - 1 - _PRECEDING_LINES, earliest - 1), -1):
+        if _FINE.search(line := _bare(lines[at])):
+            break
+        is_heading = line[:1].strip() and _bare(lines[report])[:1].isspace()
+        if _PLACE.search(line) or _DETAIL.search(line) or is_heading:
+            details.append(at)
+        if is_heading:
+            break
+    return details
+
+
+def without_ci_stamps(source: Source) -> list[str] | None:
+    """The lines without the time that a CI service put before each. None if the program wrote the times."""
+    if source.share(_CI_STAMP.match) < 0.9 or source.share(_LEVEL.search) > 0.5:
+        return None
+    return [line[stamp.end() :] if (stamp := _CI_STAMP.match(line)) else line for line in source.lines]
+
+
+def _bare(line: str) -> str:
+    stamp = _CI_STAMP.match(line)
+    return line[stamp.end() if stamp else 0 : _LINE_CHARS]
