@@ -16,7 +16,7 @@ from agentmem_retriever.wording import counted, listed
 _LAYOUT = Layout(number_every_line=False, neighbour_share=0.08, overview_share=0.7)
 _STATUS = re.compile(
     r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL|PASS(?:ED)?|FAIL(?:ED)?|SKIP(?:PED)?|XFAIL)\b"
-    r"|(?<=\.\.\. )ok$|(?<=level=)\w+|HTTP [1-5]\d\d"
+    r"|(?<=\.\.\. )ok(?=\s*$)|(?<=level=)\w+|HTTP [1-5]\d\d"
 )
 _STAMP = re.compile(r".{0,40}?(?:\d\d:\d\d:\d\d|\d{4}-\d\d-\d\d)|\[ *\d+\.\d+\]")
 _FRAME = re.compile(

@@ -179,4 +179,4 @@ def without_ci_stamps(source: Source) -> list[str] | None:
 
 def _bare(line: str) -> str:
     stamp = _CI_STAMP.match(line)
-    return line[stamp.end() if stamp else 0 : _LINE_CHARS]
+    return line[stamp.end() if stamp else 0 : _LINE_CHARS].rstrip()

@@ -87,7 +87,7 @@ def read_sections(lines: list[str], shape: str) -> Document:
         if block and block.level:
             heading, end = HEADING.match(line), block.end
             sections.append((block.level, add_line(document, line, at + 1, parent)))
-            titles.append((block.level, shorten(heading[2] if heading else line.strip(), 50)))
+            titles.append((block.level, shorten((heading[2] if heading else line).strip(), 50)))
         elif block:
             end = block.end
             add_block(document, lines[at:end], at + 1, document.add(Unit("", parent)))
