@@ -16,11 +16,14 @@ _HEADED = re.compile(r"(?:[A-Z][A-Za-z ]{2,30}(?:: .{1,200}| -?\d+)\n){1,8}Outpu
 _NUMBERED = re.compile(r" *L?(\d{1,7})(?:(\t|→| ?[|│](?: |(?=\s*$))|:(?: |(?=\s*$)))|(?=\r?$))")
 # What a tool leaves where it has dropped part of the text.
 CUT = re.compile(
-    r"^<elided_chars>|^<persisted-output>|<response clipped>|\(line truncated to \d+ char"
-    r"|[.…\[] ?\d+ (?:chars|characters|tokens|lines|bytes) (?:truncated|omitted|elided)"
-    r"|\.\.\. ?\[truncated\]",
+    r"^(?:<elided_chars>|<persisted-output>|Full output saved to|Warning: truncated output)"
+    r"|…\d+ \w+ truncated…"
+    r"|(?:<response clipped>.*|\(line truncated to \d+ \w+\)|\.\.\. ?\[truncated\]|output truncated\.\.\."
+    r"|[.\[] ?\d+ (?:chars|characters|tokens|lines|bytes) (?:truncated|omitted|elided)[\]. ]*)\r?$",
     re.MULTILINE,
 )
+_ABOUT_THE_CALL = re.compile(r"<(?:\w*(?:code|path|status))>", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-+]?[\d.,]+\s*")
 _LINES_BEFORE = 12
 _LINES_AFTER = 25
 _OPENING_CHARS = 20_000
@@ -47,7 +50,7 @@ def unwrap(result: str, *, numbered: bool | None = None) -> Unwrapped | None:
 
 
 def _without_frame(result: str) -> Unwrapped | None:
-    if tagged := _TAGGED.match(result):
+    if (tagged := _TAGGED.match(result)) and _ABOUT_THE_CALL.search(tagged[0]):
         end = max(result.rfind(f"</{tagged[2]}{part}>") for part in ("", "_tail"))
         if end >= tagged.end():
             return Unwrapped(tagged[0], result[end:], result[tagged.end() : end])
@@ -83,17 +86,23 @@ def _without_numbers(text: str, numbered: bool | None) -> Unwrapped | None:
     if len(numbers) - end > _LINES_AFTER or consecutive < (end - 1) * _NUMBERED_SHARE or not numbers[0]:
         return None
     before, after, bare = "".join(lines[:start]), "".join(bare[end:]), bare[:end]
-    if not numbered and _is_table(before, bare, separator.strip(" ")):
+    is_padded = lines[start][0] in " 0"
+    if not numbered and _is_table(before, bare, separator.strip(" "), is_padded=is_padded):
         return None
     # A tool that splits a file at its line feeds numbers the nothing after the last one. `cat -n` does not.
-    if after and not bare[-1].strip("\r\n") and lines[start][0] != " " and separator in "\t→":
+    if after and not bare[-1].strip("\r\n") and not is_padded and separator in "\t→":
         bare[-1] = ""
     return Unwrapped(before, after, "".join(bare), numbers[:end])
 
 
-def _is_table(before: str, lines: list[str], separator: str) -> bool:
+def _is_table(before: str, lines: list[str], separator: str, *, is_padded: bool) -> bool:
     """Whether the numbers are rather the first column of a table."""
     if separator not in "\t|│":
         return False
-    counts = {line.count(separator) for line in lines}
-    return separator in before or (len(counts) == 1 and counts != {0})
+    if separator in before:
+        return True
+    # A table has no empty last row, and tabs need no padding.
+    if not lines[-1].strip() or (is_padded and separator == "\t"):
+        return False
+    cells = sum(separator in line.lstrip() or bool(_AMOUNT.fullmatch(line)) for line in lines)
+    return cells > len(lines) * _NUMBERED_SHARE

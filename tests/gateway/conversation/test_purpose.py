@@ -28,7 +28,7 @@ def purpose(name, description="", /, **arguments):
         ("LC_ALL=C rg -n 'a|b' src | head", HITS, [], []),
         ("git --no-pager diff HEAD~1", DIFF, [], []),
         ("git add -A && git diff --cached", DIFF, [], []),
-        ("git show main:src/a.py", FILE, [], []),
+        ("git show main:src/a.py", FILE, ["main:src/a.py"], []),
         ("pytest -x | tail -200", None, [], []),
         ("sed -i 's/a/b/' src/a.py", None, [], ["src/a.py"]),
         ("cat <<'EOF' > a.py\nprint(\"it's\")\ncat b.py\nEOF\npython a.py", None, [], ["a.py"]),

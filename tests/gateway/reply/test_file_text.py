@@ -46,6 +46,11 @@ WHOLE = {
     "an exit code in JSON": (*CAT, json.dumps({"returncode": 0, "output": FILE})),
     "MCP": (*READ, json.dumps({"content": [{"type": "text", "text": FILE}], "isError": False})),
     "plain": (*READ, FILE),
+    "two streams": (*CAT, json.dumps({"stdout": FILE, "stderr": ""})),
+    "a Python repr": (*READ, repr({"path": "a.py", "content": FILE})),
+    "git": ("bash", {"command": "git show HEAD:a.py"}, f"Wall time: 1 s\nOutput:\n{FILE}"),
+    "two commands": ("bash", {"command": "cat a.py || echo none"}, f"Wall time: 1 s\nOutput:\n{FILE}"),
+    "a long flag": ("bash", {"command": "cat --number a.py"}, numbered("{:6}\t{}\n")),
 }
 
 
@@ -76,8 +81,19 @@ def test_a_whole_read_gives_the_file(agent, case):
         ("bash", {"command": "tail -n 4000 a.py"}, FILE, "only part"),
         (*CAT, f"Wall time: 1 s\nOutput:\n{FILE}…900 chars truncated…{FILE}", "left out part"),
         (*CAT, json.dumps({"returncode": 0, "output_head": FILE, "elided_chars": 9}), "left out part"),
+        (*CAT, f"...output truncated...\n\nFull output saved to: /tmp/1\n\n{FILE}", "left out part"),
+        ("bash", {"command": "git show HEAD:a.py | head -3300"}, FILE, "may hold only part"),
+        ("bash", {"command": "head -n 3300 a.py; echo"}, FILE, "only part"),
+        (*READ, json.dumps({"content": FILE, "total_lines": 5000}), "only part"),
+        ("bash", {"command": "grep -n '' a.py"}, numbered("{}:{}\n"), "cannot be taken off"),
+        (
+            "bash",
+            {"command": "nl a.py"},
+            "".join(f"{at:6}\tx = {at}\n\n" for at in range(1, 3000)),
+            "cannot be taken off",
+        ),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_a_partial_read_is_refused_with_the_reason(agent, name, arguments, text, reason):
     told = write(agent, name, arguments, text)
@@ -98,8 +114,16 @@ def test_lines_of_a_partial_read_go_by_the_file_s_numbers(agent):
         ("read", {"path": "names.tsv"}, "".join(f"{at}\t{name}\n" for at, name in enumerate(words(2000), 1))),
         ("read", {"path": "page.json"}, json.dumps({"content": FILE})),
         ("bash", {"command": "make list"}, numbered("{}: {}\n")),
+        (
+            "read",
+            {"path": "labels.txt"},
+            "".join(f"{at}\t{name}\n" for at, name in enumerate(words(2000), 1)),
+        ),
+        ("bash", {"command": "cat e.xml"}, f"<title>Doc</title>\n<content>{FILE}</content>\n<by>me</by>"),
+        ("bash", {"command": "cat r.json"}, json.dumps({"name": "pkg", "exit_code": 0, "data": FILE})),
+        (*READ, FILE + 'MARK = "...[truncated]"\n'),
     ],
-    ids=range(4),
+    ids=range(8),
 )
 def test_what_only_looks_wrapped_or_numbered_is_passed_on_as_it_is(agent, name, arguments, text):
     assert write(agent, name, arguments, text) == text

@@ -208,3 +208,24 @@ def test_tell_me_does_not_push_the_assistant_s_turns_down():
     ]
     turns[301]["content"] = "Heat the oven to 220 degrees."
     assert "220" in view(json.dumps(turns), "Tell me how to heat the oven", 200)
+
+
+def test_a_value_that_reads_like_good_news_is_still_a_failure_s():
+    text = run_of("pytest").replace("assert 1206 == 1207", "assert 'INFO PASSED on 81' == 'DEBUG on 80'")
+    shown = view(text, " ".join(NAMES[100:140]), 1100)
+    assert ("'INFO PASSED on 81' == 'DEBUG on 80'" in shown, "tests/test_tax.py:41" in shown) == (True, True)
+
+
+def test_errors_that_overwrite_each_other_are_all_kept():
+    shown = view("Start\n" + "".join(f"ERROR: shard {at} failed\r" for at in range(20)) + "\n", budget=1100)
+    assert [at for at in range(20) if f"shard {at} " not in shown] == []
+
+
+def test_xml_with_inline_tags_is_never_called_complete():
+    text = "<list>" + "<p>Price <del>50</del> <ins>0</ins> today</p>" * 40 + "</list>"
+    assert view(text, budget=1100).startswith("[Excerpt of")
+
+
+def test_a_column_of_years_is_not_taken_for_line_numbers():
+    text = "".join(f"{year}\t{year % 10}.5\n" for year in range(1001, 2901))
+    assert answer(text, lines="1").endswith("\n1\t1001\t1.5")

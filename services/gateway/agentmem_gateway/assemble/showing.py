@@ -11,7 +11,7 @@ from agentmem_gateway.conversation.tokens import Limits
 from agentmem_kv.settings import Settings, ToolPolicy
 
 # A view may cost a recall round. So it is used only in place of a text that is this many times its budget.
-_WORTH_A_VIEW = 3
+_WORTH_A_VIEW = 2.5
 # Shares of the room that a fold leaves beside the head: for one complete result, and for all of one turn.
 _RESULT_SHARE = 1 / 3
 _TURN_SHARE = 2 / 3
@@ -77,7 +77,7 @@ def _decide_one(
             Hint(view_tokens, 0, 0, purpose.first_line, _BY_POLICY) if policy.offload else Whole(_BY_POLICY)
         )
     if not purpose.material:
-        data_tokens = min(ceiling, settings.view_budget * _WORTH_A_VIEW)
+        data_tokens = min(ceiling, int(settings.view_budget * _WORTH_A_VIEW))
         reason = f"it is data, and even compacted it takes over {data_tokens:,} tokens"
         return Hint(view_tokens, data_tokens, ceiling, purpose.first_line, reason)
     # Hits are not copied, so those that come as JSON are better compacted.

@@ -31,12 +31,10 @@ class Purpose:
     material: Material | None = None
     reads: tuple[str, ...] = ()
     edits: tuple[str, ...] = ()
-    # Whether the result is one file's text, or part of it, and nothing else.
-    is_plain_read: bool = False
     # Whether the call skips the start of the file, and how many lines it asks for at most (0 for all).
     skips: bool = False
     line_limit: int = 0
-    # Whether the tool numbers lines, if that is known. If it does not: the number of the first line.
+    # Whether the tool numbers lines, and the number of the first line, if those are known.
     numbered: bool | None = None
     first_line: int = 0
     # Equal for calls that run the same thing.
@@ -126,9 +124,11 @@ def _of_tool(name: str, description: str, arguments: dict[str, Any], paths: tupl
         return Purpose()
     given = {key: value for key, value in arguments.items() if value not in (None, "", 0, "0", -1, [])}
     limits = [str(value) for key, value in given.items() if _LIMIT_KEY.fullmatch(key)]
+    # An offset may count from 0, or count bytes. Only a line's number says where the text starts.
+    starts = [str(value) for key, value in given.items() if _START_KEY.fullmatch(key) and "line" in key]
     return replace(
         _reading(paths),
-        is_plain_read=len(paths) == 1,
+        first_line=_number(starts[0]) if starts and len(paths) == 1 else 0,
         skips=any(
             _RANGE_KEY.fullmatch(key) or (_START_KEY.fullmatch(key) and value not in (1, "1"))
             for key, value in given.items()
@@ -157,6 +157,7 @@ def _of_command(command: str) -> Purpose:
             next((part.material for part in printed if part.material), None),
             tuple(path for part in printed for path in part.reads),
             skips=any(part.is_partial for part in printed),
+            numbered=any(part.numbered for part in printed),
         )
     return replace(whole, edits=tuple(map(_normal, edits)))
 
@@ -164,9 +165,13 @@ def _of_command(command: str) -> Purpose:
 def _of_pipeline(pipeline: list[Program]) -> Purpose:
     first, names = pipeline[0], [program.name for program in pipeline]
     operands = first.operands
-    if first.name in ("git", "gh", "hg", "svn", "jj"):
-        if operands[:1] == ["show"] and ":" in operands[-1]:
-            return Purpose(_reading([operands[-1].partition(":")[2]]).material)
+    # The first operand of sed and awk is their program.
+    paths = operands[1:] if first.name in ("sed", "awk") else operands
+    if first.name == "git" and operands[:1] == ["show"] and ":" in operands[-1]:
+        names[0], paths = "cat", operands[-1:]
+    elif first.name == "grep" and "-n" in first.arguments and operands[:1] in ([""], ["^"]):
+        names[0], paths = "nl", operands[1:]
+    elif first.name in ("git", "gh", "hg", "svn", "jj"):
         if {"diff", "show"} & set(operands[:3]) or "-p" in first.arguments:
             return Purpose(Material.DIFF)
         names[0] = next(iter(operands), "")
@@ -174,15 +179,11 @@ def _of_pipeline(pipeline: list[Program]) -> Purpose:
         return Purpose(Material.DIFF)
     if names[0] in _FINDERS or (names[0] in _PRINTERS and _FINDERS.intersection(names)):
         return Purpose(Material.HITS)
-    # The first operand of sed and awk is their program.
-    paths = [_normal(path) for path in operands[first.name in ("sed", "awk") :]]
     if not paths or not _PRINTERS.issuperset(names) or _edited(first):
         return Purpose()
-    numbered = any(
-        program.name == "nl" or (program.name == "cat" and {"-n", "-b"} & set(program.arguments))
-        for program in pipeline
-    )
-    purpose = replace(_reading(paths), is_plain_read=len(paths) == 1, numbered=numbered, first_line=1)
+    flags = [word for program in pipeline if program.name == "cat" for word in program.arguments]
+    numbered = "nl" in names or any(re.match(r"-\w*[nb]|--number", flag) for flag in flags)
+    purpose = replace(_reading(list(map(_normal, paths))), numbered=numbered, first_line=1)
     for program in pipeline:
         purpose = _narrowed(purpose, program)
     return replace(purpose, first_line=0) if numbered or len(paths) > 1 else purpose

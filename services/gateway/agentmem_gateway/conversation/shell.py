@@ -5,14 +5,13 @@ import shlex
 from dataclasses import dataclass, field
 from posixpath import basename
 
-_HERE_DOCUMENT = re.compile(
-    r"""<<-? *(['"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2\s*$|\Z)""", re.DOTALL | re.MULTILINE
-)
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? *['"]?(\w+)['"]?""")
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 _LAUNCHERS = {"sudo", "env", "time", "command", "exec", "then", "do", "xargs"}
 _SHELLS = {"bash", "sh", "zsh"}
 _PUNCTUATION = "();<>|&\n"
 _MAX_CHARS = 4000
+_MAX_LINES = 5000
 
 
 @dataclass
@@ -52,8 +51,15 @@ def pipelines(command: str) -> list[list[Program]]:
 
 
 def _words(command: str) -> list[str]:
-    text = _HERE_DOCUMENT.sub(r"\3", command[: 25 * _MAX_CHARS])[:_MAX_CHARS].replace("\\\n", " ")
-    lexer = shlex.shlex(re.sub(r"(?m)^[ \t]*#.*", "", text), posix=True, punctuation_chars=_PUNCTUATION)
+    kept, closing = [], ""
+    for line in command.split("\n", _MAX_LINES)[:_MAX_LINES]:
+        if closing:  # The text of a here-document is no command.
+            closing = "" if line.strip() == closing else closing
+        elif not line.lstrip().startswith("#"):
+            closing = found[1] if (found := _HERE_DOCUMENT.search(line)) else ""
+            kept.append(_HERE_DOCUMENT.sub("", line))
+    text = "\n".join(kept)[:_MAX_CHARS].replace("\\\n", " ")
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=_PUNCTUATION)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         return list(lexer)

@@ -1,5 +1,6 @@
 """What a bare reference gives a tool. If the result was a read of a file, that is the file's own text."""
 
+import ast
 import re
 from contextlib import suppress
 from typing import Any
@@ -18,7 +19,12 @@ _MORE = re.compile(
 _NOTE = re.compile(r"\s*(?:\(.*\)|\[.*\]|<error>.*)\s*")
 _ALL_READ = re.compile(r"end of file", re.IGNORECASE)
 _TEXT_KEY = re.compile(r"(?:file_?)?(?:contents?|text)|output|stdout|result|data|body", re.IGNORECASE)
-_EXIT_KEY = re.compile(r"(?:return|exit)_?(?:code|status)", re.IGNORECASE)
+_WRAPPER_KEY = re.compile(
+    rf"{_TEXT_KEY.pattern}|stderr|(?:return|exit)_?(?:code|status)|metadata|\w*error", re.IGNORECASE
+)
+_TOTAL_KEY = re.compile(r"total_?lines|line_?count", re.IGNORECASE)
+_JSON_FILE = re.compile(r"\.(?:json\w*|ipynb|har)$", re.IGNORECASE)
+_ROWS_FILE = re.compile(r"\.(?:tsv|tab|txt|dat|csv)$", re.IGNORECASE)
 _CUT_KEY = re.compile(r"\w*(?:truncated|has_?more|elided_chars|next_?offset)", re.IGNORECASE)
 # Tools that stop unasked, and do not say so, stop after a round number of lines.
 _ROUND_LINES = 1000
@@ -38,7 +44,7 @@ def text_to_pass_on(conversation: Conversation, result: str) -> str:
     if (call := next(calls, None)) is None:
         return result
     purpose = find_purpose(call, conversation.request.tools)
-    if purpose.is_plain_read:
+    if purpose.reads:
         return _file_text(result, purpose)
     # The call does not say that it reads a file. Numbered lines inside a tool's own words do.
     found = unwrap(result)
@@ -49,10 +55,19 @@ def text_to_pass_on(conversation: Conversation, result: str) -> str:
 
 def _file_text(result: str, purpose: Purpose) -> str:
     text, numbered = _out_of_json(result, purpose), purpose.numbered
-    if numbered is None and any(path.lower().endswith((".tsv", ".tab")) for path in purpose.reads):
-        # In such a file, "1<TAB>" is more likely an id than a line's number.
-        numbered = None if not re.match(r"\d+\t", text) or re.search(r"\n\d+\t\Z", text) else False
+    if numbered is None and re.match(r"\d+\t", text):
+        # In a file of data, "1<TAB>" may be an id. Tools that number lines so leave the last one unended.
+        numbered = not (text.endswith("\n") and any(map(_ROWS_FILE.search, purpose.reads)))
     read = unwrap(text, numbered=numbered) or Unwrapped("", "", text)
+    if (
+        purpose.numbered
+        and not read.numbers
+        and re.match(r"\s*\d+[\t:]", read.text)
+        and "\n" in read.text.strip()
+    ):
+        raise ValueError(
+            "its line numbers cannot be taken off. Read the file without them, or copy it with a tool"
+        )
     if reason := _why_partial(read, purpose):
         raise ValueError(f"{reason}, {_ADVICE}")
     return read.text
@@ -76,22 +91,31 @@ def _why_partial(read: Unwrapped, purpose: Purpose) -> str:
 def _out_of_json(result: str, purpose: Purpose) -> str:
     """The text inside a tool's JSON, such as {"returncode": 0, "output": "…"}."""
     value: Any = None
-    with suppress(ValueError):
-        value = exact_json.loads(result)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        value = ast.literal_eval(result) if result.startswith("{'") else exact_json.loads(result)
     members = value if isinstance(value, dict) else {}
-    is_json_file = any(re.search(r"\.(?:json\w*|ipynb|har)$", path.lower()) for path in purpose.reads)
-    # A shell prints the file itself, and so may a tool that reads JSON. Then only an exit code is a sign.
-    if (is_json_file or purpose.numbered is False) and not any(map(_EXIT_KEY.fullmatch, members)):
+    # A shell prints the file itself, which may be JSON too.
+    is_wrapper = members and all(_WRAPPER_KEY.fullmatch(str(key)) for key in members)
+    if purpose.numbered is False and not is_wrapper and "elided_chars" not in members:
         return result
+    around: dict[Any, Any] = {}
     while not exact_json.is_text(value):
         if isinstance(value, list) and len(value) == 1:
             value = value[0]
             continue
-        members = value if isinstance(value, dict) else {}
-        if any(_CUT_KEY.fullmatch(key) and item not in (False, None, "0") for key, item in members.items()):
+        around |= (members := value if isinstance(value, dict) else {})
+        if any(
+            _CUT_KEY.fullmatch(str(key)) and item not in (False, None, "0") for key, item in members.items()
+        ):
             raise ValueError(f"the tool left out part of the file, {_ADVICE}")
-        inner = [item for key, item in members.items() if _TEXT_KEY.fullmatch(key) and item]
+        inner = [item for key, item in members.items() if _TEXT_KEY.fullmatch(str(key)) and item]
         if len(inner) != 1:
             return result
         value = inner[0]
+    # Inside a wrapper, a JSON file's text is JSON again.
+    if any(map(_JSON_FILE.search, purpose.reads)) and not re.match(r"\s*(?:\d+\W+)?[\[{]", value):
+        return result
+    totals = [str(item) for key, item in around.items() if _TOTAL_KEY.fullmatch(str(key))]
+    if any(total.isdecimal() and float(total) > value.count("\n") + 1 for total in totals):
+        raise ValueError(f"it holds only part of the file, {_ADVICE}")
     return str(value)

@@ -13,7 +13,7 @@ from agentmem_retriever.wording import counted, listed
 _LAYOUT = Layout(overview_share=0.8)
 _RECORD_LINES = 40
 # A path, alone or before a line that was found in the file.
-_HIT = re.compile(r"[\w.~@+/-]+\.[A-Za-z]\w{0,7}(?::|-\d+-|$)|--$")
+_HIT = re.compile(r"(?![\w.+-]+@)[\w.~@+/-]+\.[A-Za-z]\w{0,7}(?::|-\d+-|$)|--$")
 # What `grep -rn` and compilers put first, or the folder of a bare path.
 _ORIGIN = re.compile(r"([^\s:]+\.\w{1,8}):(?=\S|\s)|(\S+/)[^\s/]*$")
 

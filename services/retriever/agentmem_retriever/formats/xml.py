@@ -38,8 +38,15 @@ def read(source: Source) -> Document | None:
     kind = "XML" if whole else "XML that is cut short"
     document = read_value(source, {roots[0].tag: _value(roots[0], repeated)}, f"{kind}, shown as JSON")
     document.partial = not whole
-    if not whole or "<!--" in text or source.text[: start.start(1)].strip():
-        document.compact = None  # The tree lacks part of the text.
+    compact, has_words_before = document.compact or str, bool(source.text[: start.start(1)].strip())
+
+    def compact_if_lossless() -> str:
+        loses = (
+            not whole or has_words_before or "<!--" in text or len(roots) > 1 or _has_inline_tags(roots[0])
+        )
+        return source.text if loses else compact()
+
+    document.compact = compact_if_lossless
     return document
 
 
@@ -83,6 +90,12 @@ def _find_repeated(element: _Element, repeated: set[tuple[str, str]]) -> None:
                 repeated.add((element.tag, child.tag))
             seen.add(child.tag)
             _find_repeated(child, repeated)
+
+
+def _has_inline_tags(element: _Element) -> bool:
+    children = [item for item in element.content if isinstance(item, _Element)]
+    has_text = any(isinstance(item, str) and item.strip() for item in element.content)
+    return bool(children) and (has_text or any(map(_has_inline_tags, children)))
 
 
 def _text(element: _Element) -> str:

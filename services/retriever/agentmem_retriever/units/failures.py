@@ -36,6 +36,10 @@ _DETAIL = re.compile(
     r"|assert|^\s*(?:[-+>❯] |[\^~]|\d* *[|│] )|-->",
     re.IGNORECASE,
 )
+_QUOTES_A_VALUE = re.compile(
+    r"\s*(?:[-+>E] |FAILED |(?i:expected|received|actual|left|right|got|want)\b|[\w.]*(?:Error|Exception)\b"
+    r"|\S+\.\w+:\d+: )"
+)
 _EXCEPTION = re.compile(r"[\w.$]+(?:Error|Exception)\b")
 _PLACE = re.compile(r"\w\.[A-Za-z]{1,6}(?::\d+|\(\d+|\", line \d+|:line \d+| on line \d+)")
 _LIBRARY = re.compile(
@@ -130,7 +134,12 @@ def _failures(lines: Sequence[str], max_alike: int) -> Iterator[_Failure]:
 
 
 def _reports(line: str) -> bool:
-    return bool(SEVERE.search(line) or _REPORTS.search(line)) and not _FINE.search(line)
+    return bool(SEVERE.search(line) or _REPORTS.search(line)) and not _is_fine(line)
+
+
+def _is_fine(line: str) -> bool:
+    """Whether it tells of something that went well. A value that a failure quotes may read like that too."""
+    return bool(_FINE.search(line)) and not _QUOTES_A_VALUE.match(line)
 
 
 def _following(lines: Sequence[str], report: int) -> tuple[list[int], int]:
@@ -145,7 +154,7 @@ def _following(lines: Sequence[str], report: int) -> tuple[list[int], int]:
         # The exception that caused a report may stand on the next line.
         is_next = is_next and (filled or not _EXCEPTION.match(line))
         is_next = is_next or (filled and _DIAGNOSTIC.match(line) and "note:" not in line)
-        if _FINE.search(line) or is_next or (line[0].isdigit() and not _DETAIL.search(line)):
+        if _is_fine(line) or is_next or (line[0].isdigit() and not _DETAIL.search(line)):
             break
         filled += 1
         is_place = not has_place and bool(_PLACE.search(line)) and not _LIBRARY.search(line)
@@ -160,7 +169,7 @@ def _preceding(lines: Sequence[str], report: int, earliest: int) -> list[int]:
     """Some programs print the place and the values first, and the word "FAIL" or the exception last."""
     details = []
     for at in range(report - 1, max(report - 1 - _PRECEDING_LINES, earliest - 1), -1):
-        if _FINE.search(line := _bare(lines[at])):
+        if _is_fine(line := _bare(lines[at])):
             break
         is_heading = line[:1].strip() and _bare(lines[report])[:1].isspace()
         if _PLACE.search(line) or _DETAIL.search(line) or is_heading:

@@ -144,8 +144,12 @@ def resolve(original: Original, fragment: str) -> Any:
         if not named or int(named[2] or named[1]) < int(named[1]):
             raise InvalidRequest("lines are named as in L10-L20, and count from 1")
         text = "".join(original.lines[span.start : span.stop])
-        # A whole file's last line may be named by any larger number. The end of a partial read may not.
-        last = numbers[-1] if original.numbers[0] == 1 else int(named[2] or named[1])
+        # A text's last line may be named by any larger number, unless the text may be part of a file.
+        last = (
+            numbers[-1]
+            if original.numbers == range(1, len(original.lines) + 1)
+            else int(named[2] or named[1])
+        )
         if list(numbers) != list(range(int(named[1]), last + 1)) or CUT.search(text):
             raise InvalidRequest("the result lacks some of those lines. Read them from the file")
         return text
