@@ -36,7 +36,7 @@ Traceback (most recent call last):
 AssertionError: 1206 != 1207
 """,
         "Ran 800 tests in 1.2s\n\nFAILED (failures=1)",
-        ["test_levy", "1206 != 1207", 'tests.py", line 41', "failures=1"],
+        ["FAIL: test_levy", "1206 != 1207", 'tests.py", line 41', "failures=1"],
     ),
     "vitest": (
         " ✓ src/{w}.test.ts (3 tests) 4ms",

@@ -71,20 +71,30 @@ def _document(source: Source, lines: list[str], *, run: bool) -> Document:
             errors[pattern] += 1
         # The first of a kind says the most.
         prior = (1.5 if is_error else 0.0) - (0.0 if patterns[pattern] == 1 else 1.0 if is_error else 0.3)
-        _add_event(document, lines, start, end, prior)
+        _add_event(document, lines, start, end, prior, by_line=run)
     mark_verdict(document, lines, run=run)
-    document.summary = _summary(patterns, statuses, errors)
+    document.summary = _summary(patterns, statuses, errors)[: 1 if run else None]
     return document
 
 
-def _add_event(document: Document, lines: list[str], start: int, end: int, prior: float) -> None:
+def _add_event(
+    document: Document, lines: list[str], start: int, end: int, prior: float, *, by_line: bool
+) -> None:
+    """With `by_line`, the lines of a long trace can be shown one by one."""
     if end - start > 1 and sum(map(len, lines[start:end])) <= _ONE_UNIT_CHARS:
         add_block(document, lines[start:end], start + 1, max_chars=2 * _ONE_UNIT_CHARS, prior=prior)
         return
     first, at = add_line(document, lines[start], start + 1, prior=prior), start + 1
     for is_frame, run in groupby(lines[at:end], key=lambda line: line[0].isspace() or line.startswith("at ")):
         block = list(run)
-        add_block(document, block, at + 1, first, max_chars=240, prior=prior / 3 if is_frame else prior)
+        add_block(
+            document,
+            block,
+            at + 1,
+            first,
+            max_chars=40 if by_line else 240,
+            prior=prior / 3 if is_frame else prior,
+        )
         at += len(block)
 
 

@@ -40,6 +40,8 @@ _QUOTES_A_VALUE = re.compile(
     r"\s*(?:[-+>E] |FAILED |(?i:expected|received|actual|left|right|got|want)\b|[\w.]*(?:Error|Exception)\b"
     r"|\S+\.\w+:\d+: )"
 )
+_QUOTED_CODE = re.compile(r"\s+(?:raise|except|throw|catch|with|def|class|return|if|#|//)[ (]")
+_OWN_PLACE = re.compile(r"\S+\.\w+:\d+: ?(?:\w+|in \S+)?$")
 _EXCEPTION = re.compile(r"[\w.$]+(?:Error|Exception)\b")
 _PLACE = re.compile(r"\w\.[A-Za-z]{1,6}(?::\d+|\(\d+|\", line \d+|:line \d+| on line \d+)")
 _LIBRARY = re.compile(
@@ -59,9 +61,10 @@ _CI_STAMP = re.compile(r"\[?\d{4}-\d\d-\d\dT[\d:.]+Z\]? ")
 _LEVEL = re.compile(r"(?<!\[)\b(?:INFO|DEBUG)\b|level=|\[info\]")
 _NUMBER = re.compile(r"\d+")
 _LINE_CHARS = 300
-_ENDING_LINES = 15
+_ENDING_LINES = 40
 _MAX_FAILURES = 60
 _FOLLOWING_LINES = 40
+_SECTION_LINES = 400
 _PRECEDING_LINES = 4
 _FIRST_LINES = 4
 _MAX_DETAILS = 12
@@ -104,7 +107,7 @@ def mark_verdict(document: Document, lines: Sequence[str], *, run: bool) -> None
         worth[failure.report] = max(with_details + 1 if failure.details else 0, FAILURE / 2 - number / 20)
         for at in failure.details:
             worth[at] = max(worth.get(at, 0), with_details - abs(at - failure.report) / 40, 1)
-    ending = [at for at in range(max(len(lines) - 10 * _ENDING_LINES, 0), len(lines)) if lines[at].strip()]
+    ending = [at for at in range(max(len(lines) - 4 * _ENDING_LINES, 0), len(lines)) if lines[at].strip()]
     tallies = [
         at for at in ending if run and _TALLY.search(_bare(lines[at])) and not lines[at].startswith("ok")
     ]
@@ -134,7 +137,8 @@ def _failures(lines: Sequence[str], max_alike: int) -> Iterator[_Failure]:
 
 
 def _reports(line: str) -> bool:
-    return bool(SEVERE.search(line) or _REPORTS.search(line)) and not _is_fine(line)
+    is_severe = SEVERE.search(line) and not _QUOTED_CODE.match(line)
+    return bool(is_severe or _REPORTS.search(line)) and not _is_fine(line)
 
 
 def _is_fine(line: str) -> bool:
@@ -143,26 +147,50 @@ def _is_fine(line: str) -> bool:
 
 
 def _following(lines: Sequence[str], report: int) -> tuple[list[int], int]:
-    """The details after a report, and where its part of the output ends."""
-    details, filled, has_place, end = list[int](), 0, False, report + 1
-    for at in range(report + 1, min(report + _FOLLOWING_LINES, len(lines))):
-        line = _bare(lines[at])
-        if not line.strip():
+    """The details after a report, and where the last of them ends."""
+    block = list(_block(lines, report))
+    if any(line.startswith("E ") for _, line in block):
+        # The runner quotes source code, and marks the lines that matter.
+        details = [at for at, line in block if line.startswith(("E ", ">")) or _OWN_PLACE.match(line)]
+    else:
+        block = [(at, line) for at, line in block if not _is_library_frame(lines, at)]
+        places = [at for at, line in block if _PLACE.search(line)]
+        first = [at for at, line in block[:_FIRST_LINES] if line[0].isspace()]
+        telling = [at for at, line in block if _DETAIL.search(line) or _reports(line)]
+        details = sorted({*places[:1], *first, *telling})
+    return details[: _MAX_DETAILS - 3] + details[_MAX_DETAILS - 3 :][-3:], max(details, default=report) + 1
+
+
+def _block(lines: Sequence[str], report: int) -> Iterator[tuple[int, str]]:
+    """The filled lines that belong to a report. They end where the program turns to something else."""
+    has_exception, is_first = bool(_EXCEPTION.match(_bare(lines[report]))), True
+    length = _SECTION_LINES if lines[report].lstrip().startswith("___") else _FOLLOWING_LINES
+    at = report + 1
+    while at < min(report + length, len(lines)):
+        line, at = _bare(lines[at]), at + 1
+        if not line or line.startswith("Traceback"):
             continue
-        is_inside, reports = line[0].isspace() or line.startswith(("E ", "> ")), _reports(line)
-        is_next = reports and (not is_inside or _REPORTS.match(line)) and (filled or not is_inside)
-        # The exception that caused a report may stand on the next line.
-        is_next = is_next and (filled or not _EXCEPTION.match(line))
-        is_next = is_next or (filled and _DIAGNOSTIC.match(line) and "note:" not in line)
-        if _is_fine(line) or is_next or (line[0].isdigit() and not _DETAIL.search(line)):
-            break
-        filled += 1
-        is_place = not has_place and bool(_PLACE.search(line)) and not _LIBRARY.search(line)
-        has_place |= is_place
-        if is_place or reports or _DETAIL.search(line) or (is_inside and filled <= _FIRST_LINES):
-            details.append(at)
-            end = at + 1
-    return details[: _MAX_DETAILS - 2] + details[_MAX_DETAILS - 2 :][-2:], end
+        if _is_library_frame(lines, at - 1):
+            length = min(length + 1, _SECTION_LINES)
+        is_inside = (
+            line[0].isspace() or line.startswith(("E ", ">")) or (not is_first and _OWN_PLACE.match(line))
+        )
+        is_next = (_DIAGNOSTIC.match(line) and "note:" not in line) or (
+            _reports(line) and (not is_inside or (_REPORTS.match(line) and not is_first))
+        )
+        if _EXCEPTION.match(line) and not has_exception:
+            has_exception = True
+        elif _is_fine(line) or (line[0].isdigit() and not _DETAIL.search(line)) or is_next:
+            return
+        is_first = False
+        yield at - 1, line
+
+
+def _is_library_frame(lines: Sequence[str], at: int) -> bool:
+    """Python prints a frame's source on the line after its place."""
+    line, before = _bare(lines[at]), _bare(lines[at - 1])
+    is_source = line.startswith("    ") and before.startswith('  File "')
+    return bool(_LIBRARY.search(before if is_source else line)) and line[:1].isspace()
 
 
 def _preceding(lines: Sequence[str], report: int, earliest: int) -> list[int]:

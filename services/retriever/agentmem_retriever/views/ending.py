@@ -11,6 +11,8 @@ from agentmem_retriever.search.index import Flags, Ints
 from agentmem_retriever.units.document import NONE
 
 _MAX_WORDS = 3
+# If the best unit holds less of the question than this, it matches by chance, and a count would mislead.
+_MIN_COVERAGE = 0.2
 
 
 class Ending:
@@ -21,7 +23,9 @@ class Ending:
         self._shown_before = np.zeros(self._index.size, np.bool_) if shown_before is None else shown_before
         self._words, self._matches = "", np.zeros(0, np.int64)
         if ranking.relevant.any():
-            self._find_matches(int(np.argmax(np.where(ranking.relevant, ranking.score, -np.inf))))
+            best = int(np.argmax(np.where(ranking.relevant, ranking.score, -np.inf)))
+            if ranking.coverage[best] >= _MIN_COVERAGE:
+                self._find_matches(best)
 
     def _find_matches(self, best: int) -> None:
         """A match has, itself or in its headings, the question's rarest words that the best unit has."""
