@@ -29,6 +29,7 @@ with atheris.instrument_imports(
     from agentmem_gateway.api import memory_json
     from agentmem_gateway.clients.engine_quirks import split_unparsed_call
     from agentmem_gateway.conversation import history, recall_tool
+    from agentmem_gateway.conversation.purpose import find_purpose
     from agentmem_gateway.conversation.tokens import count_tokens
     from agentmem_gateway.conversation.tool_schema import Schema
     from agentmem_gateway.inspector import line_changes
@@ -105,6 +106,7 @@ def requests(data):
         count_tokens(ESTIMATE, request.messages, request.tools)
         for origin in history.find_origins(request.messages).values():
             origin.query()
+            find_purpose(origin.call, request.tools)
             Schema.for_tool(request.tools, origin.call.name).member("rows").item(0).wants_structure()
         head = [message.text for message in request.messages if message.role == "system"]
         json.dumps([*map(canonical_content, BANDS.arrange(head).contents.values())])

@@ -66,6 +66,7 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
     page.get_by_text("Tools and system prompt").click()
     view = page.locator(".pair", has_text="[Excerpt of")
     expect(view.locator("> div").first).to_contain_text(HOSTILE)
+    expect(view.locator(".decision")).to_contain_text("view because it is data")
     expect(page.locator(".message.added").last).to_contain_text("<b id=planted>")
     expect(page.locator(".dag circle")).to_have_count(7)
     trace_id = response.headers["x-agentmem-trace-id"]

@@ -32,14 +32,15 @@ def test_what_is_stale_goes_first_and_the_prefix_before_it_stays(small, first, l
     assert small.seen[-4:] == messages[-4:]
 
 
-def test_another_file_of_the_same_name_or_another_range_makes_nothing_stale(small):
+def test_another_file_another_range_or_word_of_no_change_makes_nothing_stale(small):
     reads = [
         *made(1, "read", FRESH, path="app/a.py"),
         *made(2, "read", "x = 1", path="lib/a.py"),
         *made(3, "bash", "x = 1", command="sed -n '1,2p' app/a.py"),
+        *made(4, "read", "The file is unchanged since the last read.", path="app/a.py"),
     ]
     small.chat([TASK, *reads, *steps(10, paragraphs=10)])
-    assert (small.seen[2]["content"], "tokens folded" in small.seen[8]["content"]) == (FRESH, True)
+    assert (small.seen[2]["content"], "tokens folded" in small.seen[10]["content"]) == (FRESH, True)
 
 
 def test_loaded_instructions_and_the_file_at_hand_outlast_many_folds(small):

@@ -60,7 +60,8 @@ class Member:
 
 @pytest.fixture(scope="session")
 def keyed_stack(engine):
-    with Stack(engine.url, profile="fast", api_keys=KEYS) as running:
+    # The policy makes a view of a long search result, which would otherwise be shown whole.
+    with Stack(engine.url, profile="fast", api_keys=KEYS, tool_policies={"search": {}}) as running:
         yield running
         assert "Traceback" not in running.log
 

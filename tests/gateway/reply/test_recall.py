@@ -163,6 +163,8 @@ def test_a_call_that_the_engine_could_not_parse_is_still_served(agent):
     broken = says(f'<tool_call>{{"name": "agentmem_recall", "arguments": {arguments}}}</tool_call>')
     assert agent.chat(lookup(ORDERS), broken, says("Done.")) == says("Done.")
     assert agent.seen[-1]["content"].endswith("\n300")
+    untagged = says(f'{{"name": "agentmem_recall", "arguments": {arguments}}}}}')
+    assert agent.chat(lookup(ORDERS), untagged, says("Done.")) == says("Done.")
     for written in (arguments, arguments + "}"):
         made = recall() | {"function": {"name": "agentmem_recall", "arguments": written}}
         agent.chat(lookup(ORDERS), calls(made), says("Done."))

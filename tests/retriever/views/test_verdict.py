@@ -229,3 +229,9 @@ def test_xml_with_inline_tags_is_never_called_complete():
 def test_a_column_of_years_is_not_taken_for_line_numbers():
     text = "".join(f"{year}\t{year % 10}.5\n" for year in range(1001, 2901))
     assert answer(text, lines="1").endswith("\n1\t1001\t1.5")
+
+
+def test_a_verb_with_its_particle_finds_the_word_that_joins_them():
+    lines = [f"10:00:00 INFO host {name} is up" for name in NAMES]
+    lines[400] = "10:00:00 INFO timeout on host zeta"
+    assert "zeta" in view("\n".join(lines), "Which one timed out?", 150)

@@ -58,9 +58,9 @@ def request_id_header(body: JsonObject, request_id: str) -> dict[str, str]:
 
 
 def split_unparsed_call(text: str, tool_name: str) -> tuple[str, str] | None:
-    """vLLM returns a call as text if the call is cut short or is not valid JSON.
+    """vLLM returns a call as text if the call is cut short, is not valid JSON, or lacks its tags.
 
     For such a call to this tool, returns the text before the call and the text after the tool's name.
     """
-    found = re.search(rf'<tool_call>\s*\[?(?:\{{\s*"name":\s*"|<function=){tool_name}\b', text)
+    found = re.search(rf'(?:<tool_call>|\A)\s*\[?(?:\{{\s*"name":\s*"|<function=){tool_name}\b', text)
     return (text[: found.start()], text[found.end() :]) if found else None

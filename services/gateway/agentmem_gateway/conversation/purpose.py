@@ -52,11 +52,12 @@ def _set(words: str) -> frozenset[str]:
 _EDITING = _set("write edit replace patch insert create update delete remove append save move rename")
 _SEARCHING = _set("grep glob search find ls rg ripgrep tree directory dir references usages")
 _RUNNING = _set("run test tests pytest exec execute build lint check compile download upload")
+_OPENING = _set("read view open cat file files")
 _INSTRUCTING = _set("skill skills instructions rules guidelines playbook runbook")
 _DELEGATING = _set("task agent subagent delegate")
 _DELEGATES = re.compile(r"\bsub-?agent|\b(?:launch|spawn|delegat)\w* (?:\w+ ){0,4}agent", re.IGNORECASE)
 _NUMBERS_LINES = re.compile(r"line numbers?|cat -n|numbered", re.IGNORECASE)
-_PATH_KEY = re.compile(r"(?:path|file|filename)s?$")
+_PATH_KEY = re.compile(r"(?:path|(?<!pro)file|filename)s?$")
 _START_KEY = re.compile(
     r"offset|skip|(?:start|from|first|begin)(?:line|row|index)?\w*|line(?:start|from|offset)"
 )
@@ -120,7 +121,9 @@ def _of_tool(name: str, description: str, arguments: dict[str, Any], paths: tupl
         return Purpose(Material.HITS)
     if _GUIDE.fullmatch(basename(str(arguments.get("url", ""))[:300])):
         return Purpose(Material.INSTRUCTIONS)
-    if not paths or words & _RUNNING:
+    # A path may also be that of a web service.
+    is_file = words & _OPENING or any(splitext(path)[1] for path in paths)
+    if not paths or not is_file or words & _RUNNING:
         return Purpose()
     given = {key: value for key, value in arguments.items() if value not in (None, "", 0, "0", -1, [])}
     limits = [str(value) for key, value in given.items() if _LIMIT_KEY.fullmatch(key)]
@@ -206,7 +209,7 @@ def _narrowed(purpose: Purpose, program: Program) -> Purpose:
         purpose,
         skips=purpose.skips or first > 1,
         line_limit=max(int(span[2]) - first + 1, 1) if span and span[2] != "$" else purpose.line_limit,
-        first_line=purpose.first_line and purpose.first_line + first - 1,
+        first_line=purpose.first_line and min(purpose.first_line + first - 1, 10**9),
     )
 
 

@@ -104,6 +104,9 @@ def _targets(text: str, index: Vocabulary) -> Iterator[Target]:
             is_word = len(first) == len(second) == 1 and not first.isascii()
             spellings = {(term(first), term(second)): 1.0, (term(first + second),): 1.0}
             yield Target(0.7 if is_word else _PAIR_WEIGHT, spellings)
+            # "Timed out" is also written "timeout".
+            if not is_word and first != term(first) and (joined := term(term(first) + second)) in index:
+                yield Target(1.0, {(joined,): 1.0})
 
 
 def _whole(identifier: str, split: list[str]) -> dict[Phrase, float]:

@@ -19,7 +19,11 @@ class Ending:
     def __init__(
         self, original: Original, ranking: Ranking, recall_tool: str, shown_before: Flags | None = None
     ) -> None:
-        self.ranking, self._index, self._recall_tool = ranking, original.index, recall_tool
+        self.ranking, self._index = ranking, original.index
+        # Small models guess from what they see, unless they are told which call to make.
+        self._advice = f"if the answer is not shown, call {recall_tool}" if recall_tool else ""
+        if recall_tool and original.has_records and not original.cues.is_dialogue:
+            self._advice += ' with "sql": "SELECT … FROM data WHERE …"'
         self._shown_before = np.zeros(self._index.size, np.bool_) if shown_before is None else shown_before
         self._words, self._matches = "", np.zeros(0, np.int64)
         if ranking.relevant.any():
@@ -60,6 +64,6 @@ class Ending:
         parts = [f"{omitted_percent}% omitted"]
         if len(self._matches) > 1:
             parts.append(f'{shown_matches} of {len(self._matches)} matches for "{self._words}" shown')
-        if self._recall_tool:
-            parts.append("recall has the rest")
+        if self._advice:
+            parts.append(self._advice)
         return omission("; ".join(parts))

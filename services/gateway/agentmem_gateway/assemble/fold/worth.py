@@ -1,5 +1,6 @@
 """Which results a fold drops first, because they are stale, and which it keeps longest."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from posixpath import basename
@@ -10,6 +11,10 @@ from agentmem_gateway.conversation.purpose import Material, find_purpose
 
 # A file counts as being worked on while one of this many of the latest calls names it.
 _RECENT_CALLS = 30
+# A short answer that stands in place of the text that was asked for.
+_NO_NEWS = re.compile(
+    r"(?=.{0,400}\Z).*?\b(?:unchanged|not changed|already|error)\b", re.IGNORECASE | re.DOTALL
+)
 
 
 @dataclass
@@ -68,11 +73,12 @@ def judge(conversation: Conversation) -> Worth:
                 worth.instructions.append(position)
             elif purpose.material is Material.FILE and ages:
                 last_named[position] = ages[0]
-        # A later copy that only points to this result cannot replace it.
-        if not rendering.shown or rendering.shown[0].units:
+        # A result that only points to an earlier one cannot replace it.
+        points_back = bool(rendering.shown) and not rendering.shown[0].units
+        if not points_back and not (purpose.material and _NO_NEWS.match(conversation.sent[position].text)):
             actions.add(purpose.action)
-        if not purpose.is_partial and not rendering.shown:
-            read.add(purpose.reads)
+            if not purpose.is_partial and not rendering.shown:
+                read.add(purpose.reads)
         edited.add(purpose.edits)
     worth.files = sorted(last_named, key=last_named.__getitem__)
     return worth
