@@ -47,6 +47,7 @@ def test_a_chat_runs_its_hidden_rounds_and_expands_references(agent, stub):
     (choice,), usage = response.completion.choices, response.completion.usage.agentmem
     assert json.loads(choice.message.tool_calls[0].arguments) == {"text": TEXT}
     assert (choice.finish_reason, usage.rounds) == ("tool_calls", 2)
+    assert [(shown.message, shown.shown) for shown in usage.results] == [(len(REQUEST.messages) - 1, "view")]
     assert dict(rpc.initial_metadata())["x-agentmem-tokens-after"] == str(usage.tokens_after)
     assert [agent.prompts[-1][name] for name in ("temperature", "top_k", "big")] == [
         0,

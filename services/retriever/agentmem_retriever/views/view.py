@@ -20,6 +20,8 @@ from agentmem_retriever.views.packing import Selection
 _NOTES_SHARE = 0.15
 _OVERVIEW_SUMMARY_SHARE = 0.35
 _PINNED_SHARE = 0.15
+# However long the summary is, this much is left for a sample of the content.
+_SAMPLE_SHARE = 0.2
 _SHORTEST_LIST_TOKENS = 50
 _STOP_TERMS = frozenset(terms(" ".join(STOP_WORDS)))
 
@@ -55,6 +57,7 @@ def write_view(original: Original, query: Query, ranking: Ranking, style: Style)
         head += _fitting([name_columns(original.column_names)], budget * _NOTES_SHARE, style.counter)
     selection, ending = Selection(original, style.counter), Ending(original, ranking, style.recall_tool)
     selection.used_tokens = style.counter.count("\n".join([*head, ending.longest()])) + 1
+    fixed_tokens = selection.used_tokens
     verdict, pinned = original.must_show, np.array([unit.pinned for unit in document.units], np.bool_)
     for score, eligible, part in (
         (verdict, verdict > 0, layout.verdict_share),
@@ -65,7 +68,10 @@ def write_view(original: Original, query: Query, ranking: Ranking, style: Style)
     selection.fill(verdict, verdict > 0, budget)
     # Where nearly all of it would fit, holding some back would only cost a recall call.
     nearly_fits = index.chars.sum() < budget * 3
-    selection.fill(_overview(original), index.visible, budget * (1 if nearly_fits else layout.overview_share))
+    limit = (
+        budget if nearly_fits else max(budget * layout.overview_share, fixed_tokens + budget * _SAMPLE_SHARE)
+    )
+    selection.fill(_overview(original), index.visible, min(limit, budget))
     return _finish(original, selection, head, ending, style)
 
 
