@@ -80,6 +80,9 @@ def replay(
     headroom: Annotated[
         Path | None, typer.Option(metavar="PROGRAM", help="Also replay through this `headroom`.")
     ] = None,
+    protocol: Annotated[
+        str, typer.Option(metavar="chat|messages|responses", help="How runs are sent.")
+    ] = "chat",
 ) -> None:
     """Replay recorded agent runs: tokens saved beside truncation, and whether the promises hold.
 
@@ -87,7 +90,7 @@ def replay(
     """
     from agentmem_bench import replay
 
-    if not replay.run(data, tokenizer, profile, headroom):
+    if not replay.run(data, tokenizer, profile, headroom, protocol):
         raise typer.Exit(1)
 
 

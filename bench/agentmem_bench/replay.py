@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from agentmem_bench import baselines, headroom
+from agentmem_bench import baselines, headroom, protocols
 from agentmem_bench.blind import BlindSteps
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
@@ -30,6 +30,7 @@ FIGURES = ("Uncached prefill", "Blind steps", "Largest prompt")
 @dataclass
 class _Run:
     trace: Trace
+    path: str
     last_prompt: JsonObject | None = None
     references: set[str] = field(default_factory=set)
 
@@ -73,8 +74,10 @@ class Tally:
     unreadable: int = 0
 
 
-def run(data: Path, tokenizer: str, profile: str, peer: Path | None) -> bool:
+def run(data: Path, tokenizer: str, profile: str, peer: Path | None, protocol: str = "chat") -> bool:
     """Returns whether the promises held. `peer` is Headroom's program."""
+    if protocol not in protocols.PATHS:
+        raise AgentMemError(f"There is no protocol {protocol}. Choose from: {', '.join(protocols.PATHS)}")
     meter, paths = Meter(tokenizer), [data] if data.is_file() else find(data / "traces", "*.jsonl.gz")
     peer_name = peer and f"Headroom {headroom.version(peer)}"
     tallies: dict[str, Tally] = {}
@@ -84,7 +87,9 @@ def run(data: Path, tokenizer: str, profile: str, peer: Path | None) -> bool:
             name, runs = path.name.partition(".")[0], list(traces.read(path))
             if not any(each.steps for each in runs):
                 raise AgentMemError(f"{path} holds no reply of a model to replay")
-            tallies[name] = tally = replay(runs, meter, tokenizer=tokenizer, profile=profile)
+            tallies[name] = tally = replay(
+                runs, meter, protocols.PATHS[protocol], tokenizer=tokenizer, profile=profile
+            )
             arms = {"Direct": tally.direct, "Gateway": tally.gateway, "Truncation": _truncated(runs, meter)}
             arms |= {str(peer_name): _through_headroom(peer, runs, meter)} if peer else {}
             for title, arm in arms.items():
@@ -98,9 +103,14 @@ def run(data: Path, tokenizer: str, profile: str, peer: Path | None) -> bool:
     return not any(each.breaks or each.unreadable for each in tallies.values())
 
 
-def replay(recorded: list[Trace], meter: Meter, **settings: object) -> Tally:
+def replay(
+    recorded: list[Trace], meter: Meter, path: str = protocols.PATHS["chat"], **settings: object
+) -> Tally:
     """The gateway is restarted in the middle of every run."""
-    runs, tally = [_Run(each) for each in recorded], Tally(Arm(PrefixCache(meter)), Arm(PrefixCache(meter)))
+    runs, tally = (
+        [_Run(each, path) for each in recorded],
+        Tally(Arm(PrefixCache(meter)), Arm(PrefixCache(meter))),
+    )
     with ScriptedEngine() as engine, Stack(engine.url, **settings) as stack:
         for each in runs:
             for step in each.trace.steps[: len(each.trace.steps) // 2]:
@@ -148,8 +158,11 @@ def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> Arm:
 def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tally) -> None:
     request = run.trace.request(step) | {"model": MODEL}
     engine.replies.append(run.trace.messages[step])
-    stack.client.call("/v1/chat/completions", request)
-    prompt, before = engine.received[0].body, run.last_prompt
+    if protocol := protocols.BY_PATH.get(run.path):
+        # Both arms are measured as the engine would turn them into chat.
+        request = protocol.as_chat(sent := protocol.request(request))
+    stack.client.call(run.path, sent if protocol else request)
+    prompt, before = engine.received[0].as_chat, run.last_prompt
     engine.received.clear()
     tally.requests += 1
     tally.direct.admit(run.trace, step, request)

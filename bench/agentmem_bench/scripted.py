@@ -1,4 +1,4 @@
-"""An OpenAI-compatible engine whose replies are chosen by its caller. It answers at once."""
+"""An engine whose replies are chosen by its caller, in chat's form whatever the route. It answers at once."""
 
 import json
 import threading
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from agentmem_bench import protocols
 from agentmem_kv.text import JsonObject
 
 MODEL = "scripted"
@@ -28,6 +29,11 @@ class Received:
     path: str
     headers: dict[str, str]
     body: Any
+
+    @property
+    def as_chat(self) -> Any:
+        protocol = protocols.BY_PATH.get(self.path.partition("?")[0])
+        return protocol.as_chat(self.body) if protocol else self.body
 
 
 # An assistant message, a whole completion, or a function from the request to either.
@@ -79,8 +85,14 @@ class ScriptedEngine:
         if isinstance(reply, Raw):
             return reply
         completion = _completion(reply, request.body)
+        protocol = protocols.BY_PATH.get(request.path.partition("?")[0])
+        whole = protocol.reply(completion, request.body) if protocol else completion
         if not request.body.get("stream"):
-            return Raw(200, [json.dumps(completion).encode()])
+            return Raw(200, [json.dumps(whole).encode()])
+        if protocol:
+            named = protocol.events(whole, self.split_text)
+            text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in named)
+            return Raw(200, self.split_bytes(text.encode()), "text/event-stream")
         with_usage = (request.body.get("stream_options") or {}).get("include_usage", False)
         events = "".join(f"data: {json.dumps(each)}\n\n" for each in self._chunks(completion, with_usage))
         return Raw(200, self.split_bytes(f"{events}data: [DONE]\n\n".encode()), "text/event-stream")

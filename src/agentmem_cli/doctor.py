@@ -1,5 +1,6 @@
 """`agentmem-kv doctor`: is the engine set up as the gateway needs, and what breaks clients' prefixes?"""
 
+import re
 import secrets
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from rich.text import Text
 
 from agentmem_bench.prompts import tool
 from agentmem_cli.remote import Remote
+from agentmem_kv import windows
 from agentmem_kv.errors import AgentMemError, Forbidden
 from agentmem_kv.http_client import Client
 from agentmem_kv.protobuf_json import plain
@@ -41,7 +43,7 @@ class Finding:
 def run_doctor(settings: Settings, remote: Remote, model: str | None) -> bool:
     """Whether all is well."""
     console, well = Console(highlight=False, soft_wrap=True), True
-    for examine in (_engine(settings, remote, model), _prefixes(remote)):
+    for examine in (_engine(settings, remote, model), _prefixes(remote), _passed_through(remote)):
         for each in examine:
             well &= each.verdict != "fail"
             console.print(
@@ -62,12 +64,20 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
         try:
             listed = engine.call("/v1/models")["data"]
             model = model or listed[0]["id"]
-            window = next((each.get("max_model_len") for each in listed if each["id"] == model), None)
+            entry = next((each for each in listed if each["id"] == model), {"id": model})
             # Two short requests, whose text no cache has seen.
             text = f"{secrets.token_hex(8)} {'word ' * _PROBE_WORDS}"
             request = {"model": model, "messages": [{"role": "user", "content": text}], "max_tokens": 1}
             _, usage = (engine.call("/v1/chat/completions", request).get("usage") or {} for _ in range(2))
             yield Finding("ok", "Engine", f"{model} answers at {settings.upstream}")
+            # An engine may know the window only once it has loaded the model.
+            details = engine.request("GET", path) if (path := windows.details_path(entry)) else None
+            is_json = details and details.status == 200 and details.content.startswith(b"{")
+            window = windows.read_window(entry, details.json() if details and is_json else None)
+            salted = engine.request(
+                "POST", "/v1/chat/completions", request | {"cache_salt": secrets.token_hex(8)}
+            )
+            apart = (salted.json().get("usage") or {}) if salted.status == 200 else usage
             with_tools = engine.request(
                 "POST",
                 "/v1/chat/completions",
@@ -83,9 +93,7 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
             yield Finding("fail", "Engine", f"{reason}. Check --upstream and upstream_api_key")
             return
     size = window or settings.context_budget
-    yield _check(
-        "Context", size, f"{size or 0:,} tokens", "the engine does not say. Set --context-budget", "note"
-    )
+    yield _check("Context", size, f"{size or 0:,} tokens", windows.UNKNOWN, "note")
     if with_tools.status != 200:
         yield Finding(
             "fail",
@@ -112,6 +120,13 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
     yield _check(
         "Cached-token details", cached is not None, f"{cached} tokens of a repeated prompt", advice, "note"
     )
+    if cached:
+        is_shared = (apart.get("prompt_tokens_details") or {}).get("cached_tokens")
+        advice = "ignored, so tenants share the prefix cache, and one can time what another has sent"
+        several = len({key.tenant for key in settings.api_keys}) > 1
+        yield _check(
+            "Cache salt", not is_shared, "keeps tenants apart", advice, "fail" if several else "note"
+        )
     advice = f"not heard. Start vLLM with {_EVENTS_FLAG}, or set --kv-events"
     yield _check("KV events", all("events" in each["sources"] for each in states), "heard", advice, "note")
     advice = "not there, so peaks are sampled. Start vLLM with --scheduler-cls agentmem_block_trace.Scheduler"
@@ -160,3 +175,11 @@ def _prefixes(remote: Remote) -> Iterator[Finding]:
             )
     except AgentMemError as error:
         yield Finding("fail" if isinstance(error, Forbidden) else "note", "Prefix", f"not examined. {error}")
+
+
+def _passed_through(remote: Remote) -> Iterator[Finding]:
+    with suppress(AgentMemError), closing(Client(remote.url, remote.headers, _TIMEOUT_S)) as gateway:
+        metrics = gateway.request("GET", "/metrics").content.decode(errors="replace")
+        for member, count in re.findall(r'passed_through_total\{member="(\w+)"\} (\S+)', metrics):
+            text = f"{float(count):.0f} used {member}, so they got no views, folds or memory"
+            yield Finding("note", "Requests passed through", text)

@@ -119,7 +119,7 @@ def doctor(
     key: Key = "",
     config: Config = None,
 ) -> None:
-    """Check the engine's set-up with three one-token requests, and say what has broken clients' prefixes."""
+    """Check the engine's set-up with four one-token requests, and say what has broken clients' prefixes."""
     from agentmem_cli.doctor import run_doctor
     from agentmem_cli.remote import Remote
 
@@ -148,6 +148,29 @@ def mcp(
     from agentmem_cli.remote import Remote
 
     run_bridge(Remote(url, key, load_settings(config), as_admin=False), scope)
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[
+        list[str], typer.Argument(help="claude, codex, opencode or mini, with its arguments.")
+    ],
+    url: Url = None,
+    key: Key = "",
+    model: Annotated[str, typer.Option(help="The model to use.", show_default="the engine's first")] = "",
+    scope: Annotated[
+        str,
+        typer.Option(
+            envvar="AGENTMEM_SCOPE", metavar="NAME", help="Capture and inject this scope's memories."
+        ),
+    ] = "",
+    config: Config = None,
+) -> None:
+    """Start a known agent, pointed at a running gateway: agentmem-kv run -- claude"""
+    from agentmem_cli.agents import run_agent
+    from agentmem_cli.remote import Remote
+
+    run_agent(Remote(url, key, load_settings(config), as_admin=False), command, model, scope)
 
 
 @app.command()

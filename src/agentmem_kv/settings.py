@@ -23,6 +23,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from agentmem_kv.errors import StartupError
+from agentmem_kv.memories import NAME_CHARS
 
 Mode = Literal["auto", "always", "canonical", "off"]
 Profile = Literal["auto", "fast", "thorough"]
@@ -49,6 +50,16 @@ class ApiKey(BaseModel):
     tenant: str = Field(pattern=r"^[\w.@-]{1,128}$")
     owner: str = ""
     admin: bool = False
+    # For a client that cannot set the headers of these names.
+    scope: str = Field(default="", max_length=NAME_CHARS)
+    inject: bool = False
+    mode: Mode | None = None
+
+    @model_validator(mode="after")
+    def _check_inject(self) -> Self:
+        if self.inject and not self.scope:
+            raise ValueError("inject needs a scope")
+        return self
 
 
 class ToolPolicy(BaseModel):
@@ -111,6 +122,7 @@ class Settings(BaseSettings):
     allow_anonymous: bool = False
     send_cache_salt: bool = True
     max_open_requests: int = Field(1024, ge=1)
+    keep_alive_s: float = Field(10, ge=0.1, le=3600)
     drain_s: float = Field(25, ge=0, le=3600)
     http_port: Port = 8080
     grpc_port: Port = 50051
@@ -140,6 +152,7 @@ class Settings(BaseSettings):
     follow_up_budget: Annotated[int, Field(ge=0)] | None = None
     recall_budget: Budget = 1000
     max_recall_rounds: int = Field(6, ge=1, le=100)
+    output_markers: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     band_patterns: dict[Band, tuple[str, ...]] = {}
     tool_policies: dict[str, ToolPolicy] = {}
     memory_budget: Budget = 2000
@@ -203,7 +216,9 @@ class Settings(BaseSettings):
     @field_validator("api_keys", mode="before")
     @classmethod
     def _parse_keys(cls, value: Any) -> Any:
-        entries = value.split(",") if isinstance(value, str) else value
+        entries = value
+        if isinstance(value, str):
+            entries = json.loads(value) if re.match(r'\s*\[\s*[{"]', value) else value.split(",")
         if not isinstance(entries, list | tuple):
             return value
         return [_parse_key(entry) if isinstance(entry, str) else entry for entry in entries]

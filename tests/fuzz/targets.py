@@ -27,7 +27,6 @@ with atheris.instrument_imports(
     from agentmem_canonicalizer.system import canonical_content
     from agentmem_canonicalizer.tools import canonical_tools
     from agentmem_gateway.api import memory_json
-    from agentmem_gateway.clients.engine_quirks import split_unparsed_call
     from agentmem_gateway.conversation import history, recall_tool
     from agentmem_gateway.conversation.purpose import find_purpose
     from agentmem_gateway.conversation.tokens import count_tokens
@@ -38,6 +37,7 @@ with atheris.instrument_imports(
     from agentmem_gateway.wire.json_body import parse_json
     from agentmem_gateway.wire.message import Call
     from agentmem_gateway.wire.routes import WIRES
+    from agentmem_gateway.wire.unparsed import split_unparsed_call
     from agentmem_kv.errors import AgentMemError, InvalidRequest
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape
@@ -50,6 +50,7 @@ with atheris.instrument_imports(
 from agentmem_kv.text import encode
 from agentmem_kv.v1.memory_pb2 import Memory
 from tests import samples
+from tests.gateway.wire.dialects import DIALECTS
 from tests.retriever import contents, reading
 
 STYLE = Style("mem://0123456789ab", 300, ESTIMATE, "agentmem_recall")
@@ -209,16 +210,19 @@ SEEDS = {
         ]
         + ["L1-L3", '<tool_call>{"name": "agentmem_recall", "arguments": {"ref": "abcdefabcdef"']
     ),
-    requests: lambda: [
-        json.dumps(
-            {
-                "messages": [{"role": "system", "content": content}, *samples.lookup("x")],
-                "tools": samples.TOOLS,
-                "n": 1,
-            }
-        )
-        for content in ("T: 1", [{"type": "text", "text": "V"}, {"type": "image_url"}])
-    ],
+    requests: lambda: (
+        [
+            json.dumps(
+                {
+                    "messages": [{"role": "system", "content": content}, *samples.lookup("x")],
+                    "tools": samples.TOOLS,
+                    "n": 1,
+                }
+            )
+            for content in ("T: 1", [{"type": "text", "text": "V"}, {"type": "image_url"}])
+        ]
+        + [json.dumps(dialect.unusual_request()) for dialect in DIALECTS.values()]
+    ),
     heads: lambda: [
         "T: 10:01\nT: 10:02",
         "id a41f0\nid 9be77",

@@ -2,11 +2,14 @@
 
 import json
 import re
+from contextlib import closing
 
 import openai
 import pytest
 
 from agentmem_bench.stack import Stack
+from agentmem_kv.http_client import Client
+from tests.gateway.wire.dialects import DIALECTS
 from tests.real.engines import BLOCK_TOKENS, MODEL, forced_call
 from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, prose, says, steps, user
 from tests.test_command import run
@@ -147,3 +150,26 @@ def test_a_run_past_the_window_is_folded_into_a_prompt_that_a_strict_template_ta
     )
     with pytest.raises(openai.BadRequestError, match=r"maximum context length.*messages\[0\], from the user"):
         sdk.chat.completions.create(messages=[user(prose(200))], **OPTIONS)
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/responses"])
+def test_the_other_protocols_get_views_and_find_their_last_prompt_cached(sdk, path):
+    dialect, url = DIALECTS[path], str(sdk.base_url).rstrip("/")
+    limit = {"max_tokens" if path == "/v1/messages" else "max_output_tokens": 16}
+    history = lookup(dialogue(FACTS, days=70), f"What is the name of Ada's greyhound? {path}")
+    with closing(Client(url)) as client:
+        first = client.call(
+            path, dialect.request({"model": MODEL, "messages": history, "tools": TOOLS}) | limit
+        )
+        history += [says("Biscuit."), user("Where did Bo's sister open a bakery?")]
+        body = dialect.request({"model": MODEL, "messages": history, "tools": TOOLS}) | limit
+        *_, closing_event = re.findall(
+            r'data: (.*"agentmem".*)', client.request("POST", path, body | {"stream": True}).content.decode()
+        )
+        if dialect.wire.count_path:
+            assert client.call(dialect.wire.count_path, body)["input_tokens"] < 4000
+    event = json.loads(closing_event)
+    before, later = first["usage"]["agentmem"], event.get("response", event)["usage"]["agentmem"]
+    assert before["prompt_tokens"] < 0.1 * before["tokens_before"]
+    assert later["cached_tokens"] >= 0.9 * before["prompt_tokens"]
+    assert dialect.ask(url, body, stream=True)

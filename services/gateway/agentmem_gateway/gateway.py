@@ -1,6 +1,7 @@
 """Builds the gateway's parts, joins them, and closes them."""
 
 import asyncio
+import logging
 
 from starlette.applications import Starlette
 
@@ -30,11 +31,15 @@ from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
 from agentmem_gateway.reply.pipeline import Pipeline
+from agentmem_kv import windows
 from agentmem_kv.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Gateway:
     def __init__(self, settings: Settings) -> None:
+        self._context_budget = settings.context_budget
         # The engine and the four other services.
         self.engine = Engine(settings)
         upstream = Upstream(self.engine, Salter(settings))
@@ -90,6 +95,9 @@ class Gateway:
     async def start(self) -> None:
         """Connects, and loads the first model's tokenizer, so that the first request need not."""
         await asyncio.gather(*(service.start() for service in self._services), self._catalog.lookup())
+        model = await self._catalog.lookup()
+        if model.name and not (model.window_tokens or self._context_budget):
+            log.warning(windows.UNKNOWN)
         for extension in self._extensions:
             await extension.refresh()
         self._following = asyncio.create_task(self._eraser.keep_following())

@@ -57,9 +57,7 @@ def test_an_engine_that_is_down_gives_a_502(start):
     assert "engine" in response.json()["error"]["message"]
 
 
-@pytest.mark.parametrize(
-    "path", ["/v1/completions", "/v1/embeddings", "/v1/responses", "/v1/messages?beta=true"]
-)
+@pytest.mark.parametrize("path", ["/v1/completions", "/v1/embeddings?beta=true"])
 def test_other_routes_pass_through(agent, path):
     agent.engine.replies.append(Raw(200, [b"data: a\n\n", b"data: b\n\n"], "text/event-stream"))
     response = agent.stack.client.request("POST", path, {"input": "Hi"}, {"authorization": "Bearer mine"})

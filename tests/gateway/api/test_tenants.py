@@ -23,7 +23,7 @@ from tests.waiting import until
 KEYS = "secret-of-acme:acme::admin,secret-of-rival:rival::admin"
 ACME, RIVAL = ({"authorization": f"Bearer secret-of-{name}"} for name in ("acme", "rival"))
 # As docs/api.md lists them.
-PASSED_THROUGH = ("completions", "embeddings", "responses", "messages", "messages/count_tokens")
+OTHER_ROUTES = ("completions", "embeddings", "responses", "messages", "messages/count_tokens")
 
 
 def test_every_route_and_mode_has_the_tenant_s_salt_and_not_its_key(start, engine):
@@ -31,10 +31,12 @@ def test_every_route_and_mode_has_the_tenant_s_salt_and_not_its_key(start, engin
 
     def salts(key, own):
         engine.received.clear()
-        body = {"messages": [user("Hi")], "n": 1, "big": 2**70} | ({"cache_salt": own} if own else {})
+        body = {"messages": [user("Hi")], "input": "Hi", "n": 1, "big": 2**70} | (
+            {"cache_salt": own} if own else {}
+        )
         for path, mode in [
             *(("/v1/chat/completions", each) for each in ("auto", "always", "canonical", "off")),
-            *((f"/v1/{route}", "auto") for route in PASSED_THROUGH),
+            *((f"/v1/{route}", "auto") for route in OTHER_ROUTES),
         ]:
             headers = key | {
                 "x-agentmem-mode": mode,
@@ -44,7 +46,7 @@ def test_every_route_and_mode_has_the_tenant_s_salt_and_not_its_key(start, engin
             assert agent.stack.client.request("POST", path, body, headers).status == 200
         with grpc.insecure_channel(f"127.0.0.1:{agent.stack.grpc_port}") as channel:
             stub, metadata = gateway_pb2_grpc.GatewayServiceStub(channel), tuple(key.items())
-            for route in PASSED_THROUGH:
+            for route in OTHER_ROUTES:
                 request = gateway_pb2.ForwardRequest(path=f"/v1/{route}", body_json=json.dumps(body))
                 list(stub.Forward(request, metadata=metadata))
             chat = chat_pb2.ChatRequest(extra_json=json.dumps(body))

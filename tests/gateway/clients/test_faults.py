@@ -201,7 +201,7 @@ def test_sigterm_lets_an_open_stream_finish(start):
 
 
 @pytest.mark.parametrize(
-    ("path", "drain_s", "signals"), [("/v1/chat/completions", 0.5, 1), ("/v1/messages", 600, 2)]
+    ("path", "drain_s", "signals"), [("/v1/chat/completions", 0.5, 1), ("/v1/completions", 600, 2)]
 )
 def test_a_stream_that_outlasts_the_drain_ends_with_an_error_event(start, path, drain_s, signals):
     agent = start(drain_s=drain_s)

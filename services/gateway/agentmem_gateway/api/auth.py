@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import cast, get_args
 
 from agentmem_gateway.api.local_only import check_web_origin
+from agentmem_gateway.conversation import known_clients
 from agentmem_gateway.conversation.caller import Caller, Scope
 from agentmem_kv.errors import InvalidRequest, Unauthenticated
 from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED
-from agentmem_kv.settings import Mode, Settings
+from agentmem_kv.settings import ApiKey, Mode, Settings
 from agentmem_kv.text import encode, shorten
 
 _FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
@@ -18,6 +19,7 @@ _KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
 # looked for, because it would match by chance.
 _SHORTEST_SOUGHT_KEY = 6
 _SECRET_WORDS = ("key", "auth", "token", "secret", "cookie")
+_WITHOUT_KEYS = ApiKey(key="unused", tenant="default", admin=True)
 
 
 class Auth:
@@ -28,31 +30,41 @@ class Auth:
 
     def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
         """`headers` has lower-case names."""
-        tenant, owner, admin, key = "default", "", True, ""
+        entry, key = _WITHOUT_KEYS, ""
         if self._keys:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             # Anthropic's clients, which use /v1/messages, send their key in x-api-key.
             key = token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
-            entry = self._keys.get(_hashed(key))
-            if entry is None:
+            if (found := self._keys.get(_hashed(key))) is None:
                 raise Unauthenticated("Send a valid key as 'Authorization: Bearer KEY'")
-            tenant, owner, admin = entry.tenant, entry.owner, entry.admin
+            entry = found
         else:
             check_web_origin(headers, any_host=self._any_host)
-        mode = headers.get("x-agentmem-mode", self._default_mode).strip().lower()
+        mode = headers.get("x-agentmem-mode", entry.mode or self._default_mode).strip().lower()
         if mode not in get_args(Mode):
             raise InvalidRequest(
                 f"'x-agentmem-mode' must be auto, always, canonical or off, not {mode!r}",
                 param="x-agentmem-mode",
             )
         forwarded = {name: value for name, value in headers.items() if _is_for_engine(name, value, key)}
-        return Caller(request_id, tenant, owner, admin, cast(Mode, mode), _scope(headers), forwarded)
+        return Caller(
+            request_id,
+            entry.tenant,
+            entry.owner,
+            entry.admin,
+            cast(Mode, mode),
+            _scope(headers, entry),
+            forwarded,
+        )
 
 
-def _scope(headers: Mapping[str, str]) -> Scope:
+def _scope(headers: Mapping[str, str], key: ApiKey) -> Scope:
+    """A header beats the key's setting."""
+    name = _name(headers, "x-agentmem-scope") if "x-agentmem-scope" in headers else key.scope
+    headers = {"x-agentmem-inject": str(key.inject and bool(name)), **headers}
     scope = Scope(
-        _name(headers, "x-agentmem-scope"),
-        _name(headers, "x-agentmem-session"),
+        name,
+        _name(headers, "x-agentmem-session") or known_clients.session_of(headers)[:NAME_CHARS],
         _choice(headers, "x-agentmem-visibility", SHARED, PRIVATE) == PRIVATE,
         _choice(headers, "x-agentmem-inject", "false", "true") == "true",
     )

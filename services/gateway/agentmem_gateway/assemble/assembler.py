@@ -91,7 +91,16 @@ class Assembler:
         namespace_id = stored.namespace_id(caller, request, head.recall_name, self._shaping)
         root_id, sent = stored.root_id(namespace_id, head.digest), request.messages[head.length :]
         start = Conversation(
-            caller.tenant, caller.owner, request, head, model.counter, namespace_id, root_id, (), {}
+            caller.tenant,
+            caller.owner,
+            request,
+            head,
+            model.counter,
+            namespace_id,
+            root_id,
+            (),
+            {},
+            output_markers=self._settings.output_markers,
         )
         can_recall = recall_tool.is_offered(request) and request.free_to_call
         limits = Limits(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from agentmem_gateway.clients.canonicalizer import PART, Canonical, Canonicalizer
-from agentmem_gateway.conversation import recall_tool, stored
+from agentmem_gateway.conversation import known_clients, recall_tool, stored
 from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.head import Head, HeadAdditions, HeadCopy
 from agentmem_gateway.conversation.tokens import count_tokens
@@ -44,11 +44,12 @@ class Heads:
         """With None for `additions`, nothing is added to the head, not even the recall tool."""
         wire, tools, recall_name = request.wire, request.tools, ""
         system = list(takewhile(lambda message: message.role in ("system", "developer"), request.messages))
+        length, system = len(system), known_clients.without_noise(wire, system)
         if additions and recall_tool.is_offered(request):
             recall_name = recall_tool.free_name(tools)
             tools = [*tools, recall_tool.definition(wire, recall_name, additions.recall_hint)]
         added_text = additions.system_text if additions else ""
-        spelling = dump_json([wire.path, recall_name, added_text, _raws(tools), _raws(system)])
+        spelling = dump_json([wire.path, length, recall_name, added_text, _raws(tools), _raws(system)])
         key = tenant, counter.name, hashlib.sha256(spelling.encode()).digest()
         if cached := self._cache.get(key):
             return cached
@@ -78,9 +79,14 @@ class Heads:
         head = Head(
             tools=tools,
             messages=messages,
-            length=len(system),
+            length=length,
             recall_name=recall_name,
-            digest=stored.head_digest(dump_json(_raws(tools)), dump_json(_raws(canonical.messages))),
+            digest=stored.head_digest(
+                *(
+                    dump_json([*map(wire.without_marks, _raws(items))])
+                    for items in (tools, canonical.messages)
+                )
+            ),
             tokens_before=before,
             tokens_after=after,
             copy=HeadCopy(hashlib.sha256(copy).digest(), copy),
@@ -105,7 +111,7 @@ def _raws(items: Sequence[Tool | Message]) -> list[JsonObject]:
     return [item.raw for item in items]
 
 
-def _listed(wire: Wire, tools: Sequence[Tool], messages: Sequence[Message]) -> list[JsonObject]:
+def _listed(wire: Wire, tools: Sequence[Tool], messages: Sequence[Message]) -> list[object]:
     """A head as the inspector shows it: the tools are one message, with a line for each tool."""
     if tools:
         lines = "\n".join(json.dumps(tool.raw, ensure_ascii=False) for tool in tools)

@@ -16,6 +16,7 @@ class RequestStore:
 
     def __init__(self, store: Store, tenant: str, degraded: Degraded) -> None:
         self._store, self._tenant, self._degraded = store, tenant, degraded
+        self.saves = True
 
     @property
     def is_down(self) -> bool:
@@ -35,6 +36,8 @@ class RequestStore:
 
     async def save(self, drafts: Sequence[Draft]) -> dict[bytes, Rendering]:
         """Returns the renderings that now hold. Raises NotFound if a draft quotes a deleted original."""
+        if not self.saves:
+            return {draft.id: draft.rendering for draft in drafts}
         if self.is_down:
             self._store.save_later(self._tenant, drafts)
         elif drafts:

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentmem_gateway.clients.engine import Engine
+from agentmem_kv import windows
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.lru import Lru
 from agentmem_kv.text import JsonObject
@@ -27,6 +29,7 @@ class Model:
     counter: TokenCounter
     # The most that the engine takes, if that is known.
     window_tokens: int | None
+    name: str = ""
 
 
 class Catalog:
@@ -35,6 +38,7 @@ class Catalog:
         self._engine, self._tokenizer = engine, tokenizer
         self._tokenizers = Tokenizers()
         self._listed: dict[str, JsonObject] = {}
+        self._windows: dict[str, int | None] = {}
         self._learned: Lru[str, int] = Lru(_LEARNED_MODELS)
         self._listed_at = float("-inf")
         self._listing: asyncio.Task[None] | None = None
@@ -46,9 +50,8 @@ class Catalog:
         counter = self._tokenizers.loaded(tokenizer) or await asyncio.to_thread(
             self._tokenizers.get, tokenizer
         )
-        window = entry.get("max_model_len")
-        window = window if isinstance(window, int) and window > 0 else self._learned.get(name[:500])
-        return Model(counter, window)
+        name = name or str(entry.get("id") or "")
+        return Model(counter, self._windows.get(name) or self._learned.get(name[:500]), name)
 
     def learn_window(self, name: str, window_tokens: int) -> None:
         """Remembers the window that a refusal named, for an engine that does not list its windows."""
@@ -56,7 +59,8 @@ class Catalog:
 
     async def _entry(self, name: str) -> JsonObject:
         known = name in self._listed or (not name and bool(self._listed))
-        if time.monotonic() - self._listed_at > (_FRESH_S if known else _RETRY_S):
+        is_settled = known and all(self._windows.values())
+        if time.monotonic() - self._listed_at > (_FRESH_S if is_settled else _RETRY_S):
             self._listed_at = time.monotonic()
             self._listing = asyncio.create_task(self._list())
         if not known and self._listing:
@@ -66,10 +70,24 @@ class Catalog:
     async def _list(self) -> None:
         try:
             async with asyncio.timeout(_LISTING_TIMEOUT_S):
-                listing = await self._engine.models()
-            self._listed = {entry["id"]: entry for entry in listing["data"]}
+                listing = await self._engine.get("/v1/models")
+            listed = {entry["id"]: entry for entry in listing["data"]}
+            paths = {name: windows.details_path(entry) for name, entry in listed.items()}
+            details = {path: await self._details(path) for path in set(paths.values()) if path}
+            found = {
+                name: windows.read_window(entry, details.get(paths[name])) for name, entry in listed.items()
+            }
+            # An engine that has unloaded a model no longer gives its window.
+            self._windows = {name: window or self._windows.get(name) for name, window in found.items()}
+            self._listed = listed
         except (AgentMemError, TimeoutError, KeyError, TypeError) as error:
             log.debug("The engine did not list its models: %r", error)
+
+    async def _details(self, path: str) -> JsonObject | None:
+        with suppress(AgentMemError, TimeoutError):
+            async with asyncio.timeout(_LISTING_TIMEOUT_S):
+                return await self._engine.get(path)
+        return None
 
 
 def _tokenizer_name(entry: JsonObject) -> str:

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from agentmem_gateway.wire import sse
-from agentmem_gateway.wire.chat.wire import CHAT
-from agentmem_gateway.wire.errors import EngineRefusal
+from agentmem_gateway.wire.errors import EngineRefusal, read_payload
 from agentmem_gateway.wire.protocol import Wire
 from agentmem_kv.errors import AgentMemError, EngineTimeout, EngineUnreachable, Unavailable
 from agentmem_kv.settings import Settings
@@ -93,9 +92,9 @@ class Engine:
             return EngineTimeout(f"The engine sent nothing for {self._timeout_s:g} s")
         return EngineUnreachable(f"The connection to the engine failed: {error}")
 
-    async def models(self) -> JsonObject:
-        async with self.open("/v1/models", None, {}) as response:
-            return CHAT.read_payload(await response.read())
+    async def get(self, path: str) -> JsonObject:
+        async with self.open(path, None, {}) as response:
+            return read_payload(await response.read())
 
     async def generate(
         self, wire: Wire, body: JsonObject, headers: Mapping[str, str], *, stream: bool
@@ -103,7 +102,7 @@ class Engine:
         """Yields the payload of each event of a streamed reply, or else the one whole reply."""
         async with self.open(wire.path, dump_json(body).encode(), headers) as response:
             if not stream:
-                yield wire.read_payload(await response.read())
+                yield read_payload(await response.read())
                 return
             framer, reader = sse.Framer(), wire.stream_reader()
             # Reading on past the last event lets the connection be used again.

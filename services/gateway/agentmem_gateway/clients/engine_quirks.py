@@ -55,12 +55,3 @@ def refuses_salt(refusal: EngineRefusal) -> bool:
 def request_id_header(body: JsonObject, request_id: str) -> dict[str, str]:
     """vLLM names a request by this header, in its reply and its block trace, unless the body names it."""
     return {} if "request_id" in body else {"x-request-id": request_id}
-
-
-def split_unparsed_call(text: str, tool_name: str) -> tuple[str, str] | None:
-    """vLLM returns a call as text if the call is cut short, is not valid JSON, or lacks its tags.
-
-    For such a call to this tool, returns the text before the call and the text after the tool's name.
-    """
-    found = re.search(rf'(?:<tool_call>|\A)\s*\[?(?:\{{\s*"name":\s*"|<function=){tool_name}\b', text)
-    return (text[: found.start()], text[found.end() :]) if found else None

@@ -30,6 +30,8 @@ class Caller:
     scope: Scope
     # The client's headers that go on to the engine.
     engine_headers: Mapping[str, str]
+    # Whether the agent makes this request for itself, such as for a title.
+    is_aside: bool = False
 
     def require_admin(self) -> None:
         if not self.admin:

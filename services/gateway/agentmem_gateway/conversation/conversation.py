@@ -31,6 +31,11 @@ class Node:
     # Whether no earlier request has rendered it.
     is_new: bool
 
+    @property
+    def extra_tokens(self) -> int:
+        """What it adds to the prompt beside its text. A stand-in keeps this."""
+        return media_tokens(self.sent) + self.rendering.uncounted_tokens
+
 
 @dataclass(frozen=True)
 class Conversation:
@@ -48,6 +53,8 @@ class Conversation:
     origins: Mapping[int, Origin]
     # If this request made a fold: the first position that the fold changed.
     folded_from: int | None = None
+    # How the user messages start that hold a program's output.
+    output_markers: tuple[str, ...] = ()
 
     def with_renderings(self, renderings: Mapping[int, Rendering]) -> "Conversation":
         if not renderings:
@@ -99,7 +106,7 @@ class Conversation:
                 tokens = stand_in.tokens + TEMPLATE_TOKENS
             else:
                 tokens = node.rendering.tokens_after + TEMPLATE_TOKENS * len(node.rendering.messages)
-            sizes.append(tokens + media_tokens(node.sent))
+            sizes.append(tokens + node.extra_tokens)
         if fold.cut:
             sizes[0] = fold.opening_tokens + sum(
                 TEMPLATE_TOKENS + media_tokens(kept) for kept in fold.opening
@@ -113,6 +120,14 @@ class Conversation:
     def shown_at(self, position: int) -> tuple[Shown, ...]:
         """The originals that the prompt names at this position, which must be past the fold's cut."""
         return (self.fold.stand_ins.get(position) or self.nodes[position].rendering).shown
+
+    def is_output(self, position: int) -> bool:
+        """Whether this user message is wholly a step's output, by the operator's markers."""
+        sent = self.nodes[position].sent
+        texts = [part.text for part in sent.parts or () if part.text] or [sent.text]
+        follows_reply = position > 0 and self.nodes[position - 1].sent.role == "assistant"
+        is_marked = all(text.lstrip().startswith(self.output_markers) for text in texts)
+        return sent.role == "user" and follows_reply and is_marked
 
     def is_too_long_for_segment(self, position: int) -> bool:
         node = self.nodes[position]

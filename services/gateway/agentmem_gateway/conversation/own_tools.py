@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentmem_gateway.wire.message import Tool
+from agentmem_gateway.wire.message import Tool, find_tool
 from agentmem_kv import memories
 from agentmem_kv.text import JsonObject
 
@@ -110,7 +110,7 @@ def keeps_references(tools: Sequence[Tool], name: str) -> bool:
     Clients rename MCP tools, so a tool is recognised by its description. `offload` is the exception:
     it wants the content, like any other tool.
     """
-    described = next((tool.description for tool in tools if tool.name == name), "")
+    described = find_tool(tools, name).description
     return any(
         own.description[:_KNOWN_BY_CHARS] in described
         for own_name, own in TOOLS.items()

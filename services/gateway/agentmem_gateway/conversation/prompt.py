@@ -39,6 +39,7 @@ def lay_out(conversation: Conversation) -> Prompt:
         if messages[own_at].role != "assistant":
             newest = own_at
     guessed_tokens = TEMPLATE_HEAD_TOKENS + sum(map(media_tokens, messages[len(head.messages) :]))
+    guessed_tokens += sum(node.rendering.uncounted_tokens for node in conversation.nodes[fold.cut :])
     messages = with_per_request_text(wire, messages, newest, head.per_request)
     return Prompt(
         messages,

@@ -12,7 +12,7 @@ from posixpath import basename, normpath, splitext
 from typing import Any
 
 from agentmem_gateway.conversation.shell import Program, pipelines
-from agentmem_gateway.wire.message import Call, Tool
+from agentmem_gateway.wire.message import Call, Tool, find_tool
 
 
 class Material(StrEnum):
@@ -82,7 +82,7 @@ _MAX_ARGUMENTS = 50
 
 
 def find_purpose(call: Call, tools: Sequence[Tool]) -> Purpose:
-    description = next((tool.description for tool in tools if tool.name == call.name), "")[:2000]
+    description = find_tool(tools, call.name).description[:2000]
     arguments = dict(_arguments(call.values))
     command = next((arguments[key] for key in ("command", "cmd", "commandline") if key in arguments), None)
     if isinstance(command, list):

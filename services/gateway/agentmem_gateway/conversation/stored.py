@@ -8,16 +8,17 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from agentmem_gateway.conversation.caller import Caller
-from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Call, Message
 from agentmem_gateway.wire.protocol import Request
+from agentmem_gateway.wire.routes import WIRES
 from agentmem_kv.internal.v1.retriever_pb2 import Query
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, dump_json
 
+_WIRES = {wire.name: wire for wire in WIRES}
 _SHAPING_SETTINGS = {
     *("threshold_tokens", "view_budget", "whole_tokens", "follow_up_budget", "tool_policies"),
     *("profile", "embedding_model", "rerank_model", "fusion"),
@@ -41,6 +42,8 @@ def namespace_id(caller: Caller, request: Request, recall_name: str, shaping: Js
     who: list[object] = [caller.tenant, caller.owner, request.user, request.cache_salt]
     if caller.scope.name:
         who += [caller.scope.name, caller.scope.inject]
+    if request.wire.name:
+        who.append({"wire": request.wire.name})
     return derive(b"", who, request.model, recall_name, caller.mode, shaping)
 
 
@@ -161,6 +164,8 @@ class Rendering:
     # The revisions of the memories that the messages quote.
     memories: tuple[str, ...] = ()
     decision: Decision | None = None
+    # For a reply: by how much the engine's count of its prompt passed the gateway's, mostly for images.
+    uncounted_tokens: int = 0
 
     @property
     def own(self) -> Message:
@@ -183,6 +188,8 @@ class Rendering:
             fields["memories"] = self.memories
         if self.fold:
             fields["fold"] = _write_fold(self.fold)
+        if self.uncounted_tokens:
+            fields["uncounted_tokens"] = self.uncounted_tokens
         if self.decision:
             fields["decision"] = asdict(self.decision)
         return dump_json(fields).encode()
@@ -199,16 +206,18 @@ class Rendering:
             _read_fold(fields["fold"]) if "fold" in fields else None,
             tuple(fields.get("memories", ())),
             Decision(**fields["decision"]) if "decision" in fields else None,
+            fields.get("uncounted_tokens", 0),
         )
 
 
-def write_messages(messages: Iterable[Message]) -> list[JsonObject]:
-    """A message is stored as its protocol's own JSON, in renderings and in the request log."""
-    return [message.raw for message in messages]
+def write_messages(messages: Iterable[Message]) -> list[Any]:
+    """A message is stored as its protocol's own JSON. Except for chat, its wire's name goes with it."""
+    return [[message.wire, message.raw] if message.wire else message.raw for message in messages]
 
 
-def read_messages(stored: Iterable[JsonObject]) -> list[Message]:
-    return [CHAT.read_message(raw) for raw in stored]
+def read_messages(stored: Iterable[Any]) -> list[Message]:
+    named = (entry if isinstance(entry, list) else ("", entry) for entry in stored)
+    return [_WIRES[name].read_message(raw) for name, raw in named]
 
 
 def _write_shown(originals: Iterable[Shown]) -> list[JsonObject]:
@@ -242,7 +251,7 @@ def _write_fold(fold: Fold) -> JsonObject:
         ],
         "stand_ins": {
             position: {
-                "message": stand_in.message.raw,
+                "message": write_messages([stand_in.message])[0],
                 "tokens": stand_in.tokens,
                 "shown": _write_shown(stand_in.shown),
             }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentmem_gateway.wire.message import Tool
+from agentmem_gateway.wire.message import Tool, find_tool
 from agentmem_kv.text import JsonObject
 
 _MAX_ALTERNATIVES = 64
@@ -18,7 +18,7 @@ class Schema:
 
     @classmethod
     def for_tool(cls, tools: Sequence[Tool], name: str) -> "Schema":
-        parameters = next((tool.parameters for tool in tools if tool.name == name), None)
+        parameters = find_tool(tools, name).parameters
         return cls(parameters, _flatten(parameters, [parameters]))
 
     def wants_structure(self) -> bool:

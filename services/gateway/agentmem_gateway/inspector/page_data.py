@@ -133,7 +133,7 @@ def _step(rendering: Rendering) -> JsonObject:
     }
 
 
-def _stored_messages(stored: list[JsonObject]) -> list[JsonObject]:
+def _stored_messages(stored: list[object]) -> list[JsonObject]:
     return [_message(message) for message in read_messages(stored)]
 
 

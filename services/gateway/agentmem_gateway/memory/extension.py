@@ -54,7 +54,7 @@ class MemoryExtension(Extension):
         return additions.plus(self._pins.text_for(caller), _RECALL_HINT if caller.scope.name else "")
 
     async def offer(self, caller: Caller, window: Window, degraded: Degraded) -> Offer | None:
-        if not caller.scope.inject:
+        if not caller.scope.inject or caller.is_aside:
             return None
         # A system message may follow the question, so this takes all since the last reply or result.
         latest_first = reversed(window.conversation.sent)
@@ -69,7 +69,7 @@ class MemoryExtension(Extension):
         return Offer(_REF, question, answer) if answer and answer.text else None
 
     async def on_request(self, caller: Caller, conversation: Conversation) -> None:
-        if caller.scope.name:
+        if caller.scope.name and not caller.is_aside:
             await self._capture.add_request(caller, conversation)
 
     async def answer_recall(
@@ -93,7 +93,7 @@ class MemoryExtension(Extension):
     def on_reply(
         self, caller: Caller, conversation: Conversation, delivery: Delivery, hidden: Sequence[Message]
     ) -> None:
-        if caller.scope.name:
+        if caller.scope.name and not caller.is_aside:
             self._capture.add_reply(caller, conversation, delivery.choice.message, delivery.node.id, hidden)
 
     async def before_erasure(self, tenant: str) -> None:

@@ -39,6 +39,7 @@ async def prepare_delivery(
     recalls: Sequence[Call],
     recall_results: Sequence[Message],
     for_client: Sequence[Expansion],
+    uncounted_tokens: int,
 ) -> Delivery:
     conversation, wire = window.conversation, window.conversation.wire
     # Results must follow in the order of their calls. The recall results are here already, and the
@@ -56,6 +57,7 @@ async def prepare_delivery(
         (*window.shown, *(original for expansion in for_client for original in expansion.used)),
         own_index=len(window.hidden),
         memories=tuple(window.memories),
+        uncounted_tokens=uncounted_tokens,
     )
     # The client will echo the visible message, so that gives the id. A regenerated reply replaces this one.
     reply_id = node_id(conversation.tip_id, wire.identity(visible))

@@ -60,8 +60,12 @@ class EngineCalls:
                         round_.response_id, answering_model = safe_name(facts.id), safe_name(facts.model)
                     reasons += map(safe_name, facts.finish_reasons)
                     if usage := facts.usage:
-                        round_.prompt_tokens, round_.cached_tokens = usage.prompt_tokens, usage.cached_tokens
                         round_.completion_tokens = usage.completion_tokens
+                        if usage.prompt_tokens is not None:  # A closing event may count only the reply.
+                            round_.prompt_tokens, round_.cached_tokens = (
+                                usage.prompt_tokens,
+                                usage.cached_tokens,
+                            )
                     yield payload
         except EngineRefusal as refusal:
             tracing.fail(span, str(refusal.status))

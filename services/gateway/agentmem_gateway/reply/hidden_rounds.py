@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from agentmem_gateway.clients.engine_quirks import split_unparsed_call
 from agentmem_gateway.conversation import recall_tool
 from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.stored import derive
@@ -16,12 +15,15 @@ from agentmem_gateway.reply.window import Answer, Window
 from agentmem_gateway.wire.message import Call, Message
 from agentmem_gateway.wire.protocol import Request
 from agentmem_gateway.wire.reply import Choice, Reply, Usage
+from agentmem_gateway.wire.unparsed import split_unparsed_call
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 
 MAX_RECALLS_PER_ROUND = 16
 # Room for a recall call, and for a reply to its answer.
 _ROUND_TOKENS = 300
+# If the engine counts this much more than the gateway, later prompts are reckoned with the difference.
+_MISCOUNT_TOKENS = 100
 _LIMIT_REACHED = "Recall limit reached. Answer with what you have."
 _NOT_RUN = "Not run, because another call of this step was invalid. Make this call again."
 
@@ -50,7 +52,7 @@ class HiddenRounds:
         self._recall_name = recall_tool.free_name(self._request.tools)
         # One entry for each round that the engine has answered.
         self.usages: list[Usage | None] = []
-        self._spent_tokens = self._recalls_this_round = 0
+        self._spent_tokens = self._recalls_this_round = self._uncounted_tokens = 0
 
     def next_request(self) -> tuple[Request, JsonObject]:
         """The engine's next request, and its body."""
@@ -67,14 +69,13 @@ class HiddenRounds:
     async def end_round(self, reply: Reply) -> tuple[Reply, list[Delivery]] | None:
         """Returns the client's reply and what to save for it, or None if this round stays hidden."""
         self.usages.append(reply.usage)
+        surplus = ((reply.usage and reply.usage.prompt_tokens) or 0) - self._window.used_tokens
+        self._uncounted_tokens = surplus if surplus > _MISCOUNT_TOKENS else 0
         spent = reply.usage.completion_tokens if reply.usage else None
         if spent is None:
             spent = await count_all(self._window.conversation.counter, [reply.choices[0].message])
         self._spent_tokens, self._recalls_this_round = self._spent_tokens + spent, 0
-        # A stream's text has already reached the client, so a call in that text cannot be taken back.
-        choices = [
-            choice if self._request.stream else self._with_parsed_call(choice) for choice in reply.choices
-        ]
+        choices = [self._with_parsed_call(choice) for choice in reply.choices]
         sorted_calls = [await self._sort(choice.message) for choice in choices]
         first, calls = choices[0], sorted_calls[0]
         if self._request.single and (calls.complaints or (calls.recalls and not calls.for_client)):
@@ -89,18 +90,28 @@ class HiddenRounds:
     def _with_parsed_call(self, choice: Choice) -> Choice:
         """If the engine left a broken recall call in the text, makes a call of what can be read."""
         message = choice.message
-        if message.calls or not (split := split_unparsed_call(message.text, self._recall_name)):
+        if not (split := split_unparsed_call(message.text, self._recall_name)):
             return choice
         text, rest = split
-        arguments = json.dumps(recall_tool.salvage_arguments(rest), ensure_ascii=False)
-        calls = self._wire.make_call("", self._recall_name, arguments).calls
+        calls = [*self._wire.make_call("", self._recall_name, _salvaged(rest)).calls, *message.calls]
         return replace(choice, message=self._wire.with_calls(self._wire.with_text(message, text), calls))
+
+    def _as_recall(self, call: Call) -> Call | None:
+        """None for a call to another tool. A garbled call is mended, because the engine will get it again."""
+        if call.name.partition("<|")[0].strip().removeprefix("functions.") != self._recall_name:
+            return None
+        if call.name == self._recall_name and isinstance(call.values, dict) and call.arguments:
+            return call
+        arguments = (
+            call.arguments if isinstance(call.values, dict) and call.arguments else _salvaged(call.arguments)
+        )
+        return self._wire.make_call(call.id, self._recall_name, arguments).calls[0]
 
     async def _sort(self, message: Message) -> _SortedCalls:
         calls = _SortedCalls()
         for index, call in enumerate(message.calls):
-            if call.name == self._recall_name:
-                calls.recalls.append(call)
+            if recall := self._as_recall(call):
+                calls.recalls.append(recall)
                 continue
             try:
                 added_chars = sum(earlier.added_chars for earlier in calls.for_client)
@@ -110,7 +121,7 @@ class HiddenRounds:
         return calls
 
     async def _hide(self, message: Message, complaints: dict[int, str]) -> None:
-        calls, results = self._with_ids(message.calls), []
+        calls, results = self._with_ids([self._as_recall(call) or call for call in message.calls]), []
         for index, call in enumerate(calls):
             if call.name == self._recall_name:
                 results.append(await self._answer(call))
@@ -127,7 +138,9 @@ class HiddenRounds:
         # A round may mix recall calls with the client's. Their results go into the client's next request.
         recalls = self._with_ids(calls.recalls) if for_client else []
         results = [await self._answer(call) for call in recalls]
-        return await prepare_delivery(self._window, choice, recalls, results, for_client)
+        return await prepare_delivery(
+            self._window, choice, recalls, results, for_client, self._uncounted_tokens
+        )
 
     def _with_ids(self, calls: Sequence[Call]) -> list[Call]:
         seed = derive(self._window.conversation.tip_id, len(self.usages))
@@ -147,3 +160,11 @@ class HiddenRounds:
             answer = await self._recall.answer(call, self._recall_budget, self._whole_tokens)
         await self._window.count_answer(answer)
         return self._wire.make_result(call.id, answer.text)
+
+
+def _salvaged(arguments: str) -> str:
+    """Text that holds no argument at all is taken for a query."""
+    values = recall_tool.salvage_arguments(arguments)
+    if not values and arguments.strip() and "{" not in arguments and '"' not in arguments[:1]:
+        values = {"query": arguments}
+    return json.dumps(values, ensure_ascii=False)

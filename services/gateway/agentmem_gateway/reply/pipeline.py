@@ -5,7 +5,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agentmem_gateway.assemble.assembler import Assembler, Unstored
 from agentmem_gateway.assemble.request_store import RequestStore
@@ -13,6 +13,7 @@ from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.clients.store import Store
 from agentmem_gateway.clients.upstream import Upstream
+from agentmem_gateway.conversation import known_clients, recall_tool
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.head import HeadAdditions
@@ -60,9 +61,11 @@ class Turn:
     """One request of a client, and the one reply that it gets."""
 
     def __init__(self, pipeline: Pipeline, caller: Caller, request: Request, degraded: Degraded) -> None:
+        caller = replace(caller, is_aside=known_clients.is_side_request(request))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
         self._store = RequestStore(pipeline.store, caller.tenant, degraded)
         self._engine = EngineCalls(pipeline.upstream, caller)
+        self._relay = request.wire.relay(request, recall_tool.free_name(request.tools))
         # These are set as the request gets that far.
         self._unstored: Unstored | None = None
         self._window: Window | None = None
@@ -90,7 +93,7 @@ class Turn:
         recall = Recall(caller, window, self._store, pipeline.retriever, pipeline.extensions, self._degraded)
         expander = Expander(window, self._store, pipeline.retriever, self._degraded)
         rounds = HiddenRounds(pipeline.settings, window, recall, expander, self._degraded)
-        relay = request.wire.relay(request)
+        relay = self._relay
         while True:
             relay.start_round()
             sent, body = rounds.next_request()
@@ -127,8 +130,13 @@ class Turn:
         for payload in relay.finish(reply, report):
             yield payload
 
-    async def preview(self) -> Preview:
-        """Does only the first step of `run`."""
+    def keep_alive(self) -> Sequence[JsonObject]:
+        """The events for a client that has had none for a while."""
+        return self._relay.keep_alive()
+
+    async def preview(self, *, saves: bool = True) -> Preview:
+        """Does only the first step of `run`. Without `saves`, it starts no conversation."""
+        self._store.saves = saves
         wire, tenant, salter = self._request.wire, self._caller.tenant, self._pipeline.upstream.salter
         if self._caller.mode in _MODES_THAT_STORE_NOTHING:
             unstored = await self._pipeline.assembler.unstored(self._caller, self._request, self._degraded)
@@ -144,7 +152,8 @@ class Turn:
     async def _assemble(self) -> Window:
         caller, pipeline = self._caller, self._pipeline
         additions = HeadAdditions()
-        for extension in pipeline.extensions:
+        # A side request with tools shares its conversation's head, and so its cached prefix.
+        for extension in pipeline.extensions if self._request.tools or not caller.is_aside else ():
             additions = extension.add_to_head(caller, additions)
         assembly = await pipeline.assembler.assemble(
             caller, self._request, additions, self._store, self._degraded

@@ -7,11 +7,11 @@ import json
 from collections.abc import Mapping
 
 from agentmem_gateway.wire.sse import Event
-from agentmem_kv.errors import AgentMemError
-from agentmem_kv.text import JsonObject, dump_json, shorten
+from agentmem_kv.errors import AgentMemError, EngineUnreachable
+from agentmem_kv.text import JsonObject, dump_json, shorten, valid
 
 _JSON = {"content-type": "application/json"}
-_TYPES = {
+TYPES = {
     **dict.fromkeys((400, 408, 409, 413), "invalid_request_error"),
     401: "authentication_error",
     403: "permission_error",
@@ -42,13 +42,33 @@ class EngineRefusal(AgentMemError):
         return EngineRefusal(self.status, dump_json(reworded).encode())
 
 
+def read_payload(content: bytes) -> JsonObject:
+    """Parses the engine's whole reply, or one event of it. Raises EngineRefusal if it is an error."""
+    try:
+        payload = json.loads(content)
+    except ValueError:
+        payload = None
+    if not isinstance(payload, dict):
+        raise EngineUnreachable("The engine's answer is not a JSON object")
+    if (payload.get("error") or payload.get("object") == "error") and not payload.get("choices"):
+        # vLLM refuses some prompts only after it has begun a stream with status 200.
+        code = (payload["error"] if isinstance(payload.get("error"), dict) else payload).get("code")
+        raise EngineRefusal(code if isinstance(code, int) and 400 <= code < 500 else 502, content)
+    return payload
+
+
+def event_name(payload: JsonObject) -> str:
+    """For protocols that name each event by its type. A line break in a name would forge an event."""
+    return "".join(valid(str(payload.get("type") or "")).split())
+
+
 def error_body(error: AgentMemError) -> JsonObject:
     if isinstance(error, EngineRefusal) and error.body:
         return error.body
     return {
         "error": {
             "message": error.message,
-            "type": _TYPES.get(error.http_status, "server_error"),
+            "type": TYPES.get(error.http_status, "server_error"),
             "param": error.param,
             "code": error.grpc_status.name.lower(),
         }

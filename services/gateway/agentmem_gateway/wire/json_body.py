@@ -9,6 +9,8 @@ from agentmem_kv.exact_json import Number
 from agentmem_kv.text import JsonObject, encode, shorten
 
 MAX_REQUEST_BYTES = 64 << 20
+MAX_MESSAGES = 50_000
+MAX_TOOLS = 2048
 MAX_NESTING = 128
 MAX_VALUES = 5_000_000
 _SCANNED_BYTES = 1 << 20
@@ -74,6 +76,24 @@ def check_engine_body(body: Any) -> None:
         raise InvalidRequest("The request body must be a JSON object")
     _check_nesting(body)
     member(body, "cache_salt", str)
+
+
+def check_items(body: Any, history: str, *other_kinds: type) -> None:
+    """The checks for every request for a reply. `history` names the member that holds the messages."""
+    check_engine_body(body)
+    for name, limit, kinds in ((history, MAX_MESSAGES, other_kinds), ("tools", MAX_TOOLS, ())):
+        listed = member(body, name, *kinds, list)
+        if isinstance(listed, list) and len(listed) > limit:
+            raise InvalidRequest(
+                f"'{name}' holds {len(listed):,} items, more than the limit of {limit:,}", param=name
+            )
+    member(body, "model", str)
+    member(body, "stream", bool)
+
+
+def check_limit(body: JsonObject, name: str) -> None:
+    if (value := member(body, name, int)) is not None and value < 1:
+        raise InvalidRequest(f"'{name}' must be at least 1, not {value}", param=name)
 
 
 def member(holder: JsonObject, name: str, *kinds: type, at: str = "", required: bool = False) -> Any:

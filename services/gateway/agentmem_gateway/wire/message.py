@@ -5,6 +5,7 @@ Each object keeps the JSON that it was read from in `raw`. Only a wire may look 
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -79,6 +80,8 @@ class Message:
     parts: tuple[Part, ...] | None
     media: tuple[Part, ...]
     raw: JsonObject
+    # The name of the wire that can read `raw`. Chat's is empty.
+    wire: str = ""
 
     @property
     def text_without_thinking(self) -> str:
@@ -95,3 +98,11 @@ class Tool:
     # A JSON Schema.
     parameters: JsonObject | None
     raw: JsonObject
+    # The tools inside it, if it is only a group.
+    members: tuple["Tool", ...] = ()
+
+
+def find_tool(tools: Sequence[Tool], name: str) -> Tool:
+    """A tool that is not listed has no description and no schema."""
+    candidates = (inner for tool in tools for inner in tool.members or (tool,))
+    return next((tool for tool in candidates if tool.name == name), None) or Tool(name, "", None, {})

@@ -42,6 +42,9 @@ class MessageLens(Protocol):
 
     def read_tool(self, raw: JsonObject) -> Tool: ...
 
+    def without_marks(self, raw: JsonObject) -> JsonObject:
+        """A tool or a message of the head, without the members that differ between equal requests."""
+
     def identity(self, message: Message) -> bytes:
         """Equal for a reply and for any client's echo of it. These bytes are part of the stored format."""
 
@@ -102,6 +105,9 @@ class Relay(Protocol):
     def add(self, payload: JsonObject) -> Sequence[JsonObject]:
         """Returns what the client may see at once. Calls are held back, because they may stay hidden."""
 
+    def keep_alive(self) -> Sequence[JsonObject]:
+        """What tells a waiting client that its reply is still coming. Nothing, until the engine has begun."""
+
     def end_round(self) -> Reply: ...
 
     def finish(self, reply: Reply, report: Report) -> Sequence[JsonObject]:
@@ -109,12 +115,20 @@ class Relay(Protocol):
 
 
 class Wire(MessageLens, Protocol):
+    # Part of the stored format. Chat's is empty, because released stores have none.
+    name: str
     # The route, which is the same on the gateway and on the engine.
     path: str
+    # The route that counts a request's tokens, if the protocol has one.
+    count_path: str = ""
     # The keys of a tool's definition that come first in its canonical form.
     tool_key_order: Sequence[str]
     # What follows the last event of a stream.
     stream_end: bytes
+
+    def why_passed_through(self, body: Any) -> str:
+        """The member by which the request leans on state in the engine, which hides its prompt. Or empty."""
+        return ""
 
     def read_request(self, body: Any) -> Request:
         """Raises InvalidRequest if a member that the gateway relies on is wrong."""
@@ -125,14 +139,12 @@ class Wire(MessageLens, Protocol):
     def for_round(self, body: JsonObject, *, after_hidden_round: bool) -> JsonObject:
         """Adds to a written request what the gateway itself needs from the round, such as usage."""
 
-    def read_payload(self, content: bytes) -> JsonObject:
-        """Parses a reply that is not streamed. Raises EngineRefusal if it is an error."""
-
     def read_facts(self, payload: JsonObject) -> Facts: ...
 
     def stream_reader(self) -> StreamReader: ...
 
-    def relay(self, request: Request) -> Relay: ...
+    def relay(self, request: Request, hidden_tool: str) -> Relay:
+        """A call to `hidden_tool` is kept from the client, even if the engine streams it as text."""
 
     def write_event(self, payload: JsonObject) -> bytes: ...
 

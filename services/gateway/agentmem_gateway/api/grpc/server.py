@@ -18,7 +18,7 @@ from agentmem_gateway.originals.erasure import Eraser
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
 from agentmem_gateway.wire.json_body import MAX_REQUEST_BYTES
-from agentmem_gateway.wire.routes import PASS_THROUGH_PATHS
+from agentmem_gateway.wire.routes import FORWARDED_PATHS
 from agentmem_kv import rpc
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.v1 import chat_pb2
@@ -107,15 +107,15 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
 
     async def ListModels(self, request: pb.ListModelsRequest, context: Context) -> pb.ListModelsResponse:
         async with admitted(self._gate, "ListModels", context):
-            listing = await self._upstream.engine.models()
+            listing = await self._upstream.engine.get("/v1/models")
             return pb.ListModelsResponse(models=map(chat_messages.model_to_proto, listing.get("data") or ()))
 
     async def Forward(
         self, request: pb.ForwardRequest, context: Context
     ) -> AsyncIterator[pb.ForwardResponse]:
         async with admitted(self._gate, "Forward", context, request.ByteSize()) as (caller, _):
-            if request.path not in PASS_THROUGH_PATHS:
-                raise InvalidRequest(f"'path' must be one of {', '.join(PASS_THROUGH_PATHS)}", param="path")
+            if request.path not in FORWARDED_PATHS:
+                raise InvalidRequest(f"'path' must be one of {', '.join(FORWARDED_PATHS)}", param="path")
             content, headers = request.body_json.encode(), engine_headers(caller)
             async with self._upstream.forward(caller.tenant, request.path, content, headers) as response:
                 yield pb.ForwardResponse(

@@ -90,6 +90,8 @@ def json_response(value: object, status: int = 200, headers: Mapping[str, str] |
 
 def error_response(error: AgentMemError, write_error: ErrorWriter = error_body) -> Response:
     if isinstance(error, EngineRefusal):
+        if error.body and (body := write_error(error)) is not error.body:
+            return json_response(body, error.status, error.headers)
         return Response(error.content, error.status, error.headers)
     headers = {"retry-after": "1"} if isinstance(error, Unavailable | Overloaded) else {}
     if isinstance(error, Unauthenticated):

@@ -202,9 +202,45 @@ paths:
           application/json: {schema: {type: object, properties: {cache_salt: &text {type: [string, "null"]}}}}
       responses: *passed
   /v1/embeddings: *passing
-  /v1/responses: *passing
-  /v1/messages: *passing
-  /v1/messages/count_tokens: *passing
+  /v1/responses:
+    post:
+      summary: Generate a reply in OpenAI's Responses protocol
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, properties: {cache_salt: *text}}}
+      responses: *passed
+  /v1/messages:
+    post:
+      summary: Generate a reply in Anthropic's Messages protocol
+      requestBody: &message_request
+        required: true
+        content:
+          application/json: {schema: {type: object, properties: {cache_salt: *text}}}
+      responses: &message_answers
+        "200": {description: The answer in Anthropic's shape}
+        4XX: *error
+        5XX: *error
+  /v1/messages/count_tokens:
+    post:
+      summary: Have the engine count the prompt that it would get
+      requestBody: *message_request
+      responses: *message_answers
+  /v1/window:
+    get:
+      summary: Give a model's context window, or else the context budget
+      parameters: [{name: model, in: query, description: By default the engine's first, schema: {type: string}}]
+      responses:
+        "200":
+          description: The model's name and its window
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [model, window_tokens]
+                properties: {model: {type: string}, window_tokens: {type: [integer, "null"]}}
+        4XX: *error
+        5XX: *error
   /metrics:
     get:
       summary: Give the metrics in Prometheus's format

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from functools import partial
 
+from prometheus_client import Counter
 from starlette.responses import Response
 
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed
@@ -13,8 +14,12 @@ from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.wire import sse
 from agentmem_gateway.wire.errors import pass_through_error
 from agentmem_gateway.wire.routes import PASS_THROUGH_PATHS
+from agentmem_kv import metrics
 from agentmem_kv.errors import AgentMemError, NotFound
 
+_UNASSEMBLED = Counter(
+    "passed_through", "Requests that lean on state in the engine", ["member"], **metrics.of("gateway")
+)
 # These describe the engine's connection to the gateway, and not the gateway's to the client.
 _HOP_HEADERS = {
     "connection",
@@ -27,15 +32,20 @@ _HOP_HEADERS = {
 }
 
 
+def note_unassembled(reason: str) -> None:
+    """Counts a request that has a wire, and passes through all the same. `doctor` reads the count."""
+    _UNASSEMBLED.labels(reason).inc()
+
+
 def endpoints(upstream: Upstream) -> list[Endpoint]:
-    handler = partial(_forward, upstream)
+    handler = partial(forward, upstream)
     return [
         *(Endpoint(["GET"], path, handler) for path in ("/v1/models", "/v1/models/{model:path}")),
         *(Endpoint(["POST"], path, handler) for path in PASS_THROUGH_PATHS),
     ]
 
 
-async def _forward(upstream: Upstream, admitted: Admitted) -> Response:
+async def forward(upstream: Upstream, admitted: Admitted) -> Response:
     request, caller = admitted.request, admitted.caller
     if ".." in request.url.path.split("/"):
         raise NotFound(f"There is no route {request.url.path}")

@@ -1,62 +1,60 @@
-"""The routes that run the pipeline: one for each wire, and the preview of a prompt."""
+"""The routes that run the pipeline: one for each wire, and the preview and the count of a prompt."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from functools import partial
 
 from starlette.responses import Response
 
-from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed, json_response
-from agentmem_gateway.api.watch import Watch
+from agentmem_gateway.api.rest import pass_through
+from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, json_response
+from agentmem_gateway.api.rest.events import EventStream
+from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
-from agentmem_gateway.wire import sse
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.json_body import parse_json
 from agentmem_gateway.wire.protocol import Wire
 from agentmem_gateway.wire.routes import WIRES
-from agentmem_kv.text import JsonObject
-
-_STREAM_HEADERS = {
-    "content-type": f"{sse.CONTENT_TYPE}; charset=utf-8",
-    "cache-control": "no-cache",
-    "x-accel-buffering": "no",
-}
+from agentmem_kv.text import dump_json
 
 
 def endpoints(pipeline: Pipeline) -> list[Endpoint]:
     return [
         *(
-            Endpoint(["POST"], wire.path, partial(_reply, pipeline, wire), write_error=wire.write_error)
+            Endpoint(["POST"], path, partial(handler, pipeline, wire), write_error=wire.write_error)
             for wire in WIRES
+            for path, handler in ((wire.path, _reply), (wire.count_path, _count))
+            if path
         ),
         Endpoint(["POST"], "/v1/assemble", partial(_preview, pipeline)),
+        Endpoint(["GET"], "/v1/window", partial(_window, pipeline)),
     ]
 
 
 async def _reply(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:
-    request, watch = wire.read_request(parse_json(admitted.content)), admitted.watch
+    body, watch = parse_json(admitted.content), admitted.watch
+    if reason := wire.why_passed_through(body):
+        pass_through.note_unassembled(reason)
+        response = await pass_through.forward(pipeline.upstream, admitted)
+        response.headers["x-agentmem-passed-through"] = reason
+        return response
+    request = wire.read_request(body)
     turn = Turn(pipeline, admitted.caller, request, watch.degraded)
     watch.follow(turn.result)
     payloads = await admitted.cleanup.enter_async_context(aclosing(turn.run()))
-    if not request.stream:
-        (reply,) = [payload async for payload in payloads]
-        return json_response(reply, headers=watch.report_headers(turn.token_counts))
-    # The headers wait for the first event, so that a refusal can keep its HTTP status.
-    first = await anext(payloads, None)
-    rest = await admitted.cleanup.enter_async_context(aclosing(_events(wire, payloads, watch)))
-    headers = _STREAM_HEADERS | watch.report_headers(turn.token_counts)
-    return Streamed(wire.write_event(first) if first else b"", rest, headers)
+    if request.stream:
+        return EventStream(wire, turn, payloads, watch, pipeline.settings.keep_alive_s)
+    (reply,) = [payload async for payload in payloads]
+    return json_response(reply, headers=watch.report_headers(turn.token_counts))
 
 
-async def _events(
-    wire: Wire, payloads: AsyncIterator[JsonObject], watch: Watch
-) -> AsyncGenerator[bytes, None]:
-    try:
-        async for payload in payloads:
-            yield wire.write_event(payload)
-    except Exception as error:
-        yield wire.write_event(wire.write_error(watch.note_error(error)))
-    yield wire.stream_end
+async def _count(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:
+    """The engine counts the prompt that it would get."""
+    request, caller = wire.read_request(parse_json(admitted.content)), admitted.caller
+    preview = await Turn(pipeline, caller, request, admitted.watch.degraded).preview(saves=False)
+    content = dump_json(preview.body).encode()
+    async with pipeline.upstream.engine.open(wire.count_path, content, engine_headers(caller)) as counted:
+        headers = admitted.watch.report_headers((preview.tokens_before, preview.tokens_after))
+        return Response(await counted.read(), counted.status, headers, "application/json")
 
 
 async def _preview(pipeline: Pipeline, admitted: Admitted) -> Response:
@@ -70,3 +68,10 @@ async def _preview(pipeline: Pipeline, admitted: Admitted) -> Response:
         "degraded": sorted(watch.degraded),
     }
     return json_response(answer, headers=watch.report_headers((preview.tokens_before, preview.tokens_after)))
+
+
+async def _window(pipeline: Pipeline, admitted: Admitted) -> Response:
+    model = await pipeline.catalog.lookup(admitted.request.query_params.get("model", ""))
+    return json_response(
+        {"model": model.name, "window_tokens": model.window_tokens or pipeline.settings.context_budget}
+    )

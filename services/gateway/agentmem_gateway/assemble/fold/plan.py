@@ -60,6 +60,7 @@ class Planner:
         self._limit = limit - head_tokens
         self._target = max(target - head_tokens, self._limit // 3)
         self._sizes, self._routine = list(conversation.sizes), routine_messages(conversation.sent)
+        self._routine.update(filter(conversation.is_output, range(len(conversation.nodes))))
         self._opening_tokens = 0
         if self._fold.cut:
             self._opening_tokens, self._sizes[0] = self._sizes[0], 0
@@ -190,7 +191,7 @@ class Planner:
                 stand_in := make_stand_in(self._conversation, position, lambda _: UNSTORED, self._fold_tokens)
             ):
                 continue
-            kept = stand_in.tokens + TEMPLATE_TOKENS + media_tokens(self._conversation.sent[position])
+            kept = stand_in.tokens + TEMPLATE_TOKENS + self._conversation.nodes[position].extra_tokens
             # A message that already has a stand-in would save only a few digits, which is not worth it.
             if (saved := self._sizes[position] - kept) > TEMPLATE_TOKENS:
                 self._plan.shortened.append(position)
@@ -229,6 +230,7 @@ class Planner:
         given = [
             position for position in range(cut) if nodes[position].sent.role not in ("assistant", "tool")
         ]
+        given = [position for position in given if not self._conversation.is_output(position)]
         asked = [position for position, node in enumerate(nodes) if node.sent.role == "user"]
         last, task = asked[-1:], [position for position in asked if position not in self._routine][-1:]
         opening = [position for index, position in enumerate(given) if position == index] or given[:1]

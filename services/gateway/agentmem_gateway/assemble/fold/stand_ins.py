@@ -61,6 +61,12 @@ def make_stand_in(
         message = wire.with_text(
             message, f"{_kept_start(conversation, position, limit_tokens)}\n{note}".lstrip("\n")
         )
+    elif conversation.is_output(position):
+        marker = next(filter(message.text.lstrip().startswith, conversation.output_markers))
+        start, stored = _kept_start(conversation, position, limit_tokens) or marker, reference(message.text)
+        advice = f"{rendering.tokens_before} tokens of output folded into {stored}"
+        advice += "; run the step again if you need it"
+        message = wire.with_text(message, f"{start}\n{omission(advice)}")
     elif message.calls:
         shown += [original.named_only() for original in rendering.shown]
         tools = conversation.request.tools

@@ -64,6 +64,9 @@ class ChatMessages(MessageLens):
         description = str(function.get("description") or "")
         return Tool(function.get("name") or "", description, function.get("parameters"), raw)
 
+    def without_marks(self, raw: JsonObject) -> JsonObject:
+        return raw
+
     def identity(self, message: Message) -> bytes:
         is_reply = message.role == "assistant"
         text = message.text_without_thinking.strip() if is_reply else message.text

@@ -1,32 +1,14 @@
 """Reading the engine's chat completions, and writing the client's."""
 
-import json
-from collections.abc import Sequence
-
 from agentmem_gateway.wire.chat.messages import read_message
-from agentmem_gateway.wire.errors import EngineRefusal
-from agentmem_gateway.wire.protocol import Relay
 from agentmem_gateway.wire.reply import Choice, Reply, Report, Usage, token_count
 from agentmem_kv.errors import EngineUnreachable
 from agentmem_kv.text import JsonObject
 
 # The members of a choice that describe its tokens one by one.
 PER_TOKEN_KEYS = ("logprobs", "token_ids")
-
-
-def read_payload(content: bytes) -> JsonObject:
-    """Parses a whole completion or one chunk."""
-    try:
-        payload = json.loads(content)
-    except ValueError:
-        payload = None
-    if not isinstance(payload, dict):
-        raise EngineUnreachable("The engine's answer is not a JSON object")
-    if (payload.get("error") or payload.get("object") == "error") and not payload.get("choices"):
-        # vLLM refuses some prompts only after it has begun a stream with status 200.
-        code = (payload["error"] if isinstance(payload.get("error"), dict) else payload).get("code")
-        raise EngineRefusal(code if isinstance(code, int) and 400 <= code < 500 else 502, content)
-    return payload
+# The members that name a reply. The client gets those of the first round.
+NAMING_KEYS = ("id", "created")
 
 
 def read_usage(payload: JsonObject) -> Usage | None:
@@ -51,13 +33,8 @@ def read_reply(completion: JsonObject) -> Reply:
     return Reply(choices, read_usage(completion), completion)
 
 
-def reply_identity(payload: JsonObject) -> JsonObject:
-    """The members that name a reply. The client gets those of the first round."""
-    return {key: payload[key] for key in ("id", "created") if key in payload}
-
-
-def write_reply(reply: Reply, report: Report, identity: JsonObject) -> JsonObject:
-    completion = reply.raw | identity | {"choices": [_write_choice(choice) for choice in reply.choices]}
+def write_reply(reply: Reply, report: Report) -> JsonObject:
+    completion = reply.raw | {"choices": [_write_choice(choice) for choice in reply.choices]}
     if last := report.last_usage:
         completion["usage"] = _write_usage(last, report)
     return completion
@@ -83,25 +60,3 @@ def _write_usage(last: Usage, report: Report) -> JsonObject:
         details = last.raw.get("completion_tokens_details") or {}
         usage["completion_tokens_details"] = details | {"reasoning_tokens": reasoning_tokens}
     return usage
-
-
-class PlainRelay(Relay):
-    """For a reply that is not streamed. The client sees nothing until the last round has ended."""
-
-    def __init__(self) -> None:
-        self._identity: JsonObject = {}
-        self._completion: JsonObject = {}
-
-    def start_round(self) -> None:
-        self._completion = {}
-
-    def add(self, payload: JsonObject) -> Sequence[JsonObject]:
-        self._identity = self._identity or reply_identity(payload)
-        self._completion = payload
-        return ()
-
-    def end_round(self) -> Reply:
-        return read_reply(self._completion)
-
-    def finish(self, reply: Reply, report: Report) -> Sequence[JsonObject]:
-        return [write_reply(reply, report, self._identity)]

@@ -2,30 +2,22 @@
 
 from typing import Any
 
-from agentmem_gateway.wire.json_body import check_engine_body, member, objects
+from agentmem_gateway.wire.json_body import check_items, check_limit, member, objects
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import JsonObject
 
-MAX_ITEMS = {"messages": 50_000, "tools": 2048}
 # If both are given, vLLM obeys the first.
 LIMIT_KEYS = ("max_completion_tokens", "max_tokens")
 
 
 def check_request(body: Any) -> None:
     """It also turns each bare string in a list of parts into a text part, as vLLM does."""
-    check_engine_body(body)
-    for name, limit in MAX_ITEMS.items():
-        if (count := len(member(body, name, list) or ())) > limit:
-            raise InvalidRequest(
-                f"'{name}' holds {count:,} items, more than the limit of {limit:,}", param=name
-            )
-    for name, kind in (("model", str), ("user", str), ("stream", bool)):
-        member(body, name, kind)
+    check_items(body, "messages")
+    member(body, "user", str)
     member(body, "stream_options", dict)
     member(body, "tool_choice", str, dict)
     for name in ("n", *LIMIT_KEYS):
-        if (value := member(body, name, int)) is not None and value < 1:
-            raise InvalidRequest(f"'{name}' must be at least 1, not {value}", param=name)
+        check_limit(body, name)
     if not member(body, "messages", list, required=True):
         raise InvalidRequest("'messages' must hold at least one message", param="messages")
     for place, message in objects(body, "messages"):

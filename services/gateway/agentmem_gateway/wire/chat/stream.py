@@ -5,16 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentmem_gateway.wire.chat.messages import write_call
-from agentmem_gateway.wire.chat.reply import (
-    PER_TOKEN_KEYS,
-    read_payload,
-    read_reply,
-    reply_identity,
-    write_reply,
-)
+from agentmem_gateway.wire.chat.reply import NAMING_KEYS, PER_TOKEN_KEYS, read_reply, write_reply
+from agentmem_gateway.wire.errors import read_payload
 from agentmem_gateway.wire.protocol import Relay, StreamReader
 from agentmem_gateway.wire.reply import Reply, Report
 from agentmem_gateway.wire.sse import Event
+from agentmem_gateway.wire.unparsed import TextGate
 from agentmem_kv.errors import EngineUnreachable
 from agentmem_kv.text import JsonObject, dump_json
 
@@ -47,6 +43,7 @@ class ChunkReader(StreamReader):
 class _GrowingChoice:
     """One choice of one round, as far as its chunks have come."""
 
+    gate: TextGate
     texts: dict[str, list[str]] = field(default_factory=dict)
     calls: dict[Any, JsonObject] = field(default_factory=dict)
     # The members of the chunks that were held back: the finish reason, and any that we do not know.
@@ -102,10 +99,15 @@ def _joined(first: Any, second: Any) -> Any:
 
 
 class StreamRelay(Relay):
-    def __init__(self, options: JsonObject) -> None:
+    def __init__(self, options: JsonObject, hidden_tool: str) -> None:
         """`options` are the client's `stream_options`."""
-        self._options = options
+        self._options, self._hidden_tool = options, hidden_tool
+        # Chunks that only give the role wait for content. Until then, an error can still have its status.
+        self._waiting: list[JsonObject] = []
+        self._has_begun = False
         self._identity: JsonObject = {}
+        # The members that every chunk has.
+        self._named: JsonObject = {}
         # The choices whose role the client has been told, in this round or an earlier one.
         self._opened: set[int] = set()
         self.start_round()
@@ -116,24 +118,38 @@ class StreamRelay(Relay):
         self._usage: JsonObject | None = None
 
     def add(self, payload: JsonObject) -> Sequence[JsonObject]:
-        self._identity = self._identity or reply_identity(payload)
+        self._identity = self._identity or {key: payload[key] for key in NAMING_KEYS if key in payload}
         self._usage = payload.get("usage") or self._usage
         choices = [shown for choice in payload.get("choices") or () if (shown := self._add_choice(choice))]
         if not choices and (payload.get("choices") or payload.get("usage")):
             self._envelope |= _envelope(payload)
             return ()
-        self._envelope |= {
-            key: payload[key] for key in ("id", "object", "created", "model") if key in payload
-        }
+        self._named |= {key: payload[key] for key in ("id", "object", "created", "model") if key in payload}
+        self._envelope |= {key: payload[key] for key in self._named if key in payload}
         chunk = _envelope(payload) | {"choices": choices}
         if self._options.get("continuous_usage_stats") and payload.get("usage"):
             chunk["usage"] = payload["usage"]
-        return [chunk | self._identity]
+        self._waiting.append(chunk | self._identity)
+        is_content = any(
+            value for choice in choices for name, value in choice["delta"].items() if name != "role"
+        )
+        return self._released() if is_content or self._has_begun or not choices else ()
+
+    def _released(self) -> list[JsonObject]:
+        chunks, self._waiting, self._has_begun = self._waiting, [], True
+        return chunks
+
+    def keep_alive(self) -> Sequence[JsonObject]:
+        if not self._opened:
+            return ()
+        choices = [{"index": min(self._opened), "delta": {}, "finish_reason": None}]
+        return self._released() or [self._named | self._identity | {"choices": choices}]
 
     def _add_choice(self, choice: JsonObject) -> JsonObject | None:
         """Returns what the client may see of this choice now."""
         index = choice.get("index") or 0
-        growing = self._choices.setdefault(index, _GrowingChoice())
+        if (growing := self._choices.get(index)) is None:
+            growing = self._choices[index] = _GrowingChoice(TextGate(self._hidden_tool))
         delta = dict(choice.get("delta") or {})
         calls = delta.pop("tool_calls", None) or ()
         for call in calls:
@@ -142,6 +158,10 @@ class StreamRelay(Relay):
         for name, value in delta.items():
             if isinstance(value, str) and value:
                 growing.texts.setdefault(name, []).append(value)
+        if isinstance(delta.get("content"), str):
+            delta["content"] = growing.gate.add(delta["content"])
+        if choice.get("finish_reason") and (rest := growing.gate.end()):
+            delta["content"] = (delta.get("content") or "") + rest
         if index not in self._opened:
             self._opened.add(index)
             delta = {"role": "assistant"} | delta
@@ -160,11 +180,17 @@ class StreamRelay(Relay):
         return read_reply(self._envelope | {"choices": choices, "usage": self._usage})
 
     def finish(self, reply: Reply, report: Report) -> Sequence[JsonObject]:
-        completion = write_reply(reply, report, self._identity)
+        completion = write_reply(reply, report) | self._identity
         envelope = _envelope(completion)
         if report.degraded:  # The headers were sent long ago, so the closing chunks must say it.
             envelope["agentmem"] = {"degraded": list(report.degraded)}
-        choices = []
+        # A stream may end without a finish reason.
+        rests = ((index, growing.gate.end()) for index, growing in self._choices.items())
+        choices: list[JsonObject] = [
+            {"index": index, "delta": {"content": rest}, "finish_reason": None}
+            for index, rest in rests
+            if rest
+        ]
         for choice in completion["choices"]:
             for position, call in enumerate(choice["message"].get("tool_calls") or ()):
                 delta = {"tool_calls": [{"index": position} | call]}
@@ -173,7 +199,7 @@ class StreamRelay(Relay):
         chunks = [envelope | {"choices": [choice]} for choice in choices]
         if self._options.get("include_usage") and completion.get("usage"):
             chunks.append(envelope | {"choices": [], "usage": completion["usage"]})
-        return chunks
+        return [*self._released(), *chunks]
 
 
 def _envelope(payload: JsonObject) -> JsonObject:

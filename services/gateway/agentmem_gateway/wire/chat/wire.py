@@ -6,6 +6,7 @@ from agentmem_gateway.wire.chat import reply, stream
 from agentmem_gateway.wire.chat.messages import ChatMessages
 from agentmem_gateway.wire.chat.request import LIMIT_KEYS, check_request
 from agentmem_gateway.wire.errors import error_body
+from agentmem_gateway.wire.plain import PlainRelay
 from agentmem_gateway.wire.protocol import Relay, Request, StreamReader, Wire
 from agentmem_gateway.wire.reply import Facts
 from agentmem_gateway.wire.sse import Event
@@ -17,6 +18,7 @@ _CONTINUATION_KEYS = ("continue_final_message", "add_generation_prompt")
 
 
 class ChatWire(ChatMessages, Wire):
+    name = ""
     path = "/v1/chat/completions"
     # The order in which models met these keys in training.
     tool_key_order = ("type", "function", "name", "description", "parameters", "properties", "required")
@@ -58,9 +60,6 @@ class ChatWire(ChatMessages, Wire):
             return {key: value for key, value in body.items() if key not in _CONTINUATION_KEYS}
         return body
 
-    def read_payload(self, content: bytes) -> JsonObject:
-        return reply.read_payload(content)
-
     def read_facts(self, payload: JsonObject) -> Facts:
         reasons = [
             reason for choice in payload.get("choices") or () if (reason := choice.get("finish_reason"))
@@ -70,8 +69,10 @@ class ChatWire(ChatMessages, Wire):
     def stream_reader(self) -> StreamReader:
         return stream.ChunkReader()
 
-    def relay(self, request: Request) -> Relay:
-        return stream.StreamRelay(_stream_options(request.raw)) if request.stream else reply.PlainRelay()
+    def relay(self, request: Request, hidden_tool: str) -> Relay:
+        if request.stream:
+            return stream.StreamRelay(_stream_options(request.raw), hidden_tool)
+        return PlainRelay(reply.read_reply, reply.write_reply, reply.NAMING_KEYS)
 
     def write_event(self, payload: JsonObject) -> bytes:
         return Event(dump_json(payload).encode()).to_bytes()

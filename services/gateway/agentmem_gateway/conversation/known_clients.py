@@ -1,0 +1,67 @@
+"""What the gateway knows of particular agents. It is all here, and each entry says whom it is for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from agentmem_gateway.wire.message import Message
+from agentmem_gateway.wire.protocol import Request, Wire
+
+# The headers in which an agent names its session.
+SESSION_HEADERS = (
+    "x-claude-code-session-id",  # Claude Code
+    "session-id",  # Codex
+    "x-opencode-session-id",  # opencode
+    "x-session-id",  # opencode, and routers
+)
+# How lines start that open a system text, change between requests, and say nothing to the model.
+_NOISE = ("x-anthropic-billing-header",)  # Claude Code. vLLM drops the line too.
+# A side request is one that an agent makes for itself, and not for its user. These are its words.
+_SIDE_SYSTEM_PROMPTS = (
+    "You are a title generator",  # opencode
+    "tasked with summarizing conversations",  # Claude Code
+    "context summarization",  # opencode
+)
+_SIDE_INSTRUCTIONS = (
+    "Your task is to create a detailed summary of",  # Claude Code
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",  # Codex
+)
+_SIDE_CHARS = 1500
+
+
+def session_of(headers: Mapping[str, str]) -> str:
+    return next((headers[name] for name in SESSION_HEADERS if headers.get(name)), "")
+
+
+def without_noise(wire: Wire, system: Sequence[Message]) -> list[Message]:
+    kept = []
+    for message in system:
+        parts = message.parts or ()
+        if not any(text.startswith(_NOISE) for text in (message.text, *(part.text or "" for part in parts))):
+            kept.append(message)
+        elif not parts:
+            kept += [wire.with_text(message, rest)] if (rest := _quiet(message.text)) else []
+        else:
+            quiet = [part if part.text is None else replace(part, text=_quiet(part.text)) for part in parts]
+            if quiet := [part for part in quiet if part.text != ""]:
+                kept.append(wire.as_canonical(message, quiet))
+    return kept
+
+
+def _quiet(text: str) -> str:
+    return text.partition("\n")[2] if text.startswith(_NOISE) else text
+
+
+def is_side_request(request: Request) -> bool:
+    """Such as for a title or a summary. It gets no memories, and leaves none."""
+    system = (
+        ""
+        if request.tools
+        else "".join(m.text[:_SIDE_CHARS] for m in request.messages[:3] if m.role == "system")
+    )
+    last = next((message for message in reversed(request.messages) if message.role != "system"), None)
+    asked = (
+        [part.text or "" for part in last.parts or ()] or [last.text] if last and last.role == "user" else []
+    )
+    return any(words in system for words in _SIDE_SYSTEM_PROMPTS) or any(
+        words in text[:_SIDE_CHARS] for text in asked for words in _SIDE_INSTRUCTIONS
+    )
