@@ -24,6 +24,7 @@ from tests.samples import call, calls, recall, says
 pytestmark = pytest.mark.agents
 PROGRAMS = Path(__file__).parents[2] / ".agents/bin"
 TASK = "Print service.log, and tell me what the warden did."
+SEARCH = "Search the memories of earlier conversations"
 COMMAND = "cat service.log"
 # For each agent: its arguments, its shell tool's call, and how the model ends the task.
 AGENTS = {
@@ -73,15 +74,60 @@ def vllm(tmp_path_factory):
         yield client
 
 
+def run_agent(stack, folder, *command):
+    """The folder is the agent's home too."""
+    path = [PROGRAMS, Path(shutil.which("node")).parent, *os.defpath.split(":")]
+    return subprocess.run(
+        [sys.executable, "-m", "agentmem_cli", "run", "--url", stack.url, "--", *command],
+        env={
+            "HOME": str(folder),
+            "PWD": str(folder),
+            "PATH": ":".join(map(str, path)),
+            "AGENTMEM_KEY": "dummy-key",
+        }
+        | OFFLINE,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+@pytest.mark.parametrize("name", ["claude", "codex", "opencode"])
+def test_the_documented_mcp_set_up_works_with_keys(name, tmp_path):
+    with ScriptedEngine() as engine, Stack(engine.url, profile="fast", api_keys="dummy-key:acme") as stack:
+        url, bearer = stack.url.removesuffix("/v1") + "/mcp", "Bearer dummy-key"
+        (tmp_path / ".codex").mkdir()
+        (tmp_path / ".codex/config.toml").write_text(
+            f'[mcp_servers.memory]\nurl = "{url}"\nbearer_token_env_var = "AGENTMEM_KEY"\n'
+        )
+        server = {"type": "remote", "url": url, "headers": {"Authorization": bearer}}
+        (tmp_path / "opencode.json").write_text(json.dumps({"mcp": {"memory": server}}))
+        if name == "claude":
+            headers = ["--header", "x-agentmem-scope: p", "--header", f"Authorization: {bearer}"]
+            run_agent(stack, tmp_path, name, "mcp", "add", "--transport", "http", "memory", url, *headers)
+        # An agent connects in the background, so the model keeps working until the tools have come.
+        engine.default = lambda body: (
+            says("Done.")
+            if not body.get("tools") or SEARCH in json.dumps(body["tools"]) or len(engine.received) > 20
+            else calls(AGENTS[name][1] | {"id": f"call{len(engine.received):05}"})
+        )
+        assert run_agent(stack, tmp_path, name, *AGENTS[name][0]).returncode == 0
+    offered = json.dumps([each.body.get("tools") for each in engine.received])
+    assert (SEARCH in offered, "agentmem_recall_2" in offered) == (
+        True,
+        False,
+    )
+
+
 @pytest.mark.parametrize("name", AGENTS)
 def test_a_long_result_is_offloaded_and_recalled_unseen(name, tmp_path, request):
     arguments, shell_call, ending = AGENTS[name]
-    (work := tmp_path / "work").mkdir()
-    (home := tmp_path / "home").mkdir()
     # Under 10,000 characters, so that no agent cuts it.
     lines = log(name, 150).split("\n")
     lines[80] = "12:01:20 INFO janitor locked gate-7731"
-    (work / "service.log").write_text("\n".join(lines))
+    (tmp_path / "service.log").write_text("\n".join(lines))
     script = [
         calls(shell_call),
         says("Looking. ", recall(grep="janitor")) | {"reasoning": "It is not shown."},
@@ -97,28 +143,7 @@ def test_a_long_result_is_offloaded_and_recalled_unseen(name, tmp_path, request)
         ) as stack,
     ):
         engine.default = lambda body: script.pop(0) if body.get("tools") else says("A title")
-        path = [PROGRAMS, Path(shutil.which("node")).parent, *os.defpath.split(":")]
-        done = subprocess.run(
-            [
-                sys.executable,
-                "-m",
-                "agentmem_cli",
-                "run",
-                "--url",
-                stack.url,
-                "--key",
-                "dummy-key",
-                "--",
-                name,
-                *arguments,
-            ],
-            env={"HOME": str(home), "PWD": str(work), "PATH": ":".join(map(str, path)), **OFFLINE},
-            cwd=work,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
+        done = run_agent(stack, tmp_path, name, *arguments)
         output = done.stdout + done.stderr
         assert (done.returncode, script) == (0, []), output[-3000:]
         memories = stack.client.request(

@@ -105,6 +105,9 @@ def test_errors_take_the_protocol_s_shape(agent):
     error = {"type": "invalid_request_error", "message": "'messages[0].content[0].text' is required"}
     assert (response.status, response.json()["type"]) == (400, "error")
     assert error.items() <= response.json()["error"].items()
+    refusal = Raw(400, [b'{"type": "error", "error": {"type": "BadRequestError", "message": "No"}}'])
+    told = post(agent, "/v1/messages", looked_up(MESSAGES, "Fine"), refusal).json()["error"]
+    assert told == {"type": "invalid_request_error", "message": "No"}
 
 
 def test_recall_arguments_that_are_not_json_go_back_as_json(agent):
@@ -159,7 +162,11 @@ def test_marked_output_in_user_messages_folds_and_the_user_s_words_stay(start):
     ("entry", "pages", "window"),
     [
         ({"meta": {"n_ctx": 8192, "n_ctx_train": 65536}}, {}, 8192),
-        ({"owned_by": "library"}, {"/api/ps": {"models": [{"name": "m", "context_length": 4096}]}}, 4096),
+        (
+            {"owned_by": "library"},
+            {"/api/ps": {"models": [{"name": "m:latest", "context_length": 4096}]}},
+            4096,
+        ),
         (
             {"owned_by": "sglang", "max_model_len": 32768},
             {"/get_server_info": {"max_req_input_len": 20474}},
@@ -171,11 +178,12 @@ def test_marked_output_in_user_messages_folds_and_the_user_s_words_stay(start):
 def test_the_window_is_learned_from_each_engine(start, entry, pages, window):
     with ScriptedEngine() as engine:
         engine.listing["data"], engine.pages = (
-            [{"id": "m"} | entry],
+            [{"id": "m:latest"} | entry],
             {path: json.dumps(page) for path, page in pages.items()},
         )
         stack = start(upstream=engine.url).stack
-        assert stack.client.call("/v1/window") == {"model": "m", "window_tokens": window}
+        assert stack.client.call("/v1/window") == {"model": "m:latest", "window_tokens": window}
+        assert stack.client.call("/v1/window?model=m")["window_tokens"] == window
         assert ("Set context_budget" in stack.log) == (window is None)
 
 
@@ -195,3 +203,26 @@ def test_the_engine_s_count_of_images_brings_the_fold_in_time(start):
             ]
             history += [agent.chat(history, reply), user("Go on.")]
     assert 20_000 < max(counts) < 28_000
+
+
+@pytest.mark.parametrize("dialect", [MESSAGES, RESPONSES])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [calls(call("run", "functions.run_shell_command:0", command=text)) for text in ("ls", "rm -r build")],
+        [says(f"if x:\n    a()\n{indent}b()") for indent in ("", "    ")],
+    ],
+)
+def test_replies_that_differ_have_different_identities(dialect, pair):
+    assert len({dialect.wire.identity(dialect.wire.read_message(dialect.raw(reply))) for reply in pair}) == 2
+
+
+def test_hidden_rounds_outlast_a_reply_that_the_client_began(agent):
+    body = looked_up(RESPONSES, orders_json(), agent.defaults["user"])
+    body["input"].append({"role": "assistant", "content": "Answer:"})
+    output = post(agent, "/v1/responses", body, calls(recall(grep="ORD-1003")), says("Done.")).json()[
+        "output"
+    ]
+    before = agent.engine.received[-1].as_chat
+    post(agent, "/v1/responses", body | {"input": [*body["input"], *output, user("Thanks.")]})
+    assert extends(agent.engine.received[0].as_chat, before)

@@ -51,21 +51,27 @@ class Catalog:
             self._tokenizers.get, tokenizer
         )
         name = name or str(entry.get("id") or "")
-        return Model(counter, self._windows.get(name) or self._learned.get(name[:500]), name)
+        return Model(counter, self._windows.get(entry.get("id", "")) or self._learned.get(name[:500]), name)
 
     def learn_window(self, name: str, window_tokens: int) -> None:
         """Remembers the window that a refusal named, for an engine that does not list its windows."""
         self._learned.put(name[:500], window_tokens)
 
     async def _entry(self, name: str) -> JsonObject:
-        known = name in self._listed or (not name and bool(self._listed))
+        known = bool(self._find(name))
         is_settled = known and all(self._windows.values())
         if time.monotonic() - self._listed_at > (_FRESH_S if is_settled else _RETRY_S):
             self._listed_at = time.monotonic()
             self._listing = asyncio.create_task(self._list())
         if not known and self._listing:
             await asyncio.shield(self._listing)
-        return self._listed.get(name or next(iter(self._listed), ""), {})
+        return self._find(name)
+
+    def _find(self, name: str) -> JsonObject:
+        """Ollama takes a name without its tag. llama.cpp, whose entry has `meta`, takes any name."""
+        first = next(iter(self._listed.values()), {})
+        takes_any = not name or (len(self._listed) == 1 and "meta" in first)
+        return self._listed.get(name) or self._listed.get(f"{name}:latest") or (first if takes_any else {})
 
     async def _list(self) -> None:
         try:

@@ -1,19 +1,24 @@
 """The identity of a message in the Messages and Responses protocols. These bytes are stored format."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 
 from agentmem_gateway.wire.message import Call, Message
 from agentmem_kv.text import dump_json, encode
 
-# An engine's own ids are random, and at least this long.
-_UNIQUE_ID_CHARS = 16
+# Some engines number their calls, so that ids recur. An id with a long run of varied characters is random.
+_RUN = re.compile(r"[A-Za-z0-9]{16,}")
+_INDENTED_LINE = re.compile(r"^([ \t]*)(.*)", re.MULTILINE)
 
 
 def identity_of(message: Message, others: Sequence[object]) -> bytes:
     """`others` is what else the protocol holds to be part of the message, such as its images."""
-    # Clients join, split and trim the pieces of a reply's text.
-    text = "".join(message.text_without_thinking.split()) if message.role == "assistant" else message.text
+    text = message.text
+    if message.role == "assistant":
+        # Clients join, split and trim the pieces of a reply. Of its white space, only indentation counts.
+        lines = _INDENTED_LINE.findall(message.text_without_thinking.strip())
+        text = "".join(indent + "".join(rest.split()) for indent, rest in lines if rest.strip())
     fields = (
         message.role,
         hashlib.sha256(encode(text)).hexdigest(),
@@ -26,7 +31,7 @@ def identity_of(message: Message, others: Sequence[object]) -> bytes:
 
 def _call_identity(call: Call) -> list[object]:
     """Clients rewrite the arguments that they echo. A unique id is enough. Else defaults do not count."""
-    if len(call.id) >= _UNIQUE_ID_CHARS:
+    if any(len(set(run)) >= 7 and sum(map(str.isdigit, run)) >= 2 for run in _RUN.findall(call.id)):
         return [call.id, call.name]
     values = call.values
     if isinstance(values, dict):

@@ -89,7 +89,8 @@ class MessagesWire(blocks.Blocks, Wire):
 
     def write_error(self, error: AgentMemError) -> JsonObject:
         body = errors.error_body(error)
-        if body.get("type") == "error":
+        # vLLM's errors have this shape, but names of their own, such as BadRequestError.
+        if body.get("type") == "error" and str(body["error"].get("type")).endswith("_error"):
             return body
         status = error.status if isinstance(error, errors.EngineRefusal) else error.http_status
         kind = _ERROR_TYPES.get(status) or errors.TYPES.get(status, "api_error")

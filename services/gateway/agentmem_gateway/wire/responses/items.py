@@ -24,7 +24,10 @@ TEXTS = ("input_text", "output_text", "text")
 def split(items: Sequence[JsonObject]) -> Iterator[JsonObject]:
     for is_reply, grouped in groupby(items, key=_is_from_model):
         run = list(grouped)
-        yield from [{"items": run}] if is_reply else ({"items": [item]} for item in run)
+        # The start of a reply that the client wrote stays apart from what the engine made of it.
+        is_prefill = is_message(run[0]) and "id" not in run[0] and len(run) > 1 and is_message(run[1])
+        pieces = [run[:1], run[1:]] if is_prefill and "id" in run[1] else [run]
+        yield from ({"items": piece} for piece in (pieces if is_reply else ([item] for item in run)))
 
 
 def from_string(member: str, text: str) -> JsonObject:

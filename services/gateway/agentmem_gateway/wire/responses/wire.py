@@ -13,8 +13,8 @@ from agentmem_gateway.wire.sse import Event
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject, dump_json
 
-# With one of these, part of the prompt or the reply is in the engine's own store.
-_STATEFUL_KEYS = ("previous_response_id", "conversation", "prompt", "background")
+# With one of these, part of the prompt or the reply is, or is to be, in the engine's own store.
+_STATEFUL_KEYS = ("previous_response_id", "conversation", "prompt", "background", "store")
 
 
 class ResponsesWire(items.Items, Wire):
@@ -27,7 +27,7 @@ class ResponsesWire(items.Items, Wire):
         if not isinstance(body, dict):
             return ""
         listed = body["input"] if isinstance(body.get("input"), list) else ()
-        if any(isinstance(item, dict) and item.get("type") == "item_reference" for item in listed):
+        if any(_is_reference(item) for item in listed):
             return "item_reference"
         return next((key for key in _STATEFUL_KEYS if body.get(key)), "")
 
@@ -95,6 +95,10 @@ class ResponsesWire(items.Items, Wire):
 
     def write_error(self, error: AgentMemError) -> JsonObject:
         return errors.error_body(error)
+
+
+def _is_reference(item: Any) -> bool:
+    return isinstance(item, dict) and (item.get("type") == "item_reference" or item.keys() == {"id"})
 
 
 def _check(body: Any) -> None:
