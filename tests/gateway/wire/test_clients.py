@@ -133,6 +133,10 @@ def test_a_key_gives_the_scope_and_a_side_request_gets_no_memories_and_leaves_no
         headers=headers,
     )
     assert "nine" not in json.dumps(agent.seen)
+    agent.chat(
+        [question], says("Parcel times"), tools=None, headers=headers | {"x-claude-code-session-id": "s-1"}
+    )
+    assert "nine" not in json.dumps(agent.seen)
     agent.chat([question], says("In the morning"), headers=headers)
     assert "nine" in json.dumps(agent.seen)
     listed = agent.stack.client.request("GET", "/v1/memories?scope=p&session=s-1", headers=headers).content

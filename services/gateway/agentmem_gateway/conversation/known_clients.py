@@ -25,6 +25,8 @@ _SIDE_INSTRUCTIONS = (
     "Your task is to create a detailed summary of",  # Claude Code
     "You are performing a CONTEXT CHECKPOINT COMPACTION",  # Codex
 )
+# These agents give the model tools whenever it works for their user.
+_ALWAYS_WITH_TOOLS = ("x-claude-code-session-id", "x-opencode-session-id")
 _SIDE_CHARS = 1500
 
 
@@ -51,8 +53,10 @@ def _quiet(text: str) -> str:
     return text.partition("\n")[2] if text.startswith(_NOISE) else text
 
 
-def is_side_request(request: Request) -> bool:
+def is_side_request(request: Request, headers: Mapping[str, str]) -> bool:
     """Such as for a title or a summary. It gets no memories, and leaves none."""
+    if not request.tools and any(name in headers for name in _ALWAYS_WITH_TOOLS):
+        return True
     system = (
         ""
         if request.tools

@@ -61,7 +61,7 @@ class Turn:
     """One request of a client, and the one reply that it gets."""
 
     def __init__(self, pipeline: Pipeline, caller: Caller, request: Request, degraded: Degraded) -> None:
-        caller = replace(caller, is_aside=known_clients.is_side_request(request))
+        caller = replace(caller, is_aside=known_clients.is_side_request(request, caller.engine_headers))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
         self._store = RequestStore(pipeline.store, caller.tenant, degraded)
         self._engine = EngineCalls(pipeline.upstream, caller)
