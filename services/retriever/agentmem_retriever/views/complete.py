@@ -12,7 +12,7 @@ _MAX_COMPACT_CHARS_PER_TOKEN = 6
 
 def fits_as_it_is(original: Original, style: Style, limit_tokens: int) -> bool:
     text = original.text
-    return len(text) <= limit_tokens * _MAX_CHARS_PER_TOKEN and style.counter.size(text) <= limit_tokens
+    return len(text) < limit_tokens * _MAX_CHARS_PER_TOKEN and style.counter.size(text) <= limit_tokens
 
 
 def write_compact(original: Original, style: Style, limit_tokens: int) -> Excerpt | None:
