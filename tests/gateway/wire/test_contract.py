@@ -5,6 +5,8 @@ import json
 import time
 from dataclasses import replace
 
+import anthropic
+import openai
 import pytest
 
 from agentmem_bench.prompts import extends
@@ -199,3 +201,10 @@ def test_bands_move_and_per_request_text_goes_last(dialect, agent):
         agent.stack.client.call(dialect.wire.path, dialect.request(chat))
     first, second = (prompt["messages"] for prompt in prompts(agent))
     assert (first[:-1], second[-1]["content"]) == (second[:-1], "Fine\n\n10:02")
+
+
+def test_a_stream_that_breaks_off_ends_in_an_error_that_the_sdk_raises(dialect, agent):
+    script(agent, says("A long answer that never ends."))
+    agent.engine.split_bytes = lambda whole: [b"\n\n".join(whole.split(b"\n\n")[:7]) + b"\n\n"]
+    with pytest.raises((anthropic.APIError, openai.APIError), match="ended before its reply did"):
+        dialect.ask(agent.stack.url, looked_up(dialect, "Fine"), stream=True)

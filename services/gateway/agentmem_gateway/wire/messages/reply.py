@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from agentmem_gateway.wire.errors import read_payload
 from agentmem_gateway.wire.messages.blocks import is_call, read_input, read_message
-from agentmem_gateway.wire.protocol import Relay, StreamReader
+from agentmem_gateway.wire.protocol import Relay
 from agentmem_gateway.wire.reply import Choice, Reply, Report, Usage, token_count
-from agentmem_gateway.wire.sse import Event
 from agentmem_gateway.wire.unparsed import TextGate
 from agentmem_kv.errors import EngineUnreachable
 from agentmem_kv.text import JsonObject, dump_json
@@ -50,22 +48,6 @@ def write_reply(reply: Reply, report: Report) -> JsonObject:
         output_tokens = report.total("completion_tokens") or 0
         written["usage"] = last.raw | {"output_tokens": output_tokens, "agentmem": report.as_json()}
     return written
-
-
-class EventReader(StreamReader):
-    def __init__(self) -> None:
-        self._complete = False
-
-    def read(self, event: Event) -> JsonObject | None:
-        if event.data.strip() in (b"", b"[DONE]"):
-            return None
-        payload = read_payload(event.data)
-        self._complete |= payload.get("type") in ("message_delta", "message_stop")
-        return payload
-
-    def check_complete(self) -> None:
-        if not self._complete:
-            raise EngineUnreachable("The engine's stream ended before its reply did")
 
 
 class StreamRelay(Relay):

@@ -9,6 +9,7 @@ from agentmem_gateway.wire.plain import PlainRelay
 from agentmem_gateway.wire.protocol import Relay, Request, StreamReader, Wire
 from agentmem_gateway.wire.reply import Facts
 from agentmem_gateway.wire.sse import Event
+from agentmem_gateway.wire.typed_events import EventReader
 from agentmem_kv.errors import AgentMemError, InvalidRequest
 from agentmem_kv.text import JsonObject, dump_json
 
@@ -75,7 +76,7 @@ class MessagesWire(blocks.Blocks, Wire):
         return Facts(message.get("id"), message.get("model"), [reason] if reason else [], usage)
 
     def stream_reader(self) -> StreamReader:
-        return reply.EventReader()
+        return EventReader(("message_delta", "message_stop"))
 
     def relay(self, request: Request, hidden_tool: str) -> Relay:
         return (

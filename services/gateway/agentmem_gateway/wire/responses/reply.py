@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from agentmem_gateway.wire.errors import EngineRefusal, read_payload
-from agentmem_gateway.wire.protocol import Relay, StreamReader
+from agentmem_gateway.wire.protocol import Relay
 from agentmem_gateway.wire.reply import Choice, Reply, Report, Usage, token_count
 from agentmem_gateway.wire.responses.items import CALLS, is_message, read_message, words_of
-from agentmem_gateway.wire.sse import Event
 from agentmem_gateway.wire.unparsed import TextGate, visible_text
 from agentmem_kv.errors import EngineUnreachable
-from agentmem_kv.text import JsonObject, dump_json
+from agentmem_kv.text import JsonObject
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
-_CLOSING = ("response.completed", "response.incomplete")
+CLOSING = ("response.completed", "response.incomplete")
 _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _TEXT_DELTA, _TEXT_DONE = "response.output_text.delta", "response.output_text.done"
 # A reply repeats these members of the request, which the gateway changes.
@@ -61,25 +59,6 @@ def _as_asked(response: JsonObject, asked: JsonObject) -> JsonObject:
     return response | own | ({"tools": own["tools"] or []} if "tools" in own else {})
 
 
-class EventReader(StreamReader):
-    def __init__(self) -> None:
-        self._complete = False
-
-    def read(self, event: Event) -> JsonObject | None:
-        if event.data.strip() in (b"", b"[DONE]"):
-            return None
-        payload = read_payload(event.data)
-        if payload.get("type") in ("error", "response.failed"):
-            error = (payload.get("response") or {}).get("error") or {"message": "The engine failed"} | payload
-            raise EngineRefusal(502, dump_json({"error": error}).encode())
-        self._complete |= payload.get("type") in _CLOSING
-        return payload
-
-    def check_complete(self) -> None:
-        if not self._complete:
-            raise EngineUnreachable("The engine's stream ended before its reply did")
-
-
 @dataclass
 class _Item:
     """One item of one round."""
@@ -110,7 +89,7 @@ class StreamRelay(Relay):
 
     def add(self, payload: JsonObject) -> Sequence[JsonObject]:
         kind = payload.get("type")
-        if kind in _CLOSING:
+        if kind in CLOSING:
             self._response = payload["response"]
         elif kind in _OPENING:
             if not self._rounds and not self._sent_events:

@@ -10,6 +10,7 @@ from agentmem_gateway.wire.protocol import Relay, Request, StreamReader, Wire
 from agentmem_gateway.wire.reply import Facts
 from agentmem_gateway.wire.responses import items, reply
 from agentmem_gateway.wire.sse import Event
+from agentmem_gateway.wire.typed_events import EventReader
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject, dump_json
 
@@ -79,7 +80,7 @@ class ResponsesWire(items.Items, Wire):
         return Facts(response.get("id"), response.get("model"), reasons, reply.read_usage(response))
 
     def stream_reader(self) -> StreamReader:
-        return reply.EventReader()
+        return EventReader(reply.CLOSING)
 
     def relay(self, request: Request, hidden_tool: str) -> Relay:
         if request.stream:
