@@ -35,6 +35,8 @@ _ID_CHARS = 300
 class _Running:
     trace_headers: dict[str, str]
     started: float
+    # By group of layers: the blocks that it found cached.
+    hit_blocks: list[int]
     # The length of its block tables when they were last counted.
     length: int = 0
     peak_blocks: int = 0
@@ -61,9 +63,13 @@ class Trace:
                 self._finished.append((number, request_id[:_ID_CHARS], now, entry))
         for request_id in output.num_scheduled_tokens:
             request = scheduler.requests[request_id]
-            if (entry := self._running.get(request_id)) is None:
-                entry = self._running[request_id] = _Running(dict(request.trace_headers or {}), now)
             tables = manager.coordinator.get_blocks(request_id)
+            if (entry := self._running.get(request_id)) is None:
+                # The scheduler has already counted this step's tokens as computed.
+                cached_tokens = request.num_computed_tokens - output.num_scheduled_tokens[request_id]
+                groups = zip(tables, manager.coordinator.single_type_managers, strict=True)
+                hits = [_held(table[: cached_tokens // group.block_size]) for table, group in groups]
+                entry = self._running[request_id] = _Running(dict(request.trace_headers or {}), now, hits)
             entry.preemptions = request.num_preemptions
             if (length := sum(map(len, tables))) != entry.length:
                 entry.length, entry.peak_blocks = length, max(entry.peak_blocks, sum(map(_held, tables)))
@@ -95,6 +101,7 @@ class Trace:
                     "ended_ago_s": now - ended,
                     "peak_blocks": entry.peak_blocks,
                     "preemptions": entry.preemptions,
+                    "hit_blocks": entry.hit_blocks,
                 }
                 for number, request_id, ended, entry in finished
                 if number > last_request

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from agentmem_bench import protocols
+from agentmem_bench.finite_cache import FiniteCache
 from agentmem_kv.text import JsonObject
 
 MODEL = "scripted"
@@ -51,8 +52,15 @@ def calling(tool: str, call_id: str, /, **arguments: Any) -> JsonObject:
 
 
 class ScriptedEngine:
-    def __init__(self, *, max_model_len: int | None = None, keeps_requests: bool = True) -> None:
-        self._keeps_requests = keeps_requests
+    def __init__(
+        self,
+        *,
+        max_model_len: int | None = None,
+        keeps_requests: bool = True,
+        cache: FiniteCache | None = None,
+    ) -> None:
+        """With a cache, the usage of a prompt is that cache's."""
+        self._keeps_requests, self._cache = keeps_requests, cache
         self.replies: deque[Reply] = deque()
         self.default: Reply = {"role": "assistant", "content": "Done."}
         self.received: list[Received] = []
@@ -64,7 +72,9 @@ class ScriptedEngine:
             "data": [{"id": MODEL, "object": "model", "max_model_len": max_model_len}],
         }
         # What a GET of any path but that of the models gives.
-        self.pages: dict[str, str] = {}
+        self.pages = {"/metrics": cache.metrics_page()} if cache else {}
+        # These go with every response.
+        self.headers: dict[str, str] = {}
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.engine = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
@@ -85,6 +95,13 @@ class ScriptedEngine:
         if isinstance(reply, Raw):
             return reply
         completion = _completion(reply, request.body)
+        if self._cache:
+            prompt, cached = self._cache.admit(request.as_chat)
+            completion["usage"] |= {
+                "prompt_tokens": prompt,
+                "total_tokens": prompt + completion["usage"]["completion_tokens"],
+                "prompt_tokens_details": {"cached_tokens": cached},
+            }
         protocol = protocols.BY_PATH.get(request.path.partition("?")[0])
         whole = protocol.reply(completion, request.body) if protocol else completion
         if not request.body.get("stream"):
@@ -177,6 +194,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(raw.status)
         self.send_header("content-type", raw.content_type)
         self.send_header("transfer-encoding", "chunked")
+        for name, value in self.server.engine.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         for piece in filter(None, raw.pieces):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))

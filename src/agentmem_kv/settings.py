@@ -146,6 +146,7 @@ class Settings(BaseSettings):
     mode: Mode = "auto"
     tokenizer: str = ""
     context_budget: Annotated[int, Field(ge=1000)] | None = None
+    min_context_budget: int = Field(24_000, ge=1000)
     threshold_tokens: int = Field(1000, ge=300)
     view_budget: Budget = 1100
     whole_tokens: int = Field(8000, ge=0, le=1_000_000)

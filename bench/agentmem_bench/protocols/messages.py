@@ -69,6 +69,7 @@ def as_chat(body: JsonObject) -> JsonObject:
 
 def reply(completion: JsonObject, asked: JsonObject) -> JsonObject:
     choice, usage = completion["choices"][0], completion["usage"]
+    cached = usage.get("prompt_tokens_details", {}).get("cached_tokens")
     return {
         "id": f"msg_{uuid.uuid4().hex}",  # Claude Code joins replies that have the same id.
         "type": "message",
@@ -77,7 +78,11 @@ def reply(completion: JsonObject, asked: JsonObject) -> JsonObject:
         "content": _blocks(choice["message"]),
         "stop_reason": _STOP_REASONS[choice["finish_reason"]],
         "stop_sequence": None,
-        "usage": {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]},
+        "usage": {
+            "input_tokens": usage["prompt_tokens"] - (cached or 0),
+            "output_tokens": usage["completion_tokens"],
+        }
+        | ({} if cached is None else {"cache_read_input_tokens": cached}),
     }
 
 

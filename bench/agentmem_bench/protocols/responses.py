@@ -67,7 +67,8 @@ def reply(completion: JsonObject, asked: JsonObject) -> JsonObject:
             "input_tokens": usage["prompt_tokens"],
             "output_tokens": usage["completion_tokens"],
             "total_tokens": usage["total_tokens"],
-        },
+        }
+        | ({"input_tokens_details": details} if (details := usage.get("prompt_tokens_details")) else {}),
     }
 
 

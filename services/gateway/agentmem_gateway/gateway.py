@@ -16,6 +16,7 @@ from agentmem_gateway.clients import canonicalizer, monitor, retriever, store
 from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.engine import Engine
 from agentmem_gateway.clients.replicas import Replicas
+from agentmem_gateway.clients.routing import Routing
 from agentmem_gateway.clients.salt import Salter
 from agentmem_gateway.clients.upstream import Upstream
 from agentmem_gateway.inspector.extension import InspectorExtension
@@ -30,6 +31,7 @@ from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
+from agentmem_gateway.pressure.extension import PressureExtension
 from agentmem_gateway.reply.pipeline import Pipeline
 from agentmem_kv import windows
 from agentmem_kv.settings import Settings
@@ -42,7 +44,7 @@ class Gateway:
         self._context_budget = settings.context_budget
         # The engine and the four other services.
         self.engine = Engine(settings)
-        upstream = Upstream(self.engine, Salter(settings))
+        upstream = Upstream(self.engine, Salter(settings), Routing(settings.internal_token))
         self._catalog = Catalog(self.engine, settings.tokenizer)
         services = {
             part: Replicas(part, settings)
@@ -60,7 +62,9 @@ class Gateway:
         pins = Pins(memory_client)
         capture = Capture(memory_client, pins, Ids(settings.internal_token))
         memory_operations = Memories(memory_client, pins, capture, request_log.flush)
+        pressure = PressureExtension(settings, monitor_client)
         self._extensions = extensions = (
+            pressure,
             MemoryExtension(settings, memory_client, pins, capture),
             InspectorExtension(PrefixDoctor(settings.band_patterns), request_log),
         )
@@ -76,7 +80,7 @@ class Gateway:
         endpoints = [
             *replies.endpoints(pipeline),
             *originals.endpoints(stored_originals, self._eraser),
-            *monitoring.endpoints(monitor_client, self._services),
+            *monitoring.endpoints(pressure, self._services),
             *memories.endpoints(memory_operations),
             *mcp_route.endpoints(Tools(memory_operations, stored_originals, settings.memory_budget)),
             *pass_through.endpoints(upstream),
@@ -87,9 +91,7 @@ class Gateway:
         self.app: Starlette = app.create_app(
             [*(endpoint.route(gate) for endpoint in endpoints), *inspector.page_routes(gate.auth)]
         )
-        self.servicer = Servicer(
-            gate, pipeline, stored_originals, self._eraser, monitor_client, memory_operations
-        )
+        self.servicer = Servicer(gate, pipeline, stored_originals, self._eraser, pressure, memory_operations)
         self._following: asyncio.Task[None] | None = None
 
     async def start(self) -> None:

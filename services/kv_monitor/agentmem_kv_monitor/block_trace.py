@@ -23,6 +23,8 @@ class Finished(msgspec.Struct, frozen=True):
     ended_ago_s: float
     peak_blocks: int
     preemptions: int
+    # By group: the blocks that it found cached. An older plug-in does not say.
+    hit_blocks: list[int] = []
 
     @property
     def response_id(self) -> str:

@@ -2,14 +2,17 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from urllib.parse import urldefrag, urlsplit
 
 from agentmem_kv.settings import KvEvents
-from agentmem_kv.v1.kv_pb2 import EngineState
+from agentmem_kv.v1.kv_pb2 import EngineState, KvGroup, KvTier
 from agentmem_kv_monitor import endpoints, scrape
 from agentmem_kv_monitor.block_trace import BlockTrace, Finished, Reading
+from agentmem_kv_monitor.cached import Breakdown
+from agentmem_kv_monitor.events import DEVICE
 from agentmem_kv_monitor.history import History, Peak
 from agentmem_kv_monitor.tail import Tail
 
@@ -36,6 +39,7 @@ class Engine:
         self.state = EngineState()
         self.time_ms = 0
         self._feeds: _Feeds | None = None
+        self._hit_blocks = Counter[int]()
         self._misses, self._scraped_at, self._read_at = 0, 0.0, 0.0
         self._created_at = time.monotonic()
         self._lock = threading.Lock()
@@ -43,6 +47,39 @@ class Engine:
     @property
     def tail(self) -> Tail | None:
         return self._feeds.tail if self._feeds else None
+
+    @property
+    def breakdown(self) -> Breakdown:
+        return tail.breakdown if (tail := self.tail) else Breakdown()
+
+    def groups(self, grown: scrape.Counters) -> list[KvGroup]:
+        """`grown` is the history's growth over the window that is asked for."""
+        known, hits = self.breakdown, _by_part(grown, "hit_blocks")
+        return [
+            KvGroup(
+                index=index,
+                cached_blocks=known.groups.get(index),
+                hit_blocks=hits.get(index),
+                **(asdict(known.layers[index]) if index in known.layers else {}),
+            )
+            for index in sorted({*known.groups, *map(int, hits)})
+        ]
+
+    def tiers(self, grown: scrape.Counters) -> list[KvTier]:
+        """vLLM counts hits for every kind of tier. Those that have never been used are left out."""
+        blocks, hits = self.breakdown.tiers, _by_part(grown, "hit_tokens")
+        ever = _by_part(self.history.totals, "hit_tokens")
+        names = {*blocks, *(str(name) for name in ever if ever[name] or name == DEVICE)}
+        evicted = _by_part(grown, "evicted_blocks")
+        return [
+            KvTier(
+                name=name,
+                cached_blocks=blocks.get(name),
+                hit_tokens=hits.get(name),
+                evicted_blocks=evicted.get(name) if name in blocks else None,
+            )
+            for name in sorted(names, key=lambda name: (name != DEVICE, name))
+        ]
 
     def follow(self, events: KvEvents, default_host: str) -> None:
         with self._lock:
@@ -85,7 +122,10 @@ class Engine:
         if self._feeds and state.total_blocks:
             self._feeds.tail.blocks.capacity = state.total_blocks
         time_ms = max(time.time_ns() // 1_000_000, self.time_ms + 1)
-        self.history.add(time_ms, metrics, peak)
+        tallies = dict(self.history.tallies)
+        tallies.update((("hit_blocks", group), blocks) for group, blocks in self._hit_blocks.items())
+        tallies.update((("evicted_blocks", tier), blocks) for tier, blocks in self.breakdown.evicted.items())
+        self.history.add(time_ms, metrics, peak, tallies)
         self.state, self.time_ms = state, time_ms
 
     def _scrape(self, now: bool) -> scrape.Metrics | None:
@@ -98,8 +138,10 @@ class Engine:
 
     def _report_finished(self, reading: Reading) -> None:
         watched_s = time.monotonic() - self._created_at
-        for each in reading.finished:
-            self._on_finished(self, each, each.ended_ago_s <= watched_s)
+        for request in reading.finished:
+            if is_new := request.ended_ago_s <= watched_s:
+                self._hit_blocks.update(dict(enumerate(request.hit_blocks)))
+            self._on_finished(self, request, is_new)
 
     def _note_cached(self) -> None:
         if self._feeds and (count := self._feeds.tail.count):
@@ -118,3 +160,10 @@ class Engine:
             self._feeds.tail.close()
             self._feeds.trace.close()
             self._feeds = None
+
+
+def _by_part(counters: scrape.Counters, figure: str) -> dict[str | int, int]:
+    """One figure, by tier or by group."""
+    return {
+        key[1]: round(value) for key, value in counters.items() if isinstance(key, tuple) and key[0] == figure
+    }

@@ -11,8 +11,9 @@ import msgspec
 
 BlockHash = int | bytes
 _SKIPPED = msgspec.Raw(b"\xc0")
-# Other media are offloading tiers. A CPU build calls its own cache "GPU" too.
-_OWN_MEDIA = (None, "GPU")
+DEVICE = "device"
+# Tiers go by the names in vLLM's metrics. A CPU build calls its own cache "GPU" too.
+_TIERS = {"": DEVICE, "gpu": DEVICE, "cpu": "host", "storage": "disk"}
 
 
 class Kind(Enum):
@@ -25,11 +26,22 @@ _KINDS = {kind.value: kind for kind in Kind}
 
 
 @dataclass(frozen=True, slots=True)
+class Layers:
+    """What kind of layers a group has."""
+
+    kind: str
+    sliding_window_tokens: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class Event:
     kind: Kind
     hashes: list[BlockHash]
     # A hybrid model has several groups of layers, each with blocks of its own.
     group: int = 0
+    tier: str = DEVICE
+    # Only a store says this.
+    layers: Layers | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +60,8 @@ class _MapEvent(msgspec.Struct):
     block_hashes: list[BlockHash] = []
     medium: str | None = None
     group_idx: int | None = None
+    kv_cache_spec_kind: str | None = None
+    kv_cache_spec_sliding_window: int | None = None
 
 
 class _ArrayEvent(msgspec.Struct, array_like=True):
@@ -74,6 +88,7 @@ def decode(payload: bytes) -> Batch:
 
 
 def _event(raw: msgspec.Raw) -> Event | None:
+    layers = None
     if memoryview(raw)[0] in _ARRAY_MARKS:
         array = _ARRAY.decode(raw)
         kind, hashes, group = _KINDS.get(array.type), array.block_hashes, 0
@@ -82,4 +97,7 @@ def _event(raw: msgspec.Raw) -> Event | None:
         named = _MAP.decode(raw)
         kind, hashes, group = _KINDS.get(named.type), named.block_hashes, named.group_idx or 0
         medium = named.medium
-    return Event(kind, hashes, group) if kind and medium in _OWN_MEDIA else None
+        if named.kv_cache_spec_kind:
+            layers = Layers(named.kv_cache_spec_kind, named.kv_cache_spec_sliding_window)
+    name = str(medium or "").lower()
+    return Event(kind, hashes, group, _TIERS.get(name, name), layers) if kind else None

@@ -32,6 +32,8 @@ class _Sample:
     totals: Counters | None
     # Since the sample before.
     peak: Peak | None
+    # The monitor's own sums, from events and the block trace.
+    tallies: Counters
 
 
 class History:
@@ -41,13 +43,18 @@ class History:
         self._samples: list[_Sample] = []
         self._last: Metrics | None = None
         self.totals: Counters = {}
+        self.tallies: Counters = {}
         self._lock = threading.Lock()
 
-    def add(self, time_ms: int, metrics: Metrics | None, peak: Peak | None) -> None:
+    def add(
+        self, time_ms: int, metrics: Metrics | None, peak: Peak | None, tallies: Counters | None = None
+    ) -> None:
         with self._lock:
+            if tallies and tallies != self.tallies:
+                self.tallies = tallies
             if metrics:
                 self._accumulate(metrics)
-            self._samples.append(_Sample(time_ms, self.totals if metrics else None, peak))
+            self._samples.append(_Sample(time_ms, self.totals if metrics else None, peak, self.tallies))
             if len(self._samples) > _MAX_SAMPLES:
                 first, *older = self._samples[: _MAX_SAMPLES // 2 + 1]
                 merged = [
@@ -67,7 +74,16 @@ class History:
         self._last = metrics
 
     def windows(self, since_ms: int, until_ms: int, parts: int = 1) -> list[KvWindow]:
-        """Consecutive windows. Each end moves back to the reading at or before it."""
+        return [_window(samples) for samples in self._stretches(since_ms, until_ms, parts)]
+
+    def growth(self, since_ms: int, until_ms: int) -> Counters:
+        """Of every counter and tally, over one window."""
+        for samples in self._stretches(since_ms, until_ms, 1):
+            return _grown([sample.tallies for sample in samples]) | _grown_totals(samples)
+        return {}
+
+    def _stretches(self, since_ms: int, until_ms: int, parts: int) -> list[list[_Sample]]:
+        """The samples of consecutive windows. Each end moves back to the reading at or before it."""
         with self._lock:
             samples = list(self._samples)
         cuts = [
@@ -78,7 +94,7 @@ class History:
             return []
         ends = sorted({max(cut, 0) for cut in cuts})
         pairs = list(pairwise(ends)) or [(ends[0], ends[0])]
-        return [_window(samples[start : end + 1]) for start, end in pairs]
+        return [samples[start : end + 1] for start, end in pairs]
 
 
 def _time(sample: _Sample) -> int:
@@ -90,15 +106,21 @@ def _highest(samples: list[_Sample]) -> Peak | None:
     return Peak(max(each.blocks for each in peaks), all(each.exact for each in peaks)) if peaks else None
 
 
+def _grown_totals(samples: list[_Sample]) -> Counters:
+    return _grown([sample.totals for sample in samples if sample.totals is not None])
+
+
+def _grown(sums: list[Counters]) -> Counters:
+    """A tally starts again from zero when the engine's events move to another address."""
+    return {key: max(value - sums[0].get(key, 0), 0) for key, value in sums[-1].items()} if sums[1:] else {}
+
+
 def _window(samples: list[_Sample]) -> KvWindow:
     """The first sample is only where the window starts."""
     window = KvWindow(from_ms=samples[0].time_ms, to_ms=samples[-1].time_ms)
     if peak := _highest(samples[1:]):
         window.peak_active_blocks, window.peak_source = peak.blocks, "exact" if peak.exact else "sampled"
-    totals = [each.totals for each in samples if each.totals is not None]
-    if len(totals) < 2:
-        return window
-    grown = {key: value - totals[0].get(key, 0) for key, value in totals[-1].items()}
+    grown = _grown_totals(samples)
     for name in _COUNTS:
         if name in grown:
             setattr(window, name, round(grown[name]))

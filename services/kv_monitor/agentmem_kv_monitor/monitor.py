@@ -117,6 +117,9 @@ class Monitor:
         for engine, each in zip(self.engines, report.engines, strict=False):
             for window in engine.history.windows(since_ms, until_ms):
                 each.window.CopyFrom(window)
+            grown = engine.history.growth(since_ms, until_ms)
+            each.groups.extend(engine.groups(grown))
+            each.tiers.extend(engine.tiers(grown))
             if query.points:
                 each.series.extend(engine.history.windows(since_ms, until_ms, query.points))
         return report

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
+from agentmem_kv_monitor.events import DEVICE
 
 _TIMEOUT_S = 3.0
 _MAX_BYTES = 16 << 20
@@ -24,15 +25,28 @@ _COUNTERS = {
 }
 _GAUGES = {"vllm:num_requests_running": "running_requests", "vllm:num_requests_waiting": "waiting_requests"}
 _BY_SOURCE = "vllm:prompt_tokens_by_source_total"
+_BY_TIER = "vllm:prompt_tokens_cached_by_source_total"
+# All that an older vLLM says of its lower tiers.
+_EXTERNAL_HITS = "vllm:external_prefix_cache_hits_total"
 _USAGE = "vllm:kv_cache_usage_perc"
 _CONFIG = "vllm:cache_config_info"
 _STARTED = "process_start_time_seconds"
 # Parsing the whole page would take twenty times as long.
-_WANTED = (*_COUNTERS, *_GAUGES, f"{_TTFT}_bucket", _BY_SOURCE, _USAGE, _CONFIG, _STARTED)
-# The engine is addressed directly, as the gateway addresses it.
+_WANTED = (
+    *_COUNTERS,
+    *_GAUGES,
+    f"{_TTFT}_bucket",
+    _BY_SOURCE,
+    _BY_TIER,
+    _EXTERNAL_HITS,
+    _USAGE,
+    _CONFIG,
+    _STARTED,
+)
 
-# By name; and for time to first token also by the upper bound of each bucket, in seconds.
-Counters = dict[str | float, float]
+# By name; for time to first token also by the upper bound of each bucket, in seconds; and for a tier
+# or a group by the figure's name and that tier's or group's.
+Counters = dict[str | float | tuple[str, str | int], float]
 
 
 @dataclass
@@ -53,17 +67,23 @@ def read_metrics(url: str, rank: str | None) -> Metrics | None:
 
 def parse_metrics(page: str, rank: str | None = None) -> Metrics | None:
     lines = "\n".join(line for line in page.splitlines() if line.startswith(_WANTED))
-    metrics, usage, blocks = Metrics(), {}, {}
+    metrics, usage, configs, ranks, external_hits = Metrics(), {}, {}, set(), 0.0
     counters: Counters = defaultdict(float)
     for family in text_string_to_metric_families(lines + "\n"):
         for name, labels, value, *_ in family.samples:
             engine = labels.get("engine")
+            if name == _CONFIG:
+                ranks.add(engine)
             if not math.isfinite(value) or (rank and engine and engine != rank):
                 continue
             if name in _COUNTERS:
                 counters[_COUNTERS[name]] += value
             elif name == _BY_SOURCE and labels.get("source") == "local_compute":
                 counters["uncached_prefill_tokens"] += value
+            elif name == _BY_TIER:
+                counters["hit_tokens", labels.get("source", "")] += value
+            elif name == _EXTERNAL_HITS:
+                external_hits += value
             elif name == f"{_TTFT}_bucket":
                 counters[float(labels.get("le", "inf"))] += value
             elif name in _GAUGES:
@@ -73,21 +93,34 @@ def parse_metrics(page: str, rank: str | None = None) -> Metrics | None:
             elif name == _STARTED:
                 metrics.started = value
             elif name == _CONFIG:
-                _read_config(labels, metrics)
-                if labels.get("num_gpu_blocks", "").isdigit():
-                    blocks[engine] = int(labels["num_gpu_blocks"]) - 1  # One is a placeholder.
-    if blocks:
-        metrics.gauges["total_blocks"] = sum(blocks.values())
-    if usage and usage.keys() == blocks.keys():
-        metrics.gauges["active_blocks"] = sum(round(usage[each] * blocks[each]) for each in usage)
+                configs[engine] = labels
+    if "prefix_hit_tokens" in counters and ("hit_tokens", DEVICE) not in counters:
+        counters["hit_tokens", DEVICE] = counters["prefix_hit_tokens"]
+        counters["hit_tokens", "external_unspecified"] = external_hits
+    for engine, labels in configs.items():
+        _add_rank(metrics, labels, len(ranks), usage.get(engine))
     metrics.counters = dict(counters)
     return metrics if counters or metrics.gauges else None
 
 
-def _read_config(labels: dict[str, str], metrics: Metrics) -> None:
-    if labels.get("block_size", "").isdigit():
-        metrics.gauges["block_size_tokens"] = int(labels["block_size"])
-    metrics.prefix_caching = {"True": True, "False": False}.get(labels.get("enable_prefix_caching", ""))
+def _add_rank(metrics: Metrics, config: dict[str, str], ranks: int, usage: float | None) -> None:
+    """Each rank's `num_gpu_blocks` is the sum over all ranks on the page. Its size in tokens is its own."""
+    block_tokens, all_blocks, tokens = (
+        int(text) if (text := config.get(name, "")).isdecimal() else 0
+        for name in ("block_size", "num_gpu_blocks", "kv_cache_size_tokens")
+    )
+    sizes = {}
+    if blocks := all_blocks // ranks:
+        sizes["total_blocks"] = blocks - 1  # One is a placeholder.
+        if usage is not None:
+            sizes["active_blocks"] = round(usage * (blocks - 1))
+    if capacity := tokens or blocks * block_tokens:
+        sizes["capacity_tokens"] = capacity
+    for name, size in sizes.items():
+        metrics.gauges[name] = metrics.gauges.get(name, 0) + size
+    if block_tokens:
+        metrics.gauges["block_size_tokens"] = block_tokens
+    metrics.prefix_caching = {"True": True, "False": False}.get(config.get("enable_prefix_caching", ""))
 
 
 def event_sources(origin: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from agentmem_kv_monitor import endpoints, events
-from agentmem_kv_monitor.cached import CachedBlocks, Count
+from agentmem_kv_monitor.cached import Breakdown, CachedBlocks, Count
 from agentmem_kv_monitor.replay import NoAnswer, Replay
 
 log = logging.getLogger(__name__)
@@ -43,13 +43,14 @@ class _Last:
 
 
 class Tail:
-    """All sockets and state belong to one thread. Others read `count`, and call `catch_up`."""
+    """All sockets and state belong to one thread. Others read its figures, and call `catch_up`."""
 
     def __init__(self, publisher: str, replay: str) -> None:
         self._publisher, self._replay_endpoint = publisher, replay
         self.blocks, self.tally = CachedBlocks(), Tally()
         # None while the engine cannot be heard.
         self.count: Count | None = None
+        self.breakdown = Breakdown()
         self._last = _Last()
         self._connected = self._replay_answers = self._heard = self._bound = False
         self._check_at = 0.0
@@ -93,6 +94,7 @@ class Tail:
                     self._recover(replay)
                     self._bind_if_the_engine_connects(subscriber)
                 known = self._replay_answers or (self._connected and self._heard)
+                self.breakdown = self.blocks.breakdown() if known else Breakdown()
                 self.count = self.blocks.count() if known else None
                 for each in waiters:
                     each.set()

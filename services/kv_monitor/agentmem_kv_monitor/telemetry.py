@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 
+from google.protobuf.message import Message
 from opentelemetry.trace import SpanKind
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -14,6 +15,7 @@ from agentmem_kv_monitor.engine import Engine
 
 _PREFIX = metrics.of("kv_monitor")["namespace"]
 _GAUGES = {
+    "capacity_tokens": "Tokens of prompts that fit the device's cache",
     "total_blocks": "Blocks that requests can use",
     "active_blocks": "Blocks that running requests hold",
     "cached_blocks": "Distinct blocks in the prefix cache",
@@ -30,6 +32,14 @@ _TALLIES = {
     "gaps": "Times that KV events were lost for good",
     "restarts": "Restarts of the engine",
     "undecodable": "Batches of KV events that could not be read",
+}
+# By the name of the label, and the field of KvGroup or KvTier.
+_PARTS = {
+    ("group", "cached_blocks"): (GaugeMetricFamily, "The device's cached blocks, by group of layers"),
+    ("group", "hit_blocks"): (CounterMetricFamily, "Blocks that requests found cached"),
+    ("tier", "cached_blocks"): (GaugeMetricFamily, "Blocks that a tier holds"),
+    ("tier", "hit_tokens"): (CounterMetricFamily, "Prompt tokens that a tier served"),
+    ("tier", "evicted_blocks"): (CounterMetricFamily, "Blocks that a tier dropped"),
 }
 _PEAK_WINDOW_MS = 60_000
 
@@ -83,3 +93,15 @@ class Figures(Collector):
                 if window.peak_source:
                     peak.add_metric([each.name, window.peak_source], window.peak_active_blocks)
         yield peak
+        for (label, name), (family, text) in _PARTS.items():
+            metric = family(f"{_PREFIX}_{label}_{name}", text, labels=["engine", label])
+            for engine in engines:
+                sums = engine.history.tallies | engine.history.totals
+                parts: dict[str, Message] = {
+                    **{str(group.index): group for group in engine.groups(sums) if label == "group"},
+                    **{tier.name: tier for tier in engine.tiers(sums) if label == "tier"},
+                }
+                for part, figures in parts.items():
+                    if figures.HasField(name):
+                        metric.add_metric([engine.name, part], getattr(figures, name))
+            yield metric

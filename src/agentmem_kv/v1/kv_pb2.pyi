@@ -29,23 +29,99 @@ class KvReport(_message.Message):
 
     TIME_MS_FIELD_NUMBER: _builtins.int
     ENGINES_FIELD_NUMBER: _builtins.int
+    PRESSURE_FIELD_NUMBER: _builtins.int
     time_ms: _builtins.int
     """When the engines were last read. As a later request's `since_ms`, it starts a window here."""
     @_builtins.property
     def engines(self) -> _containers.RepeatedCompositeFieldContainer[Global___EngineReport]: ...
+    @_builtins.property
+    def pressure(self) -> Global___CachePressure:
+        """How the conversations of the gateway that answers share the engines' cache."""
+
     def __init__(
         self,
         *,
         time_ms: _builtins.int = ...,
         engines: _abc.Iterable[Global___EngineReport] | None = ...,
+        pressure: Global___CachePressure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["pressure", b"pressure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["engines", b"engines", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engines", b"engines", "pressure", b"pressure", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___KvReport: _TypeAlias = KvReport  # noqa: Y015
+
+@_typing.final
+class CachePressure(_message.Message):
+    """Whether the active conversations fit the cache together, and the context budget that follows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTIVE_CONVERSATIONS_FIELD_NUMBER: _builtins.int
+    HELD_TOKENS_FIELD_NUMBER: _builtins.int
+    WANTED_TOKENS_FIELD_NUMBER: _builtins.int
+    ROOM_TOKENS_FIELD_NUMBER: _builtins.int
+    CONVERSATIONS_THAT_FIT_FIELD_NUMBER: _builtins.int
+    CONVERSATIONS_THAT_FIT_FOLDED_FIELD_NUMBER: _builtins.int
+    UNDER_PRESSURE_FIELD_NUMBER: _builtins.int
+    BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    EVICTED_PREFILL_TOKENS_FIELD_NUMBER: _builtins.int
+    active_conversations: _builtins.int
+    """The conversations that are expected to send another request."""
+    held_tokens: _builtins.int
+    """The cache that their prompts take now, and would take if none had been folded."""
+    wanted_tokens: _builtins.int
+    room_tokens: _builtins.int
+    """The cache that is there for them: the engines' capacity, or what evictions have shown."""
+    conversations_that_fit: _builtins.int
+    """How many conversations of this size fit the room: as they are, and at `min_context_budget`."""
+    conversations_that_fit_folded: _builtins.int
+    under_pressure: _builtins.bool
+    """Whether the cache has lowered the budget."""
+    budget_tokens: _builtins.int
+    """The context budget in force, and a sentence on why. The words may change."""
+    reason: _builtins.str
+    evicted_prefill_tokens: _builtins.int
+    """In the window: the prompt tokens that were computed again because the cache had evicted them."""
+    def __init__(
+        self,
+        *,
+        active_conversations: _builtins.int = ...,
+        held_tokens: _builtins.int = ...,
+        wanted_tokens: _builtins.int = ...,
+        room_tokens: _builtins.int | None = ...,
+        conversations_that_fit: _builtins.int | None = ...,
+        conversations_that_fit_folded: _builtins.int | None = ...,
+        under_pressure: _builtins.bool = ...,
+        budget_tokens: _builtins.int | None = ...,
+        reason: _builtins.str = ...,
+        evicted_prefill_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_room_tokens", b"_room_tokens", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "room_tokens", b"room_tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_room_tokens", b"_room_tokens", "active_conversations", b"active_conversations", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "evicted_prefill_tokens", b"evicted_prefill_tokens", "held_tokens", b"held_tokens", "reason", b"reason", "room_tokens", b"room_tokens", "under_pressure", b"under_pressure", "wanted_tokens", b"wanted_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__budget_tokens: _TypeAlias = _typing.Literal["budget_tokens"]  # noqa: Y015
+    _WhichOneofArgType__budget_tokens: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__conversations_that_fit: _TypeAlias = _typing.Literal["conversations_that_fit"]  # noqa: Y015
+    _WhichOneofArgType__conversations_that_fit: _TypeAlias = _typing.Literal["_conversations_that_fit", b"_conversations_that_fit"]  # noqa: Y015
+    _WhichOneofReturnType__conversations_that_fit_folded: _TypeAlias = _typing.Literal["conversations_that_fit_folded"]  # noqa: Y015
+    _WhichOneofArgType__conversations_that_fit_folded: _TypeAlias = _typing.Literal["_conversations_that_fit_folded", b"_conversations_that_fit_folded"]  # noqa: Y015
+    _WhichOneofReturnType__room_tokens: _TypeAlias = _typing.Literal["room_tokens"]  # noqa: Y015
+    _WhichOneofArgType__room_tokens: _TypeAlias = _typing.Literal["_room_tokens", b"_room_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_tokens) -> _WhichOneofReturnType__budget_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__conversations_that_fit) -> _WhichOneofReturnType__conversations_that_fit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__conversations_that_fit_folded) -> _WhichOneofReturnType__conversations_that_fit_folded | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__room_tokens) -> _WhichOneofReturnType__room_tokens | None: ...
+
+Global___CachePressure: _TypeAlias = CachePressure  # noqa: Y015
 
 @_typing.final
 class EngineReport(_message.Message):
@@ -57,6 +133,8 @@ class EngineReport(_message.Message):
     STATE_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
     SERIES_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    TIERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     @_builtins.property
     def state(self) -> Global___EngineState: ...
@@ -66,6 +144,10 @@ class EngineReport(_message.Message):
     def series(self) -> _containers.RepeatedCompositeFieldContainer[Global___KvWindow]:
         """The window in consecutive parts, if they were asked for."""
 
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___KvGroup]: ...
+    @_builtins.property
+    def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___KvTier]: ...
     def __init__(
         self,
         *,
@@ -73,14 +155,111 @@ class EngineReport(_message.Message):
         state: Global___EngineState | None = ...,
         window: Global___KvWindow | None = ...,
         series: _abc.Iterable[Global___KvWindow] | None = ...,
+        groups: _abc.Iterable[Global___KvGroup] | None = ...,
+        tiers: _abc.Iterable[Global___KvTier] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["state", b"state", "window", b"window"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "series", b"series", "state", b"state", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "name", b"name", "series", b"series", "state", b"state", "tiers", b"tiers", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EngineReport: _TypeAlias = EngineReport  # noqa: Y015
+
+@_typing.final
+class KvGroup(_message.Message):
+    """Layers that keep their state alike. A hybrid model has several groups, which share the device's blocks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    SLIDING_WINDOW_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_BLOCKS_FIELD_NUMBER: _builtins.int
+    HIT_BLOCKS_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    kind: _builtins.str
+    """Such as "full_attention", "sliding_window" or "mamba"."""
+    sliding_window_tokens: _builtins.int
+    cached_blocks: _builtins.int
+    """The group's part of the state's `cached_blocks`."""
+    hit_blocks: _builtins.int
+    """In the window: the blocks that finished requests had found cached. From the block trace."""
+    def __init__(
+        self,
+        *,
+        index: _builtins.int = ...,
+        kind: _builtins.str | None = ...,
+        sliding_window_tokens: _builtins.int | None = ...,
+        cached_blocks: _builtins.int | None = ...,
+        hit_blocks: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks", "_hit_blocks", b"_hit_blocks", "_kind", b"_kind", "_sliding_window_tokens", b"_sliding_window_tokens", "cached_blocks", b"cached_blocks", "hit_blocks", b"hit_blocks", "kind", b"kind", "sliding_window_tokens", b"sliding_window_tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks", "_hit_blocks", b"_hit_blocks", "_kind", b"_kind", "_sliding_window_tokens", b"_sliding_window_tokens", "cached_blocks", b"cached_blocks", "hit_blocks", b"hit_blocks", "index", b"index", "kind", b"kind", "sliding_window_tokens", b"sliding_window_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cached_blocks: _TypeAlias = _typing.Literal["cached_blocks"]  # noqa: Y015
+    _WhichOneofArgType__cached_blocks: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks"]  # noqa: Y015
+    _WhichOneofReturnType__hit_blocks: _TypeAlias = _typing.Literal["hit_blocks"]  # noqa: Y015
+    _WhichOneofArgType__hit_blocks: _TypeAlias = _typing.Literal["_hit_blocks", b"_hit_blocks"]  # noqa: Y015
+    _WhichOneofReturnType__kind: _TypeAlias = _typing.Literal["kind"]  # noqa: Y015
+    _WhichOneofArgType__kind: _TypeAlias = _typing.Literal["_kind", b"_kind"]  # noqa: Y015
+    _WhichOneofReturnType__sliding_window_tokens: _TypeAlias = _typing.Literal["sliding_window_tokens"]  # noqa: Y015
+    _WhichOneofArgType__sliding_window_tokens: _TypeAlias = _typing.Literal["_sliding_window_tokens", b"_sliding_window_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_blocks) -> _WhichOneofReturnType__cached_blocks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hit_blocks) -> _WhichOneofReturnType__hit_blocks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__kind) -> _WhichOneofReturnType__kind | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sliding_window_tokens) -> _WhichOneofReturnType__sliding_window_tokens | None: ...
+
+Global___KvGroup: _TypeAlias = KvGroup  # noqa: Y015
+
+@_typing.final
+class KvTier(_message.Message):
+    """A place where blocks are kept."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CACHED_BLOCKS_FIELD_NUMBER: _builtins.int
+    HIT_TOKENS_FIELD_NUMBER: _builtins.int
+    EVICTED_BLOCKS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """"device" is the engine's own cache. Below it are "host", "disk", "p2p", and what a connector names."""
+    cached_blocks: _builtins.int
+    """As the tier counts them. Its blocks may be larger than the device's."""
+    hit_tokens: _builtins.int
+    """In the window: the prompt tokens that it served, and the blocks that it dropped."""
+    evicted_blocks: _builtins.int
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        cached_blocks: _builtins.int | None = ...,
+        hit_tokens: _builtins.int | None = ...,
+        evicted_blocks: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks", "_evicted_blocks", b"_evicted_blocks", "_hit_tokens", b"_hit_tokens", "cached_blocks", b"cached_blocks", "evicted_blocks", b"evicted_blocks", "hit_tokens", b"hit_tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks", "_evicted_blocks", b"_evicted_blocks", "_hit_tokens", b"_hit_tokens", "cached_blocks", b"cached_blocks", "evicted_blocks", b"evicted_blocks", "hit_tokens", b"hit_tokens", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cached_blocks: _TypeAlias = _typing.Literal["cached_blocks"]  # noqa: Y015
+    _WhichOneofArgType__cached_blocks: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks"]  # noqa: Y015
+    _WhichOneofReturnType__evicted_blocks: _TypeAlias = _typing.Literal["evicted_blocks"]  # noqa: Y015
+    _WhichOneofArgType__evicted_blocks: _TypeAlias = _typing.Literal["_evicted_blocks", b"_evicted_blocks"]  # noqa: Y015
+    _WhichOneofReturnType__hit_tokens: _TypeAlias = _typing.Literal["hit_tokens"]  # noqa: Y015
+    _WhichOneofArgType__hit_tokens: _TypeAlias = _typing.Literal["_hit_tokens", b"_hit_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_blocks) -> _WhichOneofReturnType__cached_blocks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__evicted_blocks) -> _WhichOneofReturnType__evicted_blocks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hit_tokens) -> _WhichOneofReturnType__hit_tokens | None: ...
+
+Global___KvTier: _TypeAlias = KvTier  # noqa: Y015
 
 @_typing.final
 class EngineState(_message.Message):
@@ -97,6 +276,7 @@ class EngineState(_message.Message):
     WAITING_REQUESTS_FIELD_NUMBER: _builtins.int
     PREFIX_CACHING_FIELD_NUMBER: _builtins.int
     SOURCES_FIELD_NUMBER: _builtins.int
+    CAPACITY_TOKENS_FIELD_NUMBER: _builtins.int
     block_size_tokens: _builtins.int
     total_blocks: _builtins.int
     """The blocks that requests can use."""
@@ -109,6 +289,8 @@ class EngineState(_message.Message):
     running_requests: _builtins.int
     waiting_requests: _builtins.int
     prefix_caching: _builtins.bool
+    capacity_tokens: _builtins.int
+    """The tokens of prompts that fit the device's cache. For a hybrid model, this is not blocks times their size."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Which of "metrics", "events" and "block_trace" answer."""
@@ -125,10 +307,11 @@ class EngineState(_message.Message):
         waiting_requests: _builtins.int | None = ...,
         prefix_caching: _builtins.bool | None = ...,
         sources: _abc.Iterable[_builtins.str] | None = ...,
+        capacity_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_active_blocks", b"_active_blocks", "_block_size_tokens", b"_block_size_tokens", "_cached_blocks", b"_cached_blocks", "_cached_is_lower_bound", b"_cached_is_lower_bound", "_prefix_caching", b"_prefix_caching", "_running_requests", b"_running_requests", "_total_blocks", b"_total_blocks", "_waiting_requests", b"_waiting_requests", "active_blocks", b"active_blocks", "block_size_tokens", b"block_size_tokens", "cached_blocks", b"cached_blocks", "cached_is_lower_bound", b"cached_is_lower_bound", "prefix_caching", b"prefix_caching", "running_requests", b"running_requests", "total_blocks", b"total_blocks", "waiting_requests", b"waiting_requests"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_active_blocks", b"_active_blocks", "_block_size_tokens", b"_block_size_tokens", "_cached_blocks", b"_cached_blocks", "_cached_is_lower_bound", b"_cached_is_lower_bound", "_capacity_tokens", b"_capacity_tokens", "_prefix_caching", b"_prefix_caching", "_running_requests", b"_running_requests", "_total_blocks", b"_total_blocks", "_waiting_requests", b"_waiting_requests", "active_blocks", b"active_blocks", "block_size_tokens", b"block_size_tokens", "cached_blocks", b"cached_blocks", "cached_is_lower_bound", b"cached_is_lower_bound", "capacity_tokens", b"capacity_tokens", "prefix_caching", b"prefix_caching", "running_requests", b"running_requests", "total_blocks", b"total_blocks", "waiting_requests", b"waiting_requests"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_active_blocks", b"_active_blocks", "_block_size_tokens", b"_block_size_tokens", "_cached_blocks", b"_cached_blocks", "_cached_is_lower_bound", b"_cached_is_lower_bound", "_prefix_caching", b"_prefix_caching", "_running_requests", b"_running_requests", "_total_blocks", b"_total_blocks", "_waiting_requests", b"_waiting_requests", "active_blocks", b"active_blocks", "block_size_tokens", b"block_size_tokens", "cached_blocks", b"cached_blocks", "cached_is_lower_bound", b"cached_is_lower_bound", "prefix_caching", b"prefix_caching", "running_requests", b"running_requests", "sources", b"sources", "total_blocks", b"total_blocks", "waiting_requests", b"waiting_requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_active_blocks", b"_active_blocks", "_block_size_tokens", b"_block_size_tokens", "_cached_blocks", b"_cached_blocks", "_cached_is_lower_bound", b"_cached_is_lower_bound", "_capacity_tokens", b"_capacity_tokens", "_prefix_caching", b"_prefix_caching", "_running_requests", b"_running_requests", "_total_blocks", b"_total_blocks", "_waiting_requests", b"_waiting_requests", "active_blocks", b"active_blocks", "block_size_tokens", b"block_size_tokens", "cached_blocks", b"cached_blocks", "cached_is_lower_bound", b"cached_is_lower_bound", "capacity_tokens", b"capacity_tokens", "prefix_caching", b"prefix_caching", "running_requests", b"running_requests", "sources", b"sources", "total_blocks", b"total_blocks", "waiting_requests", b"waiting_requests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__active_blocks: _TypeAlias = _typing.Literal["active_blocks"]  # noqa: Y015
     _WhichOneofArgType__active_blocks: _TypeAlias = _typing.Literal["_active_blocks", b"_active_blocks"]  # noqa: Y015
@@ -138,6 +321,8 @@ class EngineState(_message.Message):
     _WhichOneofArgType__cached_blocks: _TypeAlias = _typing.Literal["_cached_blocks", b"_cached_blocks"]  # noqa: Y015
     _WhichOneofReturnType__cached_is_lower_bound: _TypeAlias = _typing.Literal["cached_is_lower_bound"]  # noqa: Y015
     _WhichOneofArgType__cached_is_lower_bound: _TypeAlias = _typing.Literal["_cached_is_lower_bound", b"_cached_is_lower_bound"]  # noqa: Y015
+    _WhichOneofReturnType__capacity_tokens: _TypeAlias = _typing.Literal["capacity_tokens"]  # noqa: Y015
+    _WhichOneofArgType__capacity_tokens: _TypeAlias = _typing.Literal["_capacity_tokens", b"_capacity_tokens"]  # noqa: Y015
     _WhichOneofReturnType__prefix_caching: _TypeAlias = _typing.Literal["prefix_caching"]  # noqa: Y015
     _WhichOneofArgType__prefix_caching: _TypeAlias = _typing.Literal["_prefix_caching", b"_prefix_caching"]  # noqa: Y015
     _WhichOneofReturnType__running_requests: _TypeAlias = _typing.Literal["running_requests"]  # noqa: Y015
@@ -154,6 +339,8 @@ class EngineState(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_blocks) -> _WhichOneofReturnType__cached_blocks | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_is_lower_bound) -> _WhichOneofReturnType__cached_is_lower_bound | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__capacity_tokens) -> _WhichOneofReturnType__capacity_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prefix_caching) -> _WhichOneofReturnType__prefix_caching | None: ...
     @_typing.overload

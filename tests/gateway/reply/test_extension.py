@@ -9,6 +9,7 @@ from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.engine import Engine
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.clients.retriever import Retriever
+from agentmem_gateway.clients.routing import Routing
 from agentmem_gateway.clients.salt import Salter
 from agentmem_gateway.clients.store import Store
 from agentmem_gateway.clients.upstream import Upstream
@@ -47,7 +48,10 @@ async def run(settings, extension, body):
     assembler = Assembler(
         settings, catalog, Heads(Canonicalizer(Replicas("canonicalizer", settings))), retriever
     )
-    store, upstream = Store(Replicas("segment_store", settings)), Upstream(engine, Salter(settings))
+    store, upstream = (
+        Store(Replicas("segment_store", settings)),
+        Upstream(engine, Salter(settings), Routing("")),
+    )
     pipeline = Pipeline(settings, assembler, catalog, store, retriever, upstream, [extension])
     caller = Caller("id", "tenant", "", False, "auto", Scope(), {})
     try:

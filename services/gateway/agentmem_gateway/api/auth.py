@@ -14,6 +14,8 @@ from agentmem_kv.settings import ApiKey, Mode, Settings
 from agentmem_kv.text import encode, shorten
 
 _FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
+# Routers read these, and they hold no secret, whatever their names suggest.
+_FOR_ROUTERS = ("session-id", "thread-id", "x-session-token", "x-session-key", "x-routing-key")
 _KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
 # A client may repeat its key in a header of its own, which is then kept back. A shorter key is not
 # looked for, because it would match by chance.
@@ -93,13 +95,12 @@ def _choice(headers: Mapping[str, str], header: str, first: str, second: str) ->
 
 
 def _is_for_engine(name: str, value: str, key: str) -> bool:
-    return (
+    is_wanted = name in _FOR_ROUTERS or (
         name.startswith(_FORWARDED)
         and not name.startswith(_KEPT_BACK)
         and not any(word in name for word in _SECRET_WORDS)
-        and not (len(key) >= _SHORTEST_SOUGHT_KEY and key in value)
-        and value.isprintable()
     )
+    return is_wanted and value.isprintable() and not (len(key) >= _SHORTEST_SOUGHT_KEY and key in value)
 
 
 def _hashed(key: str) -> bytes:

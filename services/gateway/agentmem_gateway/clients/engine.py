@@ -1,7 +1,7 @@
 """The HTTP client for the engine. Its failures become our errors here, and nowhere else."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from io import BytesIO
 from urllib.parse import urlsplit
@@ -97,10 +97,17 @@ class Engine:
             return read_payload(await response.read())
 
     async def generate(
-        self, wire: Wire, body: JsonObject, headers: Mapping[str, str], *, stream: bool
+        self,
+        wire: Wire,
+        body: JsonObject,
+        headers: Mapping[str, str],
+        on_headers: Callable[[Mapping[str, str]], None],
+        *,
+        stream: bool,
     ) -> AsyncGenerator[JsonObject, None]:
         """Yields the payload of each event of a streamed reply, or else the one whole reply."""
         async with self.open(wire.path, dump_json(body).encode(), headers) as response:
+            on_headers(response.headers)
             if not stream:
                 yield read_payload(await response.read())
                 return

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 from agentmem_gateway.clients.engine import Engine
+from agentmem_gateway.clients.routing import Routing
 from agentmem_gateway.clients.salt import Salter
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_kv.text import JsonObject
@@ -24,8 +25,8 @@ class Forwarded:
 
 
 class Upstream:
-    def __init__(self, engine: Engine, salter: Salter) -> None:
-        self.engine, self.salter = engine, salter
+    def __init__(self, engine: Engine, salter: Salter, routing: Routing) -> None:
+        self.engine, self.salter, self.routing = engine, salter, routing
 
     async def with_salt(
         self, tenant: str, body: JsonObject, send: Callable[[JsonObject], Payloads]

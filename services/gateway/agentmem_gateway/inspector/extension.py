@@ -1,5 +1,7 @@
 """How the inspector joins requests: it examines and logs each one after it has ended."""
 
+from dataclasses import replace
+
 from prometheus_client import Counter
 
 from agentmem_gateway.inspector.prefix_breaks import PrefixBreak, PrefixDoctor
@@ -18,7 +20,12 @@ _BREAK_TOKENS = Counter(
 _SETTINGS = {
     **dict.fromkeys(("timestamp", "nonce", "system_prompt_edited"), "band_patterns"),
     "fold": "context_budget",
+    "cache_pressure": "min_context_budget",
 }
+_PRESSURE_ADVICE = (
+    "The engine's cache is too small for all active conversations, so this one was folded to a budget of"
+    " {:,} tokens. Give the engine a larger cache or fewer agents, or raise min_context_budget."
+)
 
 
 class InspectorExtension(Extension):
@@ -31,6 +38,8 @@ class InspectorExtension(Extension):
         # The doctor must see every prompt, because it compares the next request with the last of them.
         found = [self._doctor.examine(conversation) for conversation in record.result.conversations]
         if broken := next(filter(None, found), None):
+            if broken.cause == "fold" and (budget := record.result.lowered_budget):
+                broken = replace(broken, cause="cache_pressure", advice=_PRESSURE_ADVICE.format(budget))
             _report(record, broken)
         self._log.add(record, record.result, broken)
 

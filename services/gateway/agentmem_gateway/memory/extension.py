@@ -68,9 +68,9 @@ class MemoryExtension(Extension):
         )
         return Offer(_REF, question, answer) if answer and answer.text else None
 
-    async def on_request(self, caller: Caller, conversation: Conversation) -> None:
+    async def on_request(self, caller: Caller, window: Window) -> None:
         if caller.scope.name and not caller.is_aside:
-            await self._capture.add_request(caller, conversation)
+            await self._capture.add_request(caller, window.conversation)
 
     async def answer_recall(
         self,

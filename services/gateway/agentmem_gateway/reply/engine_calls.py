@@ -1,7 +1,7 @@
 """One request's calls to the engine, each with a span and an entry for the request's record."""
 
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -32,8 +32,11 @@ class Round:
 
 
 class EngineCalls:
-    def __init__(self, upstream: Upstream, caller: Caller) -> None:
+    def __init__(self, upstream: Upstream, caller: Caller, request: Request) -> None:
+        """`request` is the client's own, by which a router is told the conversation."""
         self._upstream, self._caller = upstream, caller
+        self._session = upstream.routing.session_headers(caller, request)
+        self.router_headers: dict[str, str] = {}
         self.rounds: list[Round] = []
 
     def call(self, request: Request, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
@@ -45,13 +48,22 @@ class EngineCalls:
         self.rounds.append(round_ := Round())
         number = len(self.rounds)
         span = tracing.start_span(f"chat {model}".strip(), SpanKind.CLIENT)
-        headers = request_id_header(body, f"{self._caller.request_id}.{number}") | engine_headers(
-            self._caller, span
-        )
+        routing, tenant = self._upstream.routing, self._caller.tenant
+        headers = {
+            **request_id_header(body, f"{self._caller.request_id}.{number}"),
+            **self._session,
+            **routing.token_headers(tenant, self._session),
+            **engine_headers(self._caller, span),
+            **self.router_headers,
+        }
+
+        def note_headers(answered: Mapping[str, str]) -> None:
+            self.router_headers |= routing.note_response(tenant, self._session, answered)
+
         first_s, answering_model, reasons = None, "", list[str]()
         try:
             async with aclosing(
-                engine.generate(request.wire, body, headers, stream=request.stream)
+                engine.generate(request.wire, body, headers, note_headers, stream=request.stream)
             ) as payloads:
                 async for payload in payloads:
                     facts = request.wire.read_facts(payload)

@@ -64,7 +64,7 @@ class Turn:
         caller = replace(caller, is_aside=known_clients.is_side_request(request, caller.engine_headers))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
         self._store = RequestStore(pipeline.store, caller.tenant, degraded)
-        self._engine = EngineCalls(pipeline.upstream, caller)
+        self._engine = EngineCalls(pipeline.upstream, caller, request)
         self._relay = request.wire.relay(request, recall_tool.free_name(request.tools))
         # These are set as the request gets that far.
         self._unstored: Unstored | None = None
@@ -87,7 +87,7 @@ class Turn:
         self._window = window = await self._assemble()
         self._first_conversation = window.conversation
         for extension in pipeline.extensions:
-            await extension.on_request(caller, window.conversation)
+            await extension.on_request(caller, window)
 
         # 2. Call the engine until the model has a reply for the client. Other rounds stay hidden.
         recall = Recall(caller, window, self._store, pipeline.retriever, pipeline.extensions, self._degraded)
@@ -160,6 +160,9 @@ class Turn:
         )
         window = Window(assembly, self._store, pipeline.catalog)
         for extension in pipeline.extensions:
+            if budget_tokens := extension.lower_budget(caller, window):
+                await window.fold_to(budget_tokens)
+        for extension in pipeline.extensions:
             if offer := await extension.offer(caller, window, self._degraded):
                 await window.add_offer(offer)
         return window
@@ -170,6 +173,11 @@ class Turn:
         if self._unstored:
             return self._unstored.tokens_before, self._unstored.tokens_after
         return self._window.token_counts if self._window else None
+
+    @property
+    def router_headers(self) -> dict[str, str]:
+        """What a router has said so far that is meant for the client."""
+        return self._engine.router_headers
 
     def result(self) -> Result:
         """What happened, however far the request got."""
@@ -191,5 +199,6 @@ class Turn:
             conversations=conversations,
             digests=list(window.known.by_digest) if window else [],
             hidden=window.hidden if window else [],
+            lowered_budget=window.lowered_budget if window else None,
             delivery=next(iter(self._deliveries), None),
         )

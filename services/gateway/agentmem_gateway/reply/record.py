@@ -29,6 +29,8 @@ class Result:
     # The digests of the originals that the model knew of.
     digests: Sequence[str]
     hidden: Sequence[Message]
+    # The budget that the prompt was folded to, if that was below the usual one.
+    lowered_budget: int | None
     # The reply's first choice.
     delivery: Delivery | None
 

@@ -59,6 +59,8 @@ class Window:
         self.hidden_tokens = self._offered_tokens = 0
         self.shown: list[Shown] = []
         self.memories: list[str] = []
+        # Set if the prompt was folded to a budget below its usual one.
+        self.lowered_budget: int | None = None
         self._folded_on_refusal = self._engine_limits_reply = False
 
     @property
@@ -127,6 +129,11 @@ class Window:
         limit = self.limits.fold_tokens
         if limit is not None and self.used_tokens + wanted_tokens > limit:
             await self._fold(limit, wanted_tokens)
+
+    async def fold_to(self, budget_tokens: int) -> None:
+        """The hidden rounds that follow keep the usual limit, so that they do not fold again."""
+        if await self._fold(budget_tokens):
+            self.lowered_budget = budget_tokens
 
     async def recover(self, refusal: EngineRefusal, sent: Request) -> None:
         """Returns if the refused request is worth another try. Otherwise it raises the client's error.

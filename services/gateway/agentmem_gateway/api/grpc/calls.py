@@ -1,6 +1,6 @@
 """One gRPC call: admitted, watched, and given a status if it fails."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias
 
@@ -45,10 +45,8 @@ async def admitted(
         watch.finish()
 
 
-async def send_headers(context: Context, watch: Watch, token_counts: tuple[int, int] | None = None) -> None:
-    await context.send_initial_metadata(
-        tuple((watch.report_headers(token_counts) | watch.id_headers()).items())
-    )
+async def send_headers(context: Context, watch: Watch, headers: Mapping[str, str]) -> None:
+    await context.send_initial_metadata(tuple({**headers, **watch.id_headers()}.items()))
 
 
 async def _abort(context: Context, error: AgentMemError, ids: dict[str, str]) -> None:

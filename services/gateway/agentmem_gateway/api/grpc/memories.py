@@ -42,7 +42,7 @@ class MemoryMethods:
     ) -> pb.SearchMemoriesResponse:
         async with admitted(self._gate, "SearchMemories", context, request.ByteSize()) as (caller, watch):
             found = await self._memories.search(caller, request, watch.degraded)
-            await send_headers(context, watch)
+            await send_headers(context, watch, watch.report_headers())
             return found
 
     async def ListMemories(

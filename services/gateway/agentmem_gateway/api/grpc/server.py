@@ -11,10 +11,10 @@ from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc import chat_messages
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
 from agentmem_gateway.api.grpc.memories import MemoryMethods
-from agentmem_gateway.clients.monitor import Monitor
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
+from agentmem_gateway.pressure.extension import PressureExtension
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
 from agentmem_gateway.wire.json_body import MAX_REQUEST_BYTES
@@ -35,12 +35,12 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         pipeline: Pipeline,
         originals: Originals,
         eraser: Eraser,
-        monitor: Monitor,
+        pressure: PressureExtension,
         memories: Memories,
     ) -> None:
         super().__init__(gate, memories)
         self._pipeline, self._upstream = pipeline, pipeline.upstream
-        self._originals, self._eraser, self._monitor = originals, eraser, monitor
+        self._originals, self._eraser, self._pressure = originals, eraser, pressure
 
     async def _replies(
         self, method: str, request: chat_pb2.ChatRequest, context: Context, *, stream: bool
@@ -55,7 +55,9 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
                 async for payload in payloads:
                     if is_first:
                         is_first = False
-                        await send_headers(context, watch, turn.token_counts)
+                        await send_headers(
+                            context, watch, watch.report_headers(turn.token_counts) | turn.router_headers
+                        )
                     yield chat_messages.completion_to_proto(payload)
 
     async def ChatCompletion(
@@ -75,7 +77,9 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         async with admitted(self._gate, "Assemble", context, request.ByteSize()) as (caller, watch):
             read = chat_messages.read_request(request.request, stream=False)
             preview = await Turn(self._pipeline, caller, read, watch.degraded).preview()
-            await send_headers(context, watch, (preview.tokens_before, preview.tokens_after))
+            await send_headers(
+                context, watch, watch.report_headers((preview.tokens_before, preview.tokens_after))
+            )
             return pb.AssembleResponse(
                 request=chat_messages.request_to_proto(preview.body),
                 tokens_before=preview.tokens_before,
@@ -117,6 +121,7 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
             if request.path not in FORWARDED_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(FORWARDED_PATHS)}", param="path")
             content, headers = request.body_json.encode(), engine_headers(caller)
+            headers |= self._upstream.routing.session_headers(caller)
             async with self._upstream.forward(caller.tenant, request.path, content, headers) as response:
                 yield pb.ForwardResponse(
                     status=response.status, content_type=response.headers.get("content-type", "")
@@ -128,14 +133,14 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
     async def GetKv(self, request: pb.GetKvRequest, context: Context) -> pb.GetKvResponse:
         async with admitted(self._gate, "GetKv", context) as (caller, _):
             caller.require_admin()
-            return pb.GetKvResponse(report=await self._monitor.report(request.query))
+            return pb.GetKvResponse(report=await self._pressure.report(request.query))
 
     async def WatchKv(
         self, request: pb.WatchKvRequest, context: Context
     ) -> AsyncIterator[pb.WatchKvResponse]:
         async with admitted(self._gate, "WatchKv", context) as (caller, _):
             caller.require_admin()
-            async with aclosing(self._monitor.watch()) as reports:
+            async with aclosing(self._pressure.watch()) as reports:
                 async for report in reports:
                     yield pb.WatchKvResponse(report=report)
 

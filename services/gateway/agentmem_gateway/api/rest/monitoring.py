@@ -7,21 +7,21 @@ from functools import partial
 from starlette.responses import Response
 
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, json_response
-from agentmem_gateway.clients.monitor import Monitor
 from agentmem_gateway.clients.replicas import Replicas
+from agentmem_gateway.pressure.extension import PressureExtension
 from agentmem_kv import metrics
 from agentmem_kv.protobuf_json import plain
 from agentmem_kv.v1.kv_pb2 import KvQuery
 
 
-def endpoints(monitor: Monitor, services: Sequence[Replicas]) -> list[Endpoint]:
+def endpoints(pressure: PressureExtension, services: Sequence[Replicas]) -> list[Endpoint]:
     return [
-        Endpoint(["GET"], "/v1/kv", partial(_kv, monitor), polled=True),
+        Endpoint(["GET"], "/v1/kv", partial(_kv, pressure), polled=True),
         Endpoint(["GET"], "/metrics", partial(_metrics, services), polled=True),
     ]
 
 
-async def _kv(monitor: Monitor, admitted: Admitted) -> Response:
+async def _kv(pressure: PressureExtension, admitted: Admitted) -> Response:
     admitted.caller.require_admin()
     query = KvQuery(
         since_ms=admitted.number("since_ms"),
@@ -29,7 +29,7 @@ async def _kv(monitor: Monitor, admitted: Admitted) -> Response:
         window_s=admitted.number("window_s"),
         points=admitted.number("points", 9) or 0,
     )
-    return json_response(plain(await monitor.report(query)))
+    return json_response(plain(await pressure.report(query)))
 
 
 async def _metrics(services: Sequence[Replicas], admitted: Admitted) -> Response:

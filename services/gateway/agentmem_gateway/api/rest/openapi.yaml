@@ -371,8 +371,44 @@ components:
                   waiting_requests: *integer
                   prefix_caching: {type: boolean}
                   sources: *strings
+                  capacity_tokens: *integer
               window: {$ref: "#/components/schemas/KvWindow"}
               series: {type: array, items: {$ref: "#/components/schemas/KvWindow"}}
+              groups:
+                type: array
+                items:
+                  type: object
+                  required: [index]
+                  properties:
+                    index: *integer
+                    kind: {type: string}
+                    sliding_window_tokens: *integer
+                    cached_blocks: *integer
+                    hit_blocks: *integer
+              tiers:
+                type: array
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name: {type: string}
+                    cached_blocks: *integer
+                    hit_tokens: *integer
+                    evicted_blocks: *integer
+        pressure:
+          type: object
+          required: [active_conversations, held_tokens, wanted_tokens, under_pressure, reason]
+          properties:
+            active_conversations: *integer
+            held_tokens: *integer
+            wanted_tokens: *integer
+            room_tokens: *integer
+            conversations_that_fit: *integer
+            conversations_that_fit_folded: *integer
+            under_pressure: {type: boolean}
+            budget_tokens: *integer
+            reason: {type: string}
+            evicted_prefill_tokens: *integer
     KvWindow:
       type: object
       required: [from_ms, to_ms]

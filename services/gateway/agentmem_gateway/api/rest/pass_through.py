@@ -54,7 +54,9 @@ async def forward(upstream: Upstream, admitted: Admitted) -> Response:
     )
     content = admitted.content if request.method == "POST" else None
     response = await admitted.cleanup.enter_async_context(
-        upstream.forward(caller.tenant, path, content, engine_headers(caller))
+        upstream.forward(
+            caller.tenant, path, content, upstream.routing.session_headers(caller) | engine_headers(caller)
+        )
     )
     headers = {name: value for name, value in response.headers.items() if name.lower() not in _HOP_HEADERS}
     pieces = response.pieces

@@ -16,7 +16,7 @@ from agentmem_kv.references import GAP
 
 _PARALLEL_WRITES = 4
 # A deeper fold costs less prefill, because folds are rarer and smaller, but hides more.
-_TARGET_SHARE = 0.45
+TARGET_SHARE = 0.45
 # A fold that cannot reach the limit must still save this share of it. Otherwise every request would fold.
 _WORTHWHILE_SHARE = 0.25
 
@@ -36,7 +36,7 @@ async def fold(
     """
     if not conversation.nodes:
         return conversation
-    limit, target = limit - hidden_tokens - wanted_tokens, int(limit * _TARGET_SHARE) - hidden_tokens
+    limit, target = limit - hidden_tokens - wanted_tokens, int(limit * TARGET_SHARE) - hidden_tokens
     fold_tokens, window, used = limits.fold_tokens or 0, limits.window_tokens, conversation.used_tokens
     plan = await asyncio.to_thread(Planner(conversation, limit, target, fold_tokens).plan)
     makes_it_fit = plan.tokens <= limit or (window is not None and plan.tokens < window <= used)

@@ -1,0 +1,1 @@
+"""A context budget that follows the engines' KV cache."""
