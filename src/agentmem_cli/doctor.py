@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from agentmem_bench.prompts import tool
+from agentmem_cli.pressure import describe_pressure
 from agentmem_cli.remote import Remote
 from agentmem_kv import windows
 from agentmem_kv.errors import AgentMemError, Forbidden
@@ -31,6 +32,10 @@ _EVENTS_FLAG = (
     """--kv-events-config '{"enable_kv_cache_events":true,"publisher":"zmq","""
     """"endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'"""
 )
+_CACHE_ADVICE = (
+    "For more room, start vLLM with --kv-cache-dtype fp8 or --kv-offloading-size, or add an engine."
+    " A lower min_context_budget fits more agents, and shows each less."
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,9 @@ class Finding:
 def run_doctor(settings: Settings, remote: Remote, model: str | None) -> bool:
     """Whether all is well."""
     console, well = Console(highlight=False, soft_wrap=True), True
-    for examine in (_engine(settings, remote, model), _prefixes(remote), _passed_through(remote)):
+    # The cache comes first, because the requests that try the engine would count as its use.
+    cache = list(_cache(remote))
+    for examine in (_engine(settings, remote, model), cache, _prefixes(remote), _passed_through(remote)):
         for each in examine:
             well &= each.verdict != "fail"
             console.print(
@@ -148,6 +155,18 @@ def _states(settings: Settings, remote: Remote) -> list[JsonObject]:
             time.sleep(0.3)
             monitor.read_now()
         return [plain(each.state) for each in monitor.state().engines]
+
+
+def _cache(remote: Remote) -> Iterator[Finding]:
+    with suppress(AgentMemError):
+        report = remote.get("/v1/kv")
+        figures = report.get("pressure", {})
+        if "room_tokens" in figures or figures.get("evicted_prefill_tokens"):
+            lines = [f"{label}: {text}" for label, text in describe_pressure(report).items() if text]
+            if is_short := figures["under_pressure"] or figures.get("evicted_prefill_tokens"):
+                lines.append(_CACHE_ADVICE)
+            title = f"{'too small at times' if is_short else 'has had room'} in the last five minutes"
+            yield Finding("note" if is_short else "ok", "KV cache", "\n       ".join([title, *lines]))
 
 
 def _prefixes(remote: Remote) -> Iterator[Finding]:

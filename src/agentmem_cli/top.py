@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from agentmem_cli.pressure import describe_pressure
 from agentmem_cli.remote import Remote
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.text import JsonObject, printable
@@ -19,8 +20,9 @@ _UNKNOWN = "unknown"
 
 
 def run_top(remote: Remote, window_s: int, *, once: bool) -> None:
-    def read() -> Table:
-        return table(remote.get(f"/v1/kv?window_s={window_s}&points={_POINTS}"))
+    def read() -> Group:
+        report = remote.get(f"/v1/kv?window_s={window_s}&points={_POINTS}")
+        return Group(table(report), _pressure_table(report))
 
     console = Console()
     shown: RenderableType = read()
@@ -50,6 +52,34 @@ def table(report: JsonObject) -> Table:
     return result
 
 
+def _pressure_table(report: JsonObject) -> Table:
+    result = Table(box=None, pad_edge=False, show_header=False)
+    result.add_row(Text("This gateway", "bold"))
+    for label, text in describe_pressure(report).items():
+        result.add_row(f"  {label}", Text(text) if text else Text(_UNKNOWN, "dim"))
+    return result
+
+
+def _groups(figures: JsonObject) -> str:
+    def describe(group: JsonObject) -> str:
+        kind = printable(group.get("kind", f"group {group['index']}")).replace("_", " ")
+        return f"{kind}: {_counts(group, cached_blocks='cached', hit_blocks='hit')}"
+
+    return "\n".join(map(describe, figures["groups"])) or _UNKNOWN
+
+
+def _tiers(figures: JsonObject) -> str:
+    words = {"cached_blocks": "blocks", "evicted_blocks": "evicted", "hit_tokens": "tokens hit"}
+    return (
+        "\n".join(f"{printable(tier['name'])}: {_counts(tier, **words)}" for tier in figures["tiers"])
+        or _UNKNOWN
+    )
+
+
+def _counts(figures: JsonObject, **words: str) -> str:
+    return ", ".join(f"{figures[name]:,} {word}" for name, word in words.items() if name in figures)
+
+
 def _cell(describe: Callable[[JsonObject], str], figures: JsonObject) -> Text:
     try:
         return Text(describe(figures))
@@ -72,7 +102,8 @@ def _sparkline(figures: JsonObject) -> str:
 
 _NOW: dict[str, Callable[[JsonObject], str]] = {
     "Sources": lambda each: ", ".join(each["sources"]) or "none answers",
-    "Capacity": lambda each: f"{each['total_blocks']:,} blocks of {each['block_size_tokens']} tokens",
+    "Capacity": lambda each: f"{each['capacity_tokens']:,} tokens",
+    "Blocks": lambda each: f"{each['total_blocks']:,} of {each['block_size_tokens']} tokens",
     "Active blocks": lambda each: _share(each, "active_blocks"),
     "Cached blocks": lambda each: "at least " * each["cached_is_lower_bound"] + _share(each, "cached_blocks"),
     "Requests": lambda each: f"{each['running_requests']} running, {each['waiting_requests']} waiting",
@@ -83,6 +114,8 @@ _WINDOW: dict[str, Callable[[JsonObject], str]] = {
     "Prompt tokens": lambda each: f"{each['prompt_tokens']:,}",
     "Uncached prefill": lambda each: f"{each['uncached_prefill_tokens']:,}",
     "Prefix hit rate": lambda each: f"{each['prefix_hit_tokens'] / each['prefix_queried_tokens']:.1%}",
+    "Blocks by group": _groups,
+    "By tier": _tiers,
     "Preemptions": lambda each: f"{each['preemptions']:,}",
     "Time to first token": lambda each: (
         f"mean {each['ttft_mean_ms']:,.0f} ms, p95 {each['ttft_p95_ms']:,.0f} ms"

@@ -1,6 +1,7 @@
 // The page: signing in, refreshing, and choosing a request.
 
 import { forgetKey, getJson, hasKey, Refused, setKey } from "./api.js";
+import { cache } from "./cache.js";
 import { charts } from "./charts.js";
 import { clock, count, duration, html, percent } from "./dom.js";
 import { clearMemories, refreshScopes } from "./memories.js";
@@ -57,6 +58,8 @@ async function refresh() {
     find("#charts").replaceChildren(...charts(overview, report));
     await refreshScopes();
     report = await figures;
+    find("#cache").hidden = !report;
+    if (report) find("#cache").replaceChildren(...cache(report));
     find("#charts").replaceChildren(...charts(overview, report));
   } catch (error) {
     if (error instanceof Refused) signOut(hasKey() ? "That is not an admin key." : "");
@@ -69,7 +72,7 @@ function signOut(problem) {
   forgetKey();
   clearMemories();
   listed = "";
-  for (const id of ["#charts", "#requests", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
+  for (const id of ["#charts", "#cache", "#requests", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
   find("main").hidden = find("#forget").hidden = true;
   find("#login").hidden = false;
   find("#problem").textContent = problem;
