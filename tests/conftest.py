@@ -7,6 +7,7 @@ import pytest
 from agentmem_bench.postgres import Postgres
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
+from tests.crowding import teams
 from tests.samples import TOOLS
 
 CONTEXT_TOKENS = 60_000
@@ -121,3 +122,10 @@ def small_stack(engine):
 @pytest.fixture
 def small(small_stack, engine):
     return Agent(small_stack, engine)
+
+
+@pytest.fixture
+def team():
+    """Starts gateways for a team of agents, on an engine whose cache has this many tokens."""
+    with teams() as start_one:
+        yield start_one

@@ -75,6 +75,8 @@ class ScriptedEngine:
         self.pages = {"/metrics": cache.metrics_page()} if cache else {}
         # These go with every response.
         self.headers: dict[str, str] = {}
+        # vLLM says what it found cached only if it was started with a flag.
+        self.tells_cached = True
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.engine = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
@@ -100,7 +102,7 @@ class ScriptedEngine:
             completion["usage"] |= {
                 "prompt_tokens": prompt,
                 "total_tokens": prompt + completion["usage"]["completion_tokens"],
-                "prompt_tokens_details": {"cached_tokens": cached},
+                "prompt_tokens_details": {"cached_tokens": cached} if self.tells_cached else None,
             }
         protocol = protocols.BY_PATH.get(request.path.partition("?")[0])
         whole = protocol.reply(completion, request.body) if protocol else completion

@@ -35,7 +35,7 @@ def test_a_real_capture_is_read_without_its_tokens_or_salt():
     batches = [events.decode(base64.b64decode(line["payload_b64"])) for line in lines]
     for batch, line in zip(batches, lines, strict=True):
         assert {each.kind.value for each in batch.events} == set(line["types"])
-    assert set(events.Event.__slots__) == {"kind", "hashes", "group"}
+    assert set(events.Event.__slots__) == {"kind", "hashes", "group", "tier", "layers"}
     blocks, counts = CachedBlocks(), []
     for batch in batches:
         for each in batch.events:
@@ -57,6 +57,30 @@ def test_blocks_are_counted_by_content_in_the_engine_s_own_memory(endpoints, leg
         assert counted(tail) == Count(2, False)
         engine.publish(engine.event("AllBlocksCleared"), engine.stored([5]))
         assert counted(tail) == Count(1, False)
+
+
+@both_encodings
+def test_lower_tiers_are_counted_apart_and_outlive_a_cleared_cache(endpoints, legacy):
+    """LMCache calls its tier "cpu", and vLLM's own offloading "CPU"."""
+    with Publisher(*endpoints, legacy=legacy) as engine, closing(Tail(*endpoints)) as tail:
+        engine.publish(engine.stored([1, 2, 3]), engine.stored([1, 2], "CPU"), engine.stored([9], "cpu"))
+        engine.publish(engine.stored([1], "STORAGE"), engine.removed([2], "CPU"), engine.removed([1]))
+        assert counted(tail) == Count(2, False)
+        assert tail.breakdown.tiers == {"device": 2, "host": 2, "disk": 1}
+        assert tail.breakdown.evicted == {"device": 1, "host": 1, "disk": 0}
+        engine.publish(engine.event("AllBlocksCleared"))
+        assert counted(tail) == Count(0, False)
+        assert tail.breakdown.tiers == {"device": 0, "host": 2, "disk": 1}
+
+
+def test_each_group_of_layers_has_its_own_blocks_under_the_same_hashes(endpoints):
+    window = {"group_idx": 1, "kv_cache_spec_kind": "sliding_window", "kv_cache_spec_sliding_window": 128}
+    with Publisher(*endpoints) as engine, closing(Tail(*endpoints)) as tail:
+        engine.publish(engine.stored([1, 2, 3]), engine.stored([1, 2, 3]) | window)
+        engine.publish(engine.removed([1, 2]) | {"group_idx": 1})
+        assert counted(tail) == Count(4, False)
+        assert tail.breakdown.groups == {0: 3, 1: 1}
+        assert tail.breakdown.layers == {1: events.Layers("sliding_window", 128)}
 
 
 @both_encodings

@@ -38,9 +38,16 @@ def test_a_real_page_gives_a_window_s_figures():
 
 
 def test_ranks_are_summed_or_chosen_and_other_pages_are_unknown():
-    busy = PAGE.replace('usage_perc{engine="0",model_name="small"} 0.0', 'usage_perc{engine="0"} 0.2020202')
-    page = busy + PAGE.replace('engine="0"', 'engine="1"')
-    assert [parse_metrics(page, rank).gauges["active_blocks"] for rank in (None, "0", "1")] == [20, 20, 0]
+    """Each of vLLM's ranks gives the blocks of all ranks, but only its own size in tokens."""
+    rank = PAGE.replace('num_gpu_blocks="100"', 'num_gpu_blocks="200"')
+    busy = rank.replace('usage_perc{engine="0",model_name="small"} 0.0', 'usage_perc{engine="0"} 0.2020202')
+    page = busy + rank.replace('engine="0"', 'engine="1"')
+    gauges = [parse_metrics(page, rank).gauges for rank in (None, "0", "1")]
+    assert [(got["active_blocks"], got["total_blocks"], got["capacity_tokens"]) for got in gauges] == [
+        (20, 198, 6400),
+        (20, 99, 3200),
+        (0, 99, 3200),
+    ]
     assert parse_metrics(page).counters["prompt_tokens"] == 2 * 6440
     assert parse_metrics("<html>Not found</html>") is None
 
@@ -76,9 +83,10 @@ class Scheduler:
         self.kv_events_config = SimpleNamespace(replay_endpoint=replay)
         self.requests, self._tables = {}, {}
         pool = SimpleNamespace(num_gpu_blocks=101, get_num_free_blocks=self._free)
-        self.kv_cache_manager = SimpleNamespace(
-            block_pool=pool, coordinator=SimpleNamespace(get_blocks=self._blocks)
+        groups = SimpleNamespace(
+            get_blocks=self._blocks, single_type_managers=[SimpleNamespace(block_size=1)]
         )
+        self.kv_cache_manager = SimpleNamespace(block_pool=pool, coordinator=groups)
 
     def _free(self):
         return 100 - sum(not block.is_null for table in self._tables.values() for block in table)
@@ -91,8 +99,11 @@ class Scheduler:
         self._tables = {
             name: [SimpleNamespace(is_null=each == "-") for each in table] for name, table in tables.items()
         }
-        self.requests = {name: SimpleNamespace(trace_headers=None, num_preemptions=0) for name in tables}
-        return SimpleNamespace(finished_req_ids=finished, num_scheduled_tokens=tables)
+        self.requests = {
+            name: SimpleNamespace(trace_headers=None, num_preemptions=0, num_computed_tokens=len(table))
+            for name, table in tables.items()
+        }
+        return SimpleNamespace(finished_req_ids=finished, num_scheduled_tokens=dict.fromkeys(tables, 1))
 
 
 @pytest.fixture
@@ -116,7 +127,8 @@ def test_the_trace_has_peaks_that_came_and_went_between_readings(traced):
         100,
         True,
     )
-    assert [(each.response_id, each.peak_blocks) for each in reading.finished] == [("chatcmpl-a.1", 3)]
+    (finished,) = reading.finished
+    assert (finished.response_id, finished.peak_blocks, finished.hit_blocks) == ("chatcmpl-a.1", 3, [2])
     scheduler.schedule({})
     reading = trace.read()
     assert (reading.peak_blocks, [each.response_id for each in reading.finished]) == (5, ["chatcmpl-b"])
@@ -134,5 +146,5 @@ def test_a_trace_that_nobody_reads_stays_bounded_and_says_what_it_forgot(traced)
 def test_the_plug_in_turns_itself_off_and_the_engine_goes_on(traced):
     scheduler, trace = traced
     del scheduler.kv_cache_manager
-    assert scheduler.schedule({"a": "#"}).num_scheduled_tokens == {"a": "#"}
+    assert scheduler.schedule({"a": "#"}).num_scheduled_tokens == {"a": 1}
     assert until(lambda: trace.read() is None)

@@ -1,9 +1,12 @@
 """A real vLLM on the CPU."""
 
+import json
+import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from agentmem_bench.servers import serving
+from agentmem_bench.stack import free_port
 from agentmem_kv.http_client import Client
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +22,26 @@ def running_vllm(url, port, flags, log, variables):
     command = [ROOT / "scripts/vllm-cpu.sh", "serve", MODEL, str(port), *SHALLOW, *flags]
     with serving(command, variables, url, log, 1200), closing(Client(url)) as client:
         yield client
+
+
+@contextmanager
+def watched_vllm(flags, variables):
+    """Its URL and a client. It has KV events, the plug-in, and a small cache of 300 blocks."""
+    url = f"http://127.0.0.1:{(port := free_port())}/v1"
+    with tempfile.TemporaryDirectory() as folder:
+        events = {
+            "enable_kv_cache_events": True,
+            "publisher": "zmq",
+            "endpoint": f"ipc://{folder}/events",
+            "replay_endpoint": f"ipc://{folder}/replay",
+        }
+        flags = [
+            *("--kv-events-config", json.dumps(events), "--scheduler-cls", "agentmem_block_trace.Scheduler"),
+            *("--num-gpu-blocks-override", "300", *flags),
+        ]
+        variables = {"PYTHONPATH": f"{ROOT / 'vllm_plugin'}:{Path(__file__).parent}"} | variables
+        with running_vllm(url, port, flags, Path(folder, "log"), variables) as client:
+            yield url, client
 
 
 def forced_call(engine, name):

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from agentmem_bench.collector import Collector
+from tests.crowding import SMALL
 from tests.gateway.memory.conftest import KEYS, Member
 from tests.samples import call, calls, lookup, prose, recall, reference, result, says, user
 
@@ -112,3 +113,21 @@ def test_the_page_lists_searches_and_deletes_memories(start, page):
     cards.get_by_role("button", name="Delete").click()
     expect(cards).to_have_count(0)
     assert ada.trail()[-1] == ("deleted", "ops")
+
+
+def test_the_page_shows_the_shared_cache_and_the_budget_in_force(team, page):
+    crowded = team(SMALL)
+    crowded.work(20)
+    page.goto(crowded.stacks[0].url.replace("/v1", "/ui"))
+    figures, card = crowded.figures, page.locator("#cache")
+    expect(card).to_contain_text("under pressure")
+    expect(card.locator("strong")).to_have_text(
+        [
+            f"{figures['held_tokens'] / figures['room_tokens']:.0%}",
+            *(
+                f"{figures[name]:,}"
+                for name in ("evicted_prefill_tokens", "budget_tokens", "conversations_that_fit")
+            ),
+        ]
+    )
+    expect(card).to_contain_text("so each gets a fair share")

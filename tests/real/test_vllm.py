@@ -132,7 +132,7 @@ def test_a_clock_line_costs_the_whole_cache_unless_it_is_named(vllm):
     with Stack(vllm[0], profile="fast") as stack:
         assert cached_share(stack.client, "Unnamed") < 0.03
         done = run("doctor", "--upstream", vllm[0], "--url", stack.url)
-    assert (done.returncode, len(re.findall(r"^ok ", done.stdout, re.MULTILINE))) == (0, 8), done.stdout
+    assert (done.returncode, len(re.findall(r"^ok ", done.stdout, re.MULTILINE))) == (0, 9), done.stdout
     assert re.search(r"timestamp at messages\[0\], line 1.*\n +Current time: 2026-03-01 10:02", done.stdout)
     patterns = re.search(r"AGENTMEM_BAND_PATTERNS='(.*)'", done.stdout)[1]
     with Stack(vllm[0], profile="fast", band_patterns=patterns) as stack:

@@ -32,8 +32,8 @@ class Weather(Extension):
     async def offer(self, caller, window, degraded):
         return Offer("weather", "today", Answer("Sun today"))
 
-    async def on_request(self, caller, conversation):
-        self.heard.append(conversation.sent[-1].text)
+    async def on_request(self, caller, window):
+        self.heard.append(window.conversation.sent[-1].text)
 
     async def answer_recall(self, caller, window, arguments, budget_tokens, degraded):
         return Answer("Rain tomorrow") if arguments.ref == "weather" else None
