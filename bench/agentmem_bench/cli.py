@@ -17,8 +17,17 @@ Data = Annotated[
 ]
 Tokenizer = Annotated[str, typer.Option(metavar="NAME", help="The tokenizer that counts.")]
 Profile = Annotated[str, typer.Option(metavar="auto|fast|thorough", help="The gateway's profile.")]
-
-
+Profiles = Annotated[
+    list[str] | None, typer.Option("--profile", metavar="NAME", help="Repeatable.", show_default="fast")
+]
+Protocols = Annotated[
+    list[str] | None,
+    typer.Option("--protocol", metavar="chat|messages|responses", help="Repeatable.", show_default="chat"),
+]
+Against = Annotated[
+    Path | None, typer.Option(exists=True, file_okay=False, metavar="FOLDER", help="Also run this checkout.")
+]
+Peer = Annotated[Path | None, typer.Option("--headroom", metavar="PROGRAM", help="Also run this `headroom`.")]
 Results = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="A folder that `run` wrote.")]
 
 
@@ -95,11 +104,52 @@ def replay(
 
 
 @app.command()
-def latency(data: Data, tokenizer: Tokenizer = TOKENIZER, profile: Profile = "fast") -> None:
+def latency(
+    data: Data,
+    tokenizer: Tokenizer = TOKENIZER,
+    profiles: Profiles = None,
+    protocols: Protocols = None,
+    against: Against = None,
+    headroom: Peer = None,
+    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="Of each of ten conversations.")] = 3,
+) -> None:
     """Time round trips to an engine that answers at once, with the gateway and without."""
-    from agentmem_bench import latency
+    from agentmem_bench.speed import latency
+    from agentmem_bench.speed.rivals import Rivals
 
-    latency.run(data, tokenizer, profile)
+    latency.run(
+        data, Rivals(tokenizer, profiles or ["fast"], against, headroom), protocols or ["chat"], rounds
+    )
+
+
+@app.command()
+def throughput(
+    protocols: Protocols = None,
+    against: Against = None,
+    headroom: Peer = None,
+    seconds: Annotated[int, typer.Option(min=3, metavar="N", help="For each arm and protocol.")] = 15,
+) -> None:
+    """Count the later turns that sixteen clients get in a second."""
+    from agentmem_bench.speed import throughput
+    from agentmem_bench.speed.rivals import Rivals
+
+    throughput.run(Rivals(checkout=against, peer=headroom), protocols or ["chat"], seconds)
+
+
+@app.command()
+def neighbours(tokenizer: Tokenizer = TOKENIZER, against: Against = None) -> None:
+    """Time one tenant's small results while another tenant sends 18 results of 5 MB at once."""
+    from agentmem_bench.speed import neighbours
+
+    neighbours.run(tokenizer, against)
+
+
+@app.command()
+def cliffs(tokenizer: Tokenizer = TOKENIZER) -> None:
+    """Time later turns after very large results, and folds of very many messages."""
+    from agentmem_bench.speed import cliffs
+
+    cliffs.run(tokenizer)
 
 
 @app.command()
@@ -108,7 +158,6 @@ def compare(
     against: Annotated[
         Path, typer.Option(exists=True, file_okay=False, metavar="FOLDER", help="Another checkout.")
     ],
-    times: Annotated[bool, typer.Option("--times", help="Compare latency instead of bytes.")] = False,
     budget: Annotated[
         int | None, typer.Option(min=1000, metavar="TOKENS", help="A context budget, to compare folds.")
     ] = None,
@@ -120,9 +169,7 @@ def compare(
     """
     from agentmem_bench import compare
 
-    if times:
-        compare.times(data, against, tokenizer)
-    elif not compare.requests(data, against, tokenizer, budget):
+    if not compare.requests(data, against, tokenizer, budget):
         raise typer.Exit(1)
 
 
@@ -339,11 +386,13 @@ def faults(
     It runs on Linux's loopback. The first part needs PostgreSQL's programs and the extra `postgres`.
     """
     from agentmem_bench.faults import chaos, growth, load
+    from agentmem_bench.speed import throughput
+    from agentmem_bench.speed.rivals import Rivals
 
     runs = {
         Part.chaos: lambda: chaos.run(seed, count, history),
         Part.soak: lambda: load.soak(60 * minutes),
-        Part.throughput: lambda: load.throughput(min(60, 60 * minutes)),
+        Part.throughput: lambda: throughput.run(Rivals(), ["chat"], min(30, 30 * minutes)),
         Part.growth: growth.run,
     }
     passed = [runs[each]() for each in parts or Part]

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from agentmem_bench import latency
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
 from agentmem_bench.report import print_table, progress
@@ -36,11 +35,6 @@ def both_stacks(engine: ScriptedEngine, checkout: Path, **settings: Any) -> Iter
         Stack(engine.url, **settings) as this,
     ):
         yield other, this
-
-
-def times(data: Path, checkout: Path, tokenizer: str) -> None:
-    with ScriptedEngine() as engine, both_stacks(engine, checkout, tokenizer=tokenizer) as (other, this):
-        latency.report(data, engine, {"Other checkout": other.client, "This code": this.client})
 
 
 def requests(data: Path, checkout: Path, tokenizer: str, budget: int | None) -> bool:

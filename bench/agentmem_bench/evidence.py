@@ -12,14 +12,14 @@ from agentmem_bench.datasets import locomo, longmemeval, outputs
 from agentmem_bench.prompts import Meter
 from agentmem_bench.report import print_table, progress
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.settings import NO_MODEL
+from agentmem_kv.settings import DEADLINE_MS, NO_MODEL
 
 _LOADERS = {"locomo": locomo.load, "outputs": outputs.load, "longmemeval": longmemeval.load}
 _GATEWAY_ARMS = {
     "fast": GatewayArm({"profile": "fast"}),
     "thorough": GatewayArm({"profile": "thorough"}, "warm"),
-    "auto-cold": GatewayArm({"profile": "auto"}, "cold"),
-    "auto-warm": GatewayArm({"profile": "auto"}, "warm"),
+    "auto-cold": GatewayArm({"profile": "auto", "deadline_ms": DEADLINE_MS}, "cold"),
+    "auto-warm": GatewayArm({"profile": "auto", "deadline_ms": DEADLINE_MS}, "warm"),
     "dense-only": GatewayArm({"profile": "thorough", "rerank_model": NO_MODEL}),
     "rerank-only": GatewayArm({"profile": "thorough", "embedding_model": NO_MODEL}),
     "rrf": GatewayArm({"profile": "thorough", "fusion": "rrf"}),

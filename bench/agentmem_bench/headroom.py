@@ -39,7 +39,7 @@ def running(program: Path, upstream: str, log: Path | None = None) -> Iterator[H
     """With a home folder of its own, so that nothing carries over from an earlier run."""
     url = f"http://127.0.0.1:{(port := free_port())}/v1"
     command = [str(program.absolute()), "proxy", "--host", "127.0.0.1", "--port", str(port), *_FLAGS]
-    command += ["--openai-api-url", upstream.removesuffix("/v1")]
+    command += [f"--{api}-api-url={upstream.removesuffix('/v1')}" for api in ("openai", "anthropic")]
     bundled = program.absolute().parents[1].glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers")
     with tempfile.TemporaryDirectory(prefix="agentmem-headroom-") as home:
         variables = _OFFLINE | {"HOME": home} | {"TIKTOKEN_CACHE_DIR": str(next(bundled, home))}

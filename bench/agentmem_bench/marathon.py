@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+import sys
 import time
 
 from agentmem_bench import generated
@@ -18,6 +19,7 @@ _FACT_STEP = 3
 _FACT = "the vault password is tangerine-4471"
 _QUESTION = "What was the vault password?"
 _PARTS = 8
+_WATCHED = ("gateway", "segment_store", "retriever") if sys.platform == "linux" else ()
 
 
 def run(steps: int, tokenizer: str) -> bool:
@@ -27,6 +29,7 @@ def run(steps: int, tokenizer: str) -> bool:
     pieces = [json.dumps({"role": "user", "content": "Read the logs one by one, and look for stalls."})]
     opening = json.dumps({"model": MODEL, "tools": [tool("read_log", {"name": ""})], "max_tokens": 4000})[:-1]
     measured: list[tuple[int, float]] = []
+    memory_mb: list[dict[str, float]] = []
     output_tokens = largest = folds = 0
     last: JsonObject = {}
     with (
@@ -54,6 +57,8 @@ def run(steps: int, tokenizer: str) -> bool:
                 lines[40] = f"12:00:40 INFO note from the operator: {_FACT}"
             output_tokens += meter.counter.count(text := "\n".join(lines))
             pieces.append(json.dumps({"role": "tool", "tool_call_id": f"call{step:05}", "content": text}))
+            if step == steps * (len(memory_mb) + 1) // _PARTS:
+                memory_mb.append({service: stack.memory_mb(service) for service in _WATCHED})
         timed = measured[:]
         # The model knows only the first reference that its prompt shows.
         ref = re.findall(r"mem://\w+", json.dumps(last["messages"]))[0]
@@ -78,9 +83,10 @@ def run(steps: int, tokenizer: str) -> bool:
                 f"{mean_ms:.0f} ms",
                 f"{max(ms for _, ms in part):.0f} ms",
                 f"{mean_ms / size_mb:.0f} ms",
+                *(f"{mb:.0f} MB" for mb in memory_mb[at].values()),
             ]
         )
-    print_table(["Steps", "Mean request", "Mean time", "Slowest", "Time per MB"], rows)
+    print_table(["Steps", "Mean request", "Mean time", "Slowest", "Time per MB", *_WATCHED], rows)
     print(f"{output_tokens:,} tokens of tool output, {folds} folds, largest prompt {largest:,} tokens.")
     for way, text, (_, ms) in (
         ("by recall", recalled, measured[-2]),

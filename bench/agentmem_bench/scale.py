@@ -11,7 +11,7 @@ from itertools import count
 from agentmem_bench.prompts import tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import ScriptedEngine
-from agentmem_bench.stack import Stack, resident_mb
+from agentmem_bench.stack import Stack
 
 _MB = 1_000_000
 _REPEATS = 3
@@ -122,5 +122,5 @@ def run(tokenizer: str, profile: str) -> None:
 
         print_table(["Format", "1 MB", "10 MB", "Ratio"], rows())
         if sys.platform == "linux":
-            peak_mb = resident_mb(stack.service_pid("retriever"), peak=True)
+            peak_mb = stack.memory_mb("retriever", peak=True)
             print(f"The retriever's peak resident memory: {peak_mb:,.0f} MB")

@@ -124,3 +124,9 @@ class Stack:
 
     def service_pid(self, service: str) -> int:
         return self.pids()[service]
+
+    def memory_mb(self, service: str, *, peak: bool = False) -> float:
+        """With that of the service's own helper processes. Their peaks are added, whenever they came."""
+        pid = self.service_pid(service)
+        helpers = () if service == "gateway" else children_of(pid)
+        return sum(resident_mb(each, peak=peak) for each in (pid, *helpers))

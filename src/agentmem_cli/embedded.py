@@ -119,7 +119,8 @@ def serve(settings: Settings) -> None:
         try:
             for child in children:
                 child.wait_until_listening()
-            run_service(Service.gateway, settings)
+            # The lock keeps every other gateway out of a store in the data folder.
+            run_service(Service.gateway, settings, owns_store=not settings.database_url)
         finally:
             for child in children:
                 child.begin_stop()

@@ -3,6 +3,8 @@
 from agentmem_kv.internal.v1.segment_store_pb2 import Erasure, ListErasuresResponse
 
 POLL_S = 2.0
+# In place of a digest: the whole tenant has been deleted, or some of its messages.
+WHOLE_TENANT, MESSAGES = "", "messages"
 # An erasure is dated before it commits, and by its own replica's clock.
 _OVERLAP_MS = 30_000
 

@@ -66,6 +66,13 @@ class Unavailable(AgentMemError):
     grpc_status = StatusCode.UNAVAILABLE
 
 
+class DiskFull(Unavailable):
+    WORDS: ClassVar[str] = "The store's disk is full"
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or f"{self.WORDS}. Delete stored data, or give it more room")
+
+
 class EngineUnreachable(AgentMemError):
     http_status = 502
     grpc_status = StatusCode.UNAVAILABLE

@@ -1,6 +1,7 @@
 """What the services agree on about memories."""
 
 import hashlib
+import re
 from datetime import UTC, datetime, timedelta
 
 from agentmem_kv.text import dump_json
@@ -14,6 +15,11 @@ NAME_CHARS = 512
 PINNED_BYTES = 8000
 # Text that shows memories to a model holds this, so that it is not remembered a second time.
 MARK = "agentmem-kv memory"
+WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+_FILLERS = frozenset(
+    "a an and are as assistant at be but by can do for from has have i if in is it my not of on or our s so "
+    "that the there this to tool use user was we were will with you your withheld".split()
+)
 
 
 def hashed(*fields: str) -> bytes:
@@ -36,6 +42,11 @@ def id_of(revision: str) -> str:
 def scope_digest(scope_id: bytes) -> str:
     """Stands for all of a scope's vectors in an erasure."""
     return f"scope-{scope_id.hex()}"
+
+
+def words_of(text: str) -> frozenset[str]:
+    """The words by which one text is seen to repeat another."""
+    return frozenset(word.lower() for word in WORD.findall(text)) - _FILLERS
 
 
 def is_visible(memory: Memory, owner: str) -> bool:

@@ -1,6 +1,7 @@
-"""How references and omissions are spelled in a prompt."""
+"""How references and omissions are spelled in a prompt, and what the store reads of a rendering."""
 
 import hashlib
+import json
 import re
 
 SCHEME = "mem://"
@@ -15,6 +16,9 @@ ANY_REFERENCE = re.compile(rf"{SCHEME}({DIGITS.pattern})(?![0-9a-fA-F])")
 GAP = "[⋯]"
 OMISSION_MARKER = re.compile(r"\[⋯(?:\]| [^\]\n]{1,200}\])")
 
+# A longer original is large. It is parsed apart, and waits for its tenant's other large ones.
+LARGE_CHARS = 250_000
+
 # How a folded segment starts, and each of its sections.
 SEGMENT_TITLE = "# Folded steps "
 SEGMENT_HEADING = "## Step "
@@ -27,3 +31,13 @@ def omission(what: str) -> str:
 def rendering_version(rendering: bytes) -> bytes:
     """How the store and the gateway tell one rendering of a node from another."""
     return hashlib.sha256(rendering).digest()[:12]
+
+
+def folded_segments(rendering: bytes) -> list[str] | None:
+    """The digests of the segments of a stored rendering's fold, or None if it has no fold."""
+    fold = json.loads(rendering).get("fold")
+    return fold and [segment["original"]["digest"] for segment in fold["segments"]]
+
+
+def has_hidden_rounds(rendering: bytes) -> bool:
+    return bool(json.loads(rendering).get("own_index"))

@@ -8,7 +8,15 @@ from typing import Any
 import grpc
 
 from agentmem_kv import tracing
-from agentmem_kv.errors import Corrupt, Forbidden, InvalidRequest, NotFound, StartupError, Unavailable
+from agentmem_kv.errors import (
+    Corrupt,
+    DiskFull,
+    Forbidden,
+    InvalidRequest,
+    NotFound,
+    StartupError,
+    Unavailable,
+)
 from agentmem_kv.settings import Settings
 
 # Names then resolve as they do for the gateway, which asks the system.
@@ -101,6 +109,8 @@ def calling(service: str) -> Iterator[None]:
         for kind in (InvalidRequest, Forbidden, NotFound, Corrupt):
             if error.code() == kind.grpc_status:
                 raise kind(error.details() or "") from error
+        if (error.details() or "").startswith(DiskFull.WORDS):
+            raise DiskFull(error.details() or "") from error
         raise Unavailable(f"The {service} service is unavailable: {error.details()}") from error
 
 

@@ -108,13 +108,14 @@ def serve(
     settings: Settings,
     register: Callable[[grpc.Server], None],
     check: Callable[[], None] | None = None,
+    workers: int = _WORKERS,
 ) -> None:
     """Runs until SIGTERM or SIGINT. The service is unhealthy while `check` raises Unavailable."""
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     server = grpc.server(
-        ThreadPoolExecutor(_WORKERS),
+        ThreadPoolExecutor(workers),
         interceptors=[_Interceptor(service, settings.internal_token)],
         options=rpc.SERVER_OPTIONS,
         maximum_concurrent_rpcs=_MAX_CALLS,

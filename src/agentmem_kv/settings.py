@@ -30,6 +30,7 @@ Profile = Literal["auto", "fast", "thorough"]
 Fusion = Literal["blend", "rrf"]
 Band = Literal["stable", "context", "volatile", "per_request"]
 Stream = Literal["lexical", "dense", "graph"]
+DEADLINE_MS = 300
 NO_MODEL = "none"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
@@ -162,7 +163,7 @@ class Settings(BaseSettings):
     memory_index_mb: int = Field(400, ge=1)
 
     profile: Profile = "auto"
-    deadline_ms: int = Field(300, ge=100)
+    deadline_ms: Annotated[int, Field(ge=100)] | None = None
     embedding_model: str = "sentence-transformers/all-MiniLM-L6-v2"
     rerank_model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
     rerank_candidates: int = Field(32, ge=2, le=1000)

@@ -4,6 +4,9 @@ import json
 from typing import Any
 
 JsonObject = dict[str, Any]
+_ENCODERS = [
+    json.JSONEncoder(separators=(",", ":"), sort_keys=sort, check_circular=False) for sort in (False, True)
+]
 
 
 def encode(text: str) -> bytes:
@@ -21,7 +24,7 @@ def valid(text: str) -> str:
 
 def dump_json(value: object, *, sort_keys: bool = False) -> str:
     """Compact JSON in ASCII, which any transport carries unharmed."""
-    return json.dumps(value, separators=(",", ":"), sort_keys=sort_keys)
+    return _ENCODERS[sort_keys].encode(value)
 
 
 def split_lines(text: str) -> list[str]:

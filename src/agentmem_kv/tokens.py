@@ -5,8 +5,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from tokenizers import Encoding, Tokenizer
@@ -19,6 +19,14 @@ log = logging.getLogger(__name__)
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,2}|\d|[!-/:-@\[-`{-~]{1,2}|\n| {2,8}| (?=\d)|[\x00-\x1f]")
+# A word with the spaces before it. White space stays together, as some tokenizers join it to punctuation.
+_WORD = re.compile(r"\s*+[^ ]*+(?:(?<=\s) \s*+[^ ]*+)*+")
+_WORD_CHARS = 40
+_KNOWN_WORDS = 100_000
+_PROBES = (
+    "It's one of the  best, isn't it?\n  - 12345 and 6.7 ",
+    " if (a == b) {\n\treturn 'é 语言';\n  }\n\n\" : \"",
+)
 _EXACT_CHARS = 12_000
 _SAMPLES = 8
 _SAMPLE_CHARS = 500
@@ -35,6 +43,13 @@ class TokenCounter:
         self.control_tokens = [
             each.content for each in added if each.special or each.content.startswith(("<", "["))
         ]
+        self._word_sizes: dict[str, int] = {}
+        # Byte-level tokenizers cut a text at each word first. Others mark where a text starts.
+        self._words_add_up = bool(tokenizer) and self._count_by_word(_PROBES) == self._count_whole(_PROBES)
+
+    def __reduce__(self) -> tuple[Callable[[str], "TokenCounter"], tuple[str]]:
+        """Another process loads the tokenizer itself, once."""
+        return _by_name, (self.name,)
 
     def count(self, text: str) -> int:
         return self.count_each([text])[0]
@@ -42,7 +57,22 @@ class TokenCounter:
     def count_each(self, texts: Sequence[str]) -> list[int]:
         if self._tokenizer is None:
             return [_estimate(text) for text in texts]
-        return [len(each) for each in self._encode(texts)]
+        return self._count_by_word(texts) if self._words_add_up else self._count_whole(texts)
+
+    def _count_whole(self, texts: Sequence[str]) -> list[int]:
+        return [len(encoding) for encoding in self._encode(texts)]
+
+    def _count_by_word(self, texts: Sequence[str]) -> list[int]:
+        """Looking a word's size up takes a tenth of the time of tokenizing it."""
+        if len(self._word_sizes) > _KNOWN_WORDS:
+            self._word_sizes = {}
+        known, split = self._word_sizes, [_WORD.findall(text) for text in texts]
+        words = set[str]().union(*split)
+        sizes = {word: size for word in words if (size := known.get(word)) is not None}
+        if new := list(words.difference(sizes)):
+            sizes.update(zip(new, self._count_whole(new), strict=True))
+            known.update((word, sizes[word]) for word in new if len(word) <= _WORD_CHARS)
+        return [sum(map(sizes.__getitem__, own)) for own in split]
 
     def ids(self, text: str) -> list[int]:
         """Only for a loaded tokenizer."""
@@ -69,6 +99,11 @@ class TokenCounter:
         return length
 
 
+def counted_chars(text: str) -> int:
+    """How much of a text `size` looks at."""
+    return len(text) if len(text) <= _EXACT_CHARS else _SAMPLES * _SAMPLE_CHARS
+
+
 def _estimate(text: str) -> int:
     # Outside ASCII, tokenizers range from a token per word to a token per byte.
     extra_bytes = 0 if text.isascii() else len(encode(text)) - len(text)
@@ -91,6 +126,11 @@ def load_tokenizer(name: str) -> TokenCounter:
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return TokenCounter(tokenizer, name)
+
+
+@cache
+def _by_name(name: str) -> TokenCounter:
+    return load_tokenizer(name) if name else ESTIMATE
 
 
 class Tokenizers:

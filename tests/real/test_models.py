@@ -1,5 +1,6 @@
 """The profiles, with the real embedding and rerank models."""
 
+import re
 import shutil
 import socket
 import time
@@ -39,6 +40,15 @@ def test_thorough_finds_by_meaning_what_fast_misses_and_rebuilds_a_lost_index(ag
     assert FACT not in thorough.seen[2]["content"]
     assert FACT in thorough.seen[-1]["content"]
     assert thorough.stack.client.request("DELETE", f"/v1/refs/{reference(TEXT)}").status == 204
+
+
+def test_on_a_cpu_auto_keeps_the_models_out_of_views_unless_a_setting_asks(start):
+    agent = start(profile="auto", device="cpu")
+    agent.stack.wait_for_models()
+    assert shown(agent)[1] == []
+    page = agent.stack.client.request("GET", "/metrics").content.decode()
+    runs = dict(re.findall(r'stage_duration_seconds_count{stage="(\w+)"} (\d+)', page))
+    assert [runs[stage] for stage in ("lexical", "dense", "rerank", "embed")] == ["1", "0", "0", "0"]
 
 
 def test_auto_adds_dense_search_once_the_vectors_are_there(start):

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from agentmem_bench.faults import chaos, load
+from agentmem_bench.protocols import PATHS
+from agentmem_bench.speed import throughput
+from agentmem_bench.speed.rivals import Rivals
 from tests.real.engines import ROOT
 
 pytestmark = pytest.mark.real
@@ -79,4 +82,4 @@ def test_the_promises_hold_under_kills_and_stalls():
 
 def test_many_streams_and_many_requests_are_all_answered():
     assert load.soak(12)
-    assert load.throughput(2)
+    assert throughput.run(Rivals(), list(PATHS), 1)

@@ -17,7 +17,8 @@ FAST = Settings(profile="fast")
 
 
 def servicer(text, stages, settings=FAST):
-    return Servicer(settings, Library(SimpleNamespace(original=lambda tenant, digest: text)), stages, None)
+    store = SimpleNamespace(original=lambda tenant, digest: text)
+    return Servicer(settings, Library(store, settings.data_dir), stages, None)
 
 
 def view_from(retriever, question, budget):

@@ -12,7 +12,7 @@ from alembic.migration import MigrationContext
 from agentmem_kv.errors import Corrupt, NotFound, StartupError
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1.segment_store_pb2 import Node, Source
-from agentmem_segment_store import dag, erasure, notes, originals, schema
+from agentmem_segment_store import dag, deletion, notes, originals, schema
 from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
 from agentmem_segment_store.verification import verify
@@ -112,7 +112,7 @@ def test_nothing_outlives_or_precedes_the_original_that_it_quotes(database):
         for each in (stored, segment)
     ]
     dag.put(database, "a", nodes)
-    assert erasure.delete_original(database, "a", stored.prefix) == [stored.digest, segment.digest]
+    assert deletion.delete_original(database, "a", stored.prefix) == [stored.digest, segment.digest]
     assert dag.get(database, "a", {each.id: b"" for each in nodes})[0] == []
     with pytest.raises(NotFound):
         dag.put(database, "a", nodes[:1])
@@ -122,7 +122,7 @@ def test_nothing_outlives_or_precedes_the_original_that_it_quotes(database):
 
 
 def test_an_erasure_is_listed_until_its_vectors_are_gone(database):
-    erasure.delete_original(database, "a", originals.put(database, "a", [DATA]).prefix)
+    deletion.delete_original(database, "a", originals.put(database, "a", [DATA]).prefix)
     listed = notes.listing(database, pb.ListErasuresRequest(since_ms=1, with_vectors=True))
     assert len(listed.recent) == len(listed.with_vectors) == 1
     again = pb.ListErasuresRequest(

@@ -15,6 +15,7 @@ from agentmem_gateway.assemble.head import Heads
 from agentmem_gateway.clients import canonicalizer, monitor, retriever, store
 from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.engine import Engine
+from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.clients.routing import Routing
 from agentmem_gateway.clients.salt import Salter
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, owns_store: bool) -> None:
         self._context_budget = settings.context_budget
         # The engine and the four other services.
         self.engine = Engine(settings)
@@ -53,28 +54,29 @@ class Gateway:
         self._services = list(services.values())
         heads = Heads(canonicalizer.Canonicalizer(services[canonicalizer.PART]))
         store_client = store.Store(services[store.PART])
+        self._nodes = nodes = Nodes(store_client, owns_store=owns_store, grace_s=settings.retention_grace_s)
         retriever_client = retriever.Retriever(services[retriever.PART], settings.profile)
         monitor_client = monitor.Monitor(services[monitor.PART])
 
         # The features.
-        request_log = RequestLog(services[store.PART], settings.inspector_requests)
+        request_log = RequestLog(services[store.PART], nodes, settings.inspector_requests)
         memory_client = MemoryClient(services[store.PART], retriever_client, settings.profile)
         pins = Pins(memory_client)
         capture = Capture(memory_client, pins, Ids(settings.internal_token))
-        memory_operations = Memories(memory_client, pins, capture, request_log.flush)
         pressure = PressureExtension(settings, monitor_client)
         self._extensions = extensions = (
             pressure,
             MemoryExtension(settings, memory_client, pins, capture),
             InspectorExtension(PrefixDoctor(settings.band_patterns), request_log),
         )
-        stored_originals = Originals(settings, self._catalog, store_client, retriever_client)
-        self._eraser = Eraser(store_client, retriever_client, heads, extensions)
+        stored_originals = Originals(settings, self._catalog, store_client, nodes, retriever_client)
+        self._eraser = Eraser(store_client, nodes, retriever_client, heads, extensions)
+        memory_operations = Memories(memory_client, pins, capture, self._eraser.erasing)
 
         # The way of a request, and the two servers in front of it.
         assembler = Assembler(settings, self._catalog, heads, retriever_client)
         pipeline = Pipeline(
-            settings, assembler, self._catalog, store_client, retriever_client, upstream, extensions
+            settings, assembler, self._catalog, store_client, nodes, retriever_client, upstream, extensions
         )
         gate = Gate(settings, extensions)
         endpoints = [
@@ -89,7 +91,8 @@ class Gateway:
             ),
         ]
         self.app: Starlette = app.create_app(
-            [*(endpoint.route(gate) for endpoint in endpoints), *inspector.page_routes(gate.auth)]
+            [*(endpoint.route(gate) for endpoint in endpoints), *inspector.page_routes(gate.auth)],
+            store_client,
         )
         self.servicer = Servicer(gate, pipeline, stored_originals, self._eraser, pressure, memory_operations)
         self._following: asyncio.Task[None] | None = None
@@ -107,6 +110,7 @@ class Gateway:
     async def close(self) -> None:
         if self._following:
             self._following.cancel()
+        await self._nodes.flush()
         for extension in self._extensions:
             await extension.close()
         await self.engine.close()

@@ -6,6 +6,7 @@ import logging
 import resource
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from typing import Any
@@ -48,14 +49,14 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, owns_store: bool) -> None:
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.http_port))
-        gateway = Gateway(settings)
+        gateway = Gateway(settings, owns_store=owns_store)
         stack.push_async_callback(gateway.close)
         grpc_server = await create_server(gateway.servicer)
         grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
@@ -77,6 +78,8 @@ async def _serve(settings: Settings) -> None:
         serving = asyncio.create_task(http_server.serve([listener]))
         # What is loaded by now is never freed, so the garbage collector need not scan it.
         gc.freeze()
+        # A request makes thousands of objects that are gone when it ends.
+        gc.set_threshold(20_000)
         log.info("Ready: point your agent at %s (gRPC on port %d)", url, grpc_port)
         await signals.get()
         log.info("Stopping once the open requests are answered")
@@ -93,11 +96,14 @@ async def _serve(settings: Settings) -> None:
         await grpc_server.stop(0)
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, *, owns_store: bool = False) -> None:
+    """`owns_store` says that no other gateway uses the store."""
     check_listening(settings)
     # Each open request takes two descriptors, and the usual limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         wanted = max(soft, 4 * settings.max_open_requests + 1024)
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
-    uvloop.run(_serve(settings))
+    # A thread that folds a long history then holds up the event loop only briefly.
+    sys.setswitchinterval(0.001)
+    uvloop.run(_serve(settings, owns_store))

@@ -1,6 +1,7 @@
 """The retriever's gRPC face."""
 
 import gc
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -8,8 +9,7 @@ from contextlib import closing, contextmanager
 
 import grpc
 
-from agentmem_kv import exact_json, rpc, rpc_server
-from agentmem_kv.errors import InvalidRequest
+from agentmem_kv import rpc, rpc_server
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1 import retriever_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
@@ -18,13 +18,14 @@ from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever.forgetting import keep_forgetting
 from agentmem_retriever.memory.finder import Finder
 from agentmem_retriever.originals.library import Library
-from agentmem_retriever.originals.original import Original
+from agentmem_retriever.originals.original import Key, Original
 from agentmem_retriever.originals.store import Store
 from agentmem_retriever.ranking import locating
 from agentmem_retriever.ranking.follow_up import best_offer
 from agentmem_retriever.ranking.profiles import Ranker
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.telemetry import stage
 from agentmem_retriever.views import recall
 from agentmem_retriever.views.complete import fits_as_it_is, write_compact
 from agentmem_retriever.views.control_tokens import without_gained_tokens
@@ -37,6 +38,8 @@ from agentmem_retriever.views.view import (
 )
 
 Context = grpc.ServicerContext
+# Calls wait for their tenant's turn to parse. A gateway lets one tenant hold a quarter of these.
+_WORKERS = 64
 
 
 class Servicer(pb_grpc.RetrieverServiceServicer):
@@ -47,7 +50,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
 
     def BuildView(self, request: pb.BuildViewRequest, context: Context) -> pb.BuildViewResponse:
         with self._live() as started:
-            original, query = self._original(request.subject), _query(request.query)
+            original, query = self._original(request.subject, decode(request.data)), _query(request.query)
             style = self._style(request.subject, request.style)
             if request.addition:
                 unseen, fill = original.unseen(request.subject.shown), request.addition == pb.ADDITION_MORE
@@ -86,16 +89,14 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             offset=request.offset,
             room_tokens=request.room_tokens if request.HasField("room_tokens") else None,
             lines_tokens=request.lines_tokens,
-            shown=list(request.subject.shown),
         )
         with self._live() as started:
             original, style = self._original(request.subject), self._style(request.subject, request.style)
-            answer = recall.recall(
-                original,
-                call,
-                style,
-                lambda query, unseen: self._ranker.rank(original, query, started, unseen),
-            )
+            answer = self._select(original, call, style) if call.selects else None
+            if answer is None:
+                unseen = original.unseen(request.subject.shown)
+                ranking = self._ranker.rank(original, Query(call.query), started, unseen)
+                answer = recall.search(original, unseen, style, ranking)
             return pb.RecallResponse(excerpt=_excerpt(answer, original, style))
 
     def Locate(self, request: pb.LocateRequest, context: Context) -> pb.LocateResponse:
@@ -105,11 +106,10 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
         return pb.LocateResponse(scores=locating.by_question(list(texts), decode(request.question)))
 
     def Resolve(self, request: pb.ResolveRequest, context: Context) -> pb.ResolveResponse:
-        value = recall.resolve(self._original(request.subject), decode(request.fragment))
-        try:
-            return pb.ResolveResponse(value_json=exact_json.dumps(value))
-        except RecursionError:
-            raise InvalidRequest("the value is nested too deeply") from None
+        value_json = self._library.apply(
+            self._original(request.subject), recall.resolve, decode(request.fragment)
+        )
+        return pb.ResolveResponse(value_json=value_json)
 
     def Forget(self, request: pb.ForgetRequest, context: Context) -> pb.ForgetResponse:
         self._library.forget(request.tenant, request.digest)
@@ -128,12 +128,21 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
         with self._stages.batcher.live():
             yield time.monotonic()
 
-    def _original(self, subject: pb.Subject) -> Original:
-        return self._library.get(subject.tenant, subject.digest, max(subject.first_line, 1))
+    @stage("select")
+    def _select(self, original: Original, call: recall.RecallCall, style: Style) -> Excerpt | None:
+        return self._library.apply(original, recall.select, call, style)
+
+    def _original(self, subject: pb.Subject, text: str = "") -> Original:
+        return self._library.get(Key(subject.tenant, subject.digest, max(subject.first_line, 1)), text)
 
     def _style(self, subject: pb.Subject, style: pb.Style) -> Style:
+        counter = self._tokenizers.get(style.tokenizer)
         return Style(
-            subject.reference, style.budget_tokens, self._tokenizers.get(style.tokenizer), style.recall_tool
+            subject.reference,
+            style.budget_tokens,
+            counter,
+            style.recall_tool,
+            counter.name == style.tokenizer,
         )
 
 
@@ -143,18 +152,21 @@ def _query(query: pb.Query) -> Query:
 
 def _excerpt(excerpt: Excerpt, original: Original, style: Style) -> pb.Excerpt:
     text = without_gained_tokens(excerpt.text, original.text, style.counter)
-    return pb.Excerpt(text=encode(text), shown=excerpt.shown, degraded=excerpt.degraded)
+    tokens = excerpt.tokens if text == excerpt.text and style.is_exact else 0
+    return pb.Excerpt(text=encode(text), shown=excerpt.shown, degraded=excerpt.degraded, tokens=tokens)
 
 
 def run(settings: Settings) -> None:
     # Parsing makes millions of objects and few cycles, so looking for cycles often only costs time.
     gc.set_threshold(200_000, 50, 100)
+    # A short call needs the interpreter lock many times, and must not wait long for it beside a parse.
+    sys.setswitchinterval(0.001)
     with (
         rpc.open_channel(settings.segment_store_address, settings) as channel,
         closing(Stages(settings)) as stages,
         closing(Finder(store := Store(channel, settings), settings, stages)) as finder,
     ):
-        library, stop = Library(store), threading.Event()
+        library, stop = Library(store, settings.data_dir), threading.Event()
         threading.Thread(
             target=keep_forgetting, args=(channel, settings, [library, finder], stages, stop), daemon=True
         ).start()
@@ -163,5 +175,6 @@ def run(settings: Settings) -> None:
             "retriever",
             settings,
             lambda server: pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server),
+            workers=_WORKERS,
         )
         stop.set()

@@ -12,16 +12,14 @@ _OURS = metrics.of("retriever")
 _DURATIONS = Histogram(
     "stage_duration_seconds", "Stages of retrieval", ["stage"], buckets=metrics.SECONDS, **_OURS
 )
-_INDEXING_CPU = Counter(
-    "indexing_cpu_seconds", "CPU time spent on parsing and embedding new results", **_OURS
-)
+INDEXING_CPU = Counter("indexing_cpu_seconds", "CPU time spent on parsing and embedding new results", **_OURS)
 
 
 @contextmanager
 def indexing(cpu_clock: Callable[[], float]) -> Iterator[None]:
     started = cpu_clock()
     yield
-    _INDEXING_CPU.inc(cpu_clock() - started)
+    INDEXING_CPU.inc(cpu_clock() - started)
 
 
 def stage(name: str) -> Callable[[Callable[P, T]], Callable[P, T]]:

@@ -44,9 +44,10 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
     # One conversation's writers take turns. Others share only records, which all lock in this order.
     drafts = dict(sorted({node.id: node for node in new}.items()))
     rows = {node_id: _node_row(tenant, node) for node_id, node in drafts.items()}
-    conversation_id = next((node.conversation_id for node in new if node.conversation_id), b"")
+    conversation_ids = sorted({node.conversation_id for node in new} - {b""})
     try:
-        with database.write(tenant, key=conversation_id.hex()) as connection:
+        # A batch may hold any number of conversations, so they share 256 locks.
+        with database.write(tenant, keys={id_[:1].hex() for id_ in conversation_ids} or [""]) as connection:
             written = database.insert_new(connection, nodes, list(rows.values()))
             if taken := sorted(drafts.keys() - written):
                 standing = _read(connection, tenant, [each for each in taken if not drafts[each].replace])
@@ -66,9 +67,8 @@ def put(database: Database, tenant: str, new: Sequence[Node]) -> list[Node]:
             )
             for each in (drafts[node_id] for node_id in written if drafts[node_id].memories):
                 _quote_memories(database, connection, tenant, each)
-            if conversation_id:
-                used = {"tenant": tenant, "id": conversation_id, "used_ms": now_ms()}
-                database.insert(connection, conversations, [used], replace=True)
+            used = [{"tenant": tenant, "id": id_, "used_ms": now_ms()} for id_ in conversation_ids]
+            database.insert(connection, conversations, used, replace=True)
     except sa.exc.IntegrityError as error:
         raise NotFound("A rendering quotes an original that has been deleted") from error
     standing |= {each: Node(id=each, version=rows[each]["version"]) for each in written}

@@ -1,18 +1,21 @@
 """What SQLite and PostgreSQL both offer the store."""
 
+import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from agentmem_kv.errors import Unavailable
+from agentmem_kv.errors import DiskFull, Unavailable
 
 T = TypeVar("T")
 Row = dict[str, Any]
 EVERY_TENANT = ""
 _VALUES_PER_STATEMENT = 5000
+_FULL_S = 60.0
 
 
 class Database(ABC):
@@ -20,6 +23,28 @@ class Database(ABC):
         """`name` is for messages, and holds no password."""
         self._engine, self.name = engine, name
         self._statements: dict[tuple[str, bool, bool], sa.Executable] = {}
+        self._full_at = -math.inf
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a write has lately failed for want of room, and no durable one has succeeded since."""
+        return time.monotonic() - self._full_at < _FULL_S
+
+    def hold_reserve(self) -> None:  # noqa: B027
+        """Sets room aside for `with_room`, if the database is on this machine's disk."""
+
+    def with_room(self, deletion: Callable[[], T]) -> T:
+        """Runs it. Where the disk is full and room can be found, it runs it again."""
+        return deletion()
+
+    @abstractmethod
+    def _means_full(self, error: Any) -> bool:
+        """For an error of the driver."""
+
+    def _commit(self, connection: sa.Connection, *, durable: bool) -> None:
+        connection.commit()
+        if durable:
+            self._full_at = -math.inf
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -29,7 +54,10 @@ class Database(ABC):
         except sa.exc.IntegrityError:
             raise
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-            reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            if self._means_full(cause := getattr(error, "orig", error)):
+                self._full_at = time.monotonic()
+                raise DiskFull from error
+            reason = str(cause).strip().partition("\n")[0]
             raise Unavailable(f"The database failed: {reason}") from error
 
     @abstractmethod
@@ -38,11 +66,11 @@ class Database(ABC):
 
     @abstractmethod
     def write(
-        self, tenant: str, *, durable: bool = False, alone: bool = False, key: str = ""
+        self, tenant: str, *, durable: bool = False, alone: bool = False, keys: Iterable[str] = ()
     ) -> AbstractContextManager[sa.Connection]:
         """One transaction. Every commit survives a killed process; a durable one also a power cut.
 
-        Writes may run side by side, unless they have the same `key`, or one is to run `alone` in
+        Writes may run side by side, unless they share one of their `keys`, or one is to run `alone` in
         its tenant. One for EVERY_TENANT always runs alone, and has no time limit.
         """
 

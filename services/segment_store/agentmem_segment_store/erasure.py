@@ -1,48 +1,43 @@
-"""Deleting originals and tenants, with all that quotes them."""
+"""The steps of a deletion, within its transaction. Each takes along all that quotes what it erases."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from agentmem_kv.internal.v1.memory_store_pb2 import Actor
-from agentmem_kv.memories import scope_digest
-from agentmem_segment_store import notes, schema
-from agentmem_segment_store import originals as original_store
-from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.memory import rows, withdrawal
+from agentmem_kv import erasures
+from agentmem_kv.references import folded_segments, has_hidden_rounds
+from agentmem_segment_store import dag, notes, request_log
+from agentmem_segment_store.database import batches
+from agentmem_segment_store.memory import copies, rows, withdrawal
+from agentmem_segment_store.memory.rows import Stored, Trail
 from agentmem_segment_store.schema import (
-    erasures,
+    conversations,
     memories,
-    memory_scopes,
+    memory_quotes,
     nodes,
+    original_chunks,
     originals,
     parts,
     request_details,
     sources,
 )
 
-_WHOLE_TENANT = ""
+ANY_AGE = 1 << 62
 
 
-def delete_original(database: Database, tenant: str, prefix: str) -> list[str]:
-    """Returns the digests that went: its own, and those of the folded segments that held its text."""
-    with database.write(tenant, durable=True, alone=True) as connection:
-        digests = erase(database, connection, tenant, [original_store.resolve(connection, tenant, prefix)])
-    database.scrub()
-    return digests
-
-
-def erase(database: Database, connection: sa.Connection, tenant: str, digests: Sequence[str]) -> list[str]:
+def erase_originals(trail: Trail, digests: Sequence[str]) -> list[str]:
+    """Returns the digests that went: these, and those of the folded segments that held their text."""
+    connection, tenant = trail.connection, trail.actor.tenant
     doomed, found = dict.fromkeys(digests), digests
     while found:
         holders = sa.select(parts.c.digest).filter_by(tenant=tenant)
         above = {
-            each
+            digest
             for some in batches(found)
-            for each in connection.scalars(holders.where(parts.c.part.in_(some)))
+            for digest in connection.scalars(holders.where(parts.c.part.in_(some)))
         }
         doomed |= dict.fromkeys(found := sorted(above - doomed.keys()))
-    trail = rows.Trail(database, connection, Actor(tenant=tenant))
     for some in batches(list(doomed)):
         withdrawal.remove(trail, rows.select(connection, tenant, memories.c.digest.in_(some)), "erased")
         quoting = sa.select(sources.c.node_id).where(sources.c.tenant == tenant, sources.c.digest.in_(some))
@@ -51,17 +46,93 @@ def erase(database: Database, connection: sa.Connection, tenant: str, digests: S
         connection.execute(request_details.delete().filter_by(tenant=tenant).where(logged))
         connection.execute(nodes.delete().where(quoted))
         connection.execute(originals.delete().filter_by(tenant=tenant).where(originals.c.digest.in_(some)))
-    trail.close()
-    notes.note(database, connection, tenant, doomed)
+    notes.note(trail.database, connection, tenant, doomed)
     return list(doomed)
 
 
-def delete_tenant(database: Database, tenant: str) -> None:
-    with database.write(tenant, durable=True, alone=True) as connection:
-        digests = connection.scalars(sa.select(originals.c.digest).filter_by(tenant=tenant)).all()
-        scopes = connection.scalars(sa.select(memory_scopes.c.id).filter_by(tenant=tenant)).all()
-        for table in reversed(schema.metadata.sorted_tables):
-            if table is not erasures:
-                connection.execute(table.delete().filter_by(tenant=tenant))
-        notes.note(database, connection, tenant, [_WHOLE_TENANT, *digests, *map(scope_digest, scopes)])
-    database.scrub()
+def erase_memories(trail: Trail, doomed: Sequence[Stored]) -> None:
+    """An episode goes with the message that it was captured from, and is not captured again."""
+    withdrawal.remove(trail, doomed, "deleted")
+    captured = defaultdict[bytes, set[bytes]](set)
+    for memory in (stored.memory for stored in doomed):
+        for conversation_id, node_id in (*copies.source_of(memory), *copies.of(trail, memory)):
+            captured[conversation_id].add(node_id)
+    for conversation_id, ids in captured.items():
+        _erase_messages(trail, conversation_id, ids)
+
+
+def _erase_messages(trail: Trail, conversation_id: bytes, ids: Collection[bytes]) -> None:
+    """A reply's hidden rounds may quote the message before it, and a fold any message. So those go too."""
+    connection, own = trail.connection, {"tenant": trail.actor.tenant, "conversation_id": conversation_id}
+    digests, doomed, segments = _quoted_by(trail, conversation_id), [], list[str]()
+    for row in connection.execute(sa.select(nodes).filter_by(**own)).all():
+        rendering = dag.unpacked(row.rendering, row.version) or b"{}"
+        folded = folded_segments(rendering)
+        if row.id in ids or (row.parent_id in ids and has_hidden_rounds(rendering)) or folded is not None:
+            doomed.append(row.id)
+            segments += folded or ()
+    for some in batches(doomed):
+        connection.execute(nodes.delete().filter_by(**own).where(nodes.c.id.in_(some)))
+    connection.execute(request_details.delete().filter_by(**own))
+    erase_originals(trail, segments)
+    erase_unreached(trail, digests, ANY_AGE)
+    notes.note(trail.database, connection, trail.actor.tenant, [erasures.MESSAGES])
+
+
+def erase_conversation(trail: Trail, conversation_id: bytes, older_than_ms: int) -> tuple[list[str], int]:
+    """Returns the digests of the originals that went with it, and the bytes that were freed."""
+    connection, tenant = trail.connection, trail.actor.tenant
+    own, digests = {"tenant": tenant, "conversation_id": conversation_id}, _quoted_by(trail, conversation_id)
+    node_bytes = connection.scalar(size_of(nodes.c.rendering).filter_by(**own)) or 0
+    connection.execute(conversations.delete().filter_by(tenant=tenant, id=conversation_id))
+    for table in (nodes, request_details, memory_quotes):
+        connection.execute(table.delete().filter_by(**own))
+    request_log.drop_unused_heads(connection, tenant)
+    erased, freed = erase_unreached(trail, digests, older_than_ms)
+    return erased, node_bytes + freed
+
+
+def erase_unreached(trail: Trail, digests: Sequence[str], older_than_ms: int) -> tuple[list[str], int]:
+    """Of these originals, it erases those that nothing reaches. It returns what `erase_conversation` does."""
+    connection, tenant, erased, freed = trail.connection, trail.actor.tenant, list[str](), 0
+    candidates = sa.select(originals.c.digest).filter_by(tenant=tenant).where(is_unreached(older_than_ms))
+    for some in batches(digests):
+        # Once a segment has gone, its parts may be unreached too.
+        while doomed := connection.scalars(candidates.where(originals.c.digest.in_(some))).all():
+            chunks = size_of(original_chunks.c.data).filter_by(tenant=tenant)
+            freed += connection.scalar(chunks.where(original_chunks.c.digest.in_(doomed))) or 0
+            quoting = (
+                sa.select(sources.c.node_id).filter_by(tenant=tenant).where(sources.c.digest.in_(doomed))
+            )
+            records = size_of(nodes.c.rendering).filter_by(tenant=tenant).where(nodes.c.id.in_(quoting))
+            freed += connection.scalar(records) or 0
+            erased += erase_originals(trail, doomed)
+    return erased, freed
+
+
+def _quoted_by(trail: Trail, conversation_id: bytes) -> Sequence[str]:
+    own = nodes.c.tenant == trail.actor.tenant, nodes.c.conversation_id == conversation_id
+    return trail.connection.scalars(sa.select(sources.c.digest).join(nodes).where(*own).distinct()).all()
+
+
+def is_unreached(older_than_ms: int) -> sa.ColumnElement[bool]:
+    """No conversation, segment or memory reaches it. A record that is found by content keeps nothing."""
+    quoted = (
+        sa.select(sources.c.digest)
+        .join(nodes)
+        .where(sources.c.tenant == originals.c.tenant, sources.c.digest == originals.c.digest)
+        .where(nodes.c.conversation_id != b"")
+    )
+    held = sa.select(parts.c.part).where(
+        parts.c.tenant == originals.c.tenant, parts.c.part == originals.c.digest
+    )
+    remembered = sa.select(memories.c.id).where(
+        memories.c.tenant == originals.c.tenant, memories.c.digest == originals.c.digest
+    )
+    return sa.and_(
+        originals.c.created_ms < older_than_ms, *(~reach.exists() for reach in (quoted, held, remembered))
+    )
+
+
+def size_of(column: sa.Column[bytes]) -> sa.Select[int]:
+    return sa.select(sa.cast(sa.func.sum(sa.func.length(column)), sa.BigInteger)).select_from(column.table)

@@ -4,9 +4,12 @@ A note stays for as long as no retriever has confirmed that the vectors are gone
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import sqlalchemy as sa
 
+from agentmem_kv.erasures import MESSAGES, WHOLE_TENANT
+from agentmem_kv.errors import DiskFull
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.schema import erasures, now_ms
@@ -18,7 +21,12 @@ _LISTED = 200
 def note(database: Database, connection: sa.Connection, tenant: str, digests: Iterable[str]) -> None:
     erased_ms = now_ms()
     rows = [
-        {"tenant": tenant, "digest": each, "erased_ms": erased_ms, "vectors_gone": not each}
+        {
+            "tenant": tenant,
+            "digest": each,
+            "erased_ms": erased_ms,
+            "vectors_gone": each in (WHOLE_TENANT, MESSAGES),
+        }
         for each in digests
     ]
     database.insert(connection, erasures, rows, replace=True)
@@ -27,7 +35,7 @@ def note(database: Database, connection: sa.Connection, tenant: str, digests: It
 def listing(database: Database, request: pb.ListErasuresRequest) -> pb.ListErasuresResponse:
     """Also takes a retriever's confirmations."""
     for tenant in {each.tenant for each in request.vectors_gone}:
-        with database.write(tenant) as connection:
+        with suppress(DiskFull), database.write(tenant) as connection:
             for each in request.vectors_gone:
                 if each.tenant == tenant:
                     noted = erasures.update().filter_by(
@@ -40,6 +48,7 @@ def listing(database: Database, request: pb.ListErasuresRequest) -> pb.ListErasu
             notes.where(erasures.c.erased_ms >= (request.since_ms or time_ms))
         ).mappings()
         response = pb.ListErasuresResponse(time_ms=time_ms, recent=[pb.Erasure(**row) for row in recent])
+        response.disk_is_full = database.is_full
         if request.with_vectors:
             pending = connection.execute(notes.filter_by(vectors_gone=False).limit(_LISTED)).mappings()
             response.with_vectors.extend(pb.Erasure(**row) for row in pending)

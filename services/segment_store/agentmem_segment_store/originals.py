@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 import zstandard
@@ -17,6 +17,7 @@ from agentmem_segment_store.schema import now_ms, original_chunks, originals, pa
 class Stored:
     digest: str
     prefix: str
+    is_new: bool = field(default=False, compare=False)
 
 
 def put(database: Database, tenant: str, pieces: Iterable[bytes], held: Sequence[str] = ()) -> Stored:
@@ -27,13 +28,13 @@ def put(database: Database, tenant: str, pieces: Iterable[bytes], held: Sequence
         size_bytes += len(piece)
         packed.append(zstandard.compress(piece))
     digest = hasher.hexdigest()
-    with database.write(tenant, durable=True, key=digest[:MIN_DIGITS]) as connection:
+    with database.write(tenant, durable=True, keys=[digest[:MIN_DIGITS]]) as connection:
         if missing(connection, tenant, set(held)):
             raise NotFound("A segment holds an original that has been deleted")
         key = {"tenant": tenant, "digest": digest}
         rivals = _sharing_first_digits(connection, tenant, digest)
         known = next((rival for rival in rivals if rival.digest == digest), None)
-        stored = known or Stored(digest, _free_prefix(digest, rivals))
+        stored = known or Stored(digest, _free_prefix(digest, rivals), is_new=True)
         # Storing it again makes it new, so that retention leaves it until its node is written.
         row = {"prefix": stored.prefix, "size_bytes": size_bytes, "created_ms": now_ms()}
         database.insert(connection, originals, [key | row], replace=True)

@@ -1,7 +1,7 @@
 """The store in PostgreSQL, which any number of replicas can share."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from agentmem_segment_store.database import EVERY_TENANT, Database
 
 # The first half of each advisory lock's key. Locks are always taken in this order.
 _STORE, _TENANT, _KEY = 0x414D00, 0x414D01, 0x414D02
+_DISK_FULL = "53100"
 _CONNECTION = {
     "connect_timeout": 3,
     "application_name": "agentmem-kv",
@@ -50,18 +51,22 @@ class Postgres(Database):
 
     @contextmanager
     def write(
-        self, tenant: str, *, durable: bool = False, alone: bool = False, key: str = ""
+        self, tenant: str, *, durable: bool = False, alone: bool = False, keys: Iterable[str] = ()
     ) -> Iterator[sa.Connection]:
         """Every commit is durable: one that waited in the server's memory would not survive a kill."""
         if tenant == EVERY_TENANT:
             opening = f"{_NO_TIME_LIMITS}; SELECT {_lock(_STORE, '', alone=True)}"
         else:
             locks = [_lock(_STORE, "", alone=False), _lock(_TENANT, tenant, alone=alone)]
-            opening = "SELECT " + ", ".join(locks + [_lock(_KEY, f"{tenant} {key}", alone=True)] * bool(key))
+            locks += sorted({_lock(_KEY, f"{tenant} {key}", alone=True) for key in keys})
+            opening = f"SELECT {', '.join(locks)}"
         with self.read() as connection:
             connection.exec_driver_sql(f"BEGIN; {opening}", execution_options={"no_parameters": True})
             yield connection
-            connection.commit()
+            self._commit(connection, durable=durable)
+
+    def _means_full(self, error: Any) -> bool:
+        return getattr(error, "sqlstate", None) == _DISK_FULL
 
     def _insert(self, table: sa.Table) -> Any:
         return insert(table)

@@ -30,7 +30,7 @@ class RequestLog:
         database = self._database
         for tenant in sorted({each.tenant for each in batch.requests}):
             entries = [each for each in batch.requests if each.tenant == tenant]
-            with database.write(tenant, key="log") as connection:
+            with database.write(tenant, keys=["log"]) as connection:
                 # The tenant, or an original, may have been deleted while an entry waited in a gateway.
                 erased_ms = connection.scalar(
                     sa.select(erasures.c.erased_ms).filter_by(tenant=tenant, digest="")

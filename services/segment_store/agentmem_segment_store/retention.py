@@ -5,25 +5,23 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import sqlalchemy as sa
 
-from agentmem_kv.errors import Unavailable
+from agentmem_kv.errors import DiskFull, Unavailable
+from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import erasure, notes, request_log
-from agentmem_segment_store.database import Database, batches
+from agentmem_segment_store import erasure, notes
+from agentmem_segment_store.database import Database
+from agentmem_segment_store.memory.rows import changing
 from agentmem_segment_store.schema import (
     conversations,
-    memories,
-    memory_quotes,
     nodes,
     now_ms,
     original_chunks,
     originals,
-    parts,
-    request_details,
-    sources,
 )
 
 log = logging.getLogger(__name__)
@@ -62,7 +60,8 @@ class Retention:
 
     def sweep(self) -> None:
         settings, removed = self._settings, 0
-        notes.drop_old_notes(self._database)
+        with suppress(DiskFull):
+            notes.drop_old_notes(self._database)
         if settings.retention_days is None and settings.retention_mb is None:
             return
         slack_ms = round(1000 * self._interval_s)
@@ -83,7 +82,7 @@ class Retention:
                             excess - self._remove([each], protected_ms, protected_ms),
                         )
         if removed:
-            self._database.scrub()
+            self._database.with_room(self._database.scrub)
             log.info("Retention removed %d conversations", removed)
 
     def _oldest(self, before_ms: int) -> Sequence[sa.Row[str, bytes]]:
@@ -95,86 +94,38 @@ class Retention:
 
     def _remove(self, doomed: Sequence[sa.Row[str, bytes]], before_ms: int, protected_ms: int) -> int:
         """Returns the bytes freed."""
-        freed = 0
-        for tenant, conversation_id in doomed:
-            own = {"tenant": tenant, "conversation_id": conversation_id}
-            with self._database.write(tenant, alone=True) as connection:
+
+        def remove(tenant: str, conversation_id: bytes) -> int:
+            with changing(self._database, Actor(tenant=tenant), durable=False) as trail:
                 # It may have been used since it was listed.
-                idle = conversations.delete().filter_by(tenant=tenant, id=conversation_id)
-                if not connection.execute(idle.where(conversations.c.used_ms < before_ms)).rowcount:
-                    continue
-                quoted = (
-                    sa.select(sources.c.digest)
-                    .join(nodes)
-                    .where(nodes.c.tenant == tenant, nodes.c.conversation_id == conversation_id)
-                    .distinct()
-                )
-                digests = connection.scalars(quoted).all()
-                freed += connection.scalar(_size(nodes.c.rendering).filter_by(**own)) or 0
-                for table in (nodes, request_details, memory_quotes):
-                    connection.execute(table.delete().filter_by(**own))
-                request_log.drop_unused_heads(connection, tenant)
-                freed += self._erase_unreached(connection, tenant, digests, protected_ms)
-        return freed
+                idle = sa.select(conversations.c.id).filter_by(tenant=tenant, id=conversation_id)
+                if not trail.connection.scalar(idle.where(conversations.c.used_ms < before_ms)):
+                    return 0
+                return erasure.erase_conversation(trail, conversation_id, protected_ms)[1]
+
+        return sum(self._database.with_room(partial(remove, *row)) for row in doomed)
 
     def _remove_unreached(self, protected_ms: int) -> None:
         """Originals whose nodes were never written, or that were too new to go with them."""
-        with self._database.read() as connection:
-            found = connection.execute(
-                sa.select(originals.c.tenant, originals.c.digest).where(_unreached(protected_ms))
-            ).all()
-        for tenant in {each.tenant for each in found}:
-            with self._database.write(tenant, alone=True) as connection:
-                digests = [each.digest for each in found if each.tenant == tenant]
-                self._erase_unreached(connection, tenant, digests[: 10 * _PER_STEP], protected_ms)
-
-    def _erase_unreached(
-        self, connection: sa.Connection, tenant: str, digests: Sequence[str], protected_ms: int
-    ) -> int:
-        freed, unreached = (
-            0,
-            sa.select(originals.c.digest).filter_by(tenant=tenant).where(_unreached(protected_ms)),
+        unreached = sa.select(originals.c.tenant, originals.c.digest).where(
+            erasure.is_unreached(protected_ms)
         )
-        for some in batches(digests):
-            # Once a segment has gone, its parts may be unreached too.
-            while doomed := connection.scalars(unreached.where(originals.c.digest.in_(some))).all():
-                chunks = _size(original_chunks.c.data).filter_by(tenant=tenant)
-                freed += connection.scalar(chunks.where(original_chunks.c.digest.in_(doomed))) or 0
-                quoting = (
-                    sa.select(sources.c.node_id).filter_by(tenant=tenant).where(sources.c.digest.in_(doomed))
-                )
-                records = _size(nodes.c.rendering).filter_by(tenant=tenant).where(nodes.c.id.in_(quoting))
-                freed += connection.scalar(records) or 0
-                erasure.erase(self._database, connection, tenant, doomed)
-        return freed
+        with self._database.read() as connection:
+            found = connection.execute(unreached).all()
 
+        def remove(tenant: str) -> None:
+            digests = [row.digest for row in found if row.tenant == tenant]
+            with changing(self._database, Actor(tenant=tenant), durable=False) as trail:
+                erasure.erase_unreached(trail, digests[: 10 * _PER_STEP], protected_ms)
 
-def _unreached(protected_ms: int) -> sa.ColumnElement[bool]:
-    """No conversation, segment or memory reaches it. A record that is found by content keeps nothing."""
-    quoted = (
-        sa.select(sources.c.digest)
-        .join(nodes)
-        .where(sources.c.tenant == originals.c.tenant, sources.c.digest == originals.c.digest)
-        .where(nodes.c.conversation_id != b"")
-    )
-    held = sa.select(parts.c.part).where(
-        parts.c.tenant == originals.c.tenant, parts.c.part == originals.c.digest
-    )
-    remembered = sa.select(memories.c.id).where(
-        memories.c.tenant == originals.c.tenant, memories.c.digest == originals.c.digest
-    )
-    return sa.and_(
-        originals.c.created_ms < protected_ms, *(~each.exists() for each in (quoted, held, remembered))
-    )
-
-
-def _size(column: sa.Column[bytes]) -> sa.Select[int]:
-    return sa.select(sa.cast(sa.func.sum(sa.func.length(column)), sa.BigInteger)).select_from(column.table)
+        for tenant in {row.tenant for row in found}:
+            self._database.with_room(partial(remove, tenant))
 
 
 def stored_bytes(database: Database) -> int:
     """Originals and renderings as compressed. Memories and the database's own overhead are not counted."""
     with database.read() as connection:
         return sum(
-            connection.scalar(_size(each)) or 0 for each in (original_chunks.c.data, nodes.c.rendering)
+            connection.scalar(erasure.size_of(each)) or 0
+            for each in (original_chunks.c.data, nodes.c.rendering)
         )

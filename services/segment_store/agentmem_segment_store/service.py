@@ -14,7 +14,7 @@ from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import add_MemoryStoreServiceServicer_to_server
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import dag, erasure, notes, originals
+from agentmem_segment_store import dag, deletion, notes, originals
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory.service import MemoryServicer
 from agentmem_segment_store.opening import open_store
@@ -34,7 +34,7 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
         first = next(request_iterator)
         pieces = (request.data for request in chain([first], request_iterator))
         stored = originals.put(self._database, first.tenant, pieces, first.parts)
-        return pb.PutOriginalResponse(digest=stored.digest, prefix=stored.prefix)
+        return pb.PutOriginalResponse(digest=stored.digest, prefix=stored.prefix, is_new=stored.is_new)
 
     def GetOriginal(
         self, request: pb.GetOriginalRequest, context: Context
@@ -46,11 +46,17 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
         self, request: pb.DeleteOriginalRequest, context: Context
     ) -> pb.DeleteOriginalResponse:
         return pb.DeleteOriginalResponse(
-            digests=erasure.delete_original(self._database, request.tenant, request.prefix)
+            digests=deletion.delete_original(self._database, request.tenant, request.prefix)
         )
 
+    def DeleteConversation(
+        self, request: pb.DeleteConversationRequest, context: Context
+    ) -> pb.DeleteConversationResponse:
+        digests = deletion.delete_conversation(self._database, request.tenant, request.id_start)
+        return pb.DeleteConversationResponse(digests=digests)
+
     def DeleteTenant(self, request: pb.DeleteTenantRequest, context: Context) -> pb.DeleteTenantResponse:
-        erasure.delete_tenant(self._database, request.tenant)
+        deletion.delete_tenant(self._database, request.tenant)
         return pb.DeleteTenantResponse()
 
     def ListErasures(self, request: pb.ListErasuresRequest, context: Context) -> pb.ListErasuresResponse:
@@ -90,6 +96,7 @@ def _wake_without_preempting() -> None:
 def run(settings: Settings) -> None:
     _wake_without_preempting()
     with open_store(settings) as database:
+        database.hold_reserve()
         retention, stop = Retention(database, settings), threading.Event()
         threading.Thread(target=retention.keep_sweeping, args=(stop,), daemon=True).start()
 

@@ -1,18 +1,24 @@
 """The store in one SQLite file."""
 
+import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
-from agentmem_segment_store.database import Database
+from agentmem_kv.errors import DiskFull
+from agentmem_segment_store.database import Database, T
+from agentmem_segment_store.reserve import Reserve
 
 _BUSY_TIMEOUT_S = 20
+# A quota, or a limit on a file's size, shows as a failed write.
+_FULL = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
+_NO_ROOM_BYTES = 64 << 10
 
 
 class Sqlite(Database):
@@ -26,7 +32,8 @@ class Sqlite(Database):
         sa.event.listen(engine, "connect", _configure)
         super().__init__(engine, str(path))
         # SQLite makes a waiting writer sleep and poll; a lock hands over at once.
-        self._writer = threading.Lock()
+        self._writer = threading.RLock()
+        self._folder, self._reserve = path.parent, Reserve(path.parent)
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
@@ -36,7 +43,7 @@ class Sqlite(Database):
 
     @contextmanager
     def write(
-        self, tenant: str, *, durable: bool = False, alone: bool = False, key: str = ""
+        self, tenant: str, *, durable: bool = False, alone: bool = False, keys: Iterable[str] = ()
     ) -> Iterator[sa.Connection]:
         with self._writer, self.read() as connection:
             if (
@@ -48,7 +55,35 @@ class Sqlite(Database):
                 connection.info["durable"] = durable
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
-            connection.commit()
+            self._commit(connection, durable=durable)
+
+    def hold_reserve(self) -> None:
+        self._reserve.take()
+
+    @property
+    def is_full(self) -> bool:
+        return super().is_full or shutil.disk_usage(self._folder).free < _NO_ROOM_BYTES
+
+    def with_room(self, deletion: Callable[[], T]) -> T:
+        with self._writer:
+            try:
+                return deletion()
+            except DiskFull:
+                self._reserve.release()
+            try:
+                self.scrub()
+                return deletion()
+            finally:
+                with suppress(DiskFull):
+                    self.scrub()
+                self._reserve.take()
+
+    def _means_full(self, error: Any) -> bool:
+        return getattr(error, "sqlite_errorcode", None) in _FULL
+
+    def close(self) -> None:
+        self._reserve.release()
+        super().close()
 
     def _insert(self, table: sa.Table) -> Any:
         return insert(table)
@@ -67,8 +102,10 @@ class Sqlite(Database):
         """Deleted pages are zeroed, but the write-ahead log still has their old copies."""
         with self._writer, self.read() as connection:
             connection.exec_driver_sql("PRAGMA busy_timeout=500").close()  # An export may be reading them.
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
-            connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _BUSY_TIMEOUT_S}").close()
+            try:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _BUSY_TIMEOUT_S}").close()
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

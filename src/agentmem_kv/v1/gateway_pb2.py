@@ -27,7 +27,7 @@ from agentmem_kv.v1 import kv_pb2 as agentmem__kv_dot_v1_dot_kv__pb2
 from agentmem_kv.v1 import memory_pb2 as agentmem__kv_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61gentmem_kv/v1/gateway.proto\x12\x0e\x61gentmem_kv.v1\x1a\x19\x61gentmem_kv/v1/chat.proto\x1a\x17\x61gentmem_kv/v1/kv.proto\x1a\x1b\x61gentmem_kv/v1/memory.proto\"E\n\x15\x43hatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"H\n\x16\x43hatCompletionResponse\x12.\n\ncompletion\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"K\n\x1bStreamChatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"I\n\x1cStreamChatCompletionResponse\x12)\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"?\n\x0f\x41ssembleRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"\x93\x01\n\x10\x41ssembleResponse\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\x12\x15\n\rtokens_before\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_after\x18\x03 \x01(\x03\x12\x12\n\nreferences\x18\x04 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x05 \x03(\t\"(\n\x13GetReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"$\n\x14GetReferenceResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"+\n\x16\x44\x65leteReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteReferenceResponse\"\x15\n\x13\x44\x65leteTenantRequest\"\x16\n\x14\x44\x65leteTenantResponse\"\x13\n\x11ListModelsRequest\";\n\x12ListModelsResponse\x12%\n\x06models\x18\x01 \x03(\x0b\x32\x15.agentmem_kv.v1.Model\"U\n\x05Model\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1a\n\rmax_model_len\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nextra_json\x18\x0f \x01(\tB\x10\n\x0e_max_model_len\"1\n\x0e\x46orwardRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tbody_json\x18\x02 \x01(\t\"E\n\x0f\x46orwardResponse\x12\x0e\n\x06status\x18\x01 \x01(\x05\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"6\n\x0cGetKvRequest\x12&\n\x05query\x18\x01 \x01(\x0b\x32\x17.agentmem_kv.v1.KvQuery\"9\n\rGetKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"\x10\n\x0eWatchKvRequest\";\n\x0fWatchKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport2\xd2\r\n\x0eGatewayService\x12_\n\x0e\x43hatCompletion\x12%.agentmem_kv.v1.ChatCompletionRequest\x1a&.agentmem_kv.v1.ChatCompletionResponse\x12s\n\x14StreamChatCompletion\x12+.agentmem_kv.v1.StreamChatCompletionRequest\x1a,.agentmem_kv.v1.StreamChatCompletionResponse0\x01\x12M\n\x08\x41ssemble\x12\x1f.agentmem_kv.v1.AssembleRequest\x1a .agentmem_kv.v1.AssembleResponse\x12[\n\x0cGetReference\x12#.agentmem_kv.v1.GetReferenceRequest\x1a$.agentmem_kv.v1.GetReferenceResponse0\x01\x12\x62\n\x0f\x44\x65leteReference\x12&.agentmem_kv.v1.DeleteReferenceRequest\x1a\'.agentmem_kv.v1.DeleteReferenceResponse\x12Y\n\x0c\x44\x65leteTenant\x12#.agentmem_kv.v1.DeleteTenantRequest\x1a$.agentmem_kv.v1.DeleteTenantResponse\x12S\n\nListModels\x12!.agentmem_kv.v1.ListModelsRequest\x1a\".agentmem_kv.v1.ListModelsResponse\x12L\n\x07\x46orward\x12\x1e.agentmem_kv.v1.ForwardRequest\x1a\x1f.agentmem_kv.v1.ForwardResponse0\x01\x12\x44\n\x05GetKv\x12\x1c.agentmem_kv.v1.GetKvRequest\x1a\x1d.agentmem_kv.v1.GetKvResponse\x12L\n\x07WatchKv\x12\x1e.agentmem_kv.v1.WatchKvRequest\x1a\x1f.agentmem_kv.v1.WatchKvResponse0\x01\x12Y\n\x0c\x43reateMemory\x12#.agentmem_kv.v1.CreateMemoryRequest\x1a$.agentmem_kv.v1.CreateMemoryResponse\x12P\n\tGetMemory\x12 .agentmem_kv.v1.GetMemoryRequest\x1a!.agentmem_kv.v1.GetMemoryResponse\x12Y\n\x0cUpdateMemory\x12#.agentmem_kv.v1.UpdateMemoryRequest\x1a$.agentmem_kv.v1.UpdateMemoryResponse\x12Y\n\x0c\x44\x65leteMemory\x12#.agentmem_kv.v1.DeleteMemoryRequest\x1a$.agentmem_kv.v1.DeleteMemoryResponse\x12_\n\x0eSearchMemories\x12%.agentmem_kv.v1.SearchMemoriesRequest\x1a&.agentmem_kv.v1.SearchMemoriesResponse\x12Y\n\x0cListMemories\x12#.agentmem_kv.v1.ListMemoriesRequest\x1a$.agentmem_kv.v1.ListMemoriesResponse\x12\x61\n\x0e\x45xportMemories\x12%.agentmem_kv.v1.ExportMemoriesRequest\x1a&.agentmem_kv.v1.ExportMemoriesResponse0\x01\x12_\n\x0eImportMemories\x12%.agentmem_kv.v1.ImportMemoriesRequest\x1a&.agentmem_kv.v1.ImportMemoriesResponse\x12\x65\n\x10ListMemoryEvents\x12\'.agentmem_kv.v1.ListMemoryEventsRequest\x1a(.agentmem_kv.v1.ListMemoryEventsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61gentmem_kv/v1/gateway.proto\x12\x0e\x61gentmem_kv.v1\x1a\x19\x61gentmem_kv/v1/chat.proto\x1a\x17\x61gentmem_kv/v1/kv.proto\x1a\x1b\x61gentmem_kv/v1/memory.proto\"E\n\x15\x43hatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"H\n\x16\x43hatCompletionResponse\x12.\n\ncompletion\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"K\n\x1bStreamChatCompletionRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"I\n\x1cStreamChatCompletionResponse\x12)\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x1a.agentmem_kv.v1.Completion\"?\n\x0f\x41ssembleRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\"\x93\x01\n\x10\x41ssembleResponse\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.agentmem_kv.v1.ChatRequest\x12\x15\n\rtokens_before\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_after\x18\x03 \x01(\x03\x12\x12\n\nreferences\x18\x04 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x05 \x03(\t\"(\n\x13GetReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"$\n\x14GetReferenceResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"+\n\x16\x44\x65leteReferenceRequest\x12\x11\n\treference\x18\x01 \x01(\t\"\x19\n\x17\x44\x65leteReferenceResponse\"\'\n\x19\x44\x65leteConversationRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x1c\n\x1a\x44\x65leteConversationResponse\"\x15\n\x13\x44\x65leteTenantRequest\"\x16\n\x14\x44\x65leteTenantResponse\"\x13\n\x11ListModelsRequest\";\n\x12ListModelsResponse\x12%\n\x06models\x18\x01 \x03(\x0b\x32\x15.agentmem_kv.v1.Model\"U\n\x05Model\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1a\n\rmax_model_len\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x12\n\nextra_json\x18\x0f \x01(\tB\x10\n\x0e_max_model_len\"1\n\x0e\x46orwardRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\tbody_json\x18\x02 \x01(\t\"E\n\x0f\x46orwardResponse\x12\x0e\n\x06status\x18\x01 \x01(\x05\x12\x14\n\x0c\x63ontent_type\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"6\n\x0cGetKvRequest\x12&\n\x05query\x18\x01 \x01(\x0b\x32\x17.agentmem_kv.v1.KvQuery\"9\n\rGetKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"\x10\n\x0eWatchKvRequest\";\n\x0fWatchKvResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport2\xbf\x0e\n\x0eGatewayService\x12_\n\x0e\x43hatCompletion\x12%.agentmem_kv.v1.ChatCompletionRequest\x1a&.agentmem_kv.v1.ChatCompletionResponse\x12s\n\x14StreamChatCompletion\x12+.agentmem_kv.v1.StreamChatCompletionRequest\x1a,.agentmem_kv.v1.StreamChatCompletionResponse0\x01\x12M\n\x08\x41ssemble\x12\x1f.agentmem_kv.v1.AssembleRequest\x1a .agentmem_kv.v1.AssembleResponse\x12[\n\x0cGetReference\x12#.agentmem_kv.v1.GetReferenceRequest\x1a$.agentmem_kv.v1.GetReferenceResponse0\x01\x12\x62\n\x0f\x44\x65leteReference\x12&.agentmem_kv.v1.DeleteReferenceRequest\x1a\'.agentmem_kv.v1.DeleteReferenceResponse\x12k\n\x12\x44\x65leteConversation\x12).agentmem_kv.v1.DeleteConversationRequest\x1a*.agentmem_kv.v1.DeleteConversationResponse\x12Y\n\x0c\x44\x65leteTenant\x12#.agentmem_kv.v1.DeleteTenantRequest\x1a$.agentmem_kv.v1.DeleteTenantResponse\x12S\n\nListModels\x12!.agentmem_kv.v1.ListModelsRequest\x1a\".agentmem_kv.v1.ListModelsResponse\x12L\n\x07\x46orward\x12\x1e.agentmem_kv.v1.ForwardRequest\x1a\x1f.agentmem_kv.v1.ForwardResponse0\x01\x12\x44\n\x05GetKv\x12\x1c.agentmem_kv.v1.GetKvRequest\x1a\x1d.agentmem_kv.v1.GetKvResponse\x12L\n\x07WatchKv\x12\x1e.agentmem_kv.v1.WatchKvRequest\x1a\x1f.agentmem_kv.v1.WatchKvResponse0\x01\x12Y\n\x0c\x43reateMemory\x12#.agentmem_kv.v1.CreateMemoryRequest\x1a$.agentmem_kv.v1.CreateMemoryResponse\x12P\n\tGetMemory\x12 .agentmem_kv.v1.GetMemoryRequest\x1a!.agentmem_kv.v1.GetMemoryResponse\x12Y\n\x0cUpdateMemory\x12#.agentmem_kv.v1.UpdateMemoryRequest\x1a$.agentmem_kv.v1.UpdateMemoryResponse\x12Y\n\x0c\x44\x65leteMemory\x12#.agentmem_kv.v1.DeleteMemoryRequest\x1a$.agentmem_kv.v1.DeleteMemoryResponse\x12_\n\x0eSearchMemories\x12%.agentmem_kv.v1.SearchMemoriesRequest\x1a&.agentmem_kv.v1.SearchMemoriesResponse\x12Y\n\x0cListMemories\x12#.agentmem_kv.v1.ListMemoriesRequest\x1a$.agentmem_kv.v1.ListMemoriesResponse\x12\x61\n\x0e\x45xportMemories\x12%.agentmem_kv.v1.ExportMemoriesRequest\x1a&.agentmem_kv.v1.ExportMemoriesResponse0\x01\x12_\n\x0eImportMemories\x12%.agentmem_kv.v1.ImportMemoriesRequest\x1a&.agentmem_kv.v1.ImportMemoriesResponse\x12\x65\n\x10ListMemoryEvents\x12\'.agentmem_kv.v1.ListMemoryEventsRequest\x1a(.agentmem_kv.v1.ListMemoryEventsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -54,28 +54,32 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELETEREFERENCEREQUEST']._serialized_end=764
   _globals['_DELETEREFERENCERESPONSE']._serialized_start=766
   _globals['_DELETEREFERENCERESPONSE']._serialized_end=791
-  _globals['_DELETETENANTREQUEST']._serialized_start=793
-  _globals['_DELETETENANTREQUEST']._serialized_end=814
-  _globals['_DELETETENANTRESPONSE']._serialized_start=816
-  _globals['_DELETETENANTRESPONSE']._serialized_end=838
-  _globals['_LISTMODELSREQUEST']._serialized_start=840
-  _globals['_LISTMODELSREQUEST']._serialized_end=859
-  _globals['_LISTMODELSRESPONSE']._serialized_start=861
-  _globals['_LISTMODELSRESPONSE']._serialized_end=920
-  _globals['_MODEL']._serialized_start=922
-  _globals['_MODEL']._serialized_end=1007
-  _globals['_FORWARDREQUEST']._serialized_start=1009
-  _globals['_FORWARDREQUEST']._serialized_end=1058
-  _globals['_FORWARDRESPONSE']._serialized_start=1060
-  _globals['_FORWARDRESPONSE']._serialized_end=1129
-  _globals['_GETKVREQUEST']._serialized_start=1131
-  _globals['_GETKVREQUEST']._serialized_end=1185
-  _globals['_GETKVRESPONSE']._serialized_start=1187
-  _globals['_GETKVRESPONSE']._serialized_end=1244
-  _globals['_WATCHKVREQUEST']._serialized_start=1246
-  _globals['_WATCHKVREQUEST']._serialized_end=1262
-  _globals['_WATCHKVRESPONSE']._serialized_start=1264
-  _globals['_WATCHKVRESPONSE']._serialized_end=1323
-  _globals['_GATEWAYSERVICE']._serialized_start=1326
-  _globals['_GATEWAYSERVICE']._serialized_end=3072
+  _globals['_DELETECONVERSATIONREQUEST']._serialized_start=793
+  _globals['_DELETECONVERSATIONREQUEST']._serialized_end=832
+  _globals['_DELETECONVERSATIONRESPONSE']._serialized_start=834
+  _globals['_DELETECONVERSATIONRESPONSE']._serialized_end=862
+  _globals['_DELETETENANTREQUEST']._serialized_start=864
+  _globals['_DELETETENANTREQUEST']._serialized_end=885
+  _globals['_DELETETENANTRESPONSE']._serialized_start=887
+  _globals['_DELETETENANTRESPONSE']._serialized_end=909
+  _globals['_LISTMODELSREQUEST']._serialized_start=911
+  _globals['_LISTMODELSREQUEST']._serialized_end=930
+  _globals['_LISTMODELSRESPONSE']._serialized_start=932
+  _globals['_LISTMODELSRESPONSE']._serialized_end=991
+  _globals['_MODEL']._serialized_start=993
+  _globals['_MODEL']._serialized_end=1078
+  _globals['_FORWARDREQUEST']._serialized_start=1080
+  _globals['_FORWARDREQUEST']._serialized_end=1129
+  _globals['_FORWARDRESPONSE']._serialized_start=1131
+  _globals['_FORWARDRESPONSE']._serialized_end=1200
+  _globals['_GETKVREQUEST']._serialized_start=1202
+  _globals['_GETKVREQUEST']._serialized_end=1256
+  _globals['_GETKVRESPONSE']._serialized_start=1258
+  _globals['_GETKVRESPONSE']._serialized_end=1315
+  _globals['_WATCHKVREQUEST']._serialized_start=1317
+  _globals['_WATCHKVREQUEST']._serialized_end=1333
+  _globals['_WATCHKVRESPONSE']._serialized_start=1335
+  _globals['_WATCHKVRESPONSE']._serialized_end=1394
+  _globals['_GATEWAYSERVICE']._serialized_start=1397
+  _globals['_GATEWAYSERVICE']._serialized_end=3252
 # @@protoc_insertion_point(module_scope)

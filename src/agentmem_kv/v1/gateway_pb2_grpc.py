@@ -65,6 +65,11 @@ class GatewayServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceResponse.FromString,
                 _registered_method=True)
+        self.DeleteConversation = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/DeleteConversation',
+                request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteConversationRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteConversationResponse.FromString,
+                _registered_method=True)
         self.DeleteTenant = channel.unary_unary(
                 '/agentmem_kv.v1.GatewayService/DeleteTenant',
                 request_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteTenantRequest.SerializeToString,
@@ -175,6 +180,13 @@ class GatewayServiceServicer:
 
     def DeleteReference(self, request, context):
         """Deletes an original and everything that quotes it. Needs an admin key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConversation(self, request, context):
+        """Deletes a conversation, its episodes, and the originals that nothing else reaches. Needs an admin key.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -305,6 +317,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.DeleteReference,
                     request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceResponse.SerializeToString,
+            ),
+            'DeleteConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversation,
+                    request_deserializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteConversationRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_gateway__pb2.DeleteConversationResponse.SerializeToString,
             ),
             'DeleteTenant': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteTenant,
@@ -517,6 +534,33 @@ class GatewayService:
             '/agentmem_kv.v1.GatewayService/DeleteReference',
             agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_gateway__pb2.DeleteReferenceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/DeleteConversation',
+            agentmem__kv_dot_v1_dot_gateway__pb2.DeleteConversationRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_gateway__pb2.DeleteConversationResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,8 @@ class GatewayServiceStub:
     """Streams a stored original, byte for byte."""
     DeleteReference: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.DeleteReferenceRequest, _gateway_pb2.DeleteReferenceResponse]
     """Deletes an original and everything that quotes it. Needs an admin key."""
+    DeleteConversation: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.DeleteConversationRequest, _gateway_pb2.DeleteConversationResponse]
+    """Deletes a conversation, its episodes, and the originals that nothing else reaches. Needs an admin key."""
     DeleteTenant: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.DeleteTenantRequest, _gateway_pb2.DeleteTenantResponse]
     """Deletes all that the key's tenant has stored. Needs an admin key."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_gateway_pb2.ListModelsRequest, _gateway_pb2.ListModelsResponse]
@@ -98,6 +100,8 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """Streams a stored original, byte for byte."""
     DeleteReference: _aio.UnaryUnaryMultiCallable[_gateway_pb2.DeleteReferenceRequest, _gateway_pb2.DeleteReferenceResponse]  # type: ignore[assignment]
     """Deletes an original and everything that quotes it. Needs an admin key."""
+    DeleteConversation: _aio.UnaryUnaryMultiCallable[_gateway_pb2.DeleteConversationRequest, _gateway_pb2.DeleteConversationResponse]  # type: ignore[assignment]
+    """Deletes a conversation, its episodes, and the originals that nothing else reaches. Needs an admin key."""
     DeleteTenant: _aio.UnaryUnaryMultiCallable[_gateway_pb2.DeleteTenantRequest, _gateway_pb2.DeleteTenantResponse]  # type: ignore[assignment]
     """Deletes all that the key's tenant has stored. Needs an admin key."""
     ListModels: _aio.UnaryUnaryMultiCallable[_gateway_pb2.ListModelsRequest, _gateway_pb2.ListModelsResponse]  # type: ignore[assignment]
@@ -174,6 +178,14 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_gateway_pb2.DeleteReferenceResponse, _abc.Awaitable[_gateway_pb2.DeleteReferenceResponse]]:
         """Deletes an original and everything that quotes it. Needs an admin key."""
+
+    @_abc_1.abstractmethod
+    def DeleteConversation(
+        self,
+        request: _gateway_pb2.DeleteConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_gateway_pb2.DeleteConversationResponse, _abc.Awaitable[_gateway_pb2.DeleteConversationResponse]]:
+        """Deletes a conversation, its episodes, and the originals that nothing else reaches. Needs an admin key."""
 
     @_abc_1.abstractmethod
     def DeleteTenant(

@@ -85,7 +85,9 @@ class CachePressure(_message.Message):
     """The context budget in force, and a sentence on why. The words may change."""
     reason: _builtins.str
     evicted_prefill_tokens: _builtins.int
-    """In the window: the prompt tokens that were computed again because the cache had evicted them."""
+    """In the window: the prompt tokens that were computed again because the cache had evicted them.
+    Unset if the engine's usage does not say what was cached.
+    """
     def __init__(
         self,
         *,
@@ -98,11 +100,11 @@ class CachePressure(_message.Message):
         under_pressure: _builtins.bool = ...,
         budget_tokens: _builtins.int | None = ...,
         reason: _builtins.str = ...,
-        evicted_prefill_tokens: _builtins.int = ...,
+        evicted_prefill_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_room_tokens", b"_room_tokens", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "room_tokens", b"room_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_evicted_prefill_tokens", b"_evicted_prefill_tokens", "_room_tokens", b"_room_tokens", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "evicted_prefill_tokens", b"evicted_prefill_tokens", "room_tokens", b"room_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_room_tokens", b"_room_tokens", "active_conversations", b"active_conversations", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "evicted_prefill_tokens", b"evicted_prefill_tokens", "held_tokens", b"held_tokens", "reason", b"reason", "room_tokens", b"room_tokens", "under_pressure", b"under_pressure", "wanted_tokens", b"wanted_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_evicted_prefill_tokens", b"_evicted_prefill_tokens", "_room_tokens", b"_room_tokens", "active_conversations", b"active_conversations", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "evicted_prefill_tokens", b"evicted_prefill_tokens", "held_tokens", b"held_tokens", "reason", b"reason", "room_tokens", b"room_tokens", "under_pressure", b"under_pressure", "wanted_tokens", b"wanted_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__budget_tokens: _TypeAlias = _typing.Literal["budget_tokens"]  # noqa: Y015
     _WhichOneofArgType__budget_tokens: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens"]  # noqa: Y015
@@ -110,6 +112,8 @@ class CachePressure(_message.Message):
     _WhichOneofArgType__conversations_that_fit: _TypeAlias = _typing.Literal["_conversations_that_fit", b"_conversations_that_fit"]  # noqa: Y015
     _WhichOneofReturnType__conversations_that_fit_folded: _TypeAlias = _typing.Literal["conversations_that_fit_folded"]  # noqa: Y015
     _WhichOneofArgType__conversations_that_fit_folded: _TypeAlias = _typing.Literal["_conversations_that_fit_folded", b"_conversations_that_fit_folded"]  # noqa: Y015
+    _WhichOneofReturnType__evicted_prefill_tokens: _TypeAlias = _typing.Literal["evicted_prefill_tokens"]  # noqa: Y015
+    _WhichOneofArgType__evicted_prefill_tokens: _TypeAlias = _typing.Literal["_evicted_prefill_tokens", b"_evicted_prefill_tokens"]  # noqa: Y015
     _WhichOneofReturnType__room_tokens: _TypeAlias = _typing.Literal["room_tokens"]  # noqa: Y015
     _WhichOneofArgType__room_tokens: _TypeAlias = _typing.Literal["_room_tokens", b"_room_tokens"]  # noqa: Y015
     @_typing.overload
@@ -118,6 +122,8 @@ class CachePressure(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__conversations_that_fit) -> _WhichOneofReturnType__conversations_that_fit | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__conversations_that_fit_folded) -> _WhichOneofReturnType__conversations_that_fit_folded | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__evicted_prefill_tokens) -> _WhichOneofReturnType__evicted_prefill_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__room_tokens) -> _WhichOneofReturnType__room_tokens | None: ...
 

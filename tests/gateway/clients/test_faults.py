@@ -150,6 +150,8 @@ def test_on_a_full_disk_results_pass_whole_and_no_reference_is_lost(start):
     assert agent.seen[-1]["content"] == text
     viewed = [text for text, shown in outcomes.items() if shown != text]
     assert agent.stack.client.request("GET", f"/v1/refs/{reference(viewed[0])[6:]}").status == 200
+    assert "disk is full" in until(lambda: agent.stack.client.call("/health").get("reason"))
+    assert agent.stack.client.request("DELETE", f"/v1/refs/{reference(viewed.pop())[6:]}").status == 204
     resource.prlimit(store, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert degraded(agent) == []
     agent.stack.restart()

@@ -7,6 +7,7 @@ from agentmem_gateway.assemble.head import Heads
 from agentmem_gateway.clients.canonicalizer import Canonicalizer
 from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.engine import Engine
+from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.clients.routing import Routing
@@ -52,7 +53,7 @@ async def run(settings, extension, body):
         Store(Replicas("segment_store", settings)),
         Upstream(engine, Salter(settings), Routing("")),
     )
-    pipeline = Pipeline(settings, assembler, catalog, store, retriever, upstream, [extension])
+    pipeline = Pipeline(settings, assembler, catalog, store, Nodes(store), retriever, upstream, [extension])
     caller = Caller("id", "tenant", "", False, "auto", Scope(), {})
     try:
         return [payload async for payload in Turn(pipeline, caller, CHAT.read_request(body), set()).run()]

@@ -11,7 +11,8 @@ from agentmem_kv.settings import Settings
 
 class Gate:
     def __init__(self, settings: Settings, extensions: Sequence[Extension]) -> None:
-        self.auth, self.capacity = Auth(settings), Capacity(settings.max_open_requests)
+        tenants = len({entry.tenant for entry in settings.api_keys})
+        self.auth, self.capacity = Auth(settings), Capacity(settings.max_open_requests, tenants)
         self._extensions = extensions
 
     def watch(self, route: str, headers: Mapping[str, str], *, traced: bool) -> Watch:

@@ -9,7 +9,7 @@ from agentmem_gateway.assemble import echoed_calls, follow_up, showing
 from agentmem_gateway.assemble.fold.make import fold
 from agentmem_gateway.assemble.head import Heads
 from agentmem_gateway.assemble.offload import Offloader
-from agentmem_gateway.assemble.request_store import NO_ROOM_WITHOUT_STORE, RequestStore
+from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.conversation import recall_tool, stored
@@ -20,14 +20,14 @@ from agentmem_gateway.conversation.head import HeadAdditions
 from agentmem_gateway.conversation.history import find_origins
 from agentmem_gateway.conversation.prompt import with_per_request_text
 from agentmem_gateway.conversation.stored import Rendering
-from agentmem_gateway.conversation.tokens import Limits, count_chars, count_each, count_tokens
+from agentmem_gateway.conversation.tokens import KnownCounts, Limits, count_chars, count_each
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request, Wire
-from agentmem_kv.errors import NotFound, Unavailable
+from agentmem_kv.errors import NotFound
 from agentmem_kv.settings import Settings
 
-# No result this short becomes a view, because no threshold can be set lower.
-_ALWAYS_SHORT_TOKENS = 300
+# If the cache lacks no more messages than this, they are probably new.
+_PROBABLY_NEW = 64
 # Hashing more than this on the event loop would hold up other clients' streams.
 _INLINE_MESSAGES = 200
 _INLINE_CHARS = 500_000
@@ -62,13 +62,13 @@ class _Link:
 class Assembler:
     def __init__(self, settings: Settings, catalog: Catalog, heads: Heads, retriever: Retriever) -> None:
         self._settings, self._catalog, self._heads, self._retriever = settings, catalog, heads, retriever
-        self._shaping = stored.shaping_settings(settings)
+        self._shaping, self._counts = stored.shaping_settings(settings), KnownCounts()
         self._saving: set[asyncio.Task[Conversation]] = set()
 
     async def unstored(self, caller: Caller, request: Request, degraded: Degraded) -> Unstored:
         """For the modes `off` and `canonical`."""
         counter = (await self._catalog.lookup(request.model)).counter
-        before = await asyncio.to_thread(count_tokens, counter, request.messages, request.tools)
+        before = await self._counts.of_request(caller.tenant, counter, request.messages, request.tools)
         if caller.mode == "off":
             return Unstored(request, before, before)
         head = await self._heads.canonical(caller.tenant, request, None, counter, degraded)
@@ -129,31 +129,39 @@ class Assembler:
     ) -> Assembly:
         """`start` is the conversation before its first message."""
         ids = [link.id for link in links]
-        conversation_id, cached = b"".join(ids[:1]), store.cached(ids)
 
         async def render(known: dict[bytes, Rendering]) -> tuple[Conversation, list[Draft]]:
             return await self._render_new(await _replay(start, links, known), limits, store, degraded)
 
-        if len(cached) == len(ids) - 1 and ids[-1] not in cached and links[-1].sent.role == "user":
+        if (vouched := store.vouched(ids)) is not None:
+            conversation, records = await render(vouched)
+        elif len(cached := store.cached(ids)) == len(ids) - 1 and _asks_anew(links[-1], cached):
             # By the cache, only a question is new. Its evidence is sought while the store confirms that.
-            lookup = asyncio.create_task(store.find(ids, conversation_id))
+            lookup = asyncio.create_task(store.find_nodes(ids, []))
             try:
                 guess = await render(cached)
             finally:
                 known = await lookup
             conversation, records = guess if known == cached else await render(known)
         else:
-            conversation, records = await render(await store.find(ids, conversation_id))
+            conversation, records = await render(
+                await store.find_nodes(ids, _record_ids(start, links, cached))
+            )
 
         limit = limits.fold_tokens
         too_long = limit is not None and conversation.used_tokens > limit
-        if conversation.new_positions and not too_long and not degraded and _is_repeatable(conversation):
-            return Assembly(conversation, limits, self._save_meanwhile(conversation, records, store))
+        new = [conversation.nodes[position] for position in conversation.new_positions]
+        # How a long result is shown depends on the room and on deadlines, so a racing request may differ.
+        if new and not (too_long or degraded or any(node.rendering.decision for node in new)):
+            if any(node.rendering.shown for node in new):
+                return Assembly(conversation, limits, self._save_meanwhile(conversation, records, store))
+            await store.save_soon([*map(conversation.draft, conversation.new_positions)])
+            return Assembly(conversation, limits)
         conversation = await _save(conversation, records, store)
         if limit is not None and too_long:
             conversation = await fold(conversation, store, limits, limit)
         if store.is_down and limits.window_tokens and conversation.used_tokens > limits.window_tokens:
-            raise Unavailable(NO_ROOM_WITHOUT_STORE)
+            raise store.no_room()
         return Assembly(conversation, limits)
 
     async def _render_new(
@@ -226,14 +234,18 @@ async def _save(conversation: Conversation, records: list[Draft], store: Request
     )
 
 
-def _is_repeatable(conversation: Conversation) -> bool:
-    """Whether a racing request would render the same, so that the engine need not wait for the store.
+def _asks_anew(link: _Link, cached: dict[bytes, Rendering]) -> bool:
+    return link.id not in cached and link.sent.role == "user"
 
-    A long result is not repeatable: it may or may not become a view, and a view depends on which
-    ranking stages met their deadline.
-    """
-    return all(
-        conversation.nodes[position].rendering.tokens_before <= _ALWAYS_SHORT_TOKENS
-        for position in conversation.new_positions
-        if position in conversation.origins
-    )
+
+def _record_ids(start: Conversation, links: Sequence[_Link], cached: dict[bytes, Rendering]) -> list[bytes]:
+    """The records that the new messages will need, so that one lookup serves for all."""
+    if len(links) - len(cached) > _PROBABLY_NEW:
+        return []
+    parents = [start.root_id, *(link.id for link in links)]
+    return [
+        record_id
+        for parent_id, link in zip(parents, links, strict=False)
+        if link.id not in cached
+        for record_id in echoed_calls.record_ids(start.namespace_id, parent_id, link.sent)
+    ]

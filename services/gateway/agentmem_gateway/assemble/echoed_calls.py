@@ -11,7 +11,7 @@ from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.draft import Draft
 from agentmem_gateway.conversation.stored import Rendering, Shown, expanded_call_ids
-from agentmem_gateway.wire.message import Call
+from agentmem_gateway.wire.message import Call, Message
 from agentmem_gateway.wire.protocol import Wire
 
 
@@ -28,6 +28,11 @@ def records(conversation: Conversation, written: Call, expanded: Call, used: Seq
     return [Draft(record_id, rendering, overwrite=True) for record_id in ids]
 
 
+def record_ids(namespace_id: bytes, parent_id: bytes, message: Message) -> list[bytes]:
+    """What `restore_references` looks up if this message is new."""
+    return [one for call in message.calls for one in expanded_call_ids(namespace_id, parent_id, call)]
+
+
 async def restore_references(conversation: Conversation, store: RequestStore) -> dict[int, Rendering]:
     """Renderings for the new messages that hold such calls, by position."""
     ids_by_position = {
@@ -38,7 +43,9 @@ async def restore_references(conversation: Conversation, store: RequestStore) ->
         for position in conversation.new_positions
         if (calls := conversation.nodes[position].sent.calls)
     }
-    known = await store.find([one for pairs in ids_by_position.values() for pair in pairs for one in pair])
+    known = await store.find_records(
+        [one for pairs in ids_by_position.values() for pair in pairs for one in pair]
+    )
     restored = {}
     for position, pairs in ids_by_position.items():
         found = [known.get(by_call) or known.get(by_parent) for by_call, by_parent in pairs]

@@ -12,7 +12,7 @@ from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.history import make_query
 from agentmem_gateway.conversation.known_originals import KnownOriginals
 from agentmem_gateway.conversation.stored import Rendering
-from agentmem_gateway.conversation.tokens import count_all
+from agentmem_gateway.conversation.tokens import count_tokens
 from agentmem_kv.errors import Corrupt, Unavailable
 from agentmem_kv.text import shorten
 
@@ -54,14 +54,14 @@ async def find_evidence(
     if excerpt is None:
         return {}
     degraded.update(excerpt.degraded)
-    added = recall_tool.made_round(
-        conversation.request,
-        conversation.tip_id,
-        {"ref": excerpt.shown.reference, "query": shorten(question, 120)},
-        f"{labels.get(excerpt.shown.digest, _FOLDED)}\n{excerpt.text}",
+    label = f"{labels.get(excerpt.shown.digest, _FOLDED)}\n"
+    arguments = {"ref": excerpt.shown.reference, "query": shorten(question, 120)}
+    added = recall_tool.made_round(conversation.request, conversation.tip_id, arguments, label + excerpt.text)
+    rendering, counter = conversation.nodes[asked[-1]].rendering, conversation.counter
+    excerpt_tokens = excerpt.tokens or counter.count(excerpt.text)
+    tokens_after = (
+        rendering.tokens_after + count_tokens(counter, added[:-1]) + counter.count(label) + excerpt_tokens
     )
-    rendering = conversation.nodes[asked[-1]].rendering
-    tokens_after = rendering.tokens_after + await count_all(conversation.counter, added)
     messages = [*rendering.messages, *added]
     return {
         asked[-1]: replace(rendering, messages=messages, tokens_after=tokens_after, shown=(excerpt.shown,))

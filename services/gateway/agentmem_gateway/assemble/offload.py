@@ -1,6 +1,7 @@
 """Offloading: storing a long tool result, and showing the model a compact form or a view of it."""
 
 import asyncio
+import hashlib
 from dataclasses import replace
 
 from agentmem_gateway.assemble import repeats
@@ -15,7 +16,8 @@ from agentmem_gateway.conversation.stored import Decision, Rendering, Shown, vie
 from agentmem_gateway.conversation.tokens import count_all
 from agentmem_kv.errors import Corrupt, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import FORM_COMPACT, FORM_WHOLE
-from agentmem_kv.references import omission
+from agentmem_kv.references import LARGE_CHARS, MIN_DIGITS, SCHEME, omission
+from agentmem_kv.text import encode
 from agentmem_kv.tokens import TokenCounter
 
 _PARALLEL_VIEWS = 4
@@ -55,37 +57,55 @@ class Offloader:
     async def _render(
         self, conversation: Conversation, position: int, hint: Hint
     ) -> tuple[Rendering, list[Draft]]:
-        node, origin = conversation.nodes[position], conversation.origins[position]
+        node = conversation.nodes[position]
         if copies := repeats.earlier_copies(conversation, position):
             repeat = await repeats.render_repeat(
                 conversation, position, copies, hint.view_tokens, self._retriever, self._degraded
             )
             return replace(repeat, decision=Decision("repeat", "the prompt shows it already")), []
-        try:
-            original = await self._store.put_original(node.sent.text)
-        except Unavailable:  # No reference may be shown to an original that is not stored.
-            return _whole(conversation, position, "the store is down"), []
-        if hint.first_line > 1:
-            original = replace(original, first_line=hint.first_line)
-        # Through these ids, a client that trims its history finds the same view again. If the question
-        # has been trimmed away too, the call alone identifies the view.
-        by_query, by_call = view_ids(
-            conversation.namespace_id, original.digest, origin.query(), hint.view_tokens, origin.call
-        )
-        wanted, records = by_query if origin.question else by_call, []
-        if not (view := (await self._store.find([wanted])).get(wanted)):
-            view = await self._new_view(conversation, position, original, hint)
-            if not view.shown:
-                return view, []
-            if not self._degraded:
-                records = [
-                    Draft(view_id, view, call=origin.call, overwrite=True) for view_id in (by_query, by_call)
-                ]
+        async with self._retriever.turn(conversation.tenant, len(node.sent.text)):
+            view, records = await self._store_and_view(conversation, position, hint)
+        if not view.shown:
+            return view, []
         message = conversation.wire.with_text(node.sent, view.own.text)
         return replace(view, messages=[message], tokens_before=node.rendering.tokens_before), records
 
+    async def _store_and_view(
+        self, conversation: Conversation, position: int, hint: Hint
+    ) -> tuple[Rendering, list[Draft]]:
+        """Unless the result is large, its view is written while it is stored, and used only once it is."""
+        text, origin = conversation.nodes[position].sent.text, conversation.origins[position]
+        first_line, expected, early = hint.first_line * (hint.first_line > 1), None, None
+        if len(text) <= LARGE_CHARS and not self._store.is_down:
+            digest = hashlib.sha256(data := encode(text)).hexdigest()
+            expected = Shown(SCHEME + digest[:MIN_DIGITS], digest, first_line=first_line)
+            early = asyncio.create_task(self._new_view(conversation, position, expected, hint, data))
+        try:
+            original = replace(await self._store.put_original(text), first_line=first_line)
+            # Through these ids, a client that trims its history finds the same view again. If the question
+            # has been trimmed away too, the call alone identifies the view.
+            ids = view_ids(
+                conversation.namespace_id, original.digest, origin.query(), hint.view_tokens, origin.call
+            )
+            if known := await self._store.find_view(original, ids[0] if origin.question else ids[1]):
+                return known, []
+            view = await (
+                early
+                if early and original == expected
+                else self._new_view(conversation, position, original, hint)
+            )
+        except Unavailable:  # No reference may be shown to an original that is not stored.
+            if expected:
+                self._retriever.forget_soon(conversation.tenant, expected.digest)
+            return _whole(conversation, position, "the store is down"), []
+        finally:
+            if early:
+                early.cancel()
+        records = [Draft(view_id, view, call=origin.call, overwrite=True) for view_id in ids]
+        return view, [] if self._degraded else records
+
     async def _new_view(
-        self, conversation: Conversation, position: int, original: Shown, hint: Hint
+        self, conversation: Conversation, position: int, original: Shown, hint: Hint, data: bytes = b""
     ) -> Rendering:
         node, query = conversation.nodes[position], conversation.origins[position].query()
         try:
@@ -96,6 +116,7 @@ class Offloader:
                 conversation.style(hint.view_tokens),
                 data_tokens=hint.data_tokens,
                 working_tokens=hint.working_tokens,
+                data=data,
             )
         except (Unavailable, Corrupt):
             self._degraded.add(retriever_client.PART)
@@ -115,7 +136,7 @@ class Offloader:
         else:
             decision = Decision("view", hint.reason)
         messages = [conversation.wire.make_result("", excerpt.text)]
-        view_tokens = await count_all(conversation.counter, messages)
+        view_tokens = excerpt.tokens or await count_all(conversation.counter, messages)
         return Rendering(
             messages, node.rendering.tokens_before, view_tokens, (excerpt.shown,), decision=decision
         )

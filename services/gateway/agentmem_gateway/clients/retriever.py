@@ -1,19 +1,28 @@
 """The retriever's client."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import TYPE_CHECKING
 
-from agentmem_gateway.clients.backend import Backend
+from agentmem_gateway.clients.backend import Backend, Request, Response, Unary
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.conversation.stored import Shown
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceStub
+from agentmem_kv.references import LARGE_CHARS
 from agentmem_kv.settings import Profile
 from agentmem_kv.text import decode, encode
 
+if TYPE_CHECKING:
+    from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceAsyncStub
+
 PART = "retriever"
+# For each tenant and retriever: the calls at one time, and the new large results among them.
+_CALLS = 16
+_LARGE_RESULTS = 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Excerpt:
     form: pb.Form.ValueType = pb.FORM_UNSPECIFIED
     # What kind of working material the retriever found it to be, if any.
     material: str = ""
+    # The size of the text, if the retriever has counted it with the tokenizer that was asked for.
+    tokens: int = 0
 
 
 class Retriever:
@@ -35,6 +46,26 @@ class Retriever:
         self._backend = Backend(replicas, lambda channel: RetrieverServiceStub(channel))
         # `thorough` waits until a whole result has been embedded.
         self._timeout_s = 600.0 if profile == "thorough" else 60.0
+        self._shares: dict[tuple[str, int, int], asyncio.Semaphore] = {}
+        self._forgetting: set[asyncio.Task[None]] = set()
+
+    def turn(self, tenant: str, chars: int) -> AbstractAsyncContextManager[None]:
+        """A new large result waits here, where it holds no thread and no deadline runs."""
+        return self._share(tenant, _LARGE_RESULTS) if chars > LARGE_CHARS else nullcontext()
+
+    def _share(self, tenant: str, per_replica: int) -> asyncio.Semaphore:
+        key = tenant, per_replica, max(len(self._replicas.all), 1)
+        return self._shares.get(key) or self._shares.setdefault(key, asyncio.Semaphore(key[1] * key[2]))
+
+    async def _call(
+        self,
+        tenant: str,
+        method: "Callable[[RetrieverServiceAsyncStub], Unary[Request, Response]]",
+        request: Request,
+        key: bytes | None = None,
+    ) -> Response:
+        async with self._share(tenant, _CALLS):
+            return await self._backend.call(method, request, self._timeout_s, key)
 
     async def view(
         self,
@@ -46,8 +77,9 @@ class Retriever:
         *,
         data_tokens: int = 0,
         working_tokens: int = 0,
+        data: bytes = b"",
     ) -> Excerpt:
-        """An original that fits the size for its kind comes back complete."""
+        """An original that fits the size for its kind comes back complete. `data` spares reading it."""
         request = pb.BuildViewRequest(
             subject=_subject(tenant, original),
             query=query,
@@ -55,10 +87,9 @@ class Retriever:
             addition=addition,
             data_tokens=data_tokens,
             working_tokens=working_tokens,
+            data=data,
         )
-        response = await self._backend.call(
-            lambda stub: stub.BuildView, request, self._timeout_s, _key(original)
-        )
+        response = await self._call(tenant, lambda stub: stub.BuildView, request, _key(original))
         return replace(_excerpt(original, response.excerpt), form=response.form, material=response.material)
 
     async def follow_up(
@@ -69,9 +100,7 @@ class Retriever:
         async def offer(group: list[Shown]) -> tuple[float, int, Excerpt]:
             subjects = [_subject(tenant, original) for original in group]
             request = pb.FollowUpRequest(subjects=subjects, query=query, style=style)
-            response = await self._backend.call(
-                lambda stub: stub.FollowUp, request, self._timeout_s, _key(group[0])
-            )
+            response = await self._call(tenant, lambda stub: stub.FollowUp, request, _key(group[0]))
             chosen = group[response.subject]
             return response.coverage, originals.index(chosen), _excerpt(chosen, response.excerpt)
 
@@ -82,9 +111,7 @@ class Retriever:
 
     async def recall(self, tenant: str, original: Shown, request: pb.RecallRequest) -> Excerpt:
         request.subject.CopyFrom(_subject(tenant, original))
-        response = await self._backend.call(
-            lambda stub: stub.Recall, request, self._timeout_s, _key(original)
-        )
+        response = await self._call(tenant, lambda stub: stub.Recall, request, _key(original))
         return _excerpt(original, response.excerpt)
 
     async def locate(
@@ -98,24 +125,26 @@ class Retriever:
             return list(originals)
         subjects = [_subject(tenant, original.named_only()) for original in originals]
         request = pb.LocateRequest(subjects=subjects, grep=grep, question=question)
-        scores = (await self._backend.call(lambda stub: stub.Locate, request, self._timeout_s)).scores
+        scores = (await self._call(tenant, lambda stub: stub.Locate, request)).scores
         return [originals[index] for score, index in sorted(zip(scores, count()), reverse=True) if score]
 
     async def resolve(self, tenant: str, original: Shown, fragment: str) -> str:
         """The part of the original that a reference's fragment names, as JSON."""
         request = pb.ResolveRequest(subject=_subject(tenant, original), fragment=encode(fragment))
-        response = await self._backend.call(
-            lambda stub: stub.Resolve, request, self._timeout_s, _key(original)
-        )
+        response = await self._call(tenant, lambda stub: stub.Resolve, request, _key(original))
         return response.value_json
 
     async def find_memories(self, request: pb.FindMemoriesRequest, key: bytes) -> pb.FindMemoriesResponse:
         """Searches with the same key go to the same replica."""
-        return await self._backend.call(lambda stub: stub.FindMemories, request, self._timeout_s, key)
+        return await self._call(request.actor.tenant, lambda stub: stub.FindMemories, request, key)
 
     async def forget(self, tenant: str, digest: str) -> None:
         request = pb.ForgetRequest(tenant=tenant, digest=digest)
         await self._backend.broadcast(lambda stub: stub.Forget, request, self._timeout_s)
+
+    def forget_soon(self, tenant: str, digest: str) -> None:
+        self._forgetting.add(task := asyncio.create_task(self.forget(tenant, digest)))
+        task.add_done_callback(self._forgetting.discard)
 
     def _by_replica(self, originals: Sequence[Shown]) -> list[list[Shown]]:
         groups: dict[object, list[Shown]] = {}
@@ -140,6 +169,5 @@ def _subject(tenant: str, original: Shown) -> pb.Subject:
 
 
 def _excerpt(original: Shown, excerpt: pb.Excerpt) -> Excerpt:
-    return Excerpt(
-        decode(excerpt.text), replace(original, units=tuple(excerpt.shown)), tuple(excerpt.degraded)
-    )
+    shown = replace(original, units=tuple(excerpt.shown))
+    return Excerpt(decode(excerpt.text), shown, tuple(excerpt.degraded), tokens=excerpt.tokens)

@@ -1,35 +1,23 @@
-"""The segment store's client, with a cache of recent renderings that stands in while the store is down."""
+"""The segment store's client."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager
 
 from agentmem_gateway.clients.backend import Backend
 from agentmem_gateway.clients.replicas import Replicas
-from agentmem_gateway.conversation.draft import Draft
-from agentmem_gateway.conversation.stored import Rendering, Shown
+from agentmem_gateway.conversation.stored import Shown
 from agentmem_kv import rpc
-from agentmem_kv.errors import NotFound, Unavailable
+from agentmem_kv.errors import DiskFull
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
-from agentmem_kv.lru import Lru
-from agentmem_kv.references import SCHEME, rendering_version
+from agentmem_kv.references import SCHEME
 from agentmem_kv.text import encode
 
 PART = "segment_store"
-_CACHE_BYTES = 32 << 20
-_ENTRY_OVERHEAD_BYTES = 1000
 _NODE_TIMEOUT_S = 5.0
+_NODES_PER_S = 2000
 _ORIGINAL_TIMEOUT_S = 60.0
-_TENANT_TIMEOUT_S = 300.0
-
-
-@dataclass(frozen=True)
-class _Cached:
-    rendering: Rendering
-    version: bytes = b""
-    # Set until the store has taken the node.
-    unsaved: Draft | None = None
+_DELETION_TIMEOUT_S = 300.0
 
 
 class Store:
@@ -37,72 +25,32 @@ class Store:
 
     def __init__(self, replicas: Replicas) -> None:
         self._backend = Backend(replicas, lambda channel: pb_grpc.SegmentStoreServiceStub(channel))
-        self._cache: Lru[tuple[str, bytes], _Cached] = Lru(_CACHE_BYTES)
+        # As of the latest write that failed, or the latest list of erasures.
+        self.is_full = False
 
-    def cached(self, tenant: str, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
-        """The renderings that the cache has. They may be out of date."""
-        return {node_id: entry.rendering for node_id, entry in self._entries(tenant, ids).items()}
-
-    async def find(self, tenant: str, ids: Sequence[bytes], conversation_id: bytes) -> dict[bytes, Rendering]:
-        """The stored renderings. The store is always asked, because another gateway may have replaced one."""
-        entries = self._entries(tenant, ids)
-        found = {node_id: entry.rendering for node_id, entry in entries.items()}
-        unsaved = {node_id: entry.unsaved for node_id, entry in entries.items() if entry.unsaved}
-        versions = [entries[node_id].version if node_id in entries else b"" for node_id in ids]
+    async def get_nodes(
+        self, tenant: str, held: Mapping[bytes, bytes], conversation_id: bytes
+    ) -> pb.GetNodesResponse:
+        """`held` has the version that the caller holds of each node, or nothing."""
         request = pb.GetNodesRequest(
-            tenant=tenant, ids=ids, held_versions=versions, conversation_id=conversation_id
+            tenant=tenant, ids=held, held_versions=held.values(), conversation_id=conversation_id
         )
-        response = await self._backend.call(lambda stub: stub.GetNodes, request, _NODE_TIMEOUT_S)
-        for node_id in response.missing_ids:
-            if node_id in entries and node_id not in unsaved:
-                self._cache.discard((tenant, node_id))
-                del found[node_id]
-        for node in response.changed:
-            if node.id not in unsaved:
-                found[node.id] = self._adopt(tenant, node)
-        if not unsaved:
-            return found
-        try:
-            return found | await self.save(tenant, list(unsaved.values()))
-        except NotFound:  # An unsaved node quotes an original that has been deleted.
-            for node_id in unsaved:
-                self._cache.discard((tenant, node_id))
-            return await self.find(tenant, ids, b"")
+        return await self._backend.call(lambda stub: stub.GetNodes, request, _NODE_TIMEOUT_S)
 
-    async def save(self, tenant: str, drafts: Sequence[Draft]) -> dict[bytes, Rendering]:
-        """Writes the drafts, and returns what is stored. After a race, that is the earlier writer's node.
-
-        Raises NotFound if a draft quotes an original that has just been deleted.
-        """
-        nodes = [_node(draft) for draft in drafts]
+    async def put_nodes(self, tenant: str, nodes: Sequence[pb.Node]) -> Sequence[pb.Node]:
         request = pb.PutNodesRequest(tenant=tenant, nodes=nodes)
-        try:
-            response = await self._backend.call(lambda stub: stub.PutNodes, request, _NODE_TIMEOUT_S)
-        except Unavailable:
-            self.save_later(tenant, drafts)
-            raise
-        standing = {draft.id: draft.rendering for draft in drafts}
-        for node, outcome in zip(nodes, response.nodes, strict=True):
-            if outcome.rendering:
-                standing[node.id] = self._adopt(tenant, outcome)
-            else:
-                self._keep(tenant, node, _Cached(standing[node.id], outcome.version))
-        return standing
+        timeout_s = _NODE_TIMEOUT_S + len(nodes) / _NODES_PER_S
+        with self._writing():
+            return (await self._backend.call(lambda stub: stub.PutNodes, request, timeout_s)).nodes
 
-    def save_later(self, tenant: str, drafts: Sequence[Draft]) -> None:
-        """Keeps the drafts in the cache. The next lookup that finds them there writes them."""
-        for draft in drafts:
-            # By then another gateway may have gone on without these drafts. Its nodes must stay.
-            unsaved = replace(draft, overwrite=False, expected=None)
-            self._keep(tenant, _node(draft), _Cached(draft.rendering, unsaved=unsaved))
-
-    async def put_original(self, tenant: str, text: str, parts: Sequence[str] = ()) -> Shown:
-        """`parts` are the digests of the originals whose text this original holds."""
+    async def put_original(self, tenant: str, text: str, parts: Sequence[str] = ()) -> tuple[Shown, bool]:
+        """Also says whether it is new. `parts` are the digests of the originals whose text this one holds."""
         pieces = [pb.PutOriginalRequest(tenant=tenant, data=data) for data in rpc.chunks(encode(text))]
         pieces[0].parts.extend(parts)
         timeout_s = _NODE_TIMEOUT_S + len(pieces)
-        response = await self._backend.upload(lambda stub: stub.PutOriginal, pieces, timeout_s)
-        return Shown(SCHEME + response.prefix, response.digest)
+        with self._writing():
+            response = await self._backend.upload(lambda stub: stub.PutOriginal, pieces, timeout_s)
+        return Shown(SCHEME + response.prefix, response.digest), response.is_new
 
     async def read_original(self, tenant: str, prefix: str) -> AsyncIterator[bytes]:
         request = pb.GetOriginalRequest(tenant=tenant, prefix=prefix)
@@ -112,56 +60,35 @@ class Store:
             async for response in pieces:
                 yield response.data
 
-    async def delete_original(self, tenant: str, prefix: str) -> list[str]:
+    async def delete_original(self, tenant: str, prefix: str) -> Sequence[str]:
         """Returns the digests of all that was deleted: the original, and the segments that held it."""
         request = pb.DeleteOriginalRequest(tenant=tenant, prefix=prefix)
-        response = await self._backend.call(lambda stub: stub.DeleteOriginal, request, _ORIGINAL_TIMEOUT_S)
-        self.forget_quoting(tenant, set(response.digests))
-        return list(response.digests)
+        return (
+            await self._backend.call(lambda stub: stub.DeleteOriginal, request, _DELETION_TIMEOUT_S)
+        ).digests
+
+    async def delete_conversation(self, tenant: str, id_start: bytes) -> Sequence[str]:
+        """Returns the digests of the originals that went with it."""
+        request = pb.DeleteConversationRequest(tenant=tenant, id_start=id_start)
+        response = await self._backend.call(
+            lambda stub: stub.DeleteConversation, request, _DELETION_TIMEOUT_S
+        )
+        return response.digests
 
     async def delete_tenant(self, tenant: str) -> None:
         request = pb.DeleteTenantRequest(tenant=tenant)
-        await self._backend.call(lambda stub: stub.DeleteTenant, request, _TENANT_TIMEOUT_S)
+        await self._backend.call(lambda stub: stub.DeleteTenant, request, _DELETION_TIMEOUT_S)
 
     async def erasures(self, since_ms: int) -> pb.ListErasuresResponse:
         request = pb.ListErasuresRequest(since_ms=since_ms)
-        return await self._backend.call(lambda stub: stub.ListErasures, request, _NODE_TIMEOUT_S)
+        listed = await self._backend.call(lambda stub: stub.ListErasures, request, _NODE_TIMEOUT_S)
+        self.is_full = listed.disk_is_full
+        return listed
 
-    def forget_tenant(self, tenant: str) -> None:
-        self._cache.discard_where(lambda key, _: key[0] == tenant)
-
-    def forget_quoting(self, tenant: str, erased: set[str]) -> None:
-        """Drops the cached renderings that quote any of these originals or memories."""
-
-        def quotes(rendering: Rendering) -> bool:
-            return not erased.isdisjoint([*rendering.memories, *(shown.digest for shown in rendering.quoted)])
-
-        self._cache.discard_where(lambda key, entry: key[0] == tenant and quotes(entry.rendering))
-
-    def _entries(self, tenant: str, ids: Sequence[bytes]) -> dict[bytes, _Cached]:
-        return {node_id: entry for node_id in ids if (entry := self._cache.get((tenant, node_id)))}
-
-    def _adopt(self, tenant: str, node: pb.Node) -> Rendering:
-        rendering = Rendering.from_bytes(node.rendering)
-        self._keep(tenant, node, _Cached(rendering, node.version))
-        return rendering
-
-    def _keep(self, tenant: str, node: pb.Node, entry: _Cached) -> None:
-        self._cache.put((tenant, node.id), entry, len(node.rendering) + _ENTRY_OVERHEAD_BYTES)
-
-
-def _node(draft: Draft) -> pb.Node:
-    tool, call_id = (encode(draft.call.name), encode(draft.call.id)) if draft.call else (b"", b"")
-    return pb.Node(
-        id=draft.id,
-        parent_id=draft.parent_id,
-        conversation_id=draft.conversation_id,
-        rendering=draft.rendering.to_bytes(),
-        replace=draft.overwrite,
-        memories=draft.rendering.memories,
-        replaces_version=rendering_version(draft.expected.to_bytes()) if draft.expected else b"",
-        sources=[
-            *(pb.Source(digest=shown.digest, tool=tool, call_id=call_id) for shown in draft.rendering.quoted),
-            *(pb.Source(holder_id=node_id, digest=digest) for node_id, digest in draft.holders),
-        ],
-    )
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except DiskFull:
+            self.is_full = True
+            raise

@@ -2,11 +2,12 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from agentmem_gateway.wire.message import Message, Tool
-from agentmem_kv.tokens import TokenCounter
+from agentmem_kv.lru import FairLru
+from agentmem_kv.tokens import TokenCounter, counted_chars
 
 # What a chat template adds around each message, and once to the head. `count_tokens` leaves these out.
 TEMPLATE_TOKENS = 8
@@ -14,8 +15,10 @@ TEMPLATE_HEAD_TOKENS = 150
 # A low guess. The true size of an image or a recording depends on the model, and only the engine knows it.
 _MEDIA_TOKENS = 500
 # Counting this much takes about a millisecond, little more than handing the work to a thread.
-_INLINE_COUNT_CHARS = 2500
+_INLINE_COUNT_CHARS = 6000
+_INLINE_MESSAGES = 50
 _SHORTEST_REPLY_TOKENS = 100
+_KNOWN_TEXTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,43 @@ class Limits:
         return min(wanted, window - _SHORTEST_REPLY_TOKENS)
 
 
+class KnownCounts:
+    """For the modes that store no nodes, and so no sizes. Each text of a history is counted once."""
+
+    def __init__(self) -> None:
+        self._sizes: FairLru[tuple[str, int], int] = FairLru(_KNOWN_TEXTS)
+
+    async def of_request(
+        self, tenant: str, counter: TokenCounter, messages: Sequence[Message], tools: Sequence[Tool]
+    ) -> int:
+        keyed = [((counter.name, hash(text)), text) for text in _texts(messages, tools)]
+        sizes = self._sizes.get_many(tenant, (key for key, _ in keyed))
+        new = {key: text for key, text in keyed if key not in sizes}
+
+        def count() -> None:
+            for key, text in new.items():
+                sizes[key] = counter.size(text)
+                self._sizes.put(tenant, key, sizes[key], 1)
+
+        count() if _is_quick(new.values()) else await asyncio.to_thread(count)
+        return sum(sizes[key] for key, _ in keyed)
+
+
 def count_tokens(counter: TokenCounter, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> int:
-    """Counts the tools as JSON, and the messages' text, reasoning, call names and arguments."""
+    return sum(map(counter.size, _texts(messages, tools)))
+
+
+def _texts(messages: Sequence[Message], tools: Sequence[Tool]) -> list[str]:
+    """What counts: the tools as JSON, and the messages' text, reasoning, call names and arguments."""
     texts = [json.dumps([tool.raw for tool in tools], ensure_ascii=False)] if tools else []
     for message in messages:
         texts += [message.text, message.reasoning]
         texts += [text for call in message.calls for text in (call.name, call.arguments)]
-    return sum(counter.size(text) for text in texts if text and isinstance(text, str))
+    return [text for text in texts if text and isinstance(text, str)]
+
+
+def _is_quick(texts: Iterable[str]) -> bool:
+    return sum(map(counted_chars, texts)) <= _INLINE_COUNT_CHARS
 
 
 async def count_each(counter: TokenCounter, messages: Sequence[Message]) -> list[int]:
@@ -63,7 +96,8 @@ async def count_each(counter: TokenCounter, messages: Sequence[Message]) -> list
     def count() -> list[int]:
         return [count_tokens(counter, [message]) for message in messages]
 
-    return count() if count_chars(messages) <= _INLINE_COUNT_CHARS else await asyncio.to_thread(count)
+    is_quick = len(messages) <= _INLINE_MESSAGES and _is_quick(_texts(messages, ()))
+    return count() if is_quick else await asyncio.to_thread(count)
 
 
 async def count_all(counter: TokenCounter, messages: Sequence[Message]) -> int:

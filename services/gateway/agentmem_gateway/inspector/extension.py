@@ -43,6 +43,9 @@ class InspectorExtension(Extension):
             _report(record, broken)
         self._log.add(record, record.result, broken)
 
+    async def before_erasure(self, tenant: str) -> None:
+        await self._log.flush_or_drop(tenant)
+
     def forget_tenant(self, tenant: str) -> None:
         self._doctor.forget_tenant(tenant)
 

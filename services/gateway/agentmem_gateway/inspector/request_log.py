@@ -9,6 +9,7 @@ from dataclasses import asdict
 from opentelemetry import trace
 
 from agentmem_gateway.clients.backend import Backend
+from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.conversation.head import HeadCopy
 from agentmem_gateway.conversation.stored import write_messages
@@ -29,9 +30,9 @@ _BATCH = 200
 
 
 class RequestLog:
-    def __init__(self, store: Replicas, kept_requests: int) -> None:
+    def __init__(self, store: Replicas, nodes: Nodes, kept_requests: int) -> None:
         self._store = Backend(store, lambda channel: SegmentStoreServiceStub(channel))
-        self._kept_requests = kept_requests
+        self._nodes, self._kept_requests = nodes, kept_requests
         self._waiting: deque[tuple[pb.LoggedRequest, HeadCopy | None]] = deque(maxlen=_MAX_WAITING)
         self._flushing = asyncio.Lock()
         self._timer: asyncio.Task[None] | None = None
@@ -68,12 +69,17 @@ class RequestLog:
                     self._waiting = deque([*batch, *self._waiting], _MAX_WAITING)
                     return
 
+    async def flush_or_drop(self, tenant: str) -> None:
+        ids = {entry.id for entry, _ in self._waiting if entry.tenant == tenant}
+        await self.flush()
+        self._waiting = deque((kept for kept in self._waiting if kept[0].id not in ids), _MAX_WAITING)
+
     async def list(self, request: pb.ListRequestsRequest) -> pb.ListRequestsResponse:
         await self.flush()
         return await self._store.call(lambda stub: stub.ListRequests, request, _TIMEOUT_S)
 
     async def get(self, tenant: str, request_id: str) -> pb.GetRequestResponse:
-        await self.flush()
+        await asyncio.gather(self.flush(), self._nodes.flush(tenant))
         request = pb.GetRequestRequest(tenant=tenant, id=request_id)
         return await self._store.call(lambda stub: stub.GetRequest, request, _TIMEOUT_S)
 

@@ -15,7 +15,7 @@ from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, is_quotation
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.wire.message import Message
-from agentmem_kv.errors import AgentMemError, Unavailable
+from agentmem_kv.errors import AgentMemError, DiskFull, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,16 @@ class Capture:
     async def flush_for(self, tenant: str) -> None:
         if any(batch.caller.tenant == tenant for batch, _ in self._waiting):
             await self._flush()
+
+    async def flush_if_room(self, tenant: str) -> None:
+        """Before a read. A full disk must not hide the memories that are stored."""
+        with suppress(DiskFull):
+            await self.flush_for(tenant)
+
+    def drop(self, tenant: str) -> None:
+        log.warning("Episodes that waited for room on the disk were dropped, so that a deletion is whole")
+        self._waiting = deque(entry for entry in self._waiting if entry[0].caller.tenant != tenant)
+        self._waiting_chars = sum(chars for _, chars in self._waiting)
 
     async def _flush(self) -> None:
         """Returns once all that was waiting is stored. Raises Unavailable if it cannot be."""

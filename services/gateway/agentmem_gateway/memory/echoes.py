@@ -8,19 +8,14 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from agentmem_kv.memories import MARK, PRIVATE
+from agentmem_kv.memories import MARK, PRIVATE, WORD, words_of
 
 MASK = "[withheld]"
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])")
 # The label that stands before each memory in a quotation, in a pin, or in an MCP tool's result.
 _LABEL = re.compile(r'(^- (?:\(.*?\) |\d{4}-.*:$)|\{"id": .{0,4000}?"text": )', re.MULTILINE)
 _IS_PRIVATE = re.compile(rf'(?:episode|fact|procedure), {PRIVATE},|"visibility": "{PRIVATE}"')
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*[\d_]\w*")
-_FILLERS = frozenset(
-    "a an and are as assistant at be but by can do for from has have i if in is it my not of on or our s so "
-    "that the there this to tool use user was we were will with you your withheld".split()
-)
 _SHARE = 0.5
 
 
@@ -43,10 +38,6 @@ class Echo:
     taken: frozenset[str]
     rest: str
     private: bool
-
-
-def words_of(text: str) -> frozenset[str]:
-    return frozenset(word.lower() for word in _WORD.findall(text)) - _FILLERS
 
 
 def sentences(text: str) -> list[str]:
@@ -74,5 +65,5 @@ def echo_of(sentence: str, sources: Iterable[Source], asked: frozenset[str]) -> 
             # One word can be half of a short memory. So a sentence that says much more is kept.
             is_copy |= copies and len(said) < len(shared) / _SHARE + 3
             taken, private = taken | own, private or source.private
-    rest = "" if is_copy else _WORD.sub(lambda word: MASK if word[0].lower() in taken else word[0], sentence)
+    rest = "" if is_copy else WORD.sub(lambda word: MASK if word[0].lower() in taken else word[0], sentence)
     return Echo(taken, rest, private)

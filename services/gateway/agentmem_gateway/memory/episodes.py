@@ -193,7 +193,7 @@ class Episodes:
 
     @cached_property
     def _asked(self) -> frozenset[str]:
-        return echoes.words_of(redaction.without_spans(self._batch.question))
+        return memories.words_of(redaction.without_spans(self._batch.question))
 
     @cached_property
     def _earlier(self) -> dict[str, str]:
@@ -218,7 +218,7 @@ class Episodes:
             self._ids.taken(echo_id, word): word
             for echo_id, sentence in self._earlier.items()
             if echo_id in met
-            for word in echoes.words_of(sentence)
+            for word in memories.words_of(sentence)
         }
 
 

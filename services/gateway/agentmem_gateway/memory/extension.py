@@ -22,7 +22,7 @@ from agentmem_gateway.reply.extension import Extension
 from agentmem_gateway.reply.window import Answer, Offer, Window
 from agentmem_gateway.wire.message import Message
 from agentmem_kv import memories
-from agentmem_kv.errors import Corrupt, Unavailable
+from agentmem_kv.errors import Corrupt, DiskFull, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest
 from agentmem_kv.references import SCHEME
 from agentmem_kv.settings import Settings
@@ -97,7 +97,10 @@ class MemoryExtension(Extension):
             self._capture.add_reply(caller, conversation, delivery.choice.message, delivery.node.id, hidden)
 
     async def before_erasure(self, tenant: str) -> None:
-        await self._capture.flush_for(tenant)
+        try:
+            await self._capture.flush_for(tenant)
+        except DiskFull:
+            self._capture.drop(tenant)
 
     async def refresh(self) -> None:
         await self._pins.refresh()
@@ -145,7 +148,7 @@ class MemoryExtension(Extension):
             async with asyncio.timeout(
                 _UNASKED_S if unasked and self._settings.profile != "thorough" else None
             ):
-                await self._capture.flush_for(caller.tenant)
+                await self._capture.flush_if_room(caller.tenant)
                 found = await self._client.find(request)
         except (Unavailable, Corrupt, TimeoutError):
             degraded.add(PART)

@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.memory import rules
@@ -26,10 +27,14 @@ class Memories:
     """An operation first stores the episodes that are waiting in this gateway, so that it sees them."""
 
     def __init__(
-        self, client: MemoryClient, pins: Pins, capture: Capture, flush_log: Callable[[], Awaitable[None]]
+        self,
+        client: MemoryClient,
+        pins: Pins,
+        capture: Capture,
+        erasing: Callable[[str], AbstractAsyncContextManager[None]],
     ) -> None:
-        """`flush_log` writes the waiting entries of the request log to the store."""
-        self._client, self._pins, self._capture, self._flush_log = client, pins, capture, flush_log
+        """`erasing` takes a tenant, and goes around each deletion."""
+        self._client, self._pins, self._capture, self._erasing = client, pins, capture, erasing
 
     async def create(self, caller: Caller, memory: api.Memory) -> api.Memory:
         if memory.owner not in ("", caller.owner) and not caller.admin:
@@ -79,11 +84,9 @@ class Memories:
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
-        await self._capture.flush_for(caller.tenant)
-        await self._flush_log()  # A log entry that quotes the memory is deleted with it, if the store has it.
         request = pb.RemoveMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
-        await self._client.call(lambda stub: stub.RemoveMemory, request)
-        await self._pins.refresh()
+        async with self._erasing(caller.tenant):
+            await self._client.call(lambda stub: stub.RemoveMemory, request)
 
     async def search(
         self, caller: Caller, search: api.SearchMemoriesRequest, degraded: Degraded
@@ -103,7 +106,7 @@ class Memories:
         self, caller: Caller, search: api.SearchMemoriesRequest, style: Style | None, degraded: Degraded
     ) -> FindMemoriesResponse:
         rules.check_search(search, caller)
-        await self._capture.flush_for(caller.tenant)
+        await self._capture.flush_if_room(caller.tenant)
         found = await self._client.find(
             FindMemoriesRequest(actor=actor_of(caller), search=search, style=style)
         )
@@ -115,7 +118,7 @@ class Memories:
         rules.check_filter(query.filter, caller)
         rules.check_after(query.after, r"-?[0-9]{1,16}\.[0-9a-f]{24}")
         query.limit = rules.check_limit(query.limit, _PAGE, rules.MAX_PAGE)
-        await self._capture.flush_for(caller.tenant)
+        await self._capture.flush_if_room(caller.tenant)
         request = pb.PageMemoriesRequest(actor=actor_of(caller), query=query)
         page = (await self._client.call(lambda stub: stub.PageMemories, request)).page
         for memory in page.memories:
@@ -159,7 +162,7 @@ class Memories:
         rules.check_id("id", query.id)
         rules.check_after(query.after, "[0-9]{1,18}")
         query.limit = rules.check_limit(query.limit, _PAGE, rules.MAX_PAGE)
-        await self._capture.flush_for(caller.tenant)
+        await self._capture.flush_if_room(caller.tenant)
         request = pb.PageEventsRequest(actor=actor_of(caller), query=query)
         return (await self._client.call(lambda stub: stub.PageEvents, request)).page
 
@@ -170,7 +173,7 @@ class Memories:
 
     async def _read(self, caller: Caller, memory_id: str) -> api.Memory:
         request = pb.ReadMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
-        await self._capture.flush_for(caller.tenant)
+        await self._capture.flush_if_room(caller.tenant)
         return (await self._client.call(lambda stub: stub.ReadMemory, request)).memory
 
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.clients.catalog import Catalog
+from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.clients.store import Store
 from agentmem_gateway.conversation import recall_tool
@@ -23,15 +24,18 @@ _ROOM_TOKENS = 20_000
 
 
 class Originals:
-    def __init__(self, settings: Settings, catalog: Catalog, store: Store, retriever: Retriever) -> None:
-        self._settings, self._catalog, self._store, self._retriever = settings, catalog, store, retriever
+    def __init__(
+        self, settings: Settings, catalog: Catalog, store: Store, nodes: Nodes, retriever: Retriever
+    ) -> None:
+        self._settings, self._catalog, self._retriever = settings, catalog, retriever
+        self._store, self._nodes = store, nodes
 
     def read(self, tenant: str, reference: str) -> AsyncIterator[bytes]:
         return self._store.read_original(tenant, reference_digits(reference))
 
     async def offload(self, tenant: str, text: str, question: str, degraded: Degraded) -> str:
         """Stores the text, and returns its view."""
-        original = await self._store.put_original(tenant, text)
+        original, _ = await self._store.put_original(tenant, text)
         await self._note_use(tenant, original, degraded)
         style = await self.style(self._settings.view_budget)
         excerpt = await self._retriever.view(tenant, original, make_query(question), style)
@@ -57,7 +61,7 @@ class Originals:
         """Retention keeps only what a conversation quotes, so the original gets a one-node conversation."""
         node_id = lone_original_id(original.digest)
         draft = Draft(node_id, Rendering([], 0, 0, (original,)), conversation_id=node_id)
-        await RequestStore(self._store, tenant, degraded).save([draft])
+        await RequestStore(self._store, self._nodes, tenant, degraded).save([draft])
 
     async def style(self, budget_tokens: int) -> Style:
         """How to write an excerpt when no request names a model."""

@@ -107,7 +107,7 @@ class Crowd:
 
     def distance(self, member: Member, *, with_running: bool) -> int:
         """The cache that it takes to keep this conversation's prefix: its own, and all that came after it."""
-        later = set(self._since(member)) | {member} | set(self._running if with_running else ())
+        later = {member, *self._since(member), *(self._running if with_running else ())}
         return held_tokens([other.footprint for other in later])
 
     def _since(self, member: Member) -> Iterator[Member]:

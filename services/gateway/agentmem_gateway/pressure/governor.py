@@ -18,6 +18,8 @@ from agentmem_kv.v1.kv_pb2 import KvReport
 _LOOK_BACK = 32
 # The shares are worked out again this often in a cycle, which is one request of each conversation.
 _UPDATES = 8
+# Each update looks at every conversation. On average, a request pays for no more looks than this.
+_LOOKS = 32
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Governor:
             self.room = Room()
         self.share.update(active, self.room.tokens, self.crowd.turn)
         self._cycle = max(len(active), 1)
-        self._update_at = self.crowd.turn + self._cycle // _UPDATES
+        self._update_at = self.crowd.turn + max(self._cycle // _UPDATES, len(self.crowd) // _LOOKS)
         return active
 
     def budget_for(self, conversation: Conversation, limits: Limits) -> int | None:

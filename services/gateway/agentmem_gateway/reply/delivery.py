@@ -23,11 +23,15 @@ class Delivery:
     # For the engine's next prompt: the hidden rounds, and the reply as the model wrote it.
     node: Draft
     records: Sequence[Draft]
+    # Whether it is the first reply to its message, and holds nothing that the client's echo will lack.
+    is_plain: bool
 
     async def save(self, store: RequestStore) -> bool:
         """Returns False if the reply quotes something that was deleted meanwhile, and so must not be kept."""
         try:
-            await store.save([self.node, *self.records])
+            await (
+                store.save_plain_reply(self.node) if self.is_plain else store.save([self.node, *self.records])
+            )
         except NotFound:
             return False
         return True
@@ -49,7 +53,13 @@ async def prepare_delivery(
     visible = wire.join_rounds(
         hidden_replies, choice.message, [expansion.expanded for expansion in for_client]
     )
-    visible_tokens, written_tokens = await count_each(conversation.counter, [visible, written])
+    is_same = (visible.text, visible.reasoning, visible.calls) == (
+        written.text,
+        written.reasoning,
+        written.calls,
+    )
+    sizes = await count_each(conversation.counter, [visible] if is_same else [visible, written])
+    visible_tokens, written_tokens = sizes[0], sizes[-1]
     rendering = Rendering(
         [*window.hidden, written, *recall_results],
         visible_tokens,
@@ -69,4 +79,8 @@ async def prepare_delivery(
                 echoed_calls.records, conversation, expansion.written, expansion.expanded, expansion.used
             )
     hides_calls = len(for_client) < len(choice.message.calls)
-    return Delivery(replace(choice, message=visible, hides_calls=hides_calls), node, records)
+    is_first = bool(conversation.nodes) and conversation.nodes[-1].is_new
+    adds_to_echo = len(rendering.messages) > 1 or rendering.shown or uncounted_tokens or hides_calls
+    thinks = written.reasoning or written.text != written.text_without_thinking
+    is_plain = is_first and not (adds_to_echo or thinks)
+    return Delivery(replace(choice, message=visible, hides_calls=hides_calls), node, records, is_plain)

@@ -53,7 +53,7 @@ class Extension:
         """A request has ended, well or not. This is called for every route."""
 
     async def before_erasure(self, tenant: str) -> None:
-        """Data of this tenant is about to be deleted. Whatever is waiting for the store must go there now."""
+        """Data of this tenant is about to be deleted. What waits for the store must go there now, or go."""
 
     def forget_tenant(self, tenant: str) -> None:
         """A tenant has been deleted, so all copies of its data must go."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from agentmem_gateway.assemble.assembler import Assembler, Unstored
 from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.clients.catalog import Catalog
+from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.clients.store import Store
 from agentmem_gateway.clients.upstream import Upstream
@@ -42,6 +43,7 @@ class Pipeline:
     assembler: Assembler
     catalog: Catalog
     store: Store
+    nodes: Nodes
     retriever: Retriever
     upstream: Upstream
     extensions: Sequence[Extension]
@@ -63,7 +65,7 @@ class Turn:
     def __init__(self, pipeline: Pipeline, caller: Caller, request: Request, degraded: Degraded) -> None:
         caller = replace(caller, is_aside=known_clients.is_side_request(request, caller.engine_headers))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
-        self._store = RequestStore(pipeline.store, caller.tenant, degraded)
+        self._store = RequestStore(pipeline.store, pipeline.nodes, caller.tenant, degraded)
         self._engine = EngineCalls(pipeline.upstream, caller, request)
         self._relay = request.wire.relay(request, recall_tool.free_name(request.tools))
         # These are set as the request gets that far.
@@ -175,9 +177,10 @@ class Turn:
         return self._window.token_counts if self._window else None
 
     @property
-    def router_headers(self) -> dict[str, str]:
-        """What a router has said so far that is meant for the client."""
-        return self._engine.router_headers
+    def headers(self) -> dict[str, str]:
+        """For the client: the conversation's id, and what a router has said so far."""
+        named = {"x-agentmem-conversation": self._window.conversation.id.hex()} if self._window else {}
+        return named | self._engine.router_headers
 
     def result(self) -> Result:
         """What happened, however far the request got."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from agentmem_gateway.assemble.assembler import Assembly
 from agentmem_gateway.assemble.fold.make import fold
-from agentmem_gateway.assemble.request_store import NO_ROOM_WITHOUT_STORE, RequestStore
+from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.engine_quirks import read_overflow
 from agentmem_gateway.conversation import recall_tool
@@ -20,7 +20,7 @@ from agentmem_gateway.conversation.tokens import TEMPLATE_TOKENS, count_all
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request
-from agentmem_kv.errors import NotFound, Unavailable
+from agentmem_kv.errors import NotFound
 from agentmem_kv.references import MIN_DIGITS
 from agentmem_kv.text import encode, shorten
 
@@ -159,7 +159,7 @@ class Window:
             self._engine_limits_reply = True
             return
         if self._store.is_down:
-            raise Unavailable(NO_ROOM_WITHOUT_STORE) from refusal
+            raise self._store.no_room() from refusal
         raise _explained(refusal, self.conversation) from refusal
 
     def _note_quoted(self, answer: Answer) -> None:

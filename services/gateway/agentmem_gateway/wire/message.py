@@ -30,7 +30,7 @@ class Call:
     def values(self) -> Any:
         """The parsed arguments, or their text if they are not JSON."""
         try:
-            return json.loads(self.arguments or "{}", parse_float=_plain_number)
+            return _ARGUMENTS.decode(self.arguments or "{}")
         except (ValueError, RecursionError):
             return self.arguments
 
@@ -47,6 +47,9 @@ def _plain_number(spelling: str) -> float:
     # A JavaScript client echoes 1.0 as 1, so both must give the same signature.
     number = float(spelling)
     return int(number) if number.is_integer() else number
+
+
+_ARGUMENTS = json.JSONDecoder(parse_float=_plain_number)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from agentmem_kv import memories
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1 import memory_store_pb2 as store_pb
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
-from agentmem_kv.lru import Lru
-from agentmem_kv.settings import Settings
+from agentmem_kv.lru import FairLru
+from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.memory import quoting, ranking
@@ -31,7 +31,7 @@ _RECENCY_REACH = 4
 class Finder:
     def __init__(self, store: Store, settings: Settings, stages: Stages) -> None:
         self._store, self._settings, self._stages = store, settings, stages
-        self._scopes: Lru[tuple[str, str], Scope] = Lru(settings.memory_index_mb << 20)
+        self._scopes: FairLru[str, Scope] = FairLru(settings.memory_index_mb << 20)
         self._lock, self._vectors = threading.Lock(), MemoryVectors()
 
     def find(self, request: FindMemoriesRequest, counter: TokenCounter | None) -> FindMemoriesResponse:
@@ -72,10 +72,10 @@ class Finder:
     def forget(self, tenant: str, digest: str) -> None:
         """Drops the text of a withdrawn revision, or with no digest all of the tenant's."""
         if not digest:
-            self._scopes.discard_where(lambda key, _: key[0] == tenant)
-        for scope in self._scopes.values():
+            self._scopes.discard_where(tenant, lambda _name, _scope: True)
+        for scope in self._scopes.held(tenant).values():
             entry = scope.by_id.get(memories.id_of(digest))
-            if scope.tenant == tenant and entry and entry.revision == digest:
+            if entry and entry.revision == digest:
                 with scope.lock:
                     if scope.by_id.get(memories.id_of(digest)) is entry:
                         scope.drop(memories.id_of(digest))
@@ -86,8 +86,8 @@ class Finder:
     def _current(self, tenant: str, name: str) -> Scope:
         """The store is asked every time, so that no search misses a write or finds what has been deleted."""
         with self._lock:
-            if (scope := self._scopes.get((tenant, name))) is None:
-                self._scopes.put((tenant, name), scope := Scope(tenant, name))
+            if (scope := self._scopes.get(tenant, name)) is None:
+                self._scopes.put(tenant, name, scope := Scope(tenant, name), 1)
         with scope.lock:
             more = True
             while more:
@@ -98,7 +98,7 @@ class Finder:
                 scope.apply(changes)
                 more = changes.more
         largest_bytes = int(_LARGEST_SHARE * (self._settings.memory_index_mb << 20))
-        self._scopes.put((tenant, name), scope, min(scope.size_bytes, largest_bytes))
+        self._scopes.put(tenant, name, scope, min(scope.size_bytes, largest_bytes))
         return scope
 
     def _near(self, scope: Scope, question: str, response: FindMemoriesResponse) -> list[Near]:
@@ -113,7 +113,7 @@ class Finder:
             if thorough:
                 self._vectors.embed_now(dense, scope)
             search = dense.searchers.submit(self._vectors.search, dense, scope, question)
-            return search.result(None if thorough else self._settings.deadline_ms / 2000)
+            return search.result(None if thorough else (self._settings.deadline_ms or DEADLINE_MS) / 2000)
         except TimeoutError:
             search.cancel()
         except Exception as error:

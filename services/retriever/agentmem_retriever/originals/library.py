@@ -1,56 +1,97 @@
-"""The parsed originals in memory. Each can be rebuilt from the store."""
+"""The parsed originals. Each can be rebuilt from the store, and each tenant has a fair share of all."""
 
-import gc
+import pickle
 import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from agentmem_kv.lru import Lru
-from agentmem_retriever.originals.original import Original
+from agentmem_kv.erasures import WHOLE_TENANT
+from agentmem_kv.lru import FairLru
+from agentmem_kv.references import LARGE_CHARS
+from agentmem_retriever.originals.helper import Helper
+from agentmem_retriever.originals.original import Key, Original
+from agentmem_retriever.originals.packed import pack
+from agentmem_retriever.originals.shelf import Shelf
 from agentmem_retriever.originals.store import Store
+from agentmem_retriever.originals.turns import SmallestFirst
+from agentmem_retriever.telemetry import indexing, stage
 
-_CACHE_BYTES = 160 << 20
-_LARGE_CHARS = 2_000_000
-# About the most that a text takes while it is parsed.
-_BYTES_PER_CHAR = 30
-
-
-# The tenant, the digest, and the number of the first line.
-_Key = tuple[str, str, int]
+T = TypeVar("T")
+_CACHE_BYTES = 128 << 20
+# A packed original takes this many times its bytes once it is loaded.
+_LOADED_FACTOR = 1.5
 
 
 class Library:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._cache: Lru[_Key, Original] = Lru(_CACHE_BYTES)
+    def __init__(self, store: Store, folder: Path) -> None:
+        self._store, self._shelf, self._helper = store, Shelf(folder), Helper()
+        self._cache: FairLru[Key, Original] = FairLru(_CACHE_BYTES)
+        # By tenant, and by whether the original is large. So no tenant parses more than two at a time.
+        self._turns = defaultdict[tuple[str, bool], SmallestFirst](SmallestFirst)
         # Requests for one original wait for each other, so that it is parsed once.
-        self._loading: WeakValueDictionary[_Key, threading.Semaphore] = WeakValueDictionary()
-        self._in_use: WeakValueDictionary[_Key, Original] = WeakValueDictionary()
+        self._loading: WeakValueDictionary[Key, threading.Semaphore] = WeakValueDictionary()
+        self._in_use: WeakValueDictionary[Key, Original] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def get(self, tenant: str, digest: str, first_line: int = 1) -> Original:
-        key = (tenant, digest, first_line)
+    def get(self, key: Key, text: str = "") -> Original:
+        """A large original comes packed. `text` spares reading it from the store."""
+        if original := self._cache.get(key.tenant, key):
+            return original
         with self._lock:
-            turn = self._loading.setdefault(key, threading.Semaphore())
-        with turn:
-            if (original := self._cache.get(key)) is None:
-                text = self._store.original(tenant, digest)
-                self._cache.make_room(len(text) * _BYTES_PER_CHAR)
-                if len(text) > _LARGE_CHARS:
-                    gc.collect()
-                original = Original(tenant, digest, text, first_line)
+            loading = self._loading.setdefault(key, threading.Semaphore())
+        with loading:
+            if (original := self._cache.get(key.tenant, key)) is None:
+                original, size_bytes = self._load(key, text)
                 with self._lock:
                     self._in_use[key] = original
-                self._cache.put(key, original, original.size_bytes)
+                self._cache.put(key.tenant, key, original, size_bytes)
             return original
 
+    def apply(self, original: Original, work: Callable[..., T], *arguments: Any) -> T:
+        """Calls `work` with the whole original, for what a packed one lacks."""
+        if not original.is_packed:
+            return work(original, *arguments)
+        with self._turn(original.tenant, original.text):
+            return self._helper.run(original.key, original.text, work, *arguments)
+
     def text(self, tenant: str, digest: str) -> str:
-        original = self._cache.get((tenant, digest, 1))
+        original = self._cache.get(tenant, Key(tenant, digest))
         return original.text if original else self._store.original(tenant, digest)
 
     def forget(self, tenant: str, digest: str) -> None:
         with self._lock:
-            in_use = list(self._in_use.items())
-        for key, original in in_use:
-            if key[:2] == (tenant, digest):
-                original.forgotten = True
-                self._cache.discard(key)
+            in_use = dict(self._in_use)
+        for key in {*in_use, *self._shelf.keys(tenant)}:
+            if key.tenant == tenant and digest in (key.digest, WHOLE_TENANT):
+                if key not in in_use or in_use[key].is_packed:
+                    self._helper.forget_all()
+                if key in in_use:
+                    in_use[key].forgotten = True
+                self._cache.discard(tenant, key)
+                self._shelf.discard(key)
+
+    def _load(self, key: Key, text: str) -> tuple[Original, int]:
+        """Also gives about what it takes in memory."""
+        if (packed := self._shelf.get(key)) is None:
+            text = text or self._store.original(key.tenant, key.digest)
+            with self._turn(key.tenant, text):
+                if isinstance(parsed := self._parse(key, text), Original):
+                    return parsed, parsed.size_bytes
+            self._shelf.put(key, packed := parsed)
+        return pickle.loads(packed), int(len(packed) * _LOADED_FACTOR)
+
+    @stage("parse")
+    @indexing(time.thread_time)
+    def _parse(self, key: Key, text: str) -> Original | bytes:
+        if len(text) > LARGE_CHARS:
+            return self._helper.run(key, text, pack)
+        return Original(key.tenant, key.digest, text, key.first_line)
+
+    def _turn(self, tenant: str, text: str) -> AbstractContextManager[None]:
+        with self._lock:
+            return self._turns[tenant, len(text) > LARGE_CHARS].turn(len(text))

@@ -1,10 +1,10 @@
 """An original with all that is derived from it, each part made when it is first needed."""
 
-import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,18 @@ from agentmem_retriever.search.lexical import Lexical
 from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.search.surroundings import Surroundings
 from agentmem_retriever.selectors import sql
-from agentmem_retriever.telemetry import indexing, stage
+from agentmem_retriever.telemetry import stage
+from agentmem_retriever.units.document import Unit
 
 # To be relevant, a unit needs this lexical score, and this share of the best one.
 _RELEVANT_SCORE = 0.8
 _RELEVANT_SHARE = 0.1
+
+
+class Key(NamedTuple):
+    tenant: str
+    digest: str
+    first_line: int = 1
 
 
 @dataclass(frozen=True)
@@ -37,19 +44,19 @@ class Ranking:
 
 
 class Original:
-    @stage("parse")
-    @indexing(time.thread_time)
     def __init__(self, tenant: str, digest: str, text: str, first_line: int = 1) -> None:
         self.tenant, self.digest, self.text, self._first_line = tenant, digest, text, first_line
         self.document = detect.read(text, first_line)
+        self.units: Sequence[Unit] = self.document.units
+        self.key, self.is_packed = Key(tenant, digest, first_line), False
         self.index = Index(self.document.units)
         self.surroundings = Surroundings(self.index, self.document.layout)
         self._lexical = Lexical(self.index, self.surroundings)
         self.cues = Cues(self.document.units, self.index)
         # Set once it has been deleted, for any work on it that is still under way.
         self.forgotten = False
-        # By tokenizer: each unit's size in tokens, or 0 until it has been counted.
-        self.unit_tokens: dict[str, Floats] = {}
+        # By tokenizer: the size in tokens of each unit that has been counted.
+        self.unit_tokens: dict[str, dict[int, int]] = {}
 
     @cached_property
     def lines(self) -> list[str]:
@@ -73,6 +80,10 @@ class Original:
         return np.array([unit.must_show for unit in self.document.units], np.float64)
 
     @cached_property
+    def pinned(self) -> Flags:
+        return np.array([unit.pinned for unit in self.document.units], np.bool_)
+
+    @cached_property
     def fingerprints(self) -> np.ndarray:
         """These name units in stored conversations. Unlike positions, they survive a change of parser."""
         prints: list[int] = []
@@ -87,13 +98,13 @@ class Original:
         tables = self.document.tables() if self.document.tables else []
         return sql.build_database(tables or [sql.lines_table(self.lines, self.numbers)])
 
-    @property
+    @cached_property
     def column_names(self) -> list[str]:
         """Those of the table `data`."""
         tables = self.document.tables() if self.document.tables else []
         return [column.name for column in (tables[0] if tables else sql.lines_table([], [])).columns]
 
-    @property
+    @cached_property
     def has_records(self) -> bool:
         return bool(self.document.tables and self.document.tables())
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from agentmem_kv.errors import Unavailable
-from agentmem_kv.settings import Settings
+from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import both_ends, valid
 from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags, Floats
@@ -37,7 +37,9 @@ class Ranker:
         if self._settings.profile == "thorough":
             stages.settled.wait(MODEL_WAIT_S)
         else:
-            deadline = started + self._settings.deadline_ms / 1000 - _RESERVE_S
+            deadline = started + (self._settings.deadline_ms or DEADLINE_MS) / 1000 - _RESERVE_S
+        if not stages.rank_views:
+            return ranking
         question, degraded = short_question(query.text), {"models"} if stages.failed else set()
         try:
             if stages.dense and stages.dense.embedder.can_read(question):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentmem_retriever.search.vocabulary import Vocabulary
-from agentmem_retriever.search.words import BREAK, WORD, parts, term
+from agentmem_retriever.search.words import BREAK, WORD, word_terms
 from agentmem_retriever.units.document import NONE, Unit, bulk
 
 Ints = NDArray[np.int32]
@@ -37,6 +37,7 @@ class Index(Vocabulary):
         self.chars: Floats = np.array([bulk(unit.text) + len(unit.place) for unit in units], np.float64)
         self.prior: Floats = np.array([unit.prior for unit in units], np.float64)
         self.visible: Flags = self.chars > 0
+        self.visible_before: Ints = np.concatenate([[0], np.cumsum(self.visible)]).astype(np.int32)
         # One past each unit's last descendant, and the units that have children, by depth.
         self.end, self.headings = _subtrees([unit.parent for unit in units])
 
@@ -51,12 +52,12 @@ class Index(Vocabulary):
             )
             words = WORD.findall(BREAK.join(texts) + BREAK)
             runs.append(np.fromiter(map(word_ids.__getitem__, words), np.int32, len(words)))
-        flat, sizes = [], []
+        flat, sizes = list[int](), []
         for word in word_ids:
-            found = [term(part) for part in parts(word)]
+            found = word_terms(word)
             if len(found) > 1 and word.isalpha():
-                self.compounds[word.lower()] = tuple(found)
-            flat += [self._term_ids[each] for each in found]
+                self.compounds[word.lower()] = found
+            flat += map(self._term_ids.__getitem__, found)
             sizes.append(len(found))
         words_read, size_of = np.concatenate(runs), np.array(sizes, np.int32)
         repeats = size_of[words_read]

@@ -16,7 +16,7 @@ _SIZE_EXPONENT = 0.85
 class Surroundings:
     def __init__(self, index: Index, layout: Layout) -> None:
         self._index = index
-        filled = np.concatenate([[0], np.cumsum(index.visible)])
+        filled = index.visible_before
         members = np.maximum(filled[index.end] - filled[:-1], 1)
         # A heading over the whole document, such as a table's, tells no unit from another.
         reach = 1 - members / max(filled[-1], 1)

@@ -2,6 +2,8 @@
 
 import re
 import threading
+from functools import lru_cache
+from itertools import chain
 
 import Stemmer
 
@@ -9,12 +11,14 @@ CJK = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Parts units, so that no phrase runs from one into the next.
 BREAK = "\x00"
 # Scripts without spaces are cut into characters; a question finds their words as phrases.
-WORD = re.compile(rf"{BREAK}|\d+(?:\.\d+)+|[{CJK}]|[^\W_{CJK}]+(?:(?<=\d)(?:\.\d+)+)?")
+# The first alternative is only a quick way to the commonest words.
+WORD = re.compile(rf"[A-Za-z]++(?![^\W_])|{BREAK}|\d+(?:\.\d+)+|[{CJK}]|[^\W_{CJK}]+(?:(?<=\d)(?:\.\d+)+)?")
 _HUMP = re.compile(
     r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\d)(?=[A-Z][a-z])|(?<=\d)T(?=\d)|(?<=\d)Z$"
 )
 _NUMBER = re.compile(r"v?0*(\d[\d.]*)(?:st|nd|rd|th)?")
 _MAX_WORD_CHARS = 80
+_COMMON_CHARS = 20
 # What a stemmer cannot relate.
 _IRREGULAR = {
     form: forms.split()[0]
@@ -52,5 +56,16 @@ def term(part: str) -> str:
     return str(_local.stem(_IRREGULAR.get(part, part)))
 
 
+def word_terms(word: str) -> tuple[str, ...]:
+    """The terms of one match of WORD."""
+    is_common = word.isalpha() and len(word) <= _COMMON_CHARS
+    return _common_terms(word) if is_common else tuple(map(term, parts(word)))
+
+
+@lru_cache(50_000)
+def _common_terms(word: str) -> tuple[str, ...]:
+    return tuple(map(term, parts(word)))
+
+
 def terms(text: str) -> tuple[str, ...]:
-    return tuple(term(part) for word in WORD.findall(text) for part in parts(word))
+    return tuple(chain.from_iterable(map(word_terms, WORD.findall(text))))

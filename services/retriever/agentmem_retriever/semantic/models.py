@@ -75,10 +75,13 @@ def _options(batch_size: int) -> dict[str, Any]:
     return {"batch_size": batch_size, "show_progress_bar": False}
 
 
+def chosen_device(setting: str) -> str:
+    return setting if setting != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def _load(kind: type[SentenceTransformer] | type[CrossEncoder], name: str, device: str) -> Any:
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = chosen_device(device)
     model = cached_first(lambda name, **options: kind(name, device=device, **options), name)
     model.max_seq_length = min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS)
     if device == "cpu":

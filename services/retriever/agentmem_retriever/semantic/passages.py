@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -31,7 +31,7 @@ class Passages:
 
 def cut_passages(original: Original) -> Passages:
     """Units that differ only in numbers and ids mean the same, and share one passage."""
-    units, is_noise = original.document.units, _noise_test(original)
+    units, is_noise = original.units, _noise_test(original)
     positions: dict[str, int] = {}
     of_unit = np.full(len(units), NONE, np.int32)
     for index, unit in enumerate(units):
@@ -45,7 +45,7 @@ def cut_passages(original: Original) -> Passages:
 
 def in_context(original: Original, index: int) -> str:
     """For the reranker, which judges a unit by itself and so needs its heading."""
-    units, is_noise = original.document.units, _noise_test(original)
+    units, is_noise = original.units, _noise_test(original)
     unit, above = units[index], units[index].parent
     if unit.speaker:
         return _spoken(units, index)
@@ -63,7 +63,7 @@ def _said(turn: Unit) -> str:
     return valid(turn.text[lead.end() if lead else 0 :][:_PASSAGE_CHARS])
 
 
-def _spoken(units: list[Unit], index: int) -> str:
+def _spoken(units: Sequence[Unit], index: int) -> str:
     """A reply often makes sense only after the question that it answers."""
     before = units[index - 1] if index else None
     asked = before and before.speaker != units[index].speaker and _LAST_QUESTION.search(_said(before)[-200:])

@@ -16,6 +16,14 @@ from agentmem_retriever.vectors.store import VectorStore
 log = logging.getLogger(__name__)
 
 _RETRY_S = 300.0
+_ASKING_SETTINGS = (
+    "profile",
+    "deadline_ms",
+    "embedding_model",
+    "rerank_model",
+    "rerank_candidates",
+    "fusion",
+)
 
 
 class Stages:
@@ -27,6 +35,8 @@ class Stages:
         self.dense: Dense | None = None
         self.rerank: Rerank | None = None
         self.failed = False
+        # Whether views use the models. Memory search uses the embedder wherever it is loaded.
+        self.rank_views = True
         self.settled = threading.Event()
         self._store: VectorStore | None = None
         self._store_lock = threading.Lock()
@@ -61,8 +71,9 @@ class Stages:
             return self._store
 
     def _load_all(self) -> None:
+        self.rank_views = self._pay_for_views()
         wanted = [
-            (self._settings.rerank_model, self._load_rerank),
+            (self._settings.rerank_model if self.rank_views else NO_MODEL, self._load_rerank),
             (self._settings.embedding_model, self._load_dense),
         ]
         wanted = [(name, load) for name, load in wanted if name != NO_MODEL]
@@ -74,6 +85,18 @@ class Stages:
         self.failed = False
         self.settled.set()
         log.info("The models are ready")
+
+    def _pay_for_views(self) -> bool:
+        """On a CPU they slow a view severalfold for little more evidence, so a setting must ask for them."""
+        settings = self._settings
+        defaults = Settings.model_fields
+        if any(getattr(settings, name) != defaults[name].default for name in _ASKING_SETTINGS):
+            return True
+        try:
+            from agentmem_retriever.semantic.models import chosen_device
+        except Exception:  # Loading a model will fail alike, and say why.
+            return False
+        return chosen_device(settings.device) != "cpu"
 
     def _load_rerank(self, name: str) -> None:
         from agentmem_retriever.semantic.models import Reranker

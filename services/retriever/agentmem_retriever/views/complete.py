@@ -31,4 +31,4 @@ def write_compact(original: Original, style: Style, limit_tokens: int) -> Excerp
     tokens, before = style.counter.count(text), style.counter.size(original.text)
     if tokens > (limit_tokens if before > limit_tokens else before * _WORTH_REWRITING):
         return None
-    return Excerpt(text, original.fingerprints.tolist())
+    return Excerpt(text, original.fingerprints.tolist(), tokens=tokens)

@@ -1,7 +1,7 @@
 """Answers to the recall tool, and the parts of an original that references name."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +14,8 @@ from agentmem_kv.text import shorten
 from agentmem_kv.wrappers import CUT
 from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.index import Flags
-from agentmem_retriever.search.query import Query
 from agentmem_retriever.selectors import line_range, pointer, sql
 from agentmem_retriever.selectors.grep import grep
-from agentmem_retriever.telemetry import stage
 from agentmem_retriever.units.fields import leaf_lines
 from agentmem_retriever.views.paging import page
 from agentmem_retriever.views.view import Excerpt, Style, write_evidence
@@ -37,14 +35,14 @@ class RecallCall:
     room_tokens: int | None = None
     # The budget for ranges of lines, if it is above the style's.
     lines_tokens: int = 0
-    shown: Sequence[int] = ()
+
+    @property
+    def selects(self) -> bool:
+        return bool(self.sql or self.path or self.lines or self.grep)
 
 
-@stage("select")
-def recall(
-    original: Original, call: RecallCall, style: Style, rank: Callable[[Query, Flags], Ranking]
-) -> Excerpt:
-    """The first selector that has an answer wins. If none has, the answer is the first one's error."""
+def select(original: Original, call: RecallCall, style: Style) -> Excerpt | None:
+    """The first selector that has an answer wins. If none has, it is the query's turn, or else an error."""
     errors = []
     for given, answer in ((call.sql, _sql), (call.path, _path), (call.lines, _lines), (call.grep, _grep)):
         if given:
@@ -54,11 +52,7 @@ def recall(
                 errors.append(error.message)
             except RecursionError:
                 errors.append("the value is nested too deeply to show")
-    error_text = page(f"Error in {style.reference}:", errors[0], 0, style) if errors else ""
-    if errors and not call.query:
-        return Excerpt(error_text)
-    unseen = original.unseen(call.shown)
-    return _query(original, unseen, style, rank(Query(call.query), unseen))
+    return None if call.query else Excerpt(page(f"Error in {style.reference}:", errors[0], 0, style))
 
 
 def _sql(original: Original, call: RecallCall, style: Style) -> str:
@@ -121,7 +115,7 @@ def _searched(original: Original) -> Iterator[tuple[list[str], Sequence[int]]]:
         yield list(leaf_lines(document.value())), ()
 
 
-def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) -> Excerpt:
+def search(original: Original, unseen: Flags, style: Style, ranking: Ranking) -> Excerpt:
     """Asking again gives the next best evidence, so an offset has nothing to skip."""
     if evidence := write_evidence(original, ranking, ranking.relevant, unseen, style):
         return evidence
@@ -135,7 +129,15 @@ def _query(original: Original, unseen: Flags, style: Style, ranking: Ranking) ->
     )
 
 
-def resolve(original: Original, fragment: str) -> Any:
+def resolve(original: Original, fragment: str) -> str:
+    """The part that a fragment names, as JSON."""
+    try:
+        return exact_json.dumps(_part(original, fragment))
+    except RecursionError:
+        raise InvalidRequest("the value is nested too deeply") from None
+
+
+def _part(original: Original, fragment: str) -> Any:
     """Lines come with their ends, as `sed -n` prints them."""
     if fragment[:1] == "L":
         named = re.fullmatch(r"L([1-9]\d{0,11})(?:-L?(\d{1,12}))?", fragment)

@@ -33,6 +33,8 @@ class Style:
     counter: TokenCounter
     # Empty when the model cannot call it.
     recall_tool: str = ""
+    # False while the tokenizer that was asked for is not loaded, and an estimate counts in its place.
+    is_exact: bool = True
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Excerpt:
     # The fingerprints of the units in it.
     shown: Sequence[int] = ()
     degraded: Sequence[str] = ()
+    # 0 if the text has not been counted as a whole.
+    tokens: int = 0
 
 
 @stage("pack")
@@ -58,7 +62,7 @@ def write_view(original: Original, query: Query, ranking: Ranking, style: Style)
     selection, ending = Selection(original, style.counter), Ending(original, ranking, style.recall_tool)
     selection.used_tokens = style.counter.count("\n".join([*head, ending.longest()])) + 1
     fixed_tokens = selection.used_tokens
-    verdict, pinned = original.must_show, np.array([unit.pinned for unit in document.units], np.bool_)
+    verdict, pinned = original.must_show, original.pinned
     for score, eligible, part in (
         (verdict, verdict > 0, layout.verdict_share),
         (ranking.score, pinned, _PINNED_SHARE),
@@ -111,8 +115,10 @@ def _finish(
     """Lines may count for more together than apart, so the whole is counted once more."""
     while True:
         text = "\n".join([*head, *selection.lines(), ending.after(selection.units)]).rstrip("\n")
-        if style.counter.count(text) <= style.budget_tokens or not selection.drop_last():
-            return Excerpt(text, original.fingerprints[selection.units].tolist(), ending.ranking.degraded)
+        if (tokens := style.counter.count(text)) <= style.budget_tokens or not selection.drop_last():
+            return Excerpt(
+                text, original.fingerprints[selection.units].tolist(), ending.ranking.degraded, tokens
+            )
 
 
 def _fitting(lines: list[str], limit_tokens: float, counter: TokenCounter) -> list[str]:

@@ -2,6 +2,8 @@
 
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,6 +107,16 @@ class Trail:
             new = key | {"name": encode(name), "epoch": secrets.token_hex(8), "seq": 0}
             self._scopes[name] = dict(row) if row else new
         return self._scopes[name]
+
+
+@contextmanager
+def changing(
+    database: Database, actor: Actor, *, alone: bool = True, durable: bool = True
+) -> Iterator[Trail]:
+    """One transaction. `alone` also keeps out a node that would quote what is being withdrawn."""
+    with database.write(actor.tenant, durable=durable, alone=alone, keys=["memories"]) as connection:
+        yield (trail := Trail(database, connection, actor))
+        trail.close()
 
 
 def after_merge(connection: sa.Connection) -> None:

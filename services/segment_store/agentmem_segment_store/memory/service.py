@@ -4,6 +4,7 @@ import grpc
 
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceServicer
+from agentmem_segment_store import deletion
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import reading, rows, writing
 
@@ -27,7 +28,7 @@ class MemoryServicer(MemoryStoreServiceServicer):
         )
 
     def RemoveMemory(self, request: pb.RemoveMemoryRequest, context: Context) -> pb.RemoveMemoryResponse:
-        writing.remove(self._database, request.actor, request.id)
+        deletion.delete_memory(self._database, request.actor, request.id)
         return pb.RemoveMemoryResponse()
 
     def PageMemories(self, request: pb.PageMemoriesRequest, context: Context) -> pb.PageMemoriesResponse:

@@ -1,5 +1,7 @@
 """Taking a memory out of use, along with the stored prompts that quote it."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from agentmem_segment_store import notes
@@ -19,7 +21,7 @@ def unquote(trail: Trail, old: Stored) -> None:
     retire(trail, old)
 
 
-def remove(trail: Trail, doomed: list[Stored], action: str) -> None:
+def remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
     connection, own = trail.connection, {"tenant": trail.actor.tenant}
     for each in doomed:
         connection.execute(memories.delete().filter_by(**own, id=each.memory.id))

@@ -1,7 +1,6 @@
 """Adding, changing and deleting memories."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,23 +12,20 @@ from agentmem_kv.references import SCHEME
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store import originals
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.memory import rows, withdrawal
+from agentmem_segment_store.memory import copies, rows, withdrawal
 from agentmem_segment_store.memory.rows import Trail
 from agentmem_segment_store.schema import memories, memory_events, now_ms
 
 
-@contextmanager
-def _changing(database: Database, actor: pb.Actor, *, alone: bool = True) -> Iterator[Trail]:
-    """`alone` also keeps out a node that would quote what is being withdrawn."""
-    with database.write(actor.tenant, durable=True, alone=alone, key="memories") as connection:
-        yield (trail := Trail(database, connection, actor))
-        trail.close()
-
-
 def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
-    with _changing(database, request.actor, alone=any(each.key for each in request.memories)) as trail:
+    with rows.changing(database, request.actor, alone=any(each.key for each in request.memories)) as trail:
         _renew(trail, request)
         new, waiting = _untaken(trail, request), []
+        if request.action == "captured":
+            written = {memory.id: memory.source.node for memory in new}
+            copies.note(
+                trail, (said for said in request.memories if written.get(said.id) != said.source.node)
+            )
         for memory in new:
             if not memory.text:
                 trail.record(memory, "withheld")
@@ -46,11 +42,11 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
 
 
 def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
-    with _changing(database, actor) as trail:
+    with rows.changing(database, actor) as trail:
         old = rows.visible(trail.connection, actor, memory.id)
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
             return old.memory == memory  # The call may have been made twice.
-        _check_pin(actor, old.memory)
+        check_pin(actor, old.memory)
         still_true = (old.memory.text, old.memory.visibility) == (memory.text, memory.visibility)
         (withdrawal.retire if still_true else withdrawal.unquote)(trail, old)
         if rows.key_id(memory) not in (None, rows.key_id(old.memory)):
@@ -59,16 +55,9 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
     return True
 
 
-def remove(database: Database, actor: pb.Actor, memory_id: str) -> None:
-    with _changing(database, actor) as trail:
-        _check_pin(actor, (old := rows.visible(trail.connection, actor, memory_id)).memory)
-        withdrawal.remove(trail, [old], "deleted")
-    database.scrub()
-
-
 def count_uses(database: Database, tenant: str, ids: list[str]) -> None:
     used = memories.update().filter_by(tenant=tenant).where(memories.c.id.in_(ids))
-    with database.write(tenant, key="memories") as connection:
+    with database.write(tenant, keys=["memories"]) as connection:
         connection.execute(used.values(uses=memories.c.uses + 1, used_ms=now_ms()))
 
 
@@ -78,6 +67,7 @@ def _renew(trail: Trail, request: pb.PutMemoriesRequest) -> None:
         for old in rows.select(trail.connection, trail.actor.tenant, memories.c.id == again.id):
             is_own = (old.memory.owner, old.memory.version) == (again.owner, 1)
             if is_own and old.memory.source.node != again.source.node:
+                copies.note(trail, [old.memory])
                 withdrawal.retire(trail, old)
                 trail.rewrite(again, request.action)
 
@@ -134,7 +124,7 @@ def _rivals(trail: Trail, memory: Memory) -> list[rows.Stored]:
 def _take_over_pin(trail: Trail, memory: Memory) -> None:
     for old in (each.memory for each in _rivals(trail, memory)):
         if old.pinned_for and not memory.pinned_for and old.time_ms <= memory.time_ms:
-            _check_pin(trail.actor, old)
+            check_pin(trail.actor, old)
             if memory.kind == "episode" or len(memory.text) > names.PINNED_BYTES:
                 raise InvalidRequest(
                     f"'key' is that of the pinned memory {old.id}, which only a fact or a procedure of up to"
@@ -150,13 +140,13 @@ def _supersede(trail: Trail, memory: Memory) -> None:
         if rival.memory.time_ms > memory.time_ms:
             memory.superseded_by = rival.memory.id
             continue
-        _check_pin(trail.actor, rival.memory)
+        check_pin(trail.actor, rival.memory)
         withdrawal.unquote(trail, rival)
         rival.memory.superseded_by = memory.id
         trail.rewrite(rival.memory, "superseded")
 
 
-def _check_pin(actor: pb.Actor, memory: Memory) -> None:
+def check_pin(actor: pb.Actor, memory: Memory) -> None:
     if memory.pinned_for and not actor.admin:
         raise Forbidden(f"The memory {memory.id} is pinned, so only an admin key can change or supersede it")
 

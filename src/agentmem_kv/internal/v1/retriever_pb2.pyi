@@ -174,7 +174,10 @@ class Excerpt(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     SHOWN_FIELD_NUMBER: _builtins.int
     DEGRADED_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
     text: _builtins.bytes
+    tokens: _builtins.int
+    """The size of the text. 0 unless it has been counted with the style's tokenizer."""
     @_builtins.property
     def shown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Fingerprints of the units in it."""
@@ -189,10 +192,11 @@ class Excerpt(_message.Message):
         text: _builtins.bytes = ...,
         shown: _abc.Iterable[_builtins.int] | None = ...,
         degraded: _abc.Iterable[_builtins.str] | None = ...,
+        tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["degraded", b"degraded", "shown", b"shown", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["degraded", b"degraded", "shown", b"shown", "text", b"text", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,10 +214,13 @@ class BuildViewRequest(_message.Message):
     ADDITION_FIELD_NUMBER: _builtins.int
     DATA_TOKENS_FIELD_NUMBER: _builtins.int
     WORKING_TOKENS_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
     addition: Global___Addition.ValueType
     data_tokens: _builtins.int
     """The most tokens in which data, and working material, may be shown complete."""
     working_tokens: _builtins.int
+    data: _builtins.bytes
+    """The original itself, if the store may not have it yet."""
     @_builtins.property
     def subject(self) -> Global___Subject: ...
     @_builtins.property
@@ -229,10 +236,11 @@ class BuildViewRequest(_message.Message):
         addition: Global___Addition.ValueType = ...,
         data_tokens: _builtins.int = ...,
         working_tokens: _builtins.int = ...,
+        data: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "data_tokens", b"data_tokens", "query", b"query", "style", b"style", "subject", b"subject", "working_tokens", b"working_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "data", b"data", "data_tokens", b"data_tokens", "query", b"query", "style", b"style", "subject", b"subject", "working_tokens", b"working_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

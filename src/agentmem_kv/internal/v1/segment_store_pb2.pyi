@@ -56,19 +56,23 @@ class PutOriginalResponse(_message.Message):
 
     DIGEST_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
+    IS_NEW_FIELD_NUMBER: _builtins.int
     digest: _builtins.str
     """The SHA-256 in hex."""
     prefix: _builtins.str
     """The shortest prefix, of 12 digits or more, that resolves to this original."""
+    is_new: _builtins.bool
+    """Whether the store did not have it before."""
     def __init__(
         self,
         *,
         digest: _builtins.str = ...,
         prefix: _builtins.str = ...,
+        is_new: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "prefix", b"prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "is_new", b"is_new", "prefix", b"prefix"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -168,6 +172,55 @@ class DeleteOriginalResponse(_message.Message):
 Global___DeleteOriginalResponse: _TypeAlias = DeleteOriginalResponse  # noqa: Y015
 
 @_typing.final
+class DeleteConversationRequest(_message.Message):
+    """A conversation to be deleted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    ID_START_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    id_start: _builtins.bytes
+    """Its id, or at least the first eight bytes."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        id_start: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id_start", b"id_start", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationRequest: _TypeAlias = DeleteConversationRequest  # noqa: Y015
+
+@_typing.final
+class DeleteConversationResponse(_message.Message):
+    """What was deleted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def digests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of the originals that went with it."""
+
+    def __init__(
+        self,
+        *,
+        digests: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationResponse: _TypeAlias = DeleteConversationResponse  # noqa: Y015
+
+@_typing.final
 class DeleteTenantRequest(_message.Message):
     """A tenant to be deleted."""
 
@@ -207,7 +260,7 @@ Global___DeleteTenantResponse: _TypeAlias = DeleteTenantResponse  # noqa: Y015
 
 @_typing.final
 class Erasure(_message.Message):
-    """A deleted original, or without a digest a deleted tenant."""
+    """A deleted original. Without a digest it is a tenant, and with "messages" some of a tenant's nodes."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -273,7 +326,10 @@ class ListErasuresResponse(_message.Message):
     TIME_MS_FIELD_NUMBER: _builtins.int
     RECENT_FIELD_NUMBER: _builtins.int
     WITH_VECTORS_FIELD_NUMBER: _builtins.int
+    DISK_IS_FULL_FIELD_NUMBER: _builtins.int
     time_ms: _builtins.int
+    disk_is_full: _builtins.bool
+    """Whether writes fail for want of room."""
     @_builtins.property
     def recent(self) -> _containers.RepeatedCompositeFieldContainer[Global___Erasure]: ...
     @_builtins.property
@@ -284,10 +340,11 @@ class ListErasuresResponse(_message.Message):
         time_ms: _builtins.int = ...,
         recent: _abc.Iterable[Global___Erasure] | None = ...,
         with_vectors: _abc.Iterable[Global___Erasure] | None = ...,
+        disk_is_full: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["recent", b"recent", "time_ms", b"time_ms", "with_vectors", b"with_vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disk_is_full", b"disk_is_full", "recent", b"recent", "time_ms", b"time_ms", "with_vectors", b"with_vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

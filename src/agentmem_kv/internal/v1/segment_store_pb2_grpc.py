@@ -50,6 +50,11 @@ class SegmentStoreServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalResponse.FromString,
                 _registered_method=True)
+        self.DeleteConversation = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/DeleteConversation',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteConversationRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteConversationResponse.FromString,
+                _registered_method=True)
         self.DeleteTenant = channel.unary_unary(
                 '/agentmem_kv.internal.v1.SegmentStoreService/DeleteTenant',
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteTenantRequest.SerializeToString,
@@ -107,6 +112,13 @@ class SegmentStoreServiceServicer:
 
     def DeleteOriginal(self, request, context):
         """Deletes an original and every node that quotes it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConversation(self, request, context):
+        """Deletes a conversation, its episodes, and the originals that nothing else reaches.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -178,6 +190,11 @@ def add_SegmentStoreServiceServicer_to_server(servicer, server):
                     servicer.DeleteOriginal,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalResponse.SerializeToString,
+            ),
+            'DeleteConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversation,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteConversationRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteConversationResponse.SerializeToString,
             ),
             'DeleteTenant': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteTenant,
@@ -297,6 +314,33 @@ class SegmentStoreService:
             '/agentmem_kv.internal.v1.SegmentStoreService/DeleteOriginal',
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteOriginalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/DeleteConversation',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteConversationRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.DeleteConversationResponse.FromString,
             options,
             channel_credentials,
             insecure,

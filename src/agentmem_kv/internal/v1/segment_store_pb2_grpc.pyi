@@ -39,6 +39,8 @@ class SegmentStoreServiceStub:
     """Streams an original, and fails at the end if its hash does not match."""
     DeleteOriginal: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteOriginalRequest, _segment_store_pb2.DeleteOriginalResponse]
     """Deletes an original and every node that quotes it."""
+    DeleteConversation: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteConversationRequest, _segment_store_pb2.DeleteConversationResponse]
+    """Deletes a conversation, its episodes, and the originals that nothing else reaches."""
     DeleteTenant: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteTenantRequest, _segment_store_pb2.DeleteTenantResponse]
     """Deletes all that a tenant has stored."""
     ListErasures: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.ListErasuresRequest, _segment_store_pb2.ListErasuresResponse]
@@ -65,6 +67,8 @@ class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
     """Streams an original, and fails at the end if its hash does not match."""
     DeleteOriginal: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteOriginalRequest, _segment_store_pb2.DeleteOriginalResponse]  # type: ignore[assignment]
     """Deletes an original and every node that quotes it."""
+    DeleteConversation: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteConversationRequest, _segment_store_pb2.DeleteConversationResponse]  # type: ignore[assignment]
+    """Deletes a conversation, its episodes, and the originals that nothing else reaches."""
     DeleteTenant: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.DeleteTenantRequest, _segment_store_pb2.DeleteTenantResponse]  # type: ignore[assignment]
     """Deletes all that a tenant has stored."""
     ListErasures: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.ListErasuresRequest, _segment_store_pb2.ListErasuresResponse]  # type: ignore[assignment]
@@ -106,6 +110,14 @@ class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_segment_store_pb2.DeleteOriginalResponse, _abc.Awaitable[_segment_store_pb2.DeleteOriginalResponse]]:
         """Deletes an original and every node that quotes it."""
+
+    @_abc_1.abstractmethod
+    def DeleteConversation(
+        self,
+        request: _segment_store_pb2.DeleteConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.DeleteConversationResponse, _abc.Awaitable[_segment_store_pb2.DeleteConversationResponse]]:
+        """Deletes a conversation, its episodes, and the originals that nothing else reaches."""
 
     @_abc_1.abstractmethod
     def DeleteTenant(

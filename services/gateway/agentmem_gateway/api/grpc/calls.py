@@ -35,8 +35,9 @@ async def admitted(
     watch = gate.watch(f"GatewayService/{method}", metadata, traced=not method.endswith("Kv"))
     try:
         caller = gate.auth.admit(metadata, watch.id)
-        with gate.capacity.place() as take:
+        with gate.capacity.place(caller.tenant) as take:
             take(size_bytes)
+            await gate.capacity.turn_to_parse(caller.tenant, size_bytes)
             yield caller, watch
         watch.note_answered(200)
     except Exception as error:

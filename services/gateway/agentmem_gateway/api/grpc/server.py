@@ -56,7 +56,7 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
                     if is_first:
                         is_first = False
                         await send_headers(
-                            context, watch, watch.report_headers(turn.token_counts) | turn.router_headers
+                            context, watch, watch.report_headers(turn.token_counts) | turn.headers
                         )
                     yield chat_messages.completion_to_proto(payload)
 
@@ -101,6 +101,13 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         async with admitted(self._gate, "DeleteReference", context) as (caller, _):
             await self._eraser.delete_original(caller, request.reference)
             return pb.DeleteReferenceResponse()
+
+    async def DeleteConversation(
+        self, request: pb.DeleteConversationRequest, context: Context
+    ) -> pb.DeleteConversationResponse:
+        async with admitted(self._gate, "DeleteConversation", context) as (caller, _):
+            await self._eraser.delete_conversation(caller, request.id)
+            return pb.DeleteConversationResponse()
 
     async def DeleteTenant(
         self, request: pb.DeleteTenantRequest, context: Context

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect, Request
@@ -109,13 +109,15 @@ class _App:
         watch = self._gate.watch(f"{request.method} {self._name}", headers, traced=not polled)
         send = _watched(send, watch)
         with ExitStack() as held:
-            held.callback(watch.finish)
+            held.callback(asyncio.get_running_loop().call_soon, watch.finish)
             try:
                 caller = self._gate.auth.admit(headers, watch.id)
                 content = (
                     b""
                     if polled
-                    else await _read_body(request, held.enter_context(self._gate.capacity.place()))
+                    else await _read_body(
+                        request, held.enter_context(self._gate.capacity.place(caller.tenant))
+                    )
                 )
             except ClientDisconnect:
                 return
@@ -125,9 +127,10 @@ class _App:
                 )
                 return
             admitted = Admitted(caller, request, content, watch, AsyncExitStack())
-            await _until_disconnected(asyncio.create_task(self._respond(admitted, send)), receive)
+            await _until_disconnected(self._respond(admitted, send), receive)
 
     async def _respond(self, admitted: Admitted, send: Send) -> None:
+        await self._gate.capacity.turn_to_parse(admitted.caller.tenant, len(admitted.content))
         async with admitted.cleanup:
             try:
                 response = await self._endpoint.handler(admitted)
@@ -161,21 +164,20 @@ def _watched(send: Send, watch: Watch) -> Send:
     return watched
 
 
-async def _until_disconnected(work: asyncio.Task[None], receive: Receive) -> None:
-    async def disconnect() -> None:
+async def _until_disconnected(work: Awaitable[None], receive: Receive) -> None:
+    async def cancel_on_disconnect() -> None:
         """The server also sends this message when the response has ended."""
         while (await receive())["type"] != "http.disconnect":
             pass
+        deadline.reschedule(0)
 
-    gone = asyncio.create_task(disconnect())
-    try:
-        await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        gone.cancel()
-        work.cancel()
-    await asyncio.wait([work])
-    if not work.cancelled():
-        work.result()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None) as deadline:
+            watcher = asyncio.create_task(cancel_on_disconnect())
+            try:
+                await work
+            finally:
+                watcher.cancel()
 
 
 async def _read_body(request: Request, take: Callable[[int], None]) -> bytes:

@@ -72,7 +72,7 @@ class EventStream(Response):
             if not self._has_started:
                 self._has_started = True
                 ours = self._watch.report_headers(self._turn.token_counts)
-                self.init_headers(_HEADERS | ours | self._turn.router_headers)
+                self.init_headers(_HEADERS | ours | self._turn.headers)
                 await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             await send({"type": "http.response.body", "body": data, "more_body": True})
             self._sent_at = time.monotonic()

@@ -26,6 +26,7 @@ paths:
             x-agentmem-tokens-after: {required: true, schema: {type: integer}}
             x-agentmem-request-id: {required: true, schema: {type: string}}
             x-agentmem-trace-id: {required: true, schema: {type: string}}
+            x-agentmem-conversation: {schema: {type: string}}
             x-agentmem-degraded: {schema: {type: string}}
           content:
             application/json: {schema: {$ref: "#/components/schemas/Completion"}}
@@ -68,6 +69,11 @@ paths:
         "204": {description: It is gone}
         4XX: *error
         5XX: *error
+  /v1/conversations/{id}:
+    delete:
+      summary: Delete a conversation, its episodes, and the originals that nothing else reaches. Needs an admin key
+      parameters: [{name: id, in: path, required: true, schema: {type: string, pattern: "^([0-9a-fA-F]{2}){8,32}$"}}]
+      responses: *deleted
   /v1/tenant:
     delete:
       summary: Delete all that the key's tenant has stored. Needs an admin key
@@ -253,8 +259,8 @@ paths:
       security: []
       responses:
         "200":
-          description: It is serving
-          content: {application/json: {schema: {type: object, required: [status], properties: {status: {type: string}}}}}
+          description: It is serving. With a full disk, `status` is degraded, and `reason` says so
+          content: {application/json: {schema: {type: object, required: [status], properties: {status: {type: string}, reason: {type: string}}}}}
 components:
   securitySchemes:
     key: {type: http, scheme: bearer}

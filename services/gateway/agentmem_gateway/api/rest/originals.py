@@ -20,6 +20,7 @@ _INERT_TEXT = {
 def endpoints(originals: Originals, eraser: Eraser) -> list[Endpoint]:
     return [
         Endpoint(["GET", "DELETE"], "/v1/refs/{reference:path}", partial(_reference, originals, eraser)),
+        Endpoint(["DELETE"], "/v1/conversations/{id}", partial(_conversation, eraser)),
         Endpoint(["DELETE"], "/v1/tenant", partial(_tenant, eraser)),
     ]
 
@@ -31,6 +32,11 @@ async def _reference(originals: Originals, eraser: Eraser, admitted: Admitted) -
         return Response(status_code=204)
     pieces = originals.read(admitted.caller.tenant, reference)
     return Streamed(await anext(pieces), pieces, _INERT_TEXT)
+
+
+async def _conversation(eraser: Eraser, admitted: Admitted) -> Response:
+    await eraser.delete_conversation(admitted.caller, admitted.request.path_params["id"])
+    return Response(status_code=204)
 
 
 async def _tenant(eraser: Eraser, admitted: Admitted) -> Response:

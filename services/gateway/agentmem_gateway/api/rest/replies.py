@@ -44,7 +44,7 @@ async def _reply(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response
     if request.stream:
         return EventStream(wire, turn, payloads, watch, pipeline.settings.keep_alive_s)
     (reply,) = [payload async for payload in payloads]
-    return json_response(reply, headers=watch.report_headers(turn.token_counts) | turn.router_headers)
+    return json_response(reply, headers=watch.report_headers(turn.token_counts) | turn.headers)
 
 
 async def _count(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:

@@ -1,8 +1,9 @@
 """Planning a fold: which messages get stand-ins, and which move into a segment."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from agentmem_gateway.assemble.fold.stand_ins import UNSTORED, make_stand_in
 from agentmem_gateway.assemble.fold.worth import judge
@@ -31,6 +32,8 @@ _EARLY_MESSAGES = 3
 # For the recall call that holds the outline, and for the stub of a reply between two instructions.
 _CALL_TOKENS = 40 + 2 * TEMPLATE_TOKENS
 STUB_TOKENS = 40
+# About the most messages that the search for a cut looks at.
+_LOOKS = 400_000
 
 
 @dataclass
@@ -61,6 +64,15 @@ class Planner:
         self._target = max(target - head_tokens, self._limit // 3)
         self._sizes, self._routine = list(conversation.sizes), routine_messages(conversation.sent)
         self._routine.update(filter(conversation.is_output, range(len(conversation.nodes))))
+        sent = conversation.sent
+        # The user and system messages, the user's last one, and the user's last one that a person wrote.
+        self._given = [
+            position
+            for position, message in enumerate(sent)
+            if message.role not in ("assistant", "tool") and not conversation.is_output(position)
+        ]
+        asked = [position for position, message in enumerate(sent) if message.role == "user"]
+        self._last, self._task = asked[-1:], [at for at in asked if at not in self._routine][-1:]
         self._opening_tokens = 0
         if self._fold.cut:
             self._opening_tokens, self._sizes[0] = self._sizes[0], 0
@@ -150,8 +162,9 @@ class Planner:
             if gain > best_gain:
                 best_gain, spared = gain, count
         for position in changed[:spared]:
-            plan.shortened.remove(position)
             self._sizes[position] = before[position]
+        if spared:
+            plan.shortened = [position for position in plan.shortened if position > changed[spared - 1]]
 
     def _total(self) -> int:
         return self._opening_tokens + sum(self._sizes[self._plan.cut :])
@@ -159,8 +172,9 @@ class Planner:
     def _start_of_latest_steps(self, steps: list[int]) -> int:
         """The steps from here on, at least the last step, stay as they are if the limit allows."""
         latest = steps[-1] if steps else len(self._sizes)
+        before = [0, *accumulate(self._sizes)]
         for step in reversed(steps):
-            if sum(self._sizes[step:]) > self._target * _LATEST_SHARE:
+            if before[-1] - before[step] > self._target * _LATEST_SHARE:
                 break
             latest = step
         return latest
@@ -202,12 +216,16 @@ class Planner:
         """Moves the cut to the first of these that reaches the goal, or else to the one that gains most."""
         plan, best = self._plan, self._total()
         rest, passed = best - self._opening_tokens, plan.cut
-        for cut in cuts:
+        # Each try looks at all earlier messages. So in a very long history, only some cuts are tried.
+        stride, skipped = 1, 0
+        for index, cut in enumerate(cuts):
             if best <= goal:
                 return
             rest, passed = rest - sum(self._sizes[passed:cut]), cut
-            if rest > goal and cut != cuts[-1]:
+            if (rest > goal or (skipped := skipped + 1) < stride) and cut != cuts[-1]:
                 continue
+            stride = stride if stride > 1 else 1 + (len(cuts) - index) * len(self._sizes) // _LOOKS
+            skipped = 0
             instructions, tokens = self._instructions(cut, self._limit - rest)
             opening_tokens = tokens + plan.outline_tokens + _CALL_TOKENS
             carried = []
@@ -227,15 +245,11 @@ class Planner:
         Messages that a program wrote in the user's role come last.
         """
         nodes = self._conversation.nodes
-        given = [
-            position for position in range(cut) if nodes[position].sent.role not in ("assistant", "tool")
-        ]
-        given = [position for position in given if not self._conversation.is_output(position)]
-        asked = [position for position, node in enumerate(nodes) if node.sent.role == "user"]
-        last, task = asked[-1:], [position for position in asked if position not in self._routine][-1:]
+        given = self._given[: bisect_left(self._given, cut)]
+        last, task = self._last, self._task
         opening = [position for index, position in enumerate(given) if position == index] or given[:1]
         rest = sorted([*given[:_EARLY_MESSAGES], *reversed(given)], key=self._routine.__contains__)
-        kept, used = [], 0
+        kept, used, privileged = [], 0, {*opening, *task}
         for position in dict.fromkeys([*last, *opening, *task, *rest]):
             if position >= cut:
                 continue
@@ -244,7 +258,7 @@ class Planner:
                 node.rendering.tokens_before + media_tokens(node.sent) + 2 * TEMPLATE_TOKENS + STUB_TOKENS
             )
             # Only the task and the opening messages may take room from the latest steps.
-            if position in opening or position in task:
+            if position in privileged:
                 allowed = self._limit * _TASK_SHARE
             else:
                 allowed = min(room, self._limit * _INSTRUCTIONS_SHARE)

@@ -1,0 +1,1 @@
+"""What the gateway costs in time: beside its peers, under load, and beside another tenant."""
