@@ -37,6 +37,8 @@ RUN useradd --uid 10001 --create-home agentmem \
 # With one heap for all threads, a service's memory levels off far lower.
 ENV PATH=/opt/agentmem/bin:/usr/local/bin:/usr/bin:/bin \
     MALLOC_ARENA_MAX=1 \
+    MALLOC_MMAP_THRESHOLD_=1048576 \
+    MALLOC_TRIM_THRESHOLD_=8388608 \
     AGENTMEM_DATA_DIR=/var/lib/agentmem \
     HF_HOME=/var/cache/agentmem
 USER 10001

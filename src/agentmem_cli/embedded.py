@@ -29,7 +29,12 @@ _BACK_ENDS = [service for service in Service if service is not Service.gateway]
 _RESTART_DELAY_S = 0.5
 _STOP_TIMEOUT_S = 10.0
 # glibc gives each thread a heap of its own, and each heap would grow to hold the largest result.
-_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+# It would also keep large arrays there, where they are not given back.
+_LEAN_HEAP = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": "1048576",
+    "MALLOC_TRIM_THRESHOLD_": "8388608",
+}
 
 
 class Child:
@@ -46,7 +51,7 @@ class Child:
         # -P keeps files in the working folder from being imported.
         command = [sys.executable, "-P", "-m", "agentmem_cli.child", self._service]
         process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, text=True, start_new_session=True, env=_ONE_HEAP | os.environ
+            command, stdin=subprocess.PIPE, text=True, start_new_session=True, env=_LEAN_HEAP | os.environ
         )
         assert process.stdin
         print(self._settings.model_dump_json(), file=process.stdin, flush=True)

@@ -79,13 +79,21 @@ class FairLru(Generic[K, V]):
         """The new entry always stays, however large: it is about to be used."""
         with self._lock:
             self._remove(tenant, key)
-            while self._size and self._size + size > self._capacity:
-                holders = (name for name, held in self._sizes.items() if held)
-                largest = max(holders, key=lambda name: self._sizes[name] + size * (name == tenant))
-                self._remove(largest, next(iter(self._entries[largest])))
+            self._make_room(tenant, size)
             self._entries[tenant][key] = value, size
             self._sizes[tenant] += size
             self._size += size
+
+    def make_room(self, tenant: str, size: int) -> None:
+        """Evicts before a large value is built, so that both are never in memory at once."""
+        with self._lock:
+            self._make_room(tenant, size)
+
+    def _make_room(self, tenant: str, size: int) -> None:
+        while self._size and self._size + size > self._capacity:
+            holders = (name for name, held in self._sizes.items() if held)
+            largest = max(holders, key=lambda name: self._sizes[name] + size * (name == tenant))
+            self._remove(largest, next(iter(self._entries[largest])))
 
     def held(self, tenant: str) -> dict[K, V]:
         with self._lock:

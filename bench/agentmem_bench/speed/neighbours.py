@@ -88,7 +88,7 @@ def _trial(tokenizer: str, variables: dict[str, str]) -> list[str]:
 
         until = time.time() + _ALONE_S
         alone = times_ms(lambda: time.time() > until)[3:]
-        flood = flooder.submit(_flood, stack.url, start_at := time.time() + 20)
+        flood = flooder.submit(_flood, stack.url, start_at := time.time() + 15)
         time.sleep(start_at - time.time())
         beside = times_ms(flood.done)
         outcomes = ", ".join(f"{number} {outcome}" for outcome, number in flood.result().items())

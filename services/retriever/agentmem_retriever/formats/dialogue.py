@@ -23,13 +23,15 @@ _NOT_SPEAKERS = {"trace", "debug", "info", "notice", "warn", "warning", "error",
 _SENTENCE = re.compile(r"[^\W\d_]+ [^\W\d_]+,? [^\W\d_]+|[\u3040-\u9fff\uac00-\ud7af]{4}")
 _DIVIDER = re.compile(r"#|[=*-]{3}|.*\d")
 _MAX_HEADING_CHARS = 100
+_SAMPLE_LINES = 600
 
 
 def read(source: Source) -> Document | None:
     lines = _without_cues(source.lines) if source.share(_CUE.match) > 0.2 else source.lines
-    if not _speakers(lines[:600]):
+    starts = [*map(_TURN.match, lines[:_SAMPLE_LINES])]
+    if not _speakers(lines[:_SAMPLE_LINES], starts):
         return None
-    starts = [_TURN.match(line) for line in lines]
+    starts += map(_TURN.match, lines[_SAMPLE_LINES:])
     speakers = Counter(found[1] or found[2] for found in starts if found)
     if speakers.total() < len(lines) / 2:
         # Where turns run over many lines, a rare label is part of what is said.
@@ -63,11 +65,11 @@ def _without_cues(lines: list[str]) -> list[str]:
     return turns
 
 
-def _speakers(lines: list[str]) -> bool:
+def _speakers(lines: list[str], starts: list[re.Match[str] | None]) -> bool:
     turns = [
         (found[1] or found[2], line[found.end() : 400] or ("" if following[:1] in " -" else following[:400]))
-        for line, following in pairwise([*lines, ""])
-        if (found := _TURN.match(line))
+        for (line, following), found in zip(pairwise([*lines, ""]), starts, strict=True)
+        if found
     ]
     counts = Counter(name for name, _ in turns)
     regulars = {

@@ -23,6 +23,8 @@ from agentmem_retriever.telemetry import INDEXING_CPU
 T = TypeVar("T")
 _IDLE_S = 120.0
 _NICENESS = 5
+# glibc would keep large arrays on its heap, where they are not given back. No threads are needed for BLAS.
+_LEAN = {"MALLOC_MMAP_THRESHOLD_": "262144", "OPENBLAS_NUM_THREADS": "1"}
 _CACHE_BYTES = 96 << 20
 # About the most that a text takes while it is parsed.
 _BYTES_PER_CHAR = 30
@@ -83,7 +85,9 @@ class Helper:
 
 def _start() -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-c", f"from {__name__} import main; main()"]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0, env=os.environ | _LEAN
+    )
 
 
 def main() -> None:
@@ -93,7 +97,9 @@ def main() -> None:
     cache = Lru[Key, Original](_CACHE_BYTES)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
-            pickle.dump(_serve(cache, *pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            pickle.dump(
+                _serve(cache, *pickle.load(sys.stdin.buffer)), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL
+            )
             sys.stdout.buffer.flush()
 
 

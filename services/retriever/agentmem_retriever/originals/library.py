@@ -1,6 +1,5 @@
 """The parsed originals. Each can be rebuilt from the store, and each tenant has a fair share of all."""
 
-import pickle
 import threading
 import time
 from collections import defaultdict
@@ -22,9 +21,9 @@ from agentmem_retriever.originals.turns import SmallestFirst
 from agentmem_retriever.telemetry import indexing, stage
 
 T = TypeVar("T")
-_CACHE_BYTES = 128 << 20
-# A packed original takes this many times its bytes once it is loaded.
-_LOADED_FACTOR = 1.5
+_CACHE_BYTES = 96 << 20
+# About the most that a packed original takes.
+_PACKED_BYTES_PER_CHAR = 16
 
 
 class Library:
@@ -46,10 +45,10 @@ class Library:
             loading = self._loading.setdefault(key, threading.Semaphore())
         with loading:
             if (original := self._cache.get(key.tenant, key)) is None:
-                original, size_bytes = self._load(key, text)
+                original = self._load(key, text)
                 with self._lock:
                     self._in_use[key] = original
-                self._cache.put(key.tenant, key, original, size_bytes)
+                self._cache.put(key.tenant, key, original, original.size_bytes)
             return original
 
     def apply(self, original: Original, work: Callable[..., T], *arguments: Any) -> T:
@@ -75,22 +74,22 @@ class Library:
                 self._cache.discard(tenant, key)
                 self._shelf.discard(key)
 
-    def _load(self, key: Key, text: str) -> tuple[Original, int]:
-        """Also gives about what it takes in memory."""
-        if (packed := self._shelf.get(key)) is None:
+    def _load(self, key: Key, text: str) -> Original:
+        if (original := self._shelf.get(key)) is None:
             text = text or self._store.original(key.tenant, key.digest)
             with self._turn(key.tenant, text):
-                if isinstance(parsed := self._parse(key, text), Original):
-                    return parsed, parsed.size_bytes
-            self._shelf.put(key, packed := parsed)
-        return pickle.loads(packed), int(len(packed) * _LOADED_FACTOR)
+                original = self._parse(key, text)
+            if original.is_packed:
+                self._shelf.put(original)
+        return original
 
     @stage("parse")
     @indexing(time.thread_time)
-    def _parse(self, key: Key, text: str) -> Original | bytes:
-        if len(text) > LARGE_CHARS:
-            return self._helper.run(key, text, pack)
-        return Original(key.tenant, key.digest, text, key.first_line)
+    def _parse(self, key: Key, text: str) -> Original:
+        if len(text) <= LARGE_CHARS:
+            return Original(key.tenant, key.digest, text, key.first_line)
+        self._cache.make_room(key.tenant, len(text) * _PACKED_BYTES_PER_CHAR)
+        return self._helper.run(key, text, pack)
 
     def _turn(self, tenant: str, text: str) -> AbstractContextManager[None]:
         with self._lock:

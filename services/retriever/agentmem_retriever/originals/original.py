@@ -117,7 +117,9 @@ class Original:
     @property
     def size_bytes(self) -> int:
         """Roughly what it takes in memory."""
-        return 12 * len(self.text) + 500 * self.index.size + 10_000
+        if self.is_packed:
+            return 8 * len(self.text) + 150 * self.index.size
+        return (24 if self.document.tables else 10) * len(self.text) + 500 * self.index.size + 10_000
 
     @stage("lexical")
     def rank(self, query: Query) -> Ranking:

@@ -37,8 +37,8 @@ class _PackedUnits(Sequence[Unit]):
         return Unit(*opened[1][place])
 
 
-def pack(original: Original) -> bytes:
-    """`pickle.loads` gives an original that has no lines, values or tables."""
+def pack(original: Original) -> Original:
+    """A copy that can be pickled. It has no lines, values or tables."""
     document, packed = original.document, copy.copy(original)
     for name in ("must_show", "pinned", "fingerprints", "column_names", "has_records"):
         setattr(packed, name, getattr(original, name))
@@ -53,4 +53,4 @@ def pack(original: Original) -> bytes:
         with suppress(RecursionError):
             if len(compact := document.compact()) <= _COMPACT_CHARS:
                 packed.document.compact = partial(str, compact)
-    return pickle.dumps(packed, pickle.HIGHEST_PROTOCOL)
+    return packed

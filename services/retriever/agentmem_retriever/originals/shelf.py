@@ -1,14 +1,16 @@
 """Packed originals on disk. The files have no names, so they go with the process."""
 
-import os
+import pickle
 import shutil
 import tempfile
+import threading
 import weakref
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from agentmem_kv.lru import FairLru
-from agentmem_retriever.originals.original import Key
+from agentmem_retriever.originals.original import Key, Original
 
 _CAPACITY_BYTES = 1 << 30
 # Each file holds a descriptor, so each counts as at least this large.
@@ -18,14 +20,17 @@ _LEFT_FREE_BYTES = 1 << 30
 
 
 class _File:
-    def __init__(self, folder: Path, data: bytes) -> None:
-        self._file, self._size = tempfile.TemporaryFile(dir=folder), len(data)  # noqa: SIM115
+    def __init__(self, folder: Path, original: Original) -> None:
+        self._file, self._lock = tempfile.TemporaryFile(dir=folder), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._file.write(data)
+        pickle.dump(original, self._file, pickle.HIGHEST_PROTOCOL)
         self._file.flush()
+        self.size_bytes = self._file.tell()
 
-    def read(self) -> bytes:
-        return os.pread(self._file.fileno(), self._size, 0)
+    def read(self) -> Original:
+        with self._lock:
+            self._file.seek(0)
+            return cast(Original, pickle.load(self._file))
 
 
 class Shelf:
@@ -33,14 +38,15 @@ class Shelf:
         self._folder = folder if folder.is_dir() else Path(tempfile.gettempdir())
         self._files: FairLru[Key, _File] = FairLru(_CAPACITY_BYTES)
 
-    def get(self, key: Key) -> bytes | None:
+    def get(self, key: Key) -> Original | None:
         return file.read() if (file := self._files.get(key.tenant, key)) else None
 
-    def put(self, key: Key, data: bytes) -> None:
+    def put(self, original: Original) -> None:
         """Without room, the original is parsed again when it is needed."""
         with suppress(OSError):
-            if shutil.disk_usage(self._folder).free - len(data) > _LEFT_FREE_BYTES:
-                self._files.put(key.tenant, key, _File(self._folder, data), max(len(data), _LEAST_BYTES))
+            if shutil.disk_usage(self._folder).free - original.size_bytes > _LEFT_FREE_BYTES:
+                file = _File(self._folder, original)
+                self._files.put(original.tenant, original.key, file, max(file.size_bytes, _LEAST_BYTES))
 
     def discard(self, key: Key) -> None:
         self._files.discard(key.tenant, key)
