@@ -55,9 +55,9 @@ async def _rate(url: str, name: str, repeat: int, duration_s: float, *, asks: bo
     history, answered = "input" if name == "responses" else "messages", count()
 
     def added(message: JsonObject) -> str:
-        return "".join(
-            f", {json.dumps(item)}" for item in protocols.request(name, {"messages": [message]})[history]
-        )
+        """A result can be converted only after its call."""
+        items = protocols.request(name, {"messages": [quick_engine.CALL, message]})[history]
+        return "".join(f", {json.dumps(item)}" for item in items[1:])
 
     async def post(unclosed: str) -> str:
         """Returns the request, with the reply added."""
