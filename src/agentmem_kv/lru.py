@@ -90,9 +90,13 @@ class FairLru(Generic[K, V]):
             self._make_room(tenant, size)
 
     def _make_room(self, tenant: str, size: int) -> None:
-        while self._size and self._size + size > self._capacity:
-            holders = (name for name, held in self._sizes.items() if held)
-            largest = max(holders, key=lambda name: self._sizes[name] + size * (name == tenant))
+        """A tenant that would hold the most, with this entry alone, takes nothing from the others."""
+        while self._size + size > self._capacity:
+            largest = max(
+                {tenant, *self._sizes}, key=lambda name: self._sizes[name] + size * (name == tenant)
+            )
+            if not self._entries[largest]:
+                return
             self._remove(largest, next(iter(self._entries[largest])))
 
     def held(self, tenant: str) -> dict[K, V]:

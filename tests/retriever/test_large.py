@@ -119,3 +119,5 @@ def test_a_tenant_that_fills_a_cache_evicts_only_its_own(first):
         for key in range(3 if tenant == "small" else 50):
             cache.put(tenant, key, "value", 10)
     assert (list(cache.held("small")), list(cache.held("large"))) == ([0, 1, 2], list(range(43, 50)))
+    cache.put("large", "huge", "value", 500)
+    assert (list(cache.held("small")), list(cache.held("large"))) == ([0, 1, 2], ["huge"])

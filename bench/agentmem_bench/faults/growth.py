@@ -120,5 +120,5 @@ def _measure(engine: ScriptedEngine, make: Callable[[int, int], JsonObject]) -> 
                 if degraded := reply["usage"]["agentmem"]["degraded"]:
                     raise AgentMemError(f"A large input was served without {', '.join(degraded)}")
                 if not seed:
-                    added_mb[size] += sum(resident_mb(pid, peak=True) for pid in pids)
+                    added_mb[size] += sum(stack.memory_mb(service, peak=True) for service in stack.pids())
     return [(statistics.median(times_s[size]), added_mb[size]) for size in stacks]
