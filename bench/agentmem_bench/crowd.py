@@ -137,11 +137,11 @@ def _plot(path: Path, outcomes: Sequence[_Outcome], plan: Plan) -> None:
             blind.plot(agents, [got.blind.share for got in own], marker="o")
         prefill.set(title="Uncached prefill, millions of tokens", yscale="log", yticks=[1, 2, 5, 10, 20, 40])
         prefill.yaxis.set_major_formatter(ScalarFormatter())
-        prefill.legend(fontsize="small", loc="upper left")
         blind.set(title="Blind steps")
         blind.yaxis.set_major_formatter(PercentFormatter(1, 0))
         blind.locator_params(axis="y", steps=[1, 2, 5, 10])
         for axes in (prefill, blind):
             axes.set(xlabel=f"Agents that share a cache of {tokens:,} tokens", xticks=plan.agents)
             axes.grid(alpha=0.3)
+    figure.legend(*prefill.get_legend_handles_labels(), loc="outside lower center", ncols=len(plan.arms))
     figure.savefig(path, dpi=100)
