@@ -121,3 +121,17 @@ def test_a_tenant_that_fills_a_cache_evicts_only_its_own(first):
     assert (list(cache.held("small")), list(cache.held("large"))) == ([0, 1, 2], list(range(43, 50)))
     cache.put("large", "huge", "value", 500)
     assert (list(cache.held("small")), list(cache.held("large"))) == ([0, 1, 2], ["huge"])
+
+
+def test_an_original_that_is_deleted_while_it_is_parsed_is_not_kept(tmp_path):
+    reads = []
+
+    def read(tenant, digest):
+        reads.append(digest)
+        if len(reads) == 1:
+            held.forget(tenant, digest)
+        return "Some text"
+
+    held = Library(SimpleNamespace(original=read), tmp_path)
+    assert [held.get(Key("t", "d")).forgotten for _ in range(3)] == [True, False, False]
+    assert len(reads) == 2

@@ -8,7 +8,7 @@ import zstandard
 from agentmem_kv.v1 import gateway_pb2, gateway_pb2_grpc
 from agentmem_segment_store import schema
 from tests.gateway.memory.conftest import KEYS, Member
-from tests.samples import call, calls, lookup, orders_json, reference, result, says, steps, user
+from tests.samples import call, calls, lookup, orders_json, reference, result, says, step, steps, user
 from tests.store.conftest import rows
 
 RESULT = orders_json().replace("ORD-1217", "ORD-1217 for Zbigniew Wo\\u017anica")
@@ -100,3 +100,26 @@ def test_a_conversation_goes_with_its_episodes_and_what_only_it_reached(ada, dat
             metadata=[("authorization", "Bearer root")],
         )
     assert b"marmalade" not in stored(database)
+
+
+def test_nothing_of_a_conversation_is_orphaned(ada, database):
+    """Neither a result that was stored and then shown whole, nor the rest of a fold that lost a segment."""
+    messages = [*lookup(RESULT, "Find the marmalade"), *steps(600)]
+    ada.agent.post(messages, headers=ada.headers)
+    messages += [*steps(40, note=" More."), *step(999, paragraphs=20)]
+    response = ada.agent.post(messages, headers=ada.headers)
+    assert response.json()["usage"]["agentmem"]["results"][0]["reason"] == "a view would save too little"
+    delete(ada, f"/v1/refs/{reference(RESULT)[6:]}")
+    delete(ada, f"/v1/conversations/{response.headers['x-agentmem-conversation']}")
+    assert stored(database) == b""
+
+
+def test_deleting_an_imported_copy_leaves_the_conversation(ada, database):
+    ada.chat([user("My door code is tangerine")])
+    bob, exported = ada.beside("bob", "elsewhere"), ada.call("GET", "/export", scope="team")
+    bob.call(
+        "POST", "/import", {"memories": [memory | {"scope": bob.scope} for memory in exported["memories"]]}
+    )
+    (copy,) = bob.search("tangerine")
+    bob.call("DELETE", f"/{copy['id']}")
+    assert b'"content":"My door code is tangerine"' in stored(database)

@@ -37,6 +37,8 @@ def keep_forgetting(
                 for holder in holders:
                     holder.forget(each.tenant, each.digest)
             done = _without_vectors(stages, listed.with_vectors)
+            if listed.disk_is_full:  # The store cannot note them as done, and lists them again.
+                stop.wait(erasures.POLL_S)
 
 
 def _without_vectors(stages: Stages, pending: Iterable[Erasure]) -> list[Erasure]:

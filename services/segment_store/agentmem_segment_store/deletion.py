@@ -28,11 +28,11 @@ _STEPS = {
 def delete_original(database: Database, tenant: str, prefix: str) -> list[str]:
     """Returns the digests that went: its own, and those of the folded segments that held its text."""
     with database.read() as connection:
-        replies = episodes.quoting(connection, tenant, originals.resolve(connection, tenant, prefix))
+        replies, showing = episodes.quoting(connection, tenant, originals.resolve(connection, tenant, prefix))
 
     def delete(trail: Trail) -> list[str]:
         erased = erasure.erase_originals(trail, [originals.resolve(trail.connection, tenant, prefix)])
-        erasure.erase_memories(trail, _memories(trail, replies))
+        erasure.erase_memories(trail, _memories(trail, replies), showing)
         return erased
 
     return _deleting(database, Actor(tenant=tenant), delete)
@@ -52,12 +52,10 @@ def delete_conversation(database: Database, tenant: str, id_start: bytes) -> lis
     named = conversations.c.id.between(id_start, id_start.ljust(32, b"\xff"))
     with database.read() as connection:
         stored_id = connection.scalar(sa.select(conversations.c.id).filter_by(tenant=tenant).where(named))
-        conversation_id = stored_id or id_start
-        captured = [
-            s.memory.id for s in episodes.of_conversations(connection, tenant, {conversation_id.hex()})
-        ]
-    if not (stored_id or captured):
+        found = episodes.of_conversations(connection, tenant, {(stored_id or id_start).hex()})
+    if not (stored_id or found):
         raise NotFound(f"There is no conversation {id_start.hex()}")
+    conversation_id, captured = stored_id or id_start, [stored.memory.id for stored in found]
 
     def delete(trail: Trail) -> list[str]:
         held = sa.select(schema.memories.c.digest).filter_by(tenant=tenant)

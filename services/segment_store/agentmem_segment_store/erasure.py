@@ -27,7 +27,7 @@ ANY_AGE = 1 << 62
 
 
 def erase_originals(trail: Trail, digests: Sequence[str]) -> list[str]:
-    """Returns the digests that went: these, and those of the folded segments that held their text."""
+    """Returns the digests that went: these, and those of the folds that held their text."""
     connection, tenant = trail.connection, trail.actor.tenant
     doomed, found = dict.fromkeys(digests), digests
     while found:
@@ -38,25 +38,33 @@ def erase_originals(trail: Trail, digests: Sequence[str]) -> list[str]:
             for digest in connection.scalars(holders.where(parts.c.part.in_(some)))
         }
         doomed |= dict.fromkeys(found := sorted(above - doomed.keys()))
+    beside = set[str]()
     for some in batches(list(doomed)):
         withdrawal.remove(trail, rows.select(connection, tenant, memories.c.digest.in_(some)), "erased")
-        quoting = sa.select(sources.c.node_id).where(sources.c.tenant == tenant, sources.c.digest.in_(some))
+        own = sources.alias()
+        quoting = sa.select(own.c.node_id).where(own.c.tenant == tenant, own.c.digest.in_(some))
         quoted = sa.and_(nodes.c.tenant == tenant, nodes.c.id.in_(quoting))
         logged = request_details.c.conversation_id.in_(sa.select(nodes.c.conversation_id).where(quoted))
         connection.execute(request_details.delete().filter_by(tenant=tenant).where(logged))
+        beside.update(connection.scalars(sa.select(sources.c.digest).join(nodes).where(quoted)))
         connection.execute(nodes.delete().where(quoted))
         connection.execute(originals.delete().filter_by(tenant=tenant).where(originals.c.digest.in_(some)))
     notes.note(trail.database, connection, tenant, doomed)
-    return list(doomed)
+    # A fold that has gone may have been all that reached its other segments.
+    return [*doomed, *erase_unreached(trail, sorted(beside.difference(doomed)), ANY_AGE)[0]]
 
 
-def erase_memories(trail: Trail, doomed: Sequence[Stored]) -> None:
-    """An episode goes with the message that it was captured from, and is not captured again."""
+def erase_memories(trail: Trail, doomed: Sequence[Stored], within: Collection[str] | None = None) -> None:
+    """An episode goes with the message that it was captured from, and is not captured again.
+
+    `within` names the only conversations that may lose that message.
+    """
     withdrawal.remove(trail, doomed, "deleted")
     captured = defaultdict[bytes, set[bytes]](set)
-    for memory in (stored.memory for stored in doomed):
+    for memory in (stored.memory for stored in doomed if copies.was_captured(trail, stored.memory)):
         for conversation_id, node_id in (*copies.source_of(memory), *copies.of(trail, memory)):
-            captured[conversation_id].add(node_id)
+            if within is None or conversation_id.hex() in within:
+                captured[conversation_id].add(node_id)
     for conversation_id, ids in captured.items():
         _erase_messages(trail, conversation_id, ids)
 

@@ -50,6 +50,7 @@ def test_without_the_store_only_a_reference_or_an_overflow_fails(start):
     agent.chat(messages)
     view = agent.seen
     with frozen(agent, "segment_store"):
+        assert agent.stack.client.request("DELETE", f"/v1/refs/{'0' * 12}").status == 503
         agent.chat([*messages, says("Found."), user("Thanks")])
         assert agent.seen[:3] == view
         for response in (

@@ -12,7 +12,7 @@ from agentmem_gateway.clients.retriever import Excerpt, Retriever
 from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.draft import Draft
-from agentmem_gateway.conversation.stored import Decision, Rendering, Shown, view_ids
+from agentmem_gateway.conversation.stored import Decision, Rendering, Shown, derive, view_ids
 from agentmem_gateway.conversation.tokens import count_all
 from agentmem_kv.errors import Corrupt, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import FORM_COMPACT, FORM_WHOLE
@@ -66,7 +66,7 @@ class Offloader:
         async with self._retriever.turn(conversation.tenant, len(node.sent.text)):
             view, records = await self._store_and_view(conversation, position, hint)
         if not view.shown:
-            return view, []
+            return view, records
         message = conversation.wire.with_text(node.sent, view.own.text)
         return replace(view, messages=[message], tokens_before=node.rendering.tokens_before), records
 
@@ -75,7 +75,8 @@ class Offloader:
     ) -> tuple[Rendering, list[Draft]]:
         """Unless the result is large, its view is written while it is stored, and used only once it is."""
         text, origin = conversation.nodes[position].sent.text, conversation.origins[position]
-        first_line, expected, early = hint.first_line * (hint.first_line > 1), None, None
+        first_line = hint.first_line if hint.first_line > 1 else 0
+        original = expected = early = None
         if len(text) <= LARGE_CHARS and not self._store.is_down:
             digest = hashlib.sha256(data := encode(text)).hexdigest()
             expected = Shown(SCHEME + digest[:MIN_DIGITS], digest, first_line=first_line)
@@ -95,12 +96,19 @@ class Offloader:
                 else self._new_view(conversation, position, original, hint)
             )
         except Unavailable:  # No reference may be shown to an original that is not stored.
-            if expected:
-                self._retriever.forget_soon(conversation.tenant, expected.digest)
             return _whole(conversation, position, "the store is down"), []
         finally:
             if early:
                 early.cancel()
+            if expected and not original:
+                self._retriever.forget_soon(conversation.tenant, expected.digest)
+        if not view.shown:  # The node holds the text itself, so it and the original are deleted together.
+            node_id = conversation.nodes[position].id
+            holders = ((node_id, original.digest),)
+            link = Draft(
+                derive(node_id, "stored"), Rendering([], 0, 0, (original,)), overwrite=True, holders=holders
+            )
+            return view, [link]
         records = [Draft(view_id, view, call=origin.call, overwrite=True) for view_id in ids]
         return view, [] if self._degraded else records
 

@@ -113,6 +113,16 @@ class Nodes:
     def forget_tenant(self, tenant: str) -> None:
         self._cache.discard_where(tenant, lambda _key, _entry: True)
 
+    def distrust(self, tenant: str) -> None:
+        """The store may have changed, so the tenant's next requests look their nodes up."""
+        self._tips.discard_where(lambda key, _: key[0] == tenant)
+
+    def forget_saved(self, tenant: str) -> None:
+        """After a deletion. What the store has never taken is kept, unless it may quote a deleted memory."""
+        self._cache.discard_where(
+            tenant, lambda _, entry: not entry.unsaved or bool(entry.rendering.memories)
+        )
+
     def forget_quoting(self, tenant: str, erased: set[str]) -> None:
         """Drops the cached renderings that quote any of these originals or memories."""
 

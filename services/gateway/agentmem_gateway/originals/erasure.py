@@ -32,7 +32,7 @@ class Eraser:
         digits = reference_digits(reference)
         async with self.erasing(caller.tenant):
             digests = await self._store.delete_original(caller.tenant, digits)
-        await self._forget_originals(caller.tenant, digests)
+            await self._forget_originals(caller.tenant, digests)
 
     async def delete_conversation(self, caller: Caller, conversation_id: str) -> None:
         caller.require_admin()
@@ -44,7 +44,7 @@ class Eraser:
             )
         async with self.erasing(caller.tenant):
             digests = await self._store.delete_conversation(caller.tenant, bytes.fromhex(conversation_id))
-        await self._forget_originals(caller.tenant, digests)
+            await self._forget_originals(caller.tenant, digests)
 
     async def delete_tenant(self, caller: Caller) -> None:
         caller.require_admin()
@@ -61,7 +61,8 @@ class Eraser:
         try:
             yield
         finally:
-            self._nodes.forget_tenant(tenant)
+            self._nodes.distrust(tenant)
+        self._nodes.forget_saved(tenant)
         await self._refresh()
 
     async def keep_following(self) -> None:
@@ -75,14 +76,16 @@ class Eraser:
             for tenant, digests in erased.items():
                 if erasures.WHOLE_TENANT in digests:
                     self._forget_tenant(tenant)
-                elif erasures.MESSAGES in digests:
-                    self._nodes.forget_tenant(tenant)
-                else:
-                    self._nodes.forget_quoting(tenant, digests)
+                    continue
+                if erasures.MESSAGES in digests:
+                    self._nodes.forget_saved(tenant)
+                self._nodes.forget_quoting(tenant, digests)
             await asyncio.sleep(erasures.POLL_S)
             await self._refresh()
 
     async def _forget_originals(self, tenant: str, digests: Sequence[str]) -> None:
+        self._nodes.forget_saved(tenant)
+        self._nodes.forget_quoting(tenant, set(digests))
         for digest in digests:
             await self._retriever.forget(tenant, digest)
 

@@ -35,6 +35,7 @@ class Library:
         # Requests for one original wait for each other, so that it is parsed once.
         self._loading: WeakValueDictionary[Key, threading.Semaphore] = WeakValueDictionary()
         self._in_use: WeakValueDictionary[Key, Original] = WeakValueDictionary()
+        self._deleted_meanwhile = set[Key]()
         self._lock = threading.Lock()
 
     def get(self, key: Key, text: str = "") -> Original:
@@ -45,10 +46,14 @@ class Library:
             loading = self._loading.setdefault(key, threading.Semaphore())
         with loading:
             if (original := self._cache.get(key.tenant, key)) is None:
+                self._deleted_meanwhile.discard(key)
                 original = self._load(key, text)
                 with self._lock:
                     self._in_use[key] = original
                 self._cache.put(key.tenant, key, original, original.size_bytes)
+                if key in self._deleted_meanwhile:
+                    self.forget(key.tenant, key.digest)
+                    self._deleted_meanwhile.discard(key)
             return original
 
     def apply(self, original: Original, work: Callable[..., T], *arguments: Any) -> T:
@@ -63,10 +68,14 @@ class Library:
         return original.text if original else self._store.original(tenant, digest)
 
     def forget(self, tenant: str, digest: str) -> None:
+        def is_meant(key: Key) -> bool:
+            return key.tenant == tenant and digest in (key.digest, WHOLE_TENANT)
+
         with self._lock:
             in_use = dict(self._in_use)
+            self._deleted_meanwhile.update(filter(is_meant, self._loading))
         for key in {*in_use, *self._shelf.keys(tenant)}:
-            if key.tenant == tenant and digest in (key.digest, WHOLE_TENANT):
+            if is_meant(key):
                 if key not in in_use or in_use[key].is_packed:
                     self._helper.forget_all()
                 if key in in_use:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from agentmem_kv.memories import derived_id
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.memory.rows import Trail
-from agentmem_segment_store.schema import memory_quotes
+from agentmem_segment_store.schema import memory_events, memory_quotes
 
 _ID = re.compile(r"[0-9a-f]{64}")
 # A conversation's id, and a node's.
@@ -19,9 +19,15 @@ Place = tuple[bytes, bytes]
 
 
 def source_of(memory: Memory) -> list[Place]:
-    """Empty unless it was captured."""
     ids = memory.source.conversation, memory.source.node
     return [(bytes.fromhex(ids[0]), bytes.fromhex(ids[1]))] if all(map(_ID.fullmatch, ids)) else []
+
+
+def was_captured(trail: Trail, memory: Memory) -> bool:
+    """An imported memory has a source too, but whoever imported it chose that."""
+    origins = sa.select(memory_events.c.action).filter_by(tenant=trail.actor.tenant, memory_id=memory.id)
+    origins = origins.where(memory_events.c.action.in_(("captured", "imported")))
+    return trail.connection.scalar(origins.order_by(memory_events.c.seq.desc()).limit(1)) == "captured"
 
 
 def note(trail: Trail, episodes: Iterable[Memory]) -> None:

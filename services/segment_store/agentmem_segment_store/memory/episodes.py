@@ -20,19 +20,20 @@ _LONGEST_WORD_BYTES = 200
 
 
 def of_conversations(connection: sa.Connection, tenant: str, ids: Collection[str]) -> list[Stored]:
-    """By the conversations' ids in hex. Only a memory's body names its conversation, so all are read."""
+    """By the starts of their ids, in hex. Only a memory's body names its conversation, so all are read."""
     if not ids:
         return []
+    starts = tuple(ids)
     listed = connection.execute(sa.select(*rows.COLUMNS).filter_by(tenant=tenant, key_id=None))
     return [
         stored
         for stored in filter(None, map(rows.unpacked, listed))
-        if stored.memory.kind == "episode" and stored.memory.source.conversation in ids
+        if stored.memory.kind == "episode" and stored.memory.source.conversation.startswith(starts)
     ]
 
 
-def quoting(connection: sa.Connection, tenant: str, digest: str) -> list[str]:
-    """The ids of the replies and calls that came after an original, and took a word from it.
+def quoting(connection: sa.Connection, tenant: str, digest: str) -> tuple[list[str], set[str]]:
+    """The ids of the replies and calls that took a word from an original, and of its conversations.
 
     A word does not count if the user had said it, or anyone had before the original came.
     """
@@ -55,7 +56,7 @@ def quoting(connection: sa.Connection, tenant: str, digest: str) -> list[str]:
     taken = _held(
         digest, originals.frames(connection, tenant, digest), frozenset().union(*new_words.values())
     )
-    return [memory_id for memory_id, words in new_words.items() if words & taken]
+    return [memory_id for memory_id, words in new_words.items() if words & taken], ids
 
 
 def _new_words(episodes: Iterable[Stored], since_ms: int) -> Iterator[tuple[str, frozenset[str]]]:
