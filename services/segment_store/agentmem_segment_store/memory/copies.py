@@ -27,7 +27,8 @@ def was_captured(trail: Trail, memory: Memory) -> bool:
     """An imported memory has a source too, but whoever imported it chose that."""
     origins = sa.select(memory_events.c.action).filter_by(tenant=trail.actor.tenant, memory_id=memory.id)
     origins = origins.where(memory_events.c.action.in_(("captured", "imported")))
-    return trail.connection.scalar(origins.order_by(memory_events.c.seq.desc()).limit(1)) == "captured"
+    latest: str | None = trail.connection.scalar(origins.order_by(memory_events.c.seq.desc()).limit(1))
+    return latest == "captured"
 
 
 def note(trail: Trail, episodes: Iterable[Memory]) -> None:
