@@ -88,7 +88,8 @@ def selectors(data):
     # SQL runs in a process of its own, whose parser is SQLite's.
     chosen = {name: value for name, value in arguments.selectors.items() if name != "sql"}
     call = recall.RecallCall(**chosen, offset=arguments.offset)
-    assert recall.recall(ORDERS, call, STYLE, lambda query, _: ORDERS.rank(query)).text
+    selected = recall.select(ORDERS, call, STYLE) if call.selects else None
+    assert (selected or recall.search(ORDERS, ORDERS.unseen([]), STYLE, ORDERS.rank(Query(call.query)))).text
     locating.by_question([ORDERS.text, ""], text)
     with suppress(InvalidRequest):
         recall.resolve(ORDERS, arguments.selectors.get("path", text))
