@@ -44,6 +44,7 @@ with atheris.instrument_imports(
     from agentmem_retriever.memory import entry, graph, quoting, ranking
     from agentmem_retriever.originals.original import Original
     from agentmem_retriever.ranking import locating
+    from agentmem_retriever.search.query import Query
     from agentmem_retriever.views import recall
     from agentmem_retriever.views.view import Style
 
