@@ -14,7 +14,7 @@ from agentmem_kv.errors import DiskFull, Unavailable
 T = TypeVar("T")
 Row = dict[str, Any]
 EVERY_TENANT = ""
-_VALUES_PER_STATEMENT = 5000
+_VALUES_PER_STATEMENT = 1024
 _FULL_S = 60.0
 
 
@@ -122,6 +122,10 @@ class Database(ABC):
 
 
 def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Few enough at a time for one statement's IN clause."""
+    """Few enough at a time for one statement's IN clause.
+
+    Connections keep a statement prepared for each length, so the last value repeats up to a power of two.
+    """
     for start in range(0, len(values), _VALUES_PER_STATEMENT):
-        yield values[start : start + _VALUES_PER_STATEMENT]
+        some = values[start : start + _VALUES_PER_STATEMENT]
+        yield [*some, *[some[-1]] * ((1 << (len(some) - 1).bit_length()) - len(some))]

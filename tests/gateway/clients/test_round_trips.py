@@ -1,15 +1,22 @@
 """What a request costs in calls and commits. Unlike times, these do not drift with the machine."""
 
+import asyncio
 import os
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from agentmem_gateway.clients.backend import Backend
+from agentmem_gateway.clients.replicas import Replicas
+from agentmem_kv.errors import Unavailable
 from agentmem_kv.http_client import Client
+from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
+from agentmem_kv.settings import Settings
 from tests.freezing import frozen
 from tests.gateway.wire.dialects import DIALECTS
 from tests.samples import call, calls, lookup, orders_json, recall, result, says, step, user
@@ -132,3 +139,47 @@ def test_a_gateway_that_shares_its_store_looks_up_once_and_has_stored_its_reply(
     agent.chat(messages)
     made = until(lambda: (now := served(agent.stack) - before)["PutNodes"] and now)
     assert (made["GetNodes"], made["PutNodes"] <= 2, len(made)) == (1, True, 2)
+
+
+@pytest.mark.real
+def test_nodes_that_failed_behind_the_request_are_stored_with_its_reply(start, postgres):
+    agent = start(database_url=(url := postgres.create("behind")))
+
+    def reply(_):
+        """Meanwhile the store fails the first write, and recovers."""
+        until(
+            lambda: (
+                'PutNodes",status="UNAVAILABLE'
+                in agent.stack.client.request("GET", "/metrics").content.decode()
+            )
+        )
+        connection.execute("ALTER TABLE conversations_away RENAME TO conversations")
+        return says("Done.")
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        agent.chat([user("Go")])
+        connection.execute("ALTER TABLE conversations RENAME TO conversations_away")
+        messages = [user("Go"), says("Done."), user("Again")]
+        assert agent.complete(messages, reply)["usage"]["agentmem"]["degraded"] == []
+        assert connection.execute("SELECT count(*) FROM nodes").fetchone() == (4,)
+
+
+def test_an_upload_that_grpc_cancels_counts_as_a_dead_replica(stack):
+    async def upload():
+        replicas = Replicas("segment_store", Settings(segment_store_address=f"127.0.0.1:{stack.grpc_port}"))
+        await replicas.start()
+
+        def cancelled(stub):
+            def call(pieces, **options):
+                (made := stub.PutOriginal(pieces, **options)).cancel()
+                return made
+
+            return call
+
+        try:
+            await Backend(replicas, SegmentStoreServiceStub).upload(cancelled, [], 5)
+        finally:
+            await replicas.close()
+
+    with pytest.raises(Unavailable):
+        asyncio.run(upload())

@@ -1,6 +1,8 @@
 """The store as one request uses it. If the store is down, the request goes on with the gateway's cache."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.store import PART, Store
@@ -20,6 +22,7 @@ class RequestStore:
         # The records that came with the conversation's nodes. None is for one that is not stored.
         self._records: dict[bytes, Rendering | None] = {}
         self._new_originals: set[str] = set()
+        self._behind: tuple[Sequence[Draft], asyncio.Future[Any]] | None = None
 
     @property
     def is_down(self) -> bool:
@@ -66,15 +69,22 @@ class RequestStore:
             self._nodes.save_later(self._tenant, drafts)
         elif self.saves and drafts:
             try:
+                await self._save_what_failed()
                 return await self._nodes.save(self._tenant, drafts)
             except Unavailable as error:
                 self._note_down(error)
         return {draft.id: draft.rendering for draft in drafts}
 
+    async def _save_what_failed(self) -> None:
+        """Another gateway may hold other renderings of those messages, from while the store was down."""
+        if self._behind and (written := self._behind[1]).done() and written.exception():
+            drafts, self._behind = self._behind[0], None
+            await self._nodes.save(self._tenant, drafts)
+
     async def save_soon(self, drafts: Sequence[Draft]) -> None:
         """For drafts that a later request could render again from the client's messages."""
         if self.saves:
-            await self._nodes.save_soon(self._tenant, drafts)
+            self._behind = drafts, await self._nodes.save_soon(self._tenant, drafts)
 
     async def save_plain_reply(self, reply: Draft) -> None:
         """For the first reply to a message, if the client's echo will hold all of it.

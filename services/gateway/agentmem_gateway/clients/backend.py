@@ -64,6 +64,11 @@ class Backend(Generic[Stub]):
                     )
             except _Dead:
                 continue
+            except asyncio.CancelledError:
+                # gRPC cancels an upload whose connection breaks between two pieces. This task goes on.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                self._replicas.trip(replica, "CANCELLED")
         raise self._none_left()
 
     async def stream(

@@ -94,11 +94,11 @@ class Nodes:
             for draft, outcome in zip(drafts, outcomes, strict=True)
         }
 
-    async def save_soon(self, tenant: str, drafts: Sequence[Draft]) -> None:
+    async def save_soon(self, tenant: str, drafts: Sequence[Draft]) -> asyncio.Future[Sequence[pb.Node]]:
         """For drafts that a later request could render again. They are written behind the request."""
         if self._outbox.is_behind(tenant):
             await self._outbox.flush(tenant)
-        self._write(tenant, drafts, awaited=False)
+        return self._write(tenant, drafts, awaited=False)
 
     def save_later(self, tenant: str, drafts: Sequence[Draft]) -> None:
         """Keeps the drafts in the cache. The next lookup that finds them there writes them."""
