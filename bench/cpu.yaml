@@ -22,7 +22,7 @@ models:
 
 arms:
   direct: {kind: direct}
-  auto: {kind: gateway, settings: {deadline_ms: 300}}
+  auto: {kind: gateway}
   fast: {kind: gateway, settings: {profile: fast}}
   # These three give prompts of the same size. The recipe's size is fixed, so the others match it.
   recipe: {kind: recipe}
