@@ -50,5 +50,7 @@ COPY --from=model-dependencies /opt/agentmem /opt/agentmem
 COPY --from=project /project /
 
 FROM runtime AS core
+# In Kubernetes, vLLM's pod copies the plug-in from here.
+COPY vllm_plugin /opt/agentmem-plugin
 COPY --from=dependencies /opt/agentmem /opt/agentmem
 COPY --from=project /project /

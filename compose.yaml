@@ -10,7 +10,7 @@
 name: agentmem-kv
 
 x-images:
-  vllm: &vllm-image vllm/vllm-openai:v0.32.0
+  vllm: &vllm-image ${ENGINE_IMAGE:-vllm/vllm-openai:v0.32.0}
   postgres: &postgres-image postgres:17.12
   qdrant: &qdrant-image qdrant/qdrant:v1.20.2
   jaeger: &jaeger-image cr.jaegertracing.io/jaegertracing/jaeger:2.20.0
@@ -147,23 +147,27 @@ services:
   vllm:
     <<: *container
     image: *vllm-image
-    # What AgentMem-KV needs is here. Overlays replace only the command, which fits model to hardware.
-    entrypoint:
-      - vllm
-      - serve
-      - --host=0.0.0.0
-      - --port=8000
-      - --enable-prefix-caching
-      - --enable-prompt-tokens-details
-      - --enable-auto-tool-choice
-      - --tool-call-parser=${ENGINE_TOOL_PARSER:-hermes}
-      - '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'
-      - --scheduler-cls=agentmem_block_trace.Scheduler
-      - --otlp-traces-endpoint=${OTEL_EXPORTER_OTLP_ENDPOINT:-http://jaeger:4317}
-      - --disable-access-log-for-endpoints=/health,/metrics
-    command:
-      - ${ENGINE_MODEL:-Qwen/Qwen3-4B-Instruct-2507}
-      - --max-model-len=${ENGINE_WINDOW:-65536}
+    # Overlays replace the entrypoint, which fits the model to the hardware. vLLM wants the model first.
+    entrypoint: >-
+      vllm serve ${ENGINE_MODEL:-Qwen/Qwen3-4B-Instruct-2507}
+      --tensor-parallel-size=${ENGINE_GPUS:-1}
+      ${ENGINE_GPU_SHARE:+--gpu-memory-utilization=$ENGINE_GPU_SHARE}
+    # Compose splits this into words as a shell would. Of a flag that is given twice, the last counts.
+    command: >-
+      --host=0.0.0.0
+      --port=8000
+      --max-model-len=${ENGINE_WINDOW:-auto}
+      --enable-prefix-caching
+      --enable-prompt-tokens-details
+      --enable-auto-tool-choice
+      --tool-call-parser=${ENGINE_TOOL_PARSER:-hermes}
+      ${ENGINE_REASONING_PARSER:+--reasoning-parser=$ENGINE_REASONING_PARSER}
+      ${ENGINE_SERVED_NAME:+--served-model-name $ENGINE_SERVED_NAME}
+      '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'
+      --scheduler-cls=agentmem_block_trace.Scheduler
+      --otlp-traces-endpoint=${OTEL_EXPORTER_OTLP_ENDPOINT:-http://jaeger:4317}
+      --disable-access-log-for-endpoints=/health,/metrics
+      ${ENGINE_ARGS:-}
     environment:
       PYTHONPATH: /opt/agentmem-plugin
       OTEL_SERVICE_NAME: vllm
@@ -180,7 +184,7 @@ services:
       resources:
         reservations:
           devices:
-            - {driver: nvidia, count: 1, capabilities: [gpu]}
+            - {driver: nvidia, count: "${ENGINE_GPUS:-1}", capabilities: [gpu]}
     healthcheck:
       <<: *checked
       test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://localhost:8000/health')"]

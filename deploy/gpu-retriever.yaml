@@ -5,10 +5,10 @@
 # With deploy/external-engine.yaml or deploy/cpu.yaml, name that file after this one.
 services:
   vllm:
-    command:
-      - ${ENGINE_MODEL:-Qwen/Qwen3-4B-Instruct-2507}
-      - --max-model-len=${ENGINE_WINDOW:-49152}
-      - --gpu-memory-utilization=${ENGINE_GPU_SHARE:-0.85}
+    entrypoint: >-
+      vllm serve ${ENGINE_MODEL:-Qwen/Qwen3-4B-Instruct-2507}
+      --tensor-parallel-size=${ENGINE_GPUS:-1}
+      --gpu-memory-utilization=${ENGINE_GPU_SHARE:-0.85}
 
   retriever:
     # vLLM measures the free memory as it starts.

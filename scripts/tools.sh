@@ -22,7 +22,9 @@ from_debian() {
 for name in "$@"; do
   command -v "$name" >/dev/null && continue
   case $name in
-    buf | grpcurl | docker-compose) from_conda "$name" ;;
+    buf | grpcurl | docker-compose | etcd) from_conda "$name" ;;
+    helm) from_conda kubernetes-helm ;;
+    kube-apiserver) from_conda kubernetes-server ;;
     postgresql) command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || from_debian "$name" ;;
     *) from_debian "$name" ;;
   esac

@@ -6,13 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from typing import Literal
 
 from rich.console import Console
 from rich.text import Text
 
 from agentmem_bench.prompts import tool
+from agentmem_cli import parsers
+from agentmem_cli.finding import Finding, Verdict
 from agentmem_cli.pressure import describe_pressure
 from agentmem_cli.remote import Remote
 from agentmem_kv import windows
@@ -23,7 +23,6 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, printable, shorten
 from agentmem_kv_monitor.monitor import Monitor
 
-Verdict = Literal["ok", "note", "fail"]
 _STYLES = {"ok": "green", "note": "yellow", "fail": "bold red"}
 _TIMEOUT_S = 300
 # Enough to fill a block of any usual size.
@@ -36,13 +35,6 @@ _CACHE_ADVICE = (
     "For more room, start vLLM with --kv-cache-dtype fp8 or --kv-offloading-size, or add an engine."
     " A lower min_context_budget fits more agents, and shows each less."
 )
-
-
-@dataclass(frozen=True)
-class Finding:
-    verdict: Verdict
-    subject: str
-    text: str
 
 
 def run_doctor(settings: Settings, remote: Remote, model: str | None) -> bool:
@@ -91,6 +83,10 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
                 request | {"tools": [tool("probe", {"text": ""})], "tool_choice": "auto"},
             )
             counted = (with_tools.json().get("usage") or {}) if with_tools.status == 200 else {}
+            parsing = []
+            if with_tools.status == 200:
+                reply = engine.call("/v1/chat/completions", parsers.probe(model))
+                parsing = list(parsers.examine(reply["choices"][0]))
         except (AgentMemError, ValueError, LookupError, TypeError) as error:
             reason = (
                 error.message
@@ -112,6 +108,7 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
         yield _check(
             "Tool calling", shown, "on", "the chat template leaves tools out. Give vLLM a --chat-template"
         )
+    yield from parsing
     states = _states(settings, remote)
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     said = [each["prefix_caching"] for each in states if "prefix_caching" in each]

@@ -23,7 +23,7 @@ INHERITED = {
 } | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
-def configuration(*files, **variables):
+def configuration(*files, env_file=os.devnull, **variables):
     flags = [each for file in files for each in ("--file", ROOT / file)]
     done = subprocess.run(
         [
@@ -31,11 +31,10 @@ def configuration(*files, **variables):
             "--project-directory",
             ROOT,
             "--env-file",
-            os.devnull,
+            env_file,
             *flags,
             "config",
-            "--format",
-            "json",
+            "--format=json",
         ],
         capture_output=True,
         text=True,

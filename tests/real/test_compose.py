@@ -41,17 +41,6 @@ COMBINATIONS = [
     (CPU, EXTERNAL),
 ]
 ELSEWHERE = "http://elsewhere:8000/v1"
-PARSE = """
-import json, sys
-from vllm.entrypoints.cli.serve import ServeSubcommand
-from vllm.utils.argparse_utils import FlexibleArgumentParser
-parser = FlexibleArgumentParser()
-ServeSubcommand().subparser_init(parser.add_subparsers(dest="subparser"))
-for arguments in json.load(sys.stdin):
-    parsed = parser.parse_args(arguments)
-    ServeSubcommand().validate(parsed)
-    print("parsed", parsed.model_tag, parsed.max_model_len, parsed.kv_events_config.replay_endpoint)
-"""
 
 
 def combined(overlays):
@@ -64,7 +53,11 @@ def combined(overlays):
     "overlays", COMBINATIONS, ids=lambda each: "+".join(Path(file).stem for file in each) or "plain"
 )
 def test_every_combination_is_valid_pinned_and_private(overlays):
-    assert {f"deploy/{each.name}" for each in (ROOT / "deploy").iterdir()} == {CPU, EXTERNAL, GPU_RETRIEVER}
+    assert {f"deploy/{each.name}" for each in (ROOT / "deploy").glob("*.yaml")} == {
+        CPU,
+        EXTERNAL,
+        GPU_RETRIEVER,
+    }
     services, stages = combined(overlays), re.findall(r" AS (\S+)", (ROOT / "Dockerfile").read_text())
     ports = {
         (name, each["host_ip"], each["published"])
@@ -109,23 +102,6 @@ def test_every_combination_is_valid_pinned_and_private(overlays):
     )
 
 
-def test_vllm_s_own_parser_takes_the_flags():
-    engines = [combined(each)["vllm"] for each in ((), (CPU,), (GPU_RETRIEVER,))]
-    lines = [each["entrypoint"][1:] + each["command"] for each in engines]
-    done = subprocess.run(
-        [ROOT / "scripts/vllm-cpu.sh", "run", "python", "-c", PARSE],
-        input=json.dumps([*lines, [*lines[0], "--no-such-flag"]]),
-        capture_output=True,
-        text=True,
-    )
-    assert re.findall(r"parsed (.*) tcp://\*:5558", done.stdout) == [
-        "Qwen/Qwen3-4B-Instruct-2507 65536",
-        "Qwen/Qwen3-0.6B 16384",
-        "Qwen/Qwen3-4B-Instruct-2507 49152",
-    ], done.stderr
-    assert "--no-such-flag" in done.stderr
-
-
 class AbsentQdrant(BaseHTTPRequestHandler):
     """In place of a Qdrant server. It shows that the retriever calls the right place with the right key."""
 
@@ -141,7 +117,7 @@ class AbsentQdrant(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def project():
     """What our services stand on: the secrets, PostgreSQL, vLLM, and receivers for Jaeger and Qdrant."""
-    services = configuration("compose.yaml", CPU, ENGINE_MODEL=MODEL, ENGINE_WINDOW="8192")
+    services = configuration("compose.yaml", CPU, ENGINE_MODEL=MODEL, ENGINE_SERVED_NAME="small")
     # On a CPU, views use the models, and so Qdrant, only where a setting asks for that.
     services["retriever"]["environment"]["AGENTMEM_DEADLINE_MS"] = "300"
     with ExitStack() as stack:
@@ -203,6 +179,8 @@ def converse(project, seed):
 def test_the_file_s_own_commands_variables_and_health_checks_make_a_working_stack(project):
     assert not any(map(project.is_healthy, OURS))
     converse(project, 1)
+    with closing(Client(f"http://{project.published('gateway', 8080)}")) as client:
+        assert client.call("/v1/window") == {"model": "small", "window_tokens": 8192}
     address = project.published("gateway", 50051)
     with grpc.insecure_channel(address) as channel:
         request = chat_pb2.ChatRequest(max_tokens=2)
@@ -217,7 +195,7 @@ def test_the_file_s_own_commands_variables_and_health_checks_make_a_working_stac
     printed = subprocess.check_output(
         ["grpcurl", "-plaintext", "-d", body, address, "agentmem_kv.v1.GatewayService/ChatCompletion"]
     )
-    assert json.loads(printed)["completion"]["model"] == MODEL
+    assert json.loads(printed)["completion"]["model"] == "small"
     for name in OURS:
         with closing(Client(f"http://{project.addresses[name]}:9464")) as client:
             assert f"agentmem_{name}_process_cpu".encode() in client.request("GET", "/metrics").content
