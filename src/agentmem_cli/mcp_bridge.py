@@ -31,7 +31,11 @@ def run_bridge(remote: Remote, scope: str) -> None:
             httpx2.AsyncClient(headers=headers, timeout=_TIMEOUT_S, trust_env=False) as http,
             Client(streamable_http_client(f"{remote.origin}/mcp", http_client=http)) as client,
         ):
-            return await question(client)
+            try:
+                return await question(client)
+            except MCPError as error:  # Raised in here, it would leave the client wrapped in a group.
+                refusal = error
+        raise refusal
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         try:

@@ -32,6 +32,8 @@ Band = Literal["stable", "context", "volatile", "per_request"]
 Stream = Literal["lexical", "dense", "graph"]
 DEADLINE_MS = 300
 NO_MODEL = "none"
+# A band's pattern that has a group of this name moves only that group, and not the whole line.
+PART_GROUP = "only"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
 _SECRETS = ("api_keys", "upstream_api_key", "internal_token", "database_password", "qdrant_api_key")

@@ -11,7 +11,7 @@ from agentmem_bench.stack import Stack
 from agentmem_kv.http_client import Client
 from tests.gateway.wire.dialects import DIALECTS
 from tests.real.engines import BLOCK_TOKENS, MODEL, forced_call
-from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, prose, says, steps, user
+from tests.samples import TOOLS, dialogue, lookup, orders, orders_json, prose, says, step, steps, user
 from tests.test_command import run
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
@@ -137,6 +137,27 @@ def test_a_clock_line_costs_the_whole_cache_unless_it_is_named(vllm):
     patterns = re.search(r"AGENTMEM_BAND_PATTERNS='(.*)'", done.stdout)[1]
     with Stack(vllm[0], profile="fast", band_patterns=patterns) as stack:
         assert cached_share(stack.client, "Named") >= 0.9
+
+
+def test_a_fold_s_stated_cost_is_what_vllm_did_not_find_cached(vllm):
+    history, last, folds = [user(f"Mind the folds. {prose(6, 77)}")], None, 0
+    with Stack(vllm[0], profile="fast", context_budget=3500) as stack:
+        for number in range(40):
+            response = stack.client.request("POST", "/v1/chat/completions", OPTIONS | {"messages": history})
+            usage = response.json()["usage"]
+            if usage["agentmem"].get("folded"):
+                shown = stack.client.call(f"/ui/api/requests/{response.headers['x-agentmem-request-id']}")
+                cached, folds = usage["prompt_tokens_details"]["cached_tokens"], folds + 1
+                assert shown["fold"]["cost_tokens"] == usage["prompt_tokens"] - cached
+                assert shown["prefix_break"]["cost_tokens"] == shown["fold"]["cost_tokens"]
+                # The task stayed where it was, as the page says.
+                assert (shown["fold"]["first_message"] > 0, shown["steps"][0].get("folded", False)) == (
+                    True,
+                    False,
+                )
+                assert shown["steps"][0]["tokens_before"] < cached < last["prompt_tokens"] - 500
+            history, last = [*history, *step(number, paragraphs=4)], usage
+    assert folds >= 2
 
 
 def test_a_run_past_the_window_is_folded_into_a_prompt_that_a_strict_template_takes(vllm, sdk):

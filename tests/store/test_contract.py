@@ -145,6 +145,8 @@ def test_the_log_sums_traffic_and_keeps_text_for_the_latest_only(database):
             id=str(at),
             started_ms=1000 * at,
             duration_ms=at,
+            status=502 if at == 2 else 200,
+            labels=b"label",
             tokens_before=10,
             detail_json="{}",
             conversation_id=b"0",
@@ -155,13 +157,23 @@ def test_the_log_sums_traffic_and_keeps_text_for_the_latest_only(database):
     for _ in range(2):
         log.put(pb.PutRequestsRequest(requests=entries, kept_details=2))
         assert log.get("a", "4").request.detail_json == "{}"
-    listed = log.list(pb.ListRequestsRequest(tenant="a", limit=2, since_ms=1000, step_ms=3000))
-    assert [each.id for each in listed.requests] == ["4", "3"]
+    listed = log.list(pb.ListRequestsRequest(tenant="a", limit=2))
+    assert [(each.id, each.labels) for each in listed.requests] == [("4", b"label"), ("3", b"label")]
+    for wanted, ids in [
+        ({"since_ms": 1000, "until_ms": 3000, "below_id": "3"}, "21"),
+        ({"min_status": 500, "max_status": 599}, "2"),
+        ({"run_start": b"0", "id_start": "1"}, "1"),
+        ({"run_start": b"1"}, ""),
+        ({"key_name": b"\0"}, ""),
+    ]:
+        listed = log.list(pb.ListRequestsRequest(tenant="a", limit=9, **wanted))
+        assert [each.id for each in listed.requests] == list(ids)
+    listed = log.sum(pb.SumRequestsRequest(tenant="a", since_ms=1000, step_ms=3000))
     assert [
         (each.part, each.tokens_before, each.mean_ms, each.HasField("cached_tokens"))
         for each in listed.series
     ] == [
-        (0, 30, 2, False),
+        (0, 20, 2, False),
         (1, 10, 4, False),
     ]
     found = log.get("a", "3")

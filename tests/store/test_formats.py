@@ -3,11 +3,15 @@
 import gzip
 import json
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
-from agentmem_segment_store import migrations
+from agentmem_kv.internal.v1.segment_store_pb2 import ListRequestsRequest
+from agentmem_segment_store import migrations, opening
+from agentmem_segment_store.request_log import RequestLog
 from tests.samples import reference
 from tests.store.formats.make import KEY, SETTINGS
 from tests.store.test_transfer import command
@@ -50,3 +54,27 @@ def test_a_store_of_each_version_opens_whole(start, settings, version):
     # Nothing had to be rendered anew.
     assert re.fullmatch(rb"Checked \d+ originals and \d+ nodes.\n", counted)
     assert command(settings, "verify").stderr == counted
+
+
+def test_a_logged_request_keeps_its_status_and_conversation(settings):
+    with closing(opening._connect(settings, False)) as database:
+        opening.migrate(database, "0004")
+        with database.write("a") as connection:
+            logged = sa.Table("requests", sa.MetaData(), autoload_with=connection)
+            shared = {
+                "tenant": "a",
+                "started_ms": 1,
+                "duration_ms": 1,
+                "engine_ms": 1,
+                "conversation_id": b"c",
+            }
+            rows = [
+                shared | {"id": id_, "summary_json": f'{{"status":{id_},"x":1}}'} for id_ in ("200", "502")
+            ]
+            connection.execute(logged.insert(), rows)
+        opening.migrate(database)
+        listed = RequestLog(database).list(ListRequestsRequest(tenant="a", limit=9)).requests
+    assert [(each.id, each.status, each.run_id) for each in listed] == [
+        ("502", 502, b"c"),
+        ("200", 200, b"c"),
+    ]

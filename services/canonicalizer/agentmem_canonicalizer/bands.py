@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import re2
 
 from agentmem_canonicalizer.system import Content, Part
-from agentmem_kv.settings import Band
+from agentmem_kv.settings import PART_GROUP, Band
 from agentmem_kv.text import valid
 
 _TAG = re.compile(r"<(/?)agentmem:(stable|context|volatile|per-request)>")
@@ -27,6 +27,8 @@ class Bands:
         # Of several that match a line, the band that changes most wins.
         order: tuple[Band, ...] = ("per_request", "volatile", "context", "stable")
         self._patterns = [(band, re2.compile(each)) for band in order for each in patterns.get(band, ())]
+        self._of_parts = [named for named in self._patterns if PART_GROUP in named[1].groupindex]
+        self._of_lines = [named for named in self._patterns if PART_GROUP not in named[1].groupindex]
 
     def arrange(self, contents: Sequence[Content]) -> Arranged:
         """Stable and unmarked text stays in place. Context and then volatile text go to the very end."""
@@ -69,11 +71,19 @@ class Bands:
         """Each line with its band, and a number that it shares with the lines marked together with it."""
         for block, (marked, piece) in enumerate(_marked(text)):
             for line in piece.splitlines(keepends=True) if self._patterns else [piece]:
-                plain = valid(line.rstrip())
-                named = next(
-                    (band for band, pattern in self._patterns if plain and pattern.search(plain)), None
-                )
-                yield block, named if named == "per_request" else marked or named or "stable", line
+                for named, part in self._named(line):
+                    yield block, named if named == "per_request" else marked or named or "stable", part
+
+    def _named(self, line: str) -> Iterator[tuple[Band | None, str]]:
+        """Cuts out the parts that patterns name. What is left of the line has one band."""
+        for band, pattern in self._of_parts:
+            spans = [found.span(pattern.groupindex[PART_GROUP]) for found in pattern.finditer(valid(line))]
+            spans = [(start, end) for start, end in spans if start < end]
+            yield from ((band, f"{line[start:end]}\n") for start, end in spans)
+            edges = [0, *(edge for span in spans for edge in span), len(line)]
+            line = "".join(line[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        plain = valid(line.rstrip())
+        yield next((band for band, pattern in self._of_lines if plain and pattern.search(plain)), None), line
 
 
 def _marked(text: str) -> Iterator[tuple[str | None, str]]:

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,7 +18,10 @@ from agentmem_segment_store.schema import request_heads as heads
 
 _KEPT_FIGURES = 100_000
 _TRIM_S = 10.0
-_COUNTS = ("tokens_before", "tokens_after", "prompt_tokens", "cached_tokens")
+_COUNTS = (
+    *("tokens_before", "tokens_after", "prompt_tokens", "cached_tokens"),
+    *("extra_rounds", "extra_prompt_tokens", "extra_uncached_tokens", "extra_written_tokens"),
+)
 
 
 class RequestLog:
@@ -53,26 +57,43 @@ class RequestLog:
                     _trim(connection, tenant, batch.kept_details)
 
     def list(self, query: pb.ListRequestsRequest) -> pb.ListRequestsResponse:
-        own = requests.c.tenant == query.tenant
-        latest = sa.select(requests).where(own).order_by(requests.c.started_ms.desc()).limit(query.limit)
-        part = ((requests.c.started_ms - query.since_ms) // query.step_ms).label("part")
+        own_detail = sa.and_(details.c.tenant == requests.c.tenant, details.c.id == requests.c.id)
+        latest = (
+            sa.select(requests, sa.select(details.c.labels).where(own_detail).label("labels"))
+            .where(*_conditions(query))
+            .order_by(requests.c.started_ms.desc(), requests.c.id.desc())
+            .limit(query.limit)
+        )
+        with self._database.read() as connection:
+            return pb.ListRequestsResponse(
+                requests=[pb.LoggedRequest(**row) for row in connection.execute(latest).mappings()]
+            )
+
+    def sum(self, query: pb.SumRequestsRequest) -> pb.SumRequestsResponse:
+        answered = requests.c.status == 200
+        counted = dict.fromkeys(_COUNTS, answered) | {
+            "prompt_tokens": answered & requests.c.cached_tokens.is_not(None)
+        }
         series = (
             sa.select(
-                part,
+                ((requests.c.started_ms - query.since_ms) // query.step_ms).label("part"),
                 sa.func.count().label("requests"),
-                *(sa.cast(sa.func.sum(requests.c[name]), sa.BigInteger).label(name) for name in _COUNTS),
+                sa.func.count().filter(~answered).label("failed"),
+                *(
+                    sa.cast(sa.func.sum(requests.c[name]).filter(condition), sa.BigInteger).label(name)
+                    for name, condition in counted.items()
+                ),
                 sa.func.avg(requests.c.duration_ms).label("mean_ms"),
                 sa.func.max(requests.c.duration_ms).label("max_ms"),
                 sa.func.avg(requests.c.duration_ms - requests.c.engine_ms).label("mean_own_ms"),
             )
-            .where(own, requests.c.started_ms >= query.since_ms)
+            .where(requests.c.tenant == query.tenant, requests.c.started_ms >= query.since_ms)
             .group_by("part")
             .order_by("part")
         )
         with self._database.read() as connection:
-            return pb.ListRequestsResponse(
-                requests=[pb.LoggedRequest(**row) for row in connection.execute(latest).mappings()],
-                series=[pb.Traffic(**row) for row in connection.execute(series).mappings()],
+            return pb.SumRequestsResponse(
+                series=[pb.Traffic(**row) for row in connection.execute(series).mappings()]
             )
 
     def get(self, tenant: str, request_id: str) -> pb.GetRequestResponse:
@@ -84,6 +105,7 @@ class RequestLog:
                 raise NotFound(f"The log holds no request {request_id}")
             found = pb.GetRequestResponse(request=pb.LoggedRequest(**figures))
             if detail := connection.execute(sa.select(details).filter_by(**key)).first():
+                found.request.labels = detail.labels or b""
                 found.request.detail_json = zstandard.decompress(detail.content).decode()
                 if head := connection.scalar(
                     sa.select(heads.c.content).filter_by(tenant=tenant, id=detail.head_id)
@@ -94,6 +116,26 @@ class RequestLog:
                     found.path.extend(path)
                     found.others.extend(others)
         return found
+
+
+def _conditions(query: pb.ListRequestsRequest) -> Iterator[sa.ColumnElement[bool]]:
+    columns = requests.c
+    yield columns.tenant == query.tenant
+    yield columns.started_ms >= query.since_ms
+    if query.until_ms:
+        yield columns.started_ms <= query.until_ms
+    if query.below_id:
+        yield sa.or_(columns.started_ms < query.until_ms, columns.id < query.below_id)
+    if query.key_name:
+        yield columns.key_name == query.key_name
+    if start := query.run_start:
+        yield sa.or_(
+            *(id_.between(start, start.ljust(32, b"\xff")) for id_ in columns["run_id", "conversation_id"])
+        )
+    if query.max_status:
+        yield columns.status.between(query.min_status, query.max_status)
+    if query.id_start:
+        yield columns.id.startswith(query.id_start, autoescape=True)
 
 
 def _figures(entry: pb.LoggedRequest) -> dict[str, Any]:

@@ -73,6 +73,13 @@ requests = sa.Table(
     ),
     sa.Column("summary_json", sa.Text, nullable=False),
     sa.Column("conversation_id", sa.LargeBinary, nullable=False),
+    sa.Column("status", sa.Integer, nullable=False, server_default="200"),
+    sa.Column("key_name", sa.LargeBinary),
+    sa.Column("run_id", sa.LargeBinary),
+    *(
+        sa.Column(name, sa.BigInteger)
+        for name in ("extra_rounds", "extra_prompt_tokens", "extra_uncached_tokens", "extra_written_tokens")
+    ),
     sa.Index("requests_by_id", "tenant", "id"),
 )
 
@@ -86,6 +93,7 @@ request_details = sa.Table(
     sa.Column("conversation_id", sa.LargeBinary, nullable=False),
     sa.Column("tip_id", sa.LargeBinary, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Column("labels", sa.LargeBinary),
 )
 
 request_heads = sa.Table(

@@ -78,6 +78,9 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
     def ListRequests(self, request: pb.ListRequestsRequest, context: Context) -> pb.ListRequestsResponse:
         return self._log.list(request)
 
+    def SumRequests(self, request: pb.SumRequestsRequest, context: Context) -> pb.SumRequestsResponse:
+        return self._log.sum(request)
+
     def GetRequest(self, request: pb.GetRequestRequest, context: Context) -> pb.GetRequestResponse:
         return self._log.get(request.tenant, request.id)
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x61gentmem_kv/v1/memory.proto\x12\x0e\x61gentmem_kv.v1\"\x9a\x02\n\x06Memory\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\x0c\x12\x0f\n\x07session\x18\x04 \x01(\t\x12\x14\n\x07time_ms\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x0c\n\x04kind\x18\x06 \x01(\t\x12\x0c\n\x04tags\x18\x07 \x03(\t\x12\r\n\x05owner\x18\x08 \x01(\t\x12\x12\n\nvisibility\x18\t \x01(\t\x12\x0f\n\x07version\x18\n \x01(\x03\x12\x0b\n\x03key\x18\x0b \x01(\t\x12\x12\n\npinned_for\x18\x0c \x03(\t\x12,\n\x06source\x18\r \x01(\x0b\x32\x1c.agentmem_kv.v1.MemorySource\x12\x15\n\rsuperseded_by\x18\x0e \x01(\tB\n\n\x08_time_ms\"Y\n\x0cMemorySource\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x63onversation\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x11\n\treference\x18\x04 \x01(\t\"\x98\x01\n\x0cMemoryFilter\x12\x15\n\x08since_ms\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08until_ms\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\r\n\x05kinds\x18\x03 \x03(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\x12\n\nall_owners\x18\x06 \x01(\x08\x42\x0b\n\t_since_msB\x0b\n\t_until_ms\"a\n\x0bMemoryEvent\x12\x11\n\tmemory_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0f\n\x07time_ms\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\"=\n\x13\x43reateMemoryRequest\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\">\n\x14\x43reateMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"\x1e\n\x10GetMemoryRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x11GetMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"M\n\x13UpdateMemoryRequest\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\x12\x0e\n\x06\x66ields\x18\x02 \x03(\t\">\n\x14UpdateMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"!\n\x13\x44\x65leteMemoryRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteMemoryResponse\"\x94\x01\n\x15SearchMemoriesRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\x0c\x12\r\n\x05limit\x18\x03 \x01(\x05\x12,\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x1c.agentmem_kv.v1.MemoryFilter\x12\x0f\n\x07recency\x18\x05 \x01(\x08\x12\x0f\n\x07streams\x18\x06 \x03(\t\"D\n\x16SearchMemoriesResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.agentmem_kv.v1.MemoryHit\"B\n\tMemoryHit\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\x12\r\n\x05score\x18\x02 \x01(\x01\"\x81\x01\n\x13ListMemoriesRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12,\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x1c.agentmem_kv.v1.MemoryFilter\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\t\x12\x0f\n\x07history\x18\x05 \x01(\x08\"N\n\x14ListMemoriesResponse\x12(\n\x08memories\x18\x01 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\x12\x0c\n\x04next\x18\x02 \x01(\t\"&\n\x15\x45xportMemoriesRequest\x12\r\n\x05scope\x18\x01 \x01(\t\"B\n\x16\x45xportMemoriesResponse\x12(\n\x08memories\x18\x01 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\"A\n\x15ImportMemoriesRequest\x12(\n\x08memories\x18\x01 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\";\n\x16ImportMemoriesResponse\x12\x10\n\x08imported\x18\x01 \x01(\x03\x12\x0f\n\x07skipped\x18\x02 \x01(\x03\"R\n\x17ListMemoryEventsRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\t\"U\n\x18ListMemoryEventsResponse\x12+\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1b.agentmem_kv.v1.MemoryEvent\x12\x0c\n\x04next\x18\x02 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x61gentmem_kv/v1/memory.proto\x12\x0e\x61gentmem_kv.v1\"\x9a\x02\n\x06Memory\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\x0c\x12\x0f\n\x07session\x18\x04 \x01(\t\x12\x14\n\x07time_ms\x18\x05 \x01(\x03H\x00\x88\x01\x01\x12\x0c\n\x04kind\x18\x06 \x01(\t\x12\x0c\n\x04tags\x18\x07 \x03(\t\x12\r\n\x05owner\x18\x08 \x01(\t\x12\x12\n\nvisibility\x18\t \x01(\t\x12\x0f\n\x07version\x18\n \x01(\x03\x12\x0b\n\x03key\x18\x0b \x01(\t\x12\x12\n\npinned_for\x18\x0c \x03(\t\x12,\n\x06source\x18\r \x01(\x0b\x32\x1c.agentmem_kv.v1.MemorySource\x12\x15\n\rsuperseded_by\x18\x0e \x01(\tB\n\n\x08_time_ms\"Y\n\x0cMemorySource\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x14\n\x0c\x63onversation\x18\x02 \x01(\t\x12\x0c\n\x04node\x18\x03 \x01(\t\x12\x11\n\treference\x18\x04 \x01(\t\"\x98\x01\n\x0cMemoryFilter\x12\x15\n\x08since_ms\x18\x01 \x01(\x03H\x00\x88\x01\x01\x12\x15\n\x08until_ms\x18\x02 \x01(\x03H\x01\x88\x01\x01\x12\r\n\x05kinds\x18\x03 \x03(\t\x12\x0c\n\x04tags\x18\x04 \x03(\t\x12\x0f\n\x07session\x18\x05 \x01(\t\x12\x12\n\nall_owners\x18\x06 \x01(\x08\x42\x0b\n\t_since_msB\x0b\n\t_until_ms\"a\n\x0bMemoryEvent\x12\x11\n\tmemory_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x02 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0f\n\x07time_ms\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\"=\n\x13\x43reateMemoryRequest\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\">\n\x14\x43reateMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"\x1e\n\x10GetMemoryRequest\x12\n\n\x02id\x18\x01 \x01(\t\";\n\x11GetMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"M\n\x13UpdateMemoryRequest\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\x12\x0e\n\x06\x66ields\x18\x02 \x03(\t\">\n\x14UpdateMemoryResponse\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\"!\n\x13\x44\x65leteMemoryRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x16\n\x14\x44\x65leteMemoryResponse\"\xba\x01\n\x15SearchMemoriesRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\x0c\x12\r\n\x05limit\x18\x03 \x01(\x05\x12,\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x1c.agentmem_kv.v1.MemoryFilter\x12\x0f\n\x07recency\x18\x05 \x01(\x08\x12\x0f\n\x07streams\x18\x06 \x03(\t\x12\x0f\n\x07history\x18\x07 \x01(\x08\x12\x13\n\x0bper_session\x18\x08 \x01(\x05\"D\n\x16SearchMemoriesResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.agentmem_kv.v1.MemoryHit\"B\n\tMemoryHit\x12&\n\x06memory\x18\x01 \x01(\x0b\x32\x16.agentmem_kv.v1.Memory\x12\r\n\x05score\x18\x02 \x01(\x01\"\x81\x01\n\x13ListMemoriesRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12,\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x1c.agentmem_kv.v1.MemoryFilter\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\t\x12\x0f\n\x07history\x18\x05 \x01(\x08\"N\n\x14ListMemoriesResponse\x12(\n\x08memories\x18\x01 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\x12\x0c\n\x04next\x18\x02 \x01(\t\"&\n\x15\x45xportMemoriesRequest\x12\r\n\x05scope\x18\x01 \x01(\t\"B\n\x16\x45xportMemoriesResponse\x12(\n\x08memories\x18\x01 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\"A\n\x15ImportMemoriesRequest\x12(\n\x08memories\x18\x01 \x03(\x0b\x32\x16.agentmem_kv.v1.Memory\";\n\x16ImportMemoriesResponse\x12\x10\n\x08imported\x18\x01 \x01(\x03\x12\x0f\n\x07skipped\x18\x02 \x01(\x03\"R\n\x17ListMemoryEventsRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\r\n\x05\x61\x66ter\x18\x04 \x01(\t\"U\n\x18ListMemoryEventsResponse\x12+\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1b.agentmem_kv.v1.MemoryEvent\x12\x0c\n\x04next\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -56,25 +56,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELETEMEMORYRESPONSE']._serialized_start=1075
   _globals['_DELETEMEMORYRESPONSE']._serialized_end=1097
   _globals['_SEARCHMEMORIESREQUEST']._serialized_start=1100
-  _globals['_SEARCHMEMORIESREQUEST']._serialized_end=1248
-  _globals['_SEARCHMEMORIESRESPONSE']._serialized_start=1250
-  _globals['_SEARCHMEMORIESRESPONSE']._serialized_end=1318
-  _globals['_MEMORYHIT']._serialized_start=1320
-  _globals['_MEMORYHIT']._serialized_end=1386
-  _globals['_LISTMEMORIESREQUEST']._serialized_start=1389
-  _globals['_LISTMEMORIESREQUEST']._serialized_end=1518
-  _globals['_LISTMEMORIESRESPONSE']._serialized_start=1520
-  _globals['_LISTMEMORIESRESPONSE']._serialized_end=1598
-  _globals['_EXPORTMEMORIESREQUEST']._serialized_start=1600
-  _globals['_EXPORTMEMORIESREQUEST']._serialized_end=1638
-  _globals['_EXPORTMEMORIESRESPONSE']._serialized_start=1640
-  _globals['_EXPORTMEMORIESRESPONSE']._serialized_end=1706
-  _globals['_IMPORTMEMORIESREQUEST']._serialized_start=1708
-  _globals['_IMPORTMEMORIESREQUEST']._serialized_end=1773
-  _globals['_IMPORTMEMORIESRESPONSE']._serialized_start=1775
-  _globals['_IMPORTMEMORIESRESPONSE']._serialized_end=1834
-  _globals['_LISTMEMORYEVENTSREQUEST']._serialized_start=1836
-  _globals['_LISTMEMORYEVENTSREQUEST']._serialized_end=1918
-  _globals['_LISTMEMORYEVENTSRESPONSE']._serialized_start=1920
-  _globals['_LISTMEMORYEVENTSRESPONSE']._serialized_end=2005
+  _globals['_SEARCHMEMORIESREQUEST']._serialized_end=1286
+  _globals['_SEARCHMEMORIESRESPONSE']._serialized_start=1288
+  _globals['_SEARCHMEMORIESRESPONSE']._serialized_end=1356
+  _globals['_MEMORYHIT']._serialized_start=1358
+  _globals['_MEMORYHIT']._serialized_end=1424
+  _globals['_LISTMEMORIESREQUEST']._serialized_start=1427
+  _globals['_LISTMEMORIESREQUEST']._serialized_end=1556
+  _globals['_LISTMEMORIESRESPONSE']._serialized_start=1558
+  _globals['_LISTMEMORIESRESPONSE']._serialized_end=1636
+  _globals['_EXPORTMEMORIESREQUEST']._serialized_start=1638
+  _globals['_EXPORTMEMORIESREQUEST']._serialized_end=1676
+  _globals['_EXPORTMEMORIESRESPONSE']._serialized_start=1678
+  _globals['_EXPORTMEMORIESRESPONSE']._serialized_end=1744
+  _globals['_IMPORTMEMORIESREQUEST']._serialized_start=1746
+  _globals['_IMPORTMEMORIESREQUEST']._serialized_end=1811
+  _globals['_IMPORTMEMORIESRESPONSE']._serialized_start=1813
+  _globals['_IMPORTMEMORIESRESPONSE']._serialized_end=1872
+  _globals['_LISTMEMORYEVENTSREQUEST']._serialized_start=1874
+  _globals['_LISTMEMORYEVENTSREQUEST']._serialized_end=1956
+  _globals['_LISTMEMORYEVENTSRESPONSE']._serialized_start=1958
+  _globals['_LISTMEMORYEVENTSRESPONSE']._serialized_end=2043
 # @@protoc_insertion_point(module_scope)

@@ -404,12 +404,18 @@ class SearchMemoriesRequest(_message.Message):
     FILTER_FIELD_NUMBER: _builtins.int
     RECENCY_FIELD_NUMBER: _builtins.int
     STREAMS_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    PER_SESSION_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     query: _builtins.bytes
     limit: _builtins.int
     """10 if unset. Up to 100."""
     recency: _builtins.bool
     """Whether recent and often used memories rank higher. Such a search counts as a use of its results."""
+    history: _builtins.bool
+    """Also those that were superseded."""
+    per_session: _builtins.int
+    """The most results from one session. 3 if unset."""
     @_builtins.property
     def filter(self) -> Global___MemoryFilter: ...
     @_builtins.property
@@ -425,10 +431,12 @@ class SearchMemoriesRequest(_message.Message):
         filter: Global___MemoryFilter | None = ...,
         recency: _builtins.bool = ...,
         streams: _abc.Iterable[_builtins.str] | None = ...,
+        history: _builtins.bool = ...,
+        per_session: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "limit", b"limit", "query", b"query", "recency", b"recency", "scope", b"scope", "streams", b"streams"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "history", b"history", "limit", b"limit", "per_session", b"per_session", "query", b"query", "recency", b"recency", "scope", b"scope", "streams", b"streams"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -74,6 +74,8 @@ def test_per_request_text_rides_on_the_newest_message_and_is_never_stored(start)
         system(RULES),
         user("Thanks\n\nNonce zebra2"),
     )
+    assert inspected(agent, response)["steps"][-1]["seen"][-1]["per_request"] == "Nonce zebra2"
+    agent.stack.restart()
     detail = inspected(agent, response)
     assert ("zebra" in str(detail), "prefix_break" in detail, len(detail["steps"])) == (False, False, 5)
 
@@ -112,6 +114,24 @@ def test_the_doctor_finds_the_line_and_a_setting_that_mends_it(agent, old, new, 
         for line in (old, new):
             assert Bands(json.loads(setting[1])).arrange([f"Intro\n{line}\n{RULES}"]).per_request == [line]
     assert bool(setting) == (cause != "system_prompt_edited")
+
+
+@pytest.mark.parametrize(
+    ("line", "moved"),
+    [
+        ("Be kind. It is {} UTC. Be brief.", "It is {} UTC."),
+        ("You work for ACME. Now: {}", "Now: {}"),
+        (f"Be {'very ' * 50}kind, note that it is {{}}, and be brief.", "note that it is {},"),
+        (f"be {'very ' * 50}kind as it is {{}} and be brief always", "as it is {} and be"),
+    ],
+)
+def test_a_clock_inside_a_line_gets_a_setting_that_moves_only_its_part(agent, line, moved):
+    first, second = ([system(f"{line.format(time)}\n{RULES}"), user(time)] for time in ("09:59", "10:00"))
+    advice = diagnosed(agent, first, second)["diagnosis"]["advice"]
+    bands = Bands(json.loads(re.search(r"AGENTMEM_BAND_PATTERNS='(.*)'", advice)[1]))
+    arranged = bands.arrange([f"{line.format('23:15')}\n{RULES}"])
+    assert arranged.per_request == [moved.format("23:15")]
+    assert arranged.contents == {0: f"{line.replace(moved, '')}\n{RULES}"}
 
 
 def test_the_doctor_tells_tools_edits_and_trimming_from_mere_growth(agent):

@@ -1,7 +1,23 @@
 """What the inspector's page is given. The page itself is tested in tests/real."""
 
+import pytest
+
 from agentmem_bench.scripted import Raw
-from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says, user
+from agentmem_kv.tokens import Tokenizers
+from tests.crowding import LARGE
+from tests.samples import (
+    call,
+    calls,
+    lookup,
+    orders,
+    orders_json,
+    recall,
+    reference,
+    result,
+    says,
+    steps,
+    user,
+)
 
 KEYS = "root:acme::admin,plain:acme,other:rival::admin"
 
@@ -78,3 +94,44 @@ def test_deleting_a_reference_takes_its_text_out_of_the_log(agent):
         detail = inspected(agent, response)
         assert detail["status"] == 200
         assert tracking not in str(detail)
+
+
+@pytest.mark.parametrize("tells_cached", [True, False])
+def test_a_fold_costs_what_follows_its_first_change_and_the_page_has_the_engine_s_prompt(team, tells_cached):
+    """Where the engine gives no count, the gateway's own is compared with the simulated cache's."""
+    crowd = team(LARGE, context_budget=5000)
+    crowd.engine.tells_cached, crowd.cache._count = tells_cached, Tokenizers().get("scripted").count
+    client, stated, computed = crowd.stacks[0].client, 0, 0
+    for _ in range(90):
+        before = crowd.cache.uncached_tokens
+        crowd.work(1, agents=[0])
+        if crowd.log[-1][1]:
+            (listed,) = client.call("/ui/api/requests?limit=1")["requests"]
+            shown = client.call(f"/ui/api/requests/{listed['id']}")
+            assert [each["text"] for step in shown["steps"] for each in step["seen"]] == [
+                each["content"] or "" for each in crowd.engine.received[-1].body["messages"]
+            ]
+            assert shown["fold"]["is_measured"] == tells_cached
+            stated += shown["fold"]["cost_tokens"]
+            computed += crowd.cache.uncached_tokens - before
+    assert crowd.folds > 5
+    assert stated == pytest.approx(computed, rel=0 if tells_cached else 0.25)
+
+
+def test_a_round_that_the_engine_refused_is_no_hidden_round(small):
+    too_long = Raw(400, [b'{"error": {"message": "maximum context length exceeded"}}'])
+    detail = inspected(small, small.post([user("Go"), *steps(10, paragraphs=8)], too_long, says("Done")))
+    assert (len(detail["rounds"]), detail["extra_rounds"], "fold" in detail) == (2, 0, True)
+
+
+def test_a_fold_between_rounds_does_not_change_the_size_of_the_first_prompt(small):
+    history = [user("Go"), *steps(9, paragraphs=8)]
+    plain = small.complete(history)["usage"]["agentmem"]
+    recalled = small.complete(history, calls(recall(ref="mem://0123456789ab")), says("Done"))["usage"][
+        "agentmem"
+    ]
+    assert ("folded" in plain, recalled["folded"], recalled["tokens_after"]) == (
+        False,
+        True,
+        plain["tokens_after"],
+    )

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from agentmem_bench.stack import free_port
@@ -109,3 +109,24 @@ def test_these_tools_get_their_references_unexpanded_through_the_gateway(ada):
     )
     assert "mcp__memo__recall reads" in ada.agent.seen[-1]["content"]
     assert json.loads(reply["tool_calls"][0]["function"]["arguments"]) == {"content": own}
+
+
+@pytest.mark.parametrize("connect", [over_http, over_stdio])
+def test_an_unknown_tool_is_a_protocol_error(ada, connect):
+    async def session():
+        async with connect(ada) as client:
+            with pytest.raises(MCPError, match=r"Unknown tool: remember\. There are: save") as raised:
+                await client.call_tool("remember", {})
+            assert raised.value.code == -32602
+
+    asyncio.run(session())
+
+
+def test_another_web_origin_is_refused_even_with_a_key(ada):
+    stack, body = ada.agent.stack, {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    headers = ada.headers | {"accept": "application/json, text/event-stream"}
+    origins = (stack.url.removesuffix("/v1"), "https://example.com", "null")
+    statuses = [
+        stack.client.request("POST", "/mcp", body, headers | {"origin": each}).status for each in origins
+    ]
+    assert statuses == [200, 403, 403]

@@ -28,6 +28,7 @@ class Auth:
     def __init__(self, settings: Settings) -> None:
         # Keys are looked up by their hash, so that the time taken reveals nothing about a key.
         self._keys = {_hashed(entry.key): entry for entry in settings.api_keys}
+        self._names = {entry.key: entry.owner or f"key {at}" for at, entry in enumerate(settings.api_keys, 1)}
         self._default_mode, self._any_host = settings.mode, settings.allow_anonymous
 
     def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
@@ -57,6 +58,7 @@ class Auth:
             cast(Mode, mode),
             _scope(headers, entry),
             forwarded,
+            key_name=self._names.get(entry.key, ""),
         )
 
 

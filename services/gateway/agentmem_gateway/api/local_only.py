@@ -23,16 +23,18 @@ def check_listening(settings: Settings) -> None:
 
 def check_web_origin(headers: Mapping[str, str], *, any_host: bool) -> None:
     """Any web page can make a browser call a local port, even under the page's own host name."""
-    host, origin = headers.get("host", ""), headers.get("origin")
-    if origin is not None and origin.lower().partition("://")[2] != host.lower():
-        raise Forbidden(
-            f"Without API keys, requests from the web origin {shorten(origin, 100)!r} are refused"
-        )
-    if not any_host and not _is_private(host):
+    check_same_origin(headers, "Without API keys, requests")
+    if not any_host and not _is_private(host := headers.get("host", "")):
         raise Forbidden(
             f"Without API keys, requests for the host {shorten(host, 100)!r} are refused."
             " Set AGENTMEM_API_KEYS or AGENTMEM_ALLOW_ANONYMOUS"
         )
+
+
+def check_same_origin(headers: Mapping[str, str], what: str) -> None:
+    origin = headers.get("origin")
+    if origin is not None and origin.lower().partition("://")[2] != headers.get("host", "").lower():
+        raise Forbidden(f"{what} from the web origin {shorten(origin, 100)!r} are refused")
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -139,6 +139,8 @@ class MemorySearch(_Filtered):
         default_factory=list, alias="kind"
     )
     recency: bool = False
+    history: bool = False
+    per_session: Count = 0
     streams: Annotated[list[Annotated[Label, _described(enum=list(get_args(Stream)))]], _ONE_OR_MORE] = Field(
         default_factory=list
     )

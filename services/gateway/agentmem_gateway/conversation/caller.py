@@ -32,6 +32,8 @@ class Caller:
     engine_headers: Mapping[str, str]
     # Whether the agent makes this request for itself, such as for a title.
     is_aside: bool = False
+    # What the inspector calls the key: its owner, or else its place in the list.
+    key_name: str = ""
 
     def require_admin(self) -> None:
         if not self.admin:

@@ -51,8 +51,8 @@ class Conversation:
     nodes: Sequence[Node]
     # For each tool result, by its position among the nodes.
     origins: Mapping[int, Origin]
-    # If this request made a fold: the first position that the fold changed.
-    folded_from: int | None = None
+    # If this request made a fold: the conversation as it was before.
+    unfolded: "Conversation | None" = None
     # How the user messages start that hold a program's output.
     output_markers: tuple[str, ...] = ()
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from prometheus_client import Counter
 
+from agentmem_gateway.inspector.entries import Findings
+from agentmem_gateway.inspector.folds import FoldReport, report_fold
 from agentmem_gateway.inspector.prefix_breaks import PrefixBreak, PrefixDoctor
 from agentmem_gateway.inspector.request_log import RequestLog
 from agentmem_gateway.reply.extension import Extension
-from agentmem_gateway.reply.record import Record
+from agentmem_gateway.reply.record import Record, Result
 from agentmem_kv import metrics, tracing
 
 _BREAKS = Counter(
@@ -36,12 +38,16 @@ class InspectorExtension(Extension):
         if not record.result:
             return
         # The doctor must see every prompt, because it compares the next request with the last of them.
-        found = [self._doctor.examine(conversation) for conversation in record.result.conversations]
-        if broken := next(filter(None, found), None):
-            if broken.cause == "fold" and (budget := record.result.lowered_budget):
-                broken = replace(broken, cause="cache_pressure", advice=_PRESSURE_ADVICE.format(budget))
+        result = record.result
+        examined = [self._doctor.examine(conversation) for conversation in result.conversations]
+        fold = report_fold(result)
+        if broken := next((found for _, found in examined if found), None):
+            broken = _at_most_measured(broken, result)
+        elif fold:
+            broken = _break_by(fold, result.lowered_budget)
+        if broken:
             _report(record, broken)
-        self._log.add(record, record.result, broken)
+        self._log.add(record, result, Findings(examined[0][0] if examined else b"", broken, fold))
 
     async def before_erasure(self, tenant: str) -> None:
         await self._log.flush_or_drop(tenant)
@@ -51,6 +57,19 @@ class InspectorExtension(Extension):
 
     async def close(self) -> None:
         await self._log.close()
+
+
+def _at_most_measured(broken: PrefixBreak, result: Result) -> PrefixBreak:
+    """A break cannot have cost more than the engine computed."""
+    computed = next((round_.uncached_tokens for round_ in result.rounds if not round_.is_refused), None)
+    return broken if computed is None else replace(broken, cost_tokens=min(broken.cost_tokens, computed))
+
+
+def _break_by(fold: FoldReport, lowered_budget: int | None) -> PrefixBreak:
+    cause, advice = "fold", "A larger context_budget folds less often."
+    if lowered_budget:
+        cause, advice = "cache_pressure", _PRESSURE_ADVICE.format(lowered_budget)
+    return PrefixBreak(cause, f"messages[{fold.first_message}]", fold.cost_tokens, "", advice)
 
 
 def _report(record: Record, broken: PrefixBreak) -> None:

@@ -1,6 +1,9 @@
 """Telling what kind of change was made to a line, and suggesting a pattern that matches such lines."""
 
 import re
+from itertools import zip_longest
+
+from agentmem_kv.settings import PART_GROUP
 
 _MONTHS = (
     "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?"
@@ -16,6 +19,8 @@ _TIME = re.compile(
 _WORD = re.compile(r"[\w+/-]+=*|\s+|.")
 _NONCE = re.compile(r"[\w+/-]{8,}=*|[0-9a-fA-F]{4,}")
 _SPECIAL = re.compile(r"[\\.^$|?*+()\[\]{}]")
+_SENTENCE_END = re.compile(r"(?<=[^\sA-Z.][.!?])\s+(?=[A-Z])|(?<=[A-Z]{2}[.!?])\s+(?=[A-Z])")
+_CLAUSE_END = re.compile(r"(?<=[a-z\d][,;.])\s+(?=[a-z])")
 _MIN_LABEL_LETTERS = 3
 _PATTERN_CHARS = 200
 
@@ -41,20 +46,43 @@ def _are_random(first: str, second: str) -> bool:
 
 def holds_more(line: str) -> bool:
     """Whether the line says so much besides its changing part that it should not be moved whole."""
-    return len(line) > _PATTERN_CHARS or bool(re.search(r"[a-z\d][.!?]\s+[A-Z][a-z]", line))
+    return len(line) > _PATTERN_CHARS or bool(_SENTENCE_END.search(line))
+
+
+def changed_sentences(old: str, new: str) -> tuple[str, str]:
+    """The first sentence that differs. If it is very long, the clause, or the words around the change."""
+    for end in (_SENTENCE_END, _CLAUSE_END):
+        pairs = zip_longest(end.split(old), end.split(new), fillvalue="")
+        old, new = next((pair for pair in pairs if pair[0] != pair[1]), (old, new))
+        if len(new) <= _PATTERN_CHARS:
+            return old, new
+    before, after = old.split(" "), new.split(" ")
+    first = next((index for index, pair in enumerate(zip_longest(before, after)) if pair[0] != pair[1]), 0)
+    around = slice(max(0, first - 3), first + 3)
+    return " ".join(before[around]), " ".join(after[around])
+
+
+def pattern_for_part(old: str, new: str) -> str:
+    """Matches this part of a line, whatever its changing words, and moves nothing else."""
+    return f"(?P<{PART_GROUP}>{_general(*_changing_words(old, new))})"
 
 
 def pattern_for(old: str, new: str) -> str:
     """Matches the line's label if it has one. Otherwise it matches the line, whatever its changing words."""
-    words, earlier = _WORD.findall(new[:_PATTERN_CHARS]), set(_WORD.findall(old[: 2 * _PATTERN_CHARS]))
-    changing = [word not in earlier or bool(_TIME_PART.search(word)) for word in words]
+    words, changing = _changing_words(old, new)
     label = "".join(words[: changing.index(True)] if True in changing else words).rstrip()
     if sum(map(str.isalpha, label)) >= _MIN_LABEL_LETTERS and label.endswith((":", "=")):
         return "^" + _escaped(label)
-    pattern = "".join(
-        r"\S+" if varies else _escaped(word) for word, varies in zip(words, changing, strict=True)
-    )
-    return f"^{pattern}" + ("$" if len(new) <= _PATTERN_CHARS else "")
+    return f"^{_general(words, changing)}$"
+
+
+def _changing_words(old: str, new: str) -> tuple[list[str], list[bool]]:
+    words, earlier = _WORD.findall(new[:_PATTERN_CHARS]), set(_WORD.findall(old[: 2 * _PATTERN_CHARS]))
+    return words, [word not in earlier or bool(_TIME_PART.search(word)) for word in words]
+
+
+def _general(words: list[str], changing: list[bool]) -> str:
+    return "".join(r"\S+" if varies else _escaped(word) for word, varies in zip(words, changing, strict=True))
 
 
 def _escaped(text: str) -> str:

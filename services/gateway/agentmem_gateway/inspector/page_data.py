@@ -10,21 +10,23 @@ from agentmem_gateway.clients.monitor import Monitor
 from agentmem_gateway.conversation import recall_tool
 from agentmem_gateway.conversation.conversation import latest_fold
 from agentmem_gateway.conversation.stored import Rendering, read_messages
+from agentmem_gateway.inspector.folds import place_opening
 from agentmem_gateway.inspector.request_log import RequestLog
 from agentmem_gateway.wire.message import Message
 from agentmem_kv.errors import NotFound, Unavailable
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.protobuf_json import plain
 from agentmem_kv.references import ANY_REFERENCE
-from agentmem_kv.text import JsonObject, shorten
+from agentmem_kv.text import JsonObject, decode, shorten
 
 _REQUEST_ID = re.compile(r"[0-9a-f]{24}")
 _SHOWN_CHARS = 20_000
-_LISTED_REQUESTS = 200
+_NOT_STORED = "[{:,} tokens. It is not stored, and this gateway does not have it any more.]"
 _POINTS = 60
 _FIGURES = (
     *("id", "started_ms", "duration_ms", "engine_ms"),
     *("tokens_before", "tokens_after", "prompt_tokens", "cached_tokens"),
+    *("extra_rounds", "extra_prompt_tokens", "extra_uncached_tokens", "extra_written_tokens"),
 )
 
 
@@ -36,17 +38,20 @@ class PageData:
         step_ms = max(1, -(-(until_ms - since_ms) // _POINTS))
         # The bars start at fixed times. Otherwise requests would hop between bars as the page refreshes.
         since_ms -= since_ms % step_ms
-        listing = await self._log.list(
-            pb.ListRequestsRequest(tenant=tenant, limit=_LISTED_REQUESTS, since_ms=since_ms, step_ms=step_ms)
-        )
+        sums = await self._log.sum(pb.SumRequestsRequest(tenant=tenant, since_ms=since_ms, step_ms=step_ms))
         return {
             "tenant": tenant,
             "since_ms": since_ms,
             "until_ms": until_ms,
             "step_ms": step_ms,
-            "series": [plain(point) for point in listing.series],
-            "requests": [self._summary(entry) for entry in listing.requests],
+            "series": [plain(point) for point in sums.series],
         }
+
+    async def requests(self, query: pb.ListRequestsRequest) -> JsonObject:
+        limit = query.limit
+        query.limit += 1
+        found = (await self._log.list(query)).requests
+        return {"requests": [self._summary(entry) for entry in found[:limit]], "more": len(found) > limit}
 
     async def request(self, tenant: str, request_id: str) -> JsonObject:
         if not _REQUEST_ID.fullmatch(request_id):
@@ -60,13 +65,21 @@ class PageData:
             for round_ in summary["rounds"]:
                 if held := blocks.get(round_["response_id"]):
                     round_["peak_blocks"] = held.peak_blocks
-        return summary | (await asyncio.to_thread(_detail, found) if found.request.detail_json else {})
+        if not found.request.detail_json:
+            return summary
+        detail = await asyncio.to_thread(_detail, found)
+        if tokens := summary.get("per_request_tokens"):
+            text = self._log.per_request_text(tenant, request_id)
+            _add_per_request_text(detail, text or _NOT_STORED.format(tokens))
+        return summary | detail
 
     def _summary(self, entry: pb.LoggedRequest) -> JsonObject:
         summary: JsonObject = plain(entry, *_FIGURES) | json.loads(entry.summary_json)
         if summary.pop("traced"):
             summary["trace_url"] = self._trace_url.replace("{trace_id}", summary["trace_id"])
-        return summary | {"conversation": entry.conversation_id[:4].hex()}
+        names = {"conversation": entry.run_id[:8].hex(), "key": decode(entry.key_name)}
+        labels: JsonObject = json.loads(entry.labels or "{}")
+        return summary | names | labels
 
 
 def _detail(found: pb.GetRequestResponse) -> JsonObject:
@@ -97,13 +110,35 @@ def _detail(found: pb.GetRequestResponse) -> JsonObject:
 
 def _steps(path: list[Rendering]) -> list[JsonObject]:
     steps, fold = [_step(rendering) for rendering in path], latest_fold(path)
-    for position, step in enumerate(steps):
-        if position < fold.cut:
-            opening = fold.opening if position == fold.cut - 1 else []
-            step |= {"seen": [*map(_message, opening)], "tokens_after": fold.opening_tokens, "folded": True}
-        elif stand_in := fold.stand_ins.get(position):
-            step |= {"seen": [_message(stand_in.message)], "tokens_after": stand_in.tokens, "folded": True}
+    cut = min(fold.cut, len(steps))
+    for step in steps[:cut]:
+        step |= {"seen": [], "tokens_after": None, "folded": True}
+    # What the gateway wrote into the opening stands just before the next message that the opening keeps.
+    position = cut - 1
+    places = place_opening(fold.opening, [rendering.own for rendering in path[:cut]])
+    for message, place in reversed(list(zip(fold.opening, places, strict=True))):
+        position = position if place is None else place
+        steps[position]["seen"].insert(0, _message(message) | {"added": place is None})
+        if place is not None:
+            steps[place] |= {"folded": False, "tokens_after": path[place].tokens_before}
+            position = max(0, place - 1)
+    for position, stand_in in fold.stand_ins.items():
+        if position < len(steps):
+            steps[position] |= {
+                "seen": [_message(stand_in.message)],
+                "tokens_after": stand_in.tokens,
+                "folded": True,
+            }
     return steps
+
+
+def _add_per_request_text(detail: JsonObject, text: str) -> None:
+    """As in the prompt, it ends the client's newest message that is not a reply."""
+    seen = [*detail["head"].get("seen", ()), *(shown for step in detail["steps"] for shown in step["seen"])]
+    for shown in reversed(seen):
+        if shown["role"] != "assistant" and not shown.get("added"):
+            shown["per_request"] = _clipped(text)
+            return
 
 
 def _step(rendering: Rendering) -> JsonObject:

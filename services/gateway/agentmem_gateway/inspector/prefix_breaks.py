@@ -25,11 +25,11 @@ _LOOK_BACK = 64
 # A reply that is longer than this belongs to one conversation. "Done." could be anyone's.
 _DISTINCT_REPLY_CHARS = 40
 _LINE_CHARS = 300
+_CHANGES_BY_ITSELF = ("timestamp", "nonce")
 _ADVICE = {
     "tools_changed": "Send the same tools on every request of a conversation. Their order does not matter.",
     "history_edited": "Send earlier messages unchanged. Put a clock or a reminder into the system prompt, in"
     " <agentmem:per-request> tags, and leave trimming to the gateway's folding.",
-    "fold": "A larger context_budget folds less often.",
     "rendered_anew": "An original was deleted, a part was down, or a reply was regenerated. It happens once.",
 }
 
@@ -57,6 +57,7 @@ class _Outline:
     fingerprints: "array[int]"
     sizes: "array[int]"
     folds: int
+    run_id: bytes
 
 
 class PrefixDoctor:
@@ -67,32 +68,46 @@ class PrefixDoctor:
     def forget_tenant(self, tenant: str) -> None:
         self._known.discard_where(lambda key, _: key[0] == tenant)
 
-    def examine(self, conversation: Conversation) -> PrefixBreak | None:
-        """Compares the prompt with its conversation's last prompt, and remembers it for the next time."""
+    def examine(self, conversation: Conversation) -> tuple[bytes, PrefixBreak | None]:
+        """Compares the prompt with its run's last prompt, and remembers it for the next time.
+
+        It also returns the run's id, which is that of the first conversation in it that the doctor saw.
+        """
         if not conversation.nodes:
-            return None
+            return conversation.id, None
         tenant, nodes = conversation.tenant, conversation.nodes
-        now = _Outline(
-            conversation.head,
-            array("q", [node.fingerprint for node in nodes]),
-            array("q", conversation.sizes),
-            sum(node.rendering.fold is not None for node in nodes),
-        )
-        endings = _ending_keys(conversation, now.fingerprints)
+        fingerprints = array("q", [node.fingerprint for node in nodes])
+        endings = _ending_keys(conversation, fingerprints)
         # Every ending's surest key is tried before any ending's less sure key.
         candidates = (key for keys in zip_longest(*endings) for key in keys if key is not None)
         last = next(filter(None, (self._known.get((tenant, key)) for key in candidates)), None)
+        now = _Outline(
+            conversation.head,
+            fingerprints,
+            array("q", conversation.sizes),
+            sum(node.rendering.fold is not None for node in nodes),
+            last.run_id if last and len(nodes) > 1 else conversation.id,
+        )
         size = 600 + 6 * len(nodes)
         if not last or last.head is not now.head:  # Otherwise the entries share one head.
             size += len(now.head.copy.content)
         for key in endings[0]:
             self._known.put((tenant, key), now, size)
-        found = _compare(last, now, conversation.counter, self._patterns) if last else None
-        if conversation.folded_from is not None and not found:
-            shared = len(last.sizes) if last else len(nodes) - 1
-            cost = sum(now.sizes[conversation.folded_from : shared])
-            return _break("fold", now.head, conversation.folded_from, cost)
-        return found
+        if last:
+            return now.run_id, _compare(last, now, conversation.counter, self._patterns)
+        return now.run_id, self._examine_opening(conversation, now, size)
+
+    def _examine_opening(self, conversation: Conversation, now: _Outline, size: int) -> PrefixBreak | None:
+        """A new conversation could share the head of the caller's last one, but for a clock or a nonce."""
+        head, request = now.head, conversation.request
+        shape = [tool.name for tool in head.tools], [message.text.count("\n") for message in head.messages]
+        key = conversation.tenant, hash((conversation.owner, request.cache_salt, request.model, str(shape)))
+        last = self._known.get(key)
+        self._known.put(key, now, size)
+        if not last or last.head.digest == head.digest:
+            return None
+        found = _compare_heads(last.head, head, 0, conversation.counter, self._patterns)
+        return found if found.cause in _CHANGES_BY_ITSELF else None
 
 
 def _ending_keys(conversation: Conversation, fingerprints: Sequence[int]) -> list[list[int]]:
@@ -124,14 +139,15 @@ def _compare(last: _Outline, now: _Outline, counter: TokenCounter, patterns: Pat
     if last.head.digest != now.head.digest:
         found = _compare_heads(last.head, now.head, min(sum(last.sizes), sum(now.sizes)), counter, patterns)
         # Two different agents may be asked the same first question. That is no break.
-        is_another_agent = len(now.sizes) == 1 and found.cause not in ("timestamp", "nonce")
+        is_another_agent = len(now.sizes) == 1 and found.cause not in _CHANGES_BY_ITSELF
         return None if is_another_agent else found
     position, cause = _first_difference(last.fingerprints, now.fingerprints), "history_edited"
     if position is None and last.folds == now.folds:
         position, cause = _first_difference(last.sizes, now.sizes), "rendered_anew"
     if position is None:
         return None
-    return _break(cause, now.head, position, min(sum(last.sizes[position:]), sum(now.sizes[position:])))
+    cost = min(sum(last.sizes[position:]), sum(now.sizes[position:]))
+    return PrefixBreak(cause, f"messages[{now.head.length + position}]", cost, "", _ADVICE[cause])
 
 
 def _first_difference(old: Sequence[object], new: Sequence[object]) -> int | None:
@@ -160,16 +176,15 @@ def _compare_heads(
 
 
 def _changed_line(old: str, new: str, place: str, cost: int, patterns: Patterns) -> PrefixBreak:
-    if (cause := line_changes.cause_of(old[:2000], new[:2000])) and line_changes.holds_more(new):
-        advice = "Put the part of this line that changes in <agentmem:per-request> tags."
-    elif cause:
-        named = [*patterns.get("per_request", ()), line_changes.pattern_for(old, new)]
+    shown = new or old
+    if is_part := line_changes.holds_more(new):
+        old, new = line_changes.changed_sentences(old, new)
+        shown = new or old or shown
+    if cause := line_changes.cause_of(old[:2000], new[:2000]):
+        pattern = (line_changes.pattern_for_part if is_part else line_changes.pattern_for)(old, new)
+        named = [*patterns.get("per_request", ()), pattern]
         setting = json.dumps({**patterns, "per_request": named}).replace("'", "\\u0027")
         advice = f"Put it in <agentmem:per-request> tags, or set AGENTMEM_BAND_PATTERNS='{setting}'"
     else:
         advice = "Put text that changes in <agentmem:volatile> tags, or name it as volatile in band_patterns."
-    return PrefixBreak(cause or "system_prompt_edited", place, cost, shorten(new or old, _LINE_CHARS), advice)
-
-
-def _break(cause: str, head: Head, position: int, cost: int) -> PrefixBreak:
-    return PrefixBreak(cause, f"messages[{head.length + position}]", cost, "", _ADVICE[cause])
+    return PrefixBreak(cause or "system_prompt_edited", place, cost, shorten(shown, _LINE_CHARS), advice)

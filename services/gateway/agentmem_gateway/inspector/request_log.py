@@ -4,29 +4,24 @@ import asyncio
 from collections import deque
 from contextlib import suppress
 from contextvars import Context
-from dataclasses import asdict
-
-from opentelemetry import trace
 
 from agentmem_gateway.clients.backend import Backend
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.conversation.head import HeadCopy
-from agentmem_gateway.conversation.stored import write_messages
-from agentmem_gateway.inspector.prefix_breaks import PrefixBreak
+from agentmem_gateway.inspector.entries import Findings, make_entry
 from agentmem_gateway.reply.record import Record, Result
-from agentmem_gateway.wire.reply import total
-from agentmem_kv import tracing
 from agentmem_kv.errors import AgentMemError, Unavailable
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
-from agentmem_kv.text import JsonObject, dump_json
+from agentmem_kv.lru import Lru
 
 _FLUSH_S = 0.5
 _TIMEOUT_S = 10.0
 # While the store is down, this many entries wait. The oldest are dropped first.
 _MAX_WAITING = 1000
 _BATCH = 200
+_PER_REQUEST_BYTES = 4 << 20
 
 
 class RequestLog:
@@ -34,14 +29,18 @@ class RequestLog:
         self._store = Backend(store, lambda channel: SegmentStoreServiceStub(channel))
         self._nodes, self._kept_requests = nodes, kept_requests
         self._waiting: deque[tuple[pb.LoggedRequest, HeadCopy | None]] = deque(maxlen=_MAX_WAITING)
+        # Per-request text is never stored, so only the gateway that served it can show it.
+        self._per_request: Lru[tuple[str, str], str] = Lru(_PER_REQUEST_BYTES)
         self._flushing = asyncio.Lock()
         self._timer: asyncio.Task[None] | None = None
 
-    def add(self, record: Record, result: Result, broken: PrefixBreak | None) -> None:
+    def add(self, record: Record, result: Result, findings: Findings) -> None:
         if not self._kept_requests:
             return
-        head = result.conversations[0].head.copy if result.conversations else None
-        self._waiting.append((_entry(record, result, broken), head))
+        head = result.conversations[0].head if result.conversations else None
+        self._waiting.append((make_entry(record, result, findings), head.copy if head else None))
+        if head and head.per_request:
+            self._per_request.put((result.tenant, record.id), head.per_request, 200 + len(head.per_request))
         if not self._timer or self._timer.done():
             self._timer = asyncio.create_task(self._keep_flushing(), context=Context())
 
@@ -70,6 +69,7 @@ class RequestLog:
                     return
 
     async def flush_or_drop(self, tenant: str) -> None:
+        self._per_request.discard_where(lambda key, _: key[0] == tenant)
         ids = {entry.id for entry, _ in self._waiting if entry.tenant == tenant}
         await self.flush()
         self._waiting = deque((kept for kept in self._waiting if kept[0].id not in ids), _MAX_WAITING)
@@ -77,6 +77,13 @@ class RequestLog:
     async def list(self, request: pb.ListRequestsRequest) -> pb.ListRequestsResponse:
         await self.flush()
         return await self._store.call(lambda stub: stub.ListRequests, request, _TIMEOUT_S)
+
+    async def sum(self, request: pb.SumRequestsRequest) -> pb.SumRequestsResponse:
+        await self.flush()
+        return await self._store.call(lambda stub: stub.SumRequests, request, _TIMEOUT_S)
+
+    def per_request_text(self, tenant: str, request_id: str) -> str | None:
+        return self._per_request.get((tenant, request_id))
 
     async def get(self, tenant: str, request_id: str) -> pb.GetRequestResponse:
         await asyncio.gather(self.flush(), self._nodes.flush(tenant))
@@ -88,46 +95,3 @@ class RequestLog:
             await asyncio.wait_for(self.flush(), 2.0)
         if self._timer:
             self._timer.cancel()
-
-
-def _entry(record: Record, result: Result, broken: PrefixBreak | None) -> pb.LoggedRequest:
-    ids = record.span.get_span_context()
-    summary: JsonObject = {
-        "status": record.status,
-        "model": result.model,
-        "mode": result.mode,
-        "degraded": record.degraded,
-        "rounds": [asdict(round_) for round_ in result.rounds],
-        "trace_id": trace.format_trace_id(ids.trace_id),
-        "traced": tracing.is_exporting() and ids.trace_flags.sampled,
-    }
-    # The detail is deleted with the originals that it may quote. An error's message may quote them too.
-    reply = result.delivery.node if result.delivery else None
-    detail: JsonObject = {
-        "error": record.error,
-        "hidden": write_messages(result.hidden),
-        "reply": write_messages([reply.rendering.own])[0] if reply else None,
-        "reply_id": reply.id.hex() if reply else "",
-    }
-    if broken:
-        summary["prefix_break"] = broken.summary()
-        detail["diagnosis"] = {"text": broken.text, "advice": broken.advice}
-    entry = pb.LoggedRequest(
-        tenant=result.tenant,
-        id=record.id,
-        started_ms=record.started_ms,
-        duration_ms=record.duration_ms,
-        engine_ms=result.engine_ms,
-        tokens_before=result.tokens_before,
-        tokens_after=result.tokens_after,
-        prompt_tokens=total(result.rounds, "prompt_tokens"),
-        cached_tokens=total(result.rounds, "cached_tokens"),
-        summary_json=dump_json(summary),
-        detail_json=dump_json(detail),
-        digests=result.digests,
-    )
-    if result.conversations:
-        conversation = result.conversations[0]
-        entry.head_id = conversation.head.copy.id
-        entry.conversation_id, entry.tip_id = conversation.id, conversation.tip_id
-    return entry

@@ -105,6 +105,8 @@ def check_search(search: api.SearchMemoriesRequest, caller: Caller) -> None:
     _text("query", search.query, _QUERY_BYTES)
     _check_choices("streams", search.streams, get_args(Stream))
     check_filter(search.filter, caller)
+    if search.per_session < 0:
+        refuse("per_session", "must be at least 1")
     search.limit = check_limit(search.limit, 10, MAX_HITS)
 
 

@@ -29,6 +29,13 @@ class Round:
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     completion_tokens: int | None = None
+    is_refused: bool = False
+
+    @property
+    def uncached_tokens(self) -> int | None:
+        if self.prompt_tokens is None or self.cached_tokens is None:
+            return None
+        return max(0, self.prompt_tokens - self.cached_tokens)
 
 
 class EngineCalls:
@@ -81,6 +88,7 @@ class EngineCalls:
                     yield payload
         except EngineRefusal as refusal:
             tracing.fail(span, str(refusal.status))
+            round_.is_refused = True
             if refuses_salt(refusal):  # The engine did no work, and the same round may be sent again.
                 self.rounds.pop()
             raise

@@ -69,6 +69,7 @@ class HiddenRounds:
     async def end_round(self, reply: Reply) -> tuple[Reply, list[Delivery]] | None:
         """Returns the client's reply and what to save for it, or None if this round stays hidden."""
         self.usages.append(reply.usage)
+        self._window.note_answered()
         surplus = ((reply.usage and reply.usage.prompt_tokens) or 0) - self._window.used_tokens
         self._uncounted_tokens = surplus if surplus > _MISCOUNT_TOKENS else 0
         spent = reply.usage.completion_tokens if reply.usage else None

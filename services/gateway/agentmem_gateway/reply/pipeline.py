@@ -6,6 +6,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from agentmem_gateway.assemble.assembler import Assembler, Unstored
 from agentmem_gateway.assemble.request_store import RequestStore
@@ -71,7 +72,7 @@ class Turn:
         # These are set as the request gets that far.
         self._unstored: Unstored | None = None
         self._window: Window | None = None
-        self._first_conversation: Conversation | None = None
+        self._conversations: list[Conversation] = []  # One for each engine call.
         self._deliveries: Sequence[Delivery] = ()
 
     async def run(self) -> AsyncGenerator[JsonObject, None]:
@@ -87,7 +88,6 @@ class Turn:
 
         # 1. Build the prompt: a canonical head, views of long results, a fold if needed, and memories.
         self._window = window = await self._assemble()
-        self._first_conversation = window.conversation
         for extension in pipeline.extensions:
             await extension.on_request(caller, window)
 
@@ -99,6 +99,7 @@ class Turn:
         while True:
             relay.start_round()
             sent, body = rounds.next_request()
+            self._conversations.append(window.conversation)
             try:
                 async with aclosing(self._engine.call(sent, body)) as payloads:
                     async for payload in payloads:
@@ -121,7 +122,7 @@ class Turn:
                     extension.on_reply(caller, window.conversation, delivery, window.hidden)
 
         # 5. Give the client the rest of its reply.
-        folded = window.conversation.folded_from is not None
+        folded = window.conversation.unfolded is not None
         report = Report(
             rounds.usages,
             *window.token_counts,
@@ -184,21 +185,21 @@ class Turn:
 
     def result(self) -> Result:
         """What happened, however far the request got."""
-        window, first = self._window, self._first_conversation
-        conversations = []
-        if window and first:
-            # The second is the conversation after a fold between two rounds.
-            conversations = (
-                [first] if window.conversation.fold is first.fold else [first, window.conversation]
-            )
+        window, sent = self._window, self._conversations
+        conversations = sent[:1]
+        if window and sent and window.conversation.unfolded is not sent[0].unfolded:
+            conversations.append(window.conversation)
+        folds = [None, *(conversation.unfolded for conversation in sent[: len(self._engine.rounds)])]
         tokens_before, tokens_after = self.token_counts or (None, None)
         return Result(
             tenant=self._caller.tenant,
+            key_name=self._caller.key_name,
             model=safe_name(self._request.model),
             mode=self._caller.mode,
             tokens_before=tokens_before,
             tokens_after=tokens_after,
             rounds=self._engine.rounds,
+            folded_rounds=[index for index, (old, new) in enumerate(pairwise(folds)) if new is not old],
             conversations=conversations,
             digests=list(window.known.by_digest) if window else [],
             hidden=window.hidden if window else [],

@@ -18,12 +18,15 @@ class Result:
     """The pipeline's part of the record."""
 
     tenant: str
+    key_name: str
     model: str
     mode: str
     # None if the request failed before its prompt was built.
     tokens_before: int | None
     tokens_after: int | None
     rounds: Sequence[Round]
+    # The indexes of the rounds whose prompt had just been folded.
+    folded_rounds: Sequence[int]
     # The conversation behind the first prompt and, if it was folded later, behind the last prompt.
     conversations: Sequence[Conversation]
     # The digests of the originals that the model knew of.

@@ -62,11 +62,19 @@ class Window:
         # Set if the prompt was folded to a budget below its usual one.
         self.lowered_budget: int | None = None
         self._folded_on_refusal = self._engine_limits_reply = False
+        self._answered_counts: tuple[int, int] | None = None
 
     @property
     def token_counts(self) -> tuple[int, int]:
         """The size of the client's prompt, and of the first prompt that the engine gets."""
-        return self.prompt.tokens_before, self.prompt.tokens_after + self._offered_tokens
+        return self._answered_counts or (
+            self.prompt.tokens_before,
+            self.prompt.tokens_after + self._offered_tokens,
+        )
+
+    def note_answered(self) -> None:
+        """The engine has answered a round, so a later fold does not change the first prompt's size."""
+        self._answered_counts = self.token_counts
 
     @property
     def used_tokens(self) -> int:

@@ -49,12 +49,14 @@ class Finder:
         if "dense" in search.streams and not self._stages.dense and "models" not in response.degraded:
             response.degraded.append("models")
         sought = ranking.Sought(
-            question, streams, search.limit * (_RECENCY_REACH if search.recency else 1), request.unasked
+            question,
+            streams,
+            search.limit * (_RECENCY_REACH if search.recency else 1),
+            request.unasked,
+            search.per_session,
         )
         with scope.lock:
-            hits = ranking.rank(
-                scope, sought, scope.allowed(actor.owner, search.filter, request.without_ids), near
-            )
+            hits = ranking.rank(scope, sought, scope.allowed(actor.owner, search, request.without_ids), near)
         if search.recency and hits:
             uses = self._store.uses(actor.tenant, [each.memory.id for each in hits]).uses
             hits = ranking.with_recency(hits, uses, time.time_ns() // 1_000_000)[: search.limit]

@@ -18,7 +18,7 @@ _DENSE_WEIGHT = 1.5
 _GRAPH_WEIGHT = 0.2
 # Cosines: of unrelated texts, of texts that are alike, and of those that are about the same.
 _UNRELATED, _ALIKE, _CONVINCING = 0.15, 0.25, 0.45
-# What each further hit of one session keeps of its score. There is no fourth.
+# What each further hit of one session keeps of its score. By default there is no fourth.
 _REPEAT_SHARES = (1.0, 0.7, 0.5)
 _UNASKED_SHARE = 0.3
 _QUESTION_SHARE = 0.4
@@ -42,6 +42,8 @@ class Sought:
     streams: Collection[str]
     count: int
     unasked: bool
+    # 0 for the default.
+    per_session: int
 
 
 def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list[Hit]:
@@ -80,7 +82,7 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
     chosen = (
         _unasked(scope, score * convincing, sought.count)
         if sought.unasked
-        else _spread(scope, score, sought.count)
+        else _spread(scope, score, sought.count, sought.per_session)
     )
     return [
         Hit(
@@ -111,7 +113,7 @@ def _scaled(score: Floats) -> Floats:
     return score / best if (best := score.max()) > 0 else score
 
 
-def _spread(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
+def _spread(scope: Scope, score: Floats, count: int, per_session: int = 0) -> list[tuple[int, float]]:
     """The best rows, with their scores. Of equals, the later goes first."""
     rows, wanted = np.flatnonzero(score), 4 * count
     while True:
@@ -120,8 +122,8 @@ def _spread(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
         best = best[np.lexsort((-best, -scope.rows["time_ms"][best], -score[best].round(9)))]
         seen, found = Counter[int](), []
         for row, session in zip(best.tolist(), scope.session_of_row[best].tolist(), strict=True):
-            if seen[session] < len(_REPEAT_SHARES):
-                found.append((row, float(score[row]) * _REPEAT_SHARES[seen[session]]))
+            if seen[session] < (per_session or len(_REPEAT_SHARES)):
+                found.append((row, float(score[row]) * _REPEAT_SHARES[: seen[session] + 1][-1]))
             seen[session] += 1
             if len(seen) == count:
                 break

@@ -9,7 +9,7 @@ import numpy as np
 
 from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse
-from agentmem_kv.v1.memory_pb2 import MemoryFilter
+from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 from agentmem_retriever.memory.entry import Entry
 from agentmem_retriever.memory.segment import ROW, SHARED, Names, Segment
 from agentmem_retriever.search.index import Flags, Ints
@@ -53,8 +53,10 @@ class Scope:
             self.size_bytes -= _size_bytes(entry)
             self.alive[entry.row], entry.body = False, b""
 
-    def allowed(self, owner: str, wanted: MemoryFilter, without_ids: Sequence[str]) -> Flags:
-        rows, allowed = self.rows, self.alive.copy()
+    def allowed(self, owner: str, search: SearchMemoriesRequest, without_ids: Sequence[str]) -> Flags:
+        rows, allowed, wanted = self.rows, self.alive.copy(), search.filter
+        if not search.history:
+            allowed &= ~rows["superseded"]
         if not wanted.all_owners:
             allowed &= (rows["private_to"] == SHARED) | (
                 rows["private_to"] == self._owners.get(owner, SHARED)

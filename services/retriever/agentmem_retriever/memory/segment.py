@@ -16,8 +16,8 @@ SHARED = -1
 # For each memory. A session and an owner are numbers that the scope gives them.
 ROW = np.dtype(
     {
-        "names": ["time_ms", "session", "private_to", "kind", "captured", "only_asks", "units"],
-        "formats": ["i8", "i4", "i4", "i1", "?", "?", "i4"],
+        "names": ["time_ms", "session", "private_to", "kind", "captured", "only_asks", "units", "superseded"],
+        "formats": ["i8", "i4", "i4", "i1", "?", "?", "i4", "?"],
     }
 )
 # A user's turn that has nothing but questions, with no clause that could state a fact.
@@ -39,7 +39,18 @@ class Segment:
             session = sessions[f"s{memory.session}" if memory.session else f"m{memory.id}"]
             kind, captured = memories.KINDS.index(memory.kind), bool(memory.source.node)
             only_asks = len(own) == 1 and bool(_QUESTIONS.fullmatch(own[0].text))
-            rows.append((memory.time_ms, session, private_to, kind, captured, only_asks, len(own)))
+            rows.append(
+                (
+                    memory.time_ms,
+                    session,
+                    private_to,
+                    kind,
+                    captured,
+                    only_asks,
+                    len(own),
+                    bool(memory.superseded_by),
+                )
+            )
             for tag in memory.tags:
                 self.tagged[tag].append(at)
         self.rows, self.index = np.array(rows, ROW), Index(units)

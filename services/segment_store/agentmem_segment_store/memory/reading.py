@@ -115,7 +115,7 @@ def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScope
         )
         with connection.execute(changed.order_by(memories.c.seq).limit(_FOLLOWED)) as found:
             for count, row in enumerate(found, 1):
-                if (stored := rows.unpacked(row)) and not stored.memory.superseded_by:
+                if stored := rows.unpacked(row):
                     changes.current.add(name=stored.revision, memory=stored.memory)
                     size_bytes += len(stored.memory.text)
                 if count == _FOLLOWED or size_bytes > _FOLLOWED_BYTES:

@@ -569,6 +569,14 @@ class LoggedRequest(_message.Message):
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     TIP_ID_FIELD_NUMBER: _builtins.int
     DIGESTS_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    KEY_NAME_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    EXTRA_ROUNDS_FIELD_NUMBER: _builtins.int
+    EXTRA_PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    EXTRA_UNCACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    EXTRA_WRITTEN_TOKENS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     id: _builtins.str
     started_ms: _builtins.int
@@ -586,6 +594,17 @@ class LoggedRequest(_message.Message):
     conversation_id: _builtins.bytes
     tip_id: _builtins.bytes
     """The node of the request's last message."""
+    status: _builtins.int
+    key_name: _builtins.bytes
+    run_id: _builtins.bytes
+    """The id of the run's first conversation. A changed head starts another conversation, but not another run."""
+    extra_rounds: _builtins.int
+    """The engine calls after the first that it answered, with its counts. The last is of the rounds before."""
+    extra_prompt_tokens: _builtins.int
+    extra_uncached_tokens: _builtins.int
+    extra_written_tokens: _builtins.int
+    labels: _builtins.bytes
+    """Opaque to the store: a few words for a listing. They are dropped with the detail."""
     @_builtins.property
     def digests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The originals that the detail may quote. Set on writes only."""
@@ -608,13 +627,29 @@ class LoggedRequest(_message.Message):
         conversation_id: _builtins.bytes = ...,
         tip_id: _builtins.bytes = ...,
         digests: _abc.Iterable[_builtins.str] | None = ...,
+        status: _builtins.int = ...,
+        key_name: _builtins.bytes = ...,
+        run_id: _builtins.bytes = ...,
+        extra_rounds: _builtins.int | None = ...,
+        extra_prompt_tokens: _builtins.int | None = ...,
+        extra_uncached_tokens: _builtins.int | None = ...,
+        extra_written_tokens: _builtins.int | None = ...,
+        labels: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "prompt_tokens", b"prompt_tokens", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_extra_prompt_tokens", b"_extra_prompt_tokens", "_extra_rounds", b"_extra_rounds", "_extra_uncached_tokens", b"_extra_uncached_tokens", "_extra_written_tokens", b"_extra_written_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "extra_prompt_tokens", b"extra_prompt_tokens", "extra_rounds", b"extra_rounds", "extra_uncached_tokens", b"extra_uncached_tokens", "extra_written_tokens", b"extra_written_tokens", "prompt_tokens", b"prompt_tokens", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "conversation_id", b"conversation_id", "detail_json", b"detail_json", "digests", b"digests", "duration_ms", b"duration_ms", "engine_ms", b"engine_ms", "head_id", b"head_id", "id", b"id", "prompt_tokens", b"prompt_tokens", "started_ms", b"started_ms", "summary_json", b"summary_json", "tenant", b"tenant", "tip_id", b"tip_id", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_extra_prompt_tokens", b"_extra_prompt_tokens", "_extra_rounds", b"_extra_rounds", "_extra_uncached_tokens", b"_extra_uncached_tokens", "_extra_written_tokens", b"_extra_written_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "conversation_id", b"conversation_id", "detail_json", b"detail_json", "digests", b"digests", "duration_ms", b"duration_ms", "engine_ms", b"engine_ms", "extra_prompt_tokens", b"extra_prompt_tokens", "extra_rounds", b"extra_rounds", "extra_uncached_tokens", b"extra_uncached_tokens", "extra_written_tokens", b"extra_written_tokens", "head_id", b"head_id", "id", b"id", "key_name", b"key_name", "labels", b"labels", "prompt_tokens", b"prompt_tokens", "run_id", b"run_id", "started_ms", b"started_ms", "status", b"status", "summary_json", b"summary_json", "tenant", b"tenant", "tip_id", b"tip_id", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
     _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__extra_prompt_tokens: _TypeAlias = _typing.Literal["extra_prompt_tokens"]  # noqa: Y015
+    _WhichOneofArgType__extra_prompt_tokens: _TypeAlias = _typing.Literal["_extra_prompt_tokens", b"_extra_prompt_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__extra_rounds: _TypeAlias = _typing.Literal["extra_rounds"]  # noqa: Y015
+    _WhichOneofArgType__extra_rounds: _TypeAlias = _typing.Literal["_extra_rounds", b"_extra_rounds"]  # noqa: Y015
+    _WhichOneofReturnType__extra_uncached_tokens: _TypeAlias = _typing.Literal["extra_uncached_tokens"]  # noqa: Y015
+    _WhichOneofArgType__extra_uncached_tokens: _TypeAlias = _typing.Literal["_extra_uncached_tokens", b"_extra_uncached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__extra_written_tokens: _TypeAlias = _typing.Literal["extra_written_tokens"]  # noqa: Y015
+    _WhichOneofArgType__extra_written_tokens: _TypeAlias = _typing.Literal["_extra_written_tokens", b"_extra_written_tokens"]  # noqa: Y015
     _WhichOneofReturnType__prompt_tokens: _TypeAlias = _typing.Literal["prompt_tokens"]  # noqa: Y015
     _WhichOneofArgType__prompt_tokens: _TypeAlias = _typing.Literal["_prompt_tokens", b"_prompt_tokens"]  # noqa: Y015
     _WhichOneofReturnType__tokens_after: _TypeAlias = _typing.Literal["tokens_after"]  # noqa: Y015
@@ -623,6 +658,14 @@ class LoggedRequest(_message.Message):
     _WhichOneofArgType__tokens_before: _TypeAlias = _typing.Literal["_tokens_before", b"_tokens_before"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_prompt_tokens) -> _WhichOneofReturnType__extra_prompt_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_rounds) -> _WhichOneofReturnType__extra_rounds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_uncached_tokens) -> _WhichOneofReturnType__extra_uncached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_written_tokens) -> _WhichOneofReturnType__extra_written_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_tokens) -> _WhichOneofReturnType__prompt_tokens | None: ...
     @_typing.overload
@@ -708,30 +751,51 @@ Global___PutRequestsResponse: _TypeAlias = PutRequestsResponse  # noqa: Y015
 
 @_typing.final
 class ListRequestsRequest(_message.Message):
-    """What to list."""
+    """What to list. What is unset does not narrow it."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TENANT_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     SINCE_MS_FIELD_NUMBER: _builtins.int
-    STEP_MS_FIELD_NUMBER: _builtins.int
+    UNTIL_MS_FIELD_NUMBER: _builtins.int
+    BELOW_ID_FIELD_NUMBER: _builtins.int
+    KEY_NAME_FIELD_NUMBER: _builtins.int
+    RUN_START_FIELD_NUMBER: _builtins.int
+    MIN_STATUS_FIELD_NUMBER: _builtins.int
+    MAX_STATUS_FIELD_NUMBER: _builtins.int
+    ID_START_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     limit: _builtins.int
     since_ms: _builtins.int
-    """The series starts here, and has a part for each step that had requests."""
-    step_ms: _builtins.int
+    """Both ends are included."""
+    until_ms: _builtins.int
+    below_id: _builtins.str
+    """Of the requests that started at `until_ms`, only those with a lower id."""
+    key_name: _builtins.bytes
+    run_start: _builtins.bytes
+    """The start of a run's id or a conversation's."""
+    min_status: _builtins.int
+    """Both ends are included."""
+    max_status: _builtins.int
+    id_start: _builtins.str
     def __init__(
         self,
         *,
         tenant: _builtins.str = ...,
         limit: _builtins.int = ...,
         since_ms: _builtins.int = ...,
-        step_ms: _builtins.int = ...,
+        until_ms: _builtins.int = ...,
+        below_id: _builtins.str = ...,
+        key_name: _builtins.bytes = ...,
+        run_start: _builtins.bytes = ...,
+        min_status: _builtins.int = ...,
+        max_status: _builtins.int = ...,
+        id_start: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "since_ms", b"since_ms", "step_ms", b"step_ms", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["below_id", b"below_id", "id_start", b"id_start", "key_name", b"key_name", "limit", b"limit", "max_status", b"max_status", "min_status", b"min_status", "run_start", b"run_start", "since_ms", b"since_ms", "tenant", b"tenant", "until_ms", b"until_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -744,30 +808,75 @@ class ListRequestsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REQUESTS_FIELD_NUMBER: _builtins.int
-    SERIES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def requests(self) -> _containers.RepeatedCompositeFieldContainer[Global___LoggedRequest]:
         """Latest first, without detail."""
 
-    @_builtins.property
-    def series(self) -> _containers.RepeatedCompositeFieldContainer[Global___Traffic]: ...
     def __init__(
         self,
         *,
         requests: _abc.Iterable[Global___LoggedRequest] | None = ...,
-        series: _abc.Iterable[Global___Traffic] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests", "series", b"series"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["requests", b"requests"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListRequestsResponse: _TypeAlias = ListRequestsResponse  # noqa: Y015
 
 @_typing.final
+class SumRequestsRequest(_message.Message):
+    """What to sum."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    SINCE_MS_FIELD_NUMBER: _builtins.int
+    STEP_MS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    since_ms: _builtins.int
+    step_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        since_ms: _builtins.int = ...,
+        step_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["since_ms", b"since_ms", "step_ms", b"step_ms", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SumRequestsRequest: _TypeAlias = SumRequestsRequest  # noqa: Y015
+
+@_typing.final
+class SumRequestsResponse(_message.Message):
+    """A part for each step that had requests."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def series(self) -> _containers.RepeatedCompositeFieldContainer[Global___Traffic]: ...
+    def __init__(
+        self,
+        *,
+        series: _abc.Iterable[Global___Traffic] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["series", b"series"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SumRequestsResponse: _TypeAlias = SumRequestsResponse  # noqa: Y015
+
+@_typing.final
 class Traffic(_message.Message):
-    """The requests of one step of time."""
+    """The requests of one step of time. Only those that were answered count for tokens."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -780,16 +889,27 @@ class Traffic(_message.Message):
     MEAN_MS_FIELD_NUMBER: _builtins.int
     MAX_MS_FIELD_NUMBER: _builtins.int
     MEAN_OWN_MS_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    EXTRA_ROUNDS_FIELD_NUMBER: _builtins.int
+    EXTRA_PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    EXTRA_UNCACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    EXTRA_WRITTEN_TOKENS_FIELD_NUMBER: _builtins.int
     part: _builtins.int
     requests: _builtins.int
     tokens_before: _builtins.int
     tokens_after: _builtins.int
     prompt_tokens: _builtins.int
+    """Of the requests for which the engine said what was cached."""
     cached_tokens: _builtins.int
     mean_ms: _builtins.float
     max_ms: _builtins.float
     mean_own_ms: _builtins.float
     """The time outside the engine."""
+    failed: _builtins.int
+    extra_rounds: _builtins.int
+    extra_prompt_tokens: _builtins.int
+    extra_uncached_tokens: _builtins.int
+    extra_written_tokens: _builtins.int
     def __init__(
         self,
         *,
@@ -802,13 +922,26 @@ class Traffic(_message.Message):
         mean_ms: _builtins.float = ...,
         max_ms: _builtins.float = ...,
         mean_own_ms: _builtins.float = ...,
+        failed: _builtins.int = ...,
+        extra_rounds: _builtins.int | None = ...,
+        extra_prompt_tokens: _builtins.int | None = ...,
+        extra_uncached_tokens: _builtins.int | None = ...,
+        extra_written_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "prompt_tokens", b"prompt_tokens", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_extra_prompt_tokens", b"_extra_prompt_tokens", "_extra_rounds", b"_extra_rounds", "_extra_uncached_tokens", b"_extra_uncached_tokens", "_extra_written_tokens", b"_extra_written_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "extra_prompt_tokens", b"extra_prompt_tokens", "extra_rounds", b"extra_rounds", "extra_uncached_tokens", b"extra_uncached_tokens", "extra_written_tokens", b"extra_written_tokens", "prompt_tokens", b"prompt_tokens", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "max_ms", b"max_ms", "mean_ms", b"mean_ms", "mean_own_ms", b"mean_own_ms", "part", b"part", "prompt_tokens", b"prompt_tokens", "requests", b"requests", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_extra_prompt_tokens", b"_extra_prompt_tokens", "_extra_rounds", b"_extra_rounds", "_extra_uncached_tokens", b"_extra_uncached_tokens", "_extra_written_tokens", b"_extra_written_tokens", "_prompt_tokens", b"_prompt_tokens", "_tokens_after", b"_tokens_after", "_tokens_before", b"_tokens_before", "cached_tokens", b"cached_tokens", "extra_prompt_tokens", b"extra_prompt_tokens", "extra_rounds", b"extra_rounds", "extra_uncached_tokens", b"extra_uncached_tokens", "extra_written_tokens", b"extra_written_tokens", "failed", b"failed", "max_ms", b"max_ms", "mean_ms", b"mean_ms", "mean_own_ms", b"mean_own_ms", "part", b"part", "prompt_tokens", b"prompt_tokens", "requests", b"requests", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
     _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__extra_prompt_tokens: _TypeAlias = _typing.Literal["extra_prompt_tokens"]  # noqa: Y015
+    _WhichOneofArgType__extra_prompt_tokens: _TypeAlias = _typing.Literal["_extra_prompt_tokens", b"_extra_prompt_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__extra_rounds: _TypeAlias = _typing.Literal["extra_rounds"]  # noqa: Y015
+    _WhichOneofArgType__extra_rounds: _TypeAlias = _typing.Literal["_extra_rounds", b"_extra_rounds"]  # noqa: Y015
+    _WhichOneofReturnType__extra_uncached_tokens: _TypeAlias = _typing.Literal["extra_uncached_tokens"]  # noqa: Y015
+    _WhichOneofArgType__extra_uncached_tokens: _TypeAlias = _typing.Literal["_extra_uncached_tokens", b"_extra_uncached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__extra_written_tokens: _TypeAlias = _typing.Literal["extra_written_tokens"]  # noqa: Y015
+    _WhichOneofArgType__extra_written_tokens: _TypeAlias = _typing.Literal["_extra_written_tokens", b"_extra_written_tokens"]  # noqa: Y015
     _WhichOneofReturnType__prompt_tokens: _TypeAlias = _typing.Literal["prompt_tokens"]  # noqa: Y015
     _WhichOneofArgType__prompt_tokens: _TypeAlias = _typing.Literal["_prompt_tokens", b"_prompt_tokens"]  # noqa: Y015
     _WhichOneofReturnType__tokens_after: _TypeAlias = _typing.Literal["tokens_after"]  # noqa: Y015
@@ -817,6 +950,14 @@ class Traffic(_message.Message):
     _WhichOneofArgType__tokens_before: _TypeAlias = _typing.Literal["_tokens_before", b"_tokens_before"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_prompt_tokens) -> _WhichOneofReturnType__extra_prompt_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_rounds) -> _WhichOneofReturnType__extra_rounds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_uncached_tokens) -> _WhichOneofReturnType__extra_uncached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__extra_written_tokens) -> _WhichOneofReturnType__extra_written_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_tokens) -> _WhichOneofReturnType__prompt_tokens | None: ...
     @_typing.overload

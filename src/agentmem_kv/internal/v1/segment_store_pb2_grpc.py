@@ -85,6 +85,11 @@ class SegmentStoreServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsResponse.FromString,
                 _registered_method=True)
+        self.SumRequests = channel.unary_unary(
+                '/agentmem_kv.internal.v1.SegmentStoreService/SumRequests',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.SumRequestsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.SumRequestsResponse.FromString,
+                _registered_method=True)
         self.GetRequest = channel.unary_unary(
                 '/agentmem_kv.internal.v1.SegmentStoreService/GetRequest',
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.GetRequestRequest.SerializeToString,
@@ -160,7 +165,14 @@ class SegmentStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRequests(self, request, context):
-        """Lists a tenant's latest requests, and sums its traffic over time.
+        """Lists a tenant's requests.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SumRequests(self, request, context):
+        """Sums a tenant's traffic over time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -225,6 +237,11 @@ def add_SegmentStoreServiceServicer_to_server(servicer, server):
                     servicer.ListRequests,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsResponse.SerializeToString,
+            ),
+            'SumRequests': grpc.unary_unary_rpc_method_handler(
+                    servicer.SumRequests,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.SumRequestsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.SumRequestsResponse.SerializeToString,
             ),
             'GetRequest': grpc.unary_unary_rpc_method_handler(
                     servicer.GetRequest,
@@ -503,6 +520,33 @@ class SegmentStoreService:
             '/agentmem_kv.internal.v1.SegmentStoreService/ListRequests',
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.ListRequestsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SumRequests(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.SegmentStoreService/SumRequests',
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.SumRequestsRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_segment__store__pb2.SumRequestsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -52,7 +52,9 @@ class SegmentStoreServiceStub:
     PutRequests: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.PutRequestsRequest, _segment_store_pb2.PutRequestsResponse]
     """Adds to the inspector's log, and drops its oldest entries."""
     ListRequests: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.ListRequestsRequest, _segment_store_pb2.ListRequestsResponse]
-    """Lists a tenant's latest requests, and sums its traffic over time."""
+    """Lists a tenant's requests."""
+    SumRequests: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.SumRequestsRequest, _segment_store_pb2.SumRequestsResponse]
+    """Sums a tenant's traffic over time."""
     GetRequest: _grpc.UnaryUnaryMultiCallable[_segment_store_pb2.GetRequestRequest, _segment_store_pb2.GetRequestResponse]
     """Reads one request of the log, with its conversation."""
 
@@ -80,7 +82,9 @@ class SegmentStoreServiceAsyncStub(SegmentStoreServiceStub):
     PutRequests: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.PutRequestsRequest, _segment_store_pb2.PutRequestsResponse]  # type: ignore[assignment]
     """Adds to the inspector's log, and drops its oldest entries."""
     ListRequests: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.ListRequestsRequest, _segment_store_pb2.ListRequestsResponse]  # type: ignore[assignment]
-    """Lists a tenant's latest requests, and sums its traffic over time."""
+    """Lists a tenant's requests."""
+    SumRequests: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.SumRequestsRequest, _segment_store_pb2.SumRequestsResponse]  # type: ignore[assignment]
+    """Sums a tenant's traffic over time."""
     GetRequest: _aio.UnaryUnaryMultiCallable[_segment_store_pb2.GetRequestRequest, _segment_store_pb2.GetRequestResponse]  # type: ignore[assignment]
     """Reads one request of the log, with its conversation."""
 
@@ -165,7 +169,15 @@ class SegmentStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _segment_store_pb2.ListRequestsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_segment_store_pb2.ListRequestsResponse, _abc.Awaitable[_segment_store_pb2.ListRequestsResponse]]:
-        """Lists a tenant's latest requests, and sums its traffic over time."""
+        """Lists a tenant's requests."""
+
+    @_abc_1.abstractmethod
+    def SumRequests(
+        self,
+        request: _segment_store_pb2.SumRequestsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_segment_store_pb2.SumRequestsResponse, _abc.Awaitable[_segment_store_pb2.SumRequestsResponse]]:
+        """Sums a tenant's traffic over time."""
 
     @_abc_1.abstractmethod
     def GetRequest(

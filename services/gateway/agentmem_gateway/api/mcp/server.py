@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
@@ -13,7 +13,7 @@ from agentmem_gateway.api.mcp.tools import Tools
 from agentmem_gateway.api.rest.endpoint import Admitted
 from agentmem_gateway.conversation.own_tools import TOOLS
 from agentmem_gateway.wire.json_body import MAX_REQUEST_BYTES
-from agentmem_kv.text import valid
+from agentmem_kv.text import shorten, valid
 
 _VERSION = version("agentmem-kv")
 _LISTING = [
@@ -54,7 +54,10 @@ class McpResponse(Response):
         return types.ListToolsResult(tools=_LISTING)
 
     async def _call(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        """A failure is a result, so that the model can read it and mend its call."""
+        """A known tool's failure is a result, so that the model can read it and mend its call."""
+        if params.name not in TOOLS:
+            name = valid(shorten(params.name, 80))
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {name}. There are: {', '.join(TOOLS)}")
         caller, watch, failed = self._admitted.caller, self._admitted.watch, False
         try:
             text = await self._tools.call(caller, params.name, params.arguments or {}, watch.degraded)

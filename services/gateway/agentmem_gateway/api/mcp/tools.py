@@ -43,8 +43,6 @@ class Tools:
         }
 
     async def call(self, caller: Caller, name: str, arguments: JsonObject, degraded: Degraded) -> str:
-        if name not in TOOLS:
-            rules.refuse("name", f"must be one of: {', '.join(TOOLS)}")
         for field in arguments.keys() - TOOLS[name].properties:
             rules.refuse(
                 valid(shorten(field, 60)), f"is no field here. There are: {', '.join(TOOLS[name].properties)}"

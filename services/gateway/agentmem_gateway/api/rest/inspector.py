@@ -1,5 +1,6 @@
 """The inspector's routes: its page, its files, and the private API that the page reads."""
 
+import re
 import time
 from functools import partial
 from importlib.resources import files
@@ -12,7 +13,9 @@ from agentmem_gateway.api.auth import Auth
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, error_response, json_response
 from agentmem_gateway.inspector.page_data import PageData
 from agentmem_gateway.memory.operations import Memories
-from agentmem_kv.errors import AgentMemError, NotFound
+from agentmem_kv.errors import AgentMemError, InvalidRequest, NotFound
+from agentmem_kv.internal.v1.segment_store_pb2 import ListRequestsRequest
+from agentmem_kv.text import encode, shorten
 
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 # Trusted Types make the browser refuse to turn any string into markup, whatever the scripts do.
@@ -26,11 +29,13 @@ _PAGE_HEADERS = {
 }
 _PRIVATE = {"cache-control": "no-store"}
 _DEFAULT_WINDOW_S = 900
+_LISTED, _MOST_LISTED = 200, 1000
 
 
 def endpoints(data: PageData, memories: Memories) -> list[Endpoint]:
     return [
         Endpoint(["GET"], "/ui/api/overview", partial(_overview, data), polled=True),
+        Endpoint(["GET"], "/ui/api/requests", partial(_requests, data), polled=True),
         Endpoint(["GET"], "/ui/api/requests/{id}", partial(_request, data), polled=True),
         Endpoint(["GET"], "/ui/api/scopes", partial(_scopes, memories), polled=True),
     ]
@@ -40,7 +45,38 @@ async def _overview(data: PageData, admitted: Admitted) -> Response:
     admitted.caller.require_admin()
     now_ms = time.time_ns() // 1_000_000
     since_ms = now_ms - 1000 * (admitted.number("window_s", 9) or _DEFAULT_WINDOW_S)
-    return json_response(await data.overview(admitted.caller.tenant, since_ms, now_ms), headers=_PRIVATE)
+    overview = await data.overview(admitted.caller.tenant, since_ms, now_ms)
+    return json_response(overview | await data.requests(_query(admitted)), headers=_PRIVATE)
+
+
+async def _requests(data: PageData, admitted: Admitted) -> Response:
+    admitted.caller.require_admin()
+    return json_response(await data.requests(_query(admitted)), headers=_PRIVATE)
+
+
+def _query(admitted: Admitted) -> ListRequestsRequest:
+    given = admitted.request.query_params
+
+    def read(name: str, pattern: str, expected: str) -> str:
+        if (text := given.get(name, "").strip().lower()) and not re.fullmatch(pattern, text):
+            raise InvalidRequest(f"'{name}' must be {expected}, not {shorten(text, 40)!r}", param=name)
+        return text
+
+    run = read("conversation", "[0-9a-f]{8,64}", "at least the first 8 hex digits of its id")
+    status = read("status", "[1-5](?:xx|[0-9]{2})|failed", "such as 200, 5xx or failed")
+    lowest, highest = ("201", "599") if status == "failed" else (status.replace("x", end) for end in "09")
+    return ListRequestsRequest(
+        tenant=admitted.caller.tenant,
+        limit=min(admitted.number("limit", 4) or _LISTED, _MOST_LISTED),
+        since_ms=admitted.number("since_ms") or 0,
+        until_ms=admitted.number("until_ms") or 0,
+        below_id=read("below_id", "[0-9a-f]{24}", "a request's id"),
+        key_name=encode(given.get("key", "").strip()),
+        run_start=bytes.fromhex(run[: len(run) // 2 * 2]),
+        min_status=int(lowest or 0),
+        max_status=int(highest or 0),
+        id_start=read("id", "[0-9a-f]{1,24}", "the hex digits of x-agentmem-request-id"),
+    )
 
 
 async def _request(data: PageData, admitted: Admitted) -> Response:

@@ -58,9 +58,7 @@ async def fold(
         draft, rendering=replace(draft.rendering, fold=made), expected=draft.rendering, holders=holders
     )
     folded = conversation.with_renderings({position: (await store.save([draft]))[draft.id]})
-    sizes = enumerate(zip(conversation.sizes, folded.sizes, strict=True))
-    changed = (position for position, (before, after) in sizes if before != after)
-    return replace(folded, folded_from=next(changed, conversation.folded_from))
+    return folded if folded.sizes == conversation.sizes else replace(folded, unfolded=conversation)
 
 
 def _position_to_save_at(conversation: Conversation, made: Fold) -> int:

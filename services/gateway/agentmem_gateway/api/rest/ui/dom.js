@@ -5,7 +5,7 @@ function fill(element, attributes, children) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) element.append(child);
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
   return element;
 }
 
@@ -15,11 +15,23 @@ export const html = (tag, attributes = {}, ...children) =>
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+export const table = (titles, rows) =>
+  html("div", { class: "table" },
+    html("table", {},
+      html("tr", {}, titles.map((title) => html("th", {}, title))),
+      rows.map((cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)))),
+    ),
+  );
+
 export const UNKNOWN = "–";
 const known = (format) => (value) => (Number.isFinite(value) ? format(value) : UNKNOWN);
 export const count = known((value) => Math.round(value).toLocaleString("en"));
 export const compact = known((value) => value.toLocaleString("en", { notation: "compact" }));
 export const percent = known((value) => `${Math.round(100 * value)}%`);
 export const duration = known((ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`));
-export const clock = (ms) => new Date(ms).toLocaleTimeString("en-GB");
+export function clock(ms) {
+  const time = new Date(ms);
+  const isToday = time.toDateString() === new Date().toDateString();
+  return time.toLocaleString("en-GB", { timeStyle: "medium", dateStyle: isToday ? undefined : "medium" });
+}
 export const badge = (text, tone = "") => html("span", { class: `badge ${tone}` }, text);

@@ -5,6 +5,7 @@ import { badge, html } from "./dom.js";
 import { linked } from "./originals.js";
 
 const SHOWN_CHARS = 20_000;
+const FOUND = 100;
 const panel = document.querySelector("#memories");
 const [form, scopes, query, list] = ["form", "select", "input", "div"].map((tag) => panel.querySelector(tag));
 let asked = 0;
@@ -19,9 +20,16 @@ function origin({ source, owner, session }) {
 }
 
 function card(memory) {
-  const remove = async () => {
+  const remove = async ({ target }) => {
     if (!confirm("Delete this memory for good?")) return;
-    await get(`v1/memories/${memory.id}`, { method: "DELETE" }).then(() => load(), fail);
+    const own = target.closest("article");
+    await get(`v1/memories/${memory.id}`, { method: "DELETE" }).then(
+      () => {
+        (own.nextElementSibling ?? own.previousElementSibling)?.querySelector("button")?.focus({ preventScroll: true });
+        own.remove();
+      },
+      (error) => own.append(html("p", { class: "error" }, error.message)),
+    );
   };
   const marks = [
     badge(memory.kind),
@@ -46,16 +54,17 @@ function card(memory) {
 const fail = (error) => list.replaceChildren(html("p", { class: "error" }, error.message));
 
 async function load(after) {
-  const [turn, common] = [++asked, { scope: scopes.value, all_owners: true }];
+  const [turn, common] = [++asked, { scope: scopes.value, all_owners: true, history: true }];
   try {
     const page = query.value.trim()
-      ? await getJson("v1/memories/search", { method: "POST", body: JSON.stringify({ ...common, query: query.value, limit: 30 }) })
-      : await getJson(`v1/memories?${new URLSearchParams({ ...common, history: true, ...(after && { after }) })}`);
+      ? await getJson("v1/memories/search", { method: "POST", body: JSON.stringify({ ...common, query: query.value, limit: FOUND, per_session: FOUND }) })
+      : await getJson(`v1/memories?${new URLSearchParams({ ...common, ...(after && { after }) })}`);
     if (turn !== asked) return;
     const cards = (page.results ?? page.memories).map(card);
     if (after) list.lastChild.remove();
     else list.replaceChildren(cards.length ? "" : html("p", { class: "muted" }, "None."));
     list.append(...cards, page.next ? html("button", { onclick: () => load(page.next) }, "Older") : "");
+    if (page.results?.length === FOUND) list.append(html("p", { class: "muted" }, `These are the best ${FOUND}. Add words to find others.`));
   } catch (error) {
     fail(error);
   }

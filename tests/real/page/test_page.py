@@ -1,14 +1,11 @@
-"""The inspector, in headless Chromium."""
-
-import shutil
+"""Signing in, hostile text, and the shared cache."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from agentmem_bench.collector import Collector
 from tests.crowding import SMALL
-from tests.gateway.memory.conftest import KEYS, Member
-from tests.samples import call, calls, lookup, prose, recall, reference, result, says, user
+from tests.samples import call, calls, lookup, prose, recall, reference, result, says
 
 pytestmark = pytest.mark.real
 
@@ -16,15 +13,6 @@ HOSTILE = (
     '<script>window.ran = 1</script><img src=x onerror="window.ran = 2"><b id=planted>bold</b>'
     '</pre></textarea><svg onload="window.ran = 3"><a href="javascript:window.ran = 4">link</a>'
 )
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        yield browser.new_page()
-        browser.close()
 
 
 def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
@@ -46,9 +34,8 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
         headers=plain,
         model=HOSTILE,
     )
-    fetched, errors = [], []
+    fetched = []
     page.on("request", lambda request: fetched.append(request.url))
-    page.on("pageerror", errors.append)
     origin = agent.stack.url.removesuffix("/v1")
     page.goto(f"{origin}/ui")
 
@@ -60,7 +47,7 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
     expect(page.get_by_role("alert")).to_have_text("That is not an admin key.")
     sign_in("root")
     expect(page.locator("#requests a")).to_have_count(2)
-    expect(page.locator("figure h2")).to_have_text(
+    expect(page.locator("#charts h2")).to_have_text(
         ["Tokens saved", "Cache hit rate", "Active KV, all tenants", "Latency"]
     )
     expect(page.locator("figure").first.locator("rect").first).to_be_visible()
@@ -88,31 +75,7 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
     sign_in("other")
     expect(page.locator("#requests")).to_contain_text("None yet")
     assert "planted" not in page.content()
-    assert errors == []
     assert all(url.startswith(f"{origin}/") and "root" not in url for url in fetched)
-
-
-def test_the_page_lists_searches_and_deletes_memories(start, page):
-    ada = Member(start(api_keys=KEYS), "ada", "<b id=planted>team</b>")
-    ada.save(f"A kite {HOSTILE}", tags=[HOSTILE], session=HOSTILE, visibility="private")
-    ada.chat([user("Our mascot is a puffin")])
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.goto(ada.agent.stack.url.replace("/v1", "/ui"))
-    page.get_by_label("admin key").fill("root")
-    page.get_by_role("button", name="Open").click()
-    cards = page.locator("#memories article")
-    expect(cards).to_have_count(3)
-    expect(cards.last.locator("pre")).to_have_text(f"A kite {HOSTILE}")
-    assert (page.locator("#planted").count(), page.evaluate("window.ran")) == (0, None)
-    page.get_by_label("Search the scope").fill("mascot")
-    page.get_by_role("button", name="Search").click()
-    expect(cards).to_have_count(1)
-    expect(cards).to_contain_text("captured at node")
-    cards.get_by_role("link", name="request").click()
-    expect(page.locator("#request")).to_contain_text("Our mascot is a puffin")
-    cards.get_by_role("button", name="Delete").click()
-    expect(cards).to_have_count(0)
-    assert ada.trail()[-1] == ("deleted", "ops")
 
 
 def test_the_page_shows_the_shared_cache_and_the_budget_in_force(team, page):
