@@ -262,14 +262,31 @@ def memory(
     memories: Annotated[
         int, typer.Option(min=0, metavar="N", help="The size of the timed scope. 0 skips it.")
     ] = 100_000,
+    every: Annotated[int, typer.Option(min=1, metavar="N", help="Take every Nth history.")] = 1,
 ) -> None:
-    """Measure how often memory search finds LongMemEval-S's gold sessions, and its speed in a large scope."""
-    from agentmem_bench import memory
+    """Measure what memory search finds in LongMemEval-S and among changing facts, and its speed."""
+    from agentmem_bench.memory import facts, sessions, speed
 
     if data:
-        memory.recall(data, profile)
+        sessions.run(data, profile, every)
+    if data and (data / "factconsolidation").is_dir():
+        facts.run(data, profile)
     if memories:
-        memory.speed(memories)
+        speed.run(memories)
+
+
+@app.command()
+def consolidation(
+    data: Data,
+    upstream: Annotated[str, typer.Option(metavar="URL", help="An engine with a real model.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help="The model that consolidates and answers.")],
+    sessions: Annotated[int, typer.Option(min=1, max=19, metavar="N", help="LoCoMo's sessions to read.")] = 5,
+    questions: Annotated[int, typer.Option(min=1, metavar="N", help="The most questions of each set.")] = 25,
+) -> None:
+    """Have a model answer LoCoMo's and multi-hop questions from memories, before and after consolidation."""
+    from agentmem_bench.memory import answers
+
+    answers.run(data, upstream, model, sessions, questions)
 
 
 @app.command()

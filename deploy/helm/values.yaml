@@ -22,6 +22,7 @@ secrets:
   database_password: ""
   qdrant_api_key: ""
   upstream_api_key: ""
+  consolidation_api_key: ""
   hf_token: ""
 
 # Lets only this release's pods reach anything but the gateway and the metrics.

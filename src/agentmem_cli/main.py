@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentmem_bench.cli import app as bench
-from agentmem_cli import container, embedded
+from agentmem_cli import container, embedded, memory_commands
 from agentmem_cli.options import (
     Config,
     ContextBudget,
@@ -31,6 +31,7 @@ from agentmem_kv.settings import load_settings
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(bench, name="bench")
+app.add_typer(memory_commands.app, name="memories")
 
 
 def _print_version(asked: bool) -> None:
@@ -119,7 +120,7 @@ def doctor(
     key: Key = "",
     config: Config = None,
 ) -> None:
-    """Check the engine's set-up with four one-token requests, and say what has broken clients' prefixes."""
+    """Check the engine's set-up with five short requests, and say what has broken clients' prefixes."""
     from agentmem_cli.doctor import run_doctor
     from agentmem_cli.remote import Remote
 

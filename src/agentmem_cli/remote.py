@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, Unavailable
 from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings
-from agentmem_kv.text import printable
+from agentmem_kv.text import JsonObject, printable
 
 _TIMEOUT_S = 30
 
@@ -35,9 +35,15 @@ class Remote:
         self.get("/v1/memories/audit?scope=default&limit=1")
 
     def get(self, path: str) -> Any:
+        return self._call("GET", path, None, _TIMEOUT_S)
+
+    def post(self, path: str, body: JsonObject, timeout_s: float) -> Any:
+        return self._call("POST", path, body, timeout_s)
+
+    def _call(self, method: str, path: str, body: JsonObject | None, timeout_s: float) -> Any:
         try:
-            with closing(Client(self.url, self.headers, _TIMEOUT_S)) as client:
-                response = client.request("GET", path)
+            with closing(Client(self.url, self.headers, timeout_s)) as client:
+                response = client.request(method, path, body)
             if response.status == 200:
                 return response.json()
             message = printable(response.json()["error"]["message"])

@@ -2,12 +2,17 @@
 
 import hashlib
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 from agentmem_kv.text import dump_json
 from agentmem_kv.v1.memory_pb2 import Memory
 
-KINDS = ("episode", "fact", "procedure")
+# Those that anyone may save, and then those that only consolidation makes.
+SAVED_KINDS = ("episode", "fact", "procedure")
+KINDS = (*SAVED_KINDS, "summary", "profile")
+# The subject of a fact about a memory's own owner.
+USER = "user"
 PRIVATE, SHARED = "private", "shared"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ID_DIGITS = 24
@@ -16,6 +21,8 @@ PINNED_BYTES = 8000
 # Text that shows memories to a model holds this, so that it is not remembered a second time.
 MARK = "agentmem-kv memory"
 WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+_PLAIN_WORD = re.compile(r"(?<!\w)-?\w+(?:[.,]\d+)*[+#%]*")
+_UNSAID = frozenset("a an the is are am has have s now currently".split())
 _FILLERS = frozenset(
     "a an and are as assistant at be but by can do for from has have i if in is it my not of on or our s so "
     "that the there this to tool use user was we were will with you your withheld".split()
@@ -39,6 +46,10 @@ def id_of(revision: str) -> str:
     return revision.partition("-")[0]
 
 
+def seq_of(revision: str) -> int:
+    return int(revision.partition("-")[2])
+
+
 def scope_digest(scope_id: bytes) -> str:
     """Stands for all of a scope's vectors in an erasure."""
     return f"scope-{scope_id.hex()}"
@@ -51,6 +62,33 @@ def words_of(text: str) -> frozenset[str]:
 
 def is_visible(memory: Memory, owner: str) -> bool:
     return memory.visibility != PRIVATE or memory.owner == owner
+
+
+def has_expired(memory: Memory) -> bool:
+    return memory.HasField("expires_at_ms") and memory.expires_at_ms <= time.time() * 1000
+
+
+def is_tool_result(memory: Memory) -> bool:
+    return memory.kind == "episode" and memory.text.startswith(b"tool ") and bool(memory.source.node)
+
+
+def is_statement(memory: Memory) -> bool:
+    return memory.kind == "fact" and bool(memory.subject)
+
+
+def is_about_user(fact: Memory) -> bool:
+    return plainly(fact.subject) == USER
+
+
+def plainly(phrase: str) -> str:
+    """Equal for phrases that differ only in case, punctuation, articles, "is", "has" and a final s."""
+    words = _PLAIN_WORD.findall(phrase.casefold())
+    return " ".join([word.removesuffix("s") for word in words if word not in _UNSAID] or words) or phrase
+
+
+def statement(memory: Memory) -> bytes:
+    """A fact's text, from its three parts."""
+    return f"{memory.subject} {memory.relation} {memory.value}".encode()
 
 
 def moment(time_ms: int) -> datetime:

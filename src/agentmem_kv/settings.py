@@ -17,6 +17,7 @@ from pydantic import (
     Field,
     FilePath,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -36,7 +37,14 @@ NO_MODEL = "none"
 PART_GROUP = "only"
 Port = Annotated[int, Field(ge=0, le=65535)]
 Budget = Annotated[int, Field(ge=150)]
-_SECRETS = ("api_keys", "upstream_api_key", "internal_token", "database_password", "qdrant_api_key")
+_SECRETS = (
+    "api_keys",
+    "upstream_api_key",
+    "consolidation_api_key",
+    "internal_token",
+    "database_password",
+    "qdrant_api_key",
+)
 _ZMQ_ENDPOINT = re.compile(
     r"ipc://\S{1,100}|tcp://(?:\*|[A-Za-z0-9][\w.-]*|\[[0-9a-fA-F:.]+\]):(\d{1,5})", re.ASCII
 )
@@ -160,9 +168,15 @@ class Settings(BaseSettings):
     band_patterns: dict[Band, tuple[str, ...]] = {}
     tool_policies: dict[str, ToolPolicy] = {}
     memory_budget: Budget = 2000
-    memory_streams: Annotated[tuple[Stream, ...], Field(min_length=1)] = ("lexical", "dense")
+    memory_streams: Annotated[tuple[Stream, ...], Field(min_length=1)] = ("lexical", "dense", "graph")
     memory_recency: bool = False
     memory_index_mb: int = Field(400, ge=1)
+    memory_scope_cap: Annotated[int, Field(ge=1)] | None = None
+    consolidation_model: str = ""
+    consolidation_upstream: str = ""
+    consolidation_api_key: str = Field("", repr=False)
+    consolidation_idle_s: float = Field(120, ge=0.1, le=1e6)
+    consolidation_daily_tokens: int = Field(2_000_000, ge=1)
 
     profile: Profile = "auto"
     deadline_ms: Annotated[int, Field(ge=100)] | None = None
@@ -184,9 +198,11 @@ class Settings(BaseSettings):
     retriever_address: str = "127.0.0.1:50063"
     kv_monitor_address: str = "127.0.0.1:50064"
 
-    @field_validator("upstream")
+    @field_validator("upstream", "consolidation_upstream")
     @classmethod
-    def _check_upstream(cls, value: str) -> str:
+    def _check_upstream(cls, value: str, info: ValidationInfo) -> str:
+        if not value and info.field_name != "upstream":
+            return value
         value = value.rstrip("/")
         url = urlsplit(value)
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or value[-3:] != "/v1":

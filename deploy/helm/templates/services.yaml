@@ -1,5 +1,5 @@
 {{- $ports := dict "gateway" 50051 "canonicalizer" 50061 "segment_store" 50062 "retriever" 50063 "kv_monitor" 50064 }}
-{{- $secrets := dict "gateway" (list "api_keys" "upstream_api_key") "segment_store" (list "database_password") "retriever" (list "qdrant_api_key") "kv_monitor" (list "upstream_api_key") }}
+{{- $secrets := dict "gateway" (list "api_keys" "upstream_api_key" "consolidation_api_key") "segment_store" (list "database_password") "retriever" (list "qdrant_api_key") "kv_monitor" (list "upstream_api_key") }}
 {{- range $name, $port := $ports }}
 {{- $key := list $ $name }}
 {{- $part := get $.Values $name }}

@@ -26,6 +26,8 @@ from agentmem_gateway.inspector.prefix_breaks import PrefixDoctor
 from agentmem_gateway.inspector.request_log import RequestLog
 from agentmem_gateway.memory.capture import Capture
 from agentmem_gateway.memory.client import MemoryClient
+from agentmem_gateway.memory.consolidation.consolidator import Consolidator
+from agentmem_gateway.memory.consolidation.guest import Guest
 from agentmem_gateway.memory.episodes import Ids
 from agentmem_gateway.memory.extension import MemoryExtension
 from agentmem_gateway.memory.operations import Memories
@@ -64,14 +66,19 @@ class Gateway:
         pins = Pins(memory_client)
         capture = Capture(memory_client, pins, Ids(settings.internal_token))
         pressure = PressureExtension(settings, monitor_client)
+        guest = Guest(settings, upstream, monitor_client)
+        consolidator = Consolidator(settings, memory_client, capture, guest)
         self._extensions = extensions = (
             pressure,
+            *((consolidator, guest) if settings.consolidation_model else ()),
             MemoryExtension(settings, memory_client, pins, capture),
             InspectorExtension(PrefixDoctor(settings.band_patterns), request_log),
         )
         stored_originals = Originals(settings, self._catalog, store_client, nodes, retriever_client)
         self._eraser = Eraser(store_client, nodes, retriever_client, heads, extensions)
-        memory_operations = Memories(memory_client, pins, capture, self._eraser.erasing)
+        memory_operations = Memories(
+            memory_client, pins, capture, self._eraser.erasing, settings.memory_scope_cap
+        )
 
         # The way of a request, and the two servers in front of it.
         assembler = Assembler(settings, self._catalog, heads, retriever_client)
@@ -83,7 +90,7 @@ class Gateway:
             *replies.endpoints(pipeline),
             *originals.endpoints(stored_originals, self._eraser),
             *monitoring.endpoints(pressure, self._services),
-            *memories.endpoints(memory_operations),
+            *memories.endpoints(memory_operations, consolidator),
             *mcp_route.endpoints(Tools(memory_operations, stored_originals, settings.memory_budget)),
             *pass_through.endpoints(upstream),
             *inspector.endpoints(
@@ -94,7 +101,9 @@ class Gateway:
             [*(endpoint.route(gate) for endpoint in endpoints), *inspector.page_routes(gate.auth)],
             store_client,
         )
-        self.servicer = Servicer(gate, pipeline, stored_originals, self._eraser, pressure, memory_operations)
+        self.servicer = Servicer(
+            gate, pipeline, stored_originals, self._eraser, pressure, memory_operations, consolidator
+        )
         self._following: asyncio.Task[None] | None = None
 
     async def start(self) -> None:

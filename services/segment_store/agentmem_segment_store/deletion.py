@@ -1,6 +1,6 @@
 """What a caller can delete. Each is one transaction, which also works on a full disk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from agentmem_kv.memories import scope_digest
 from agentmem_segment_store import erasure, notes, originals, schema
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.memory import copies, episodes, rows, withdrawal
+from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.memory.rows import Stored, Trail
 from agentmem_segment_store.memory.writing import check_pin
 
@@ -20,8 +21,10 @@ T = TypeVar("T")
 # A tenant that is too large for one transaction loses these first, so many rows at a time.
 _STEPS = {
     **dict.fromkeys((schema.nodes, schema.request_details, schema.request_heads, schema.memories), 50),
-    **dict.fromkeys((schema.requests, schema.memory_events, schema.memory_quotes), 500),
-    schema.original_chunks: 1,
+    **dict.fromkeys(
+        (schema.requests, schema.memory_events, schema.memory_quotes, schema.memory_sources), 500
+    ),
+    **dict.fromkeys((schema.memory_index_parts, schema.original_chunks), 1),
 }
 
 
@@ -32,7 +35,7 @@ def delete_original(database: Database, tenant: str, prefix: str) -> list[str]:
 
     def delete(trail: Trail) -> list[str]:
         erased = erasure.erase_originals(trail, [originals.resolve(trail.connection, tenant, prefix)])
-        erasure.erase_memories(trail, _memories(trail, replies), showing)
+        erasure.erase_memories(trail, rows.by_ids(trail.connection, tenant, replies), showing)
         return erased
 
     return _deleting(database, Actor(tenant=tenant), delete)
@@ -65,7 +68,7 @@ def delete_conversation(database: Database, tenant: str, id_start: bytes) -> lis
             for digest in trail.connection.scalars(held.where(schema.memories.c.id.in_(some)))
             if digest
         ]
-        for episode in _memories(trail, captured):
+        for episode in rows.by_ids(trail.connection, tenant, captured):
             _give_up(trail, episode)
         notes.note(database, trail.connection, tenant, [erasures.MESSAGES])
         erased, _ = erasure.erase_conversation(trail, conversation_id, erasure.ANY_AGE)
@@ -116,17 +119,9 @@ def _delete_some(database: Database, tenant: str, table: sa.Table, count: int) -
 
 def _deleting(database: Database, actor: Actor, delete: Callable[[Trail], T]) -> T:
     def transaction() -> T:
-        with rows.changing(database, actor) as trail:
+        with changing(database, actor) as trail:
             return delete(trail)
 
     outcome = database.with_room(transaction)
     database.with_room(database.scrub)
     return outcome
-
-
-def _memories(trail: Trail, ids: Sequence[str]) -> list[Stored]:
-    return [
-        stored
-        for some in batches(ids)
-        for stored in rows.select(trail.connection, trail.actor.tenant, schema.memories.c.id.in_(some))
-    ]

@@ -15,7 +15,8 @@ from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_segment_store import erasure, notes
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.memory.rows import changing
+from agentmem_segment_store.memory import forgetting
+from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.schema import (
     conversations,
     nodes,
@@ -62,6 +63,7 @@ class Retention:
         settings, removed = self._settings, 0
         with suppress(DiskFull):
             notes.drop_old_notes(self._database)
+            forgetting.sweep(self._database, settings.memory_scope_cap)
         if settings.retention_days is None and settings.retention_mb is None:
             return
         slack_ms = round(1000 * self._interval_s)

@@ -163,6 +163,15 @@ memories = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("uses", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("used_ms", sa.BigInteger, nullable=False, server_default="0"),
+    # Shared by the memories of one key, the facts of one subject and relation, or the results of one call.
+    sa.Column("chain_id", sa.LargeBinary),
+    sa.Column("expires_ms", sa.BigInteger),
+    # What eviction goes by, and how often consolidation has read it. `memory/rows.py` has the values.
+    sa.Column("worth", sa.Double),
+    sa.Column("tries", sa.Integer, nullable=False, server_default="0"),
+    sa.Index("memories_by_chain", "tenant", "chain_id"),
+    sa.Index("memories_by_expiry", "expires_ms"),
+    sa.Index("memories_by_tries", "tries", "tenant", "scope_id", "seq"),
     sa.Index("memories_by_seq", "tenant", "scope_id", "seq"),
     sa.Index("memories_by_time", "tenant", "scope_id", "time_ms", "id"),
     sa.Index("memories_by_key", "tenant", "key_id"),
@@ -195,6 +204,40 @@ memory_quotes = sa.Table(
     sa.Column("node_id", sa.LargeBinary, primary_key=True),
     sa.Column("conversation_id", sa.LargeBinary, nullable=False),
     sa.Index("memory_quotes_by_conversation", "tenant", "conversation_id"),
+)
+
+# Which memories each derived memory rests on.
+memory_sources = sa.Table(
+    "memory_sources",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("source_id", sa.String(24), primary_key=True),
+    sa.Column("memory_id", sa.String(24), primary_key=True),
+    sa.Index("memory_sources_by_memory", "tenant", "memory_id"),
+)
+
+# Retrievers' indexes of ranges of a scope's trail. They can be rebuilt, so an export leaves them out.
+memory_index_parts = sa.Table(
+    "memory_index_parts",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, primary_key=True),
+    sa.Column("first_seq", sa.BigInteger, primary_key=True),
+    sa.Column("last_seq", sa.BigInteger, nullable=False),
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+# Which gateway is consolidating a scope, and what that has cost on one day.
+consolidations = sa.Table(
+    "consolidations",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, primary_key=True),
+    sa.Column("holder", sa.String(32), nullable=False, server_default=""),
+    sa.Column("held_until_ms", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("day", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("spent_tokens", sa.BigInteger, nullable=False, server_default="0"),
 )
 
 

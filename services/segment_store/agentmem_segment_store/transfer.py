@@ -20,6 +20,7 @@ from agentmem_segment_store.verification import Findings, verify
 
 # A chunk is up to a megabyte.
 _ROWS = 100
+_EXPORTED = schema.metadata.tables.keys() - {schema.memory_index_parts.name, schema.consolidations.name}
 # By table: the column that tells whether a row quotes a memory.
 _QUOTING = {"nodes": "id", "sources": "node_id", "request_details": "conversation_id"}
 
@@ -30,7 +31,7 @@ def export_store(database: Database, output: BinaryIO, scratch: Path | None) -> 
         with closing(Sqlite(path := Path(folder, "store.sqlite"))) as copy:
             migrate(copy, format_of(database) or "head")
             with database.snapshot() as source, copy.write(EVERY_TENANT) as target:
-                (tables := sa.MetaData()).reflect(target, only=lambda name, _: name in schema.metadata.tables)
+                (tables := sa.MetaData()).reflect(target, only=lambda name, _: name in _EXPORTED)
                 for table in tables.sorted_tables:
                     for rows in _rows(source, table):
                         target.execute(table.insert(), rows)

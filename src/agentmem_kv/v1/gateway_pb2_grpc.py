@@ -140,6 +140,16 @@ class GatewayServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsResponse.FromString,
                 _registered_method=True)
+        self.ConsolidateMemories = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/ConsolidateMemories',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ConsolidateMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ConsolidateMemoriesResponse.FromString,
+                _registered_method=True)
+        self.EvictMemories = channel.unary_unary(
+                '/agentmem_kv.v1.GatewayService/EvictMemories',
+                request_serializer=agentmem__kv_dot_v1_dot_memory__pb2.EvictMemoriesRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.EvictMemoriesResponse.FromString,
+                _registered_method=True)
 
 
 class GatewayServiceServicer:
@@ -290,6 +300,20 @@ class GatewayServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ConsolidateMemories(self, request, context):
+        """Distils a scope's new memories now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EvictMemories(self, request, context):
+        """Evicts a scope's least useful episodes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GatewayServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -392,6 +416,16 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.ListMemoryEvents,
                     request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsResponse.SerializeToString,
+            ),
+            'ConsolidateMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ConsolidateMemories,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.ConsolidateMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.ConsolidateMemoriesResponse.SerializeToString,
+            ),
+            'EvictMemories': grpc.unary_unary_rpc_method_handler(
+                    servicer.EvictMemories,
+                    request_deserializer=agentmem__kv_dot_v1_dot_memory__pb2.EvictMemoriesRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_memory__pb2.EvictMemoriesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -939,6 +973,60 @@ class GatewayService:
             '/agentmem_kv.v1.GatewayService/ListMemoryEvents',
             agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_memory__pb2.ListMemoryEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ConsolidateMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/ConsolidateMemories',
+            agentmem__kv_dot_v1_dot_memory__pb2.ConsolidateMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.ConsolidateMemoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EvictMemories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.GatewayService/EvictMemories',
+            agentmem__kv_dot_v1_dot_memory__pb2.EvictMemoriesRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_memory__pb2.EvictMemoriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -79,6 +79,10 @@ class GatewayServiceStub:
     """Adds many memories at once."""
     ListMemoryEvents: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListMemoryEventsRequest, _memory_pb2.ListMemoryEventsResponse]
     """Lists a scope's audit trail."""
+    ConsolidateMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ConsolidateMemoriesRequest, _memory_pb2.ConsolidateMemoriesResponse]
+    """Distils a scope's new memories now."""
+    EvictMemories: _grpc.UnaryUnaryMultiCallable[_memory_pb2.EvictMemoriesRequest, _memory_pb2.EvictMemoriesResponse]
+    """Evicts a scope's least useful episodes."""
 
 @_typing.type_check_only
 class GatewayServiceAsyncStub(GatewayServiceStub):
@@ -130,6 +134,10 @@ class GatewayServiceAsyncStub(GatewayServiceStub):
     """Adds many memories at once."""
     ListMemoryEvents: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListMemoryEventsRequest, _memory_pb2.ListMemoryEventsResponse]  # type: ignore[assignment]
     """Lists a scope's audit trail."""
+    ConsolidateMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.ConsolidateMemoriesRequest, _memory_pb2.ConsolidateMemoriesResponse]  # type: ignore[assignment]
+    """Distils a scope's new memories now."""
+    EvictMemories: _aio.UnaryUnaryMultiCallable[_memory_pb2.EvictMemoriesRequest, _memory_pb2.EvictMemoriesResponse]  # type: ignore[assignment]
+    """Evicts a scope's least useful episodes."""
 
 class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
     """The gateway's public API: the same operations as its REST routes.
@@ -298,5 +306,21 @@ class GatewayServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ListMemoryEventsResponse, _abc.Awaitable[_memory_pb2.ListMemoryEventsResponse]]:
         """Lists a scope's audit trail."""
+
+    @_abc_1.abstractmethod
+    def ConsolidateMemories(
+        self,
+        request: _memory_pb2.ConsolidateMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.ConsolidateMemoriesResponse, _abc.Awaitable[_memory_pb2.ConsolidateMemoriesResponse]]:
+        """Distils a scope's new memories now."""
+
+    @_abc_1.abstractmethod
+    def EvictMemories(
+        self,
+        request: _memory_pb2.EvictMemoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.EvictMemoriesResponse, _abc.Awaitable[_memory_pb2.EvictMemoriesResponse]]:
+        """Evicts a scope's least useful episodes."""
 
 def add_GatewayServiceServicer_to_server(servicer: GatewayServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

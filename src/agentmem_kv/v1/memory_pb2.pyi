@@ -41,6 +41,19 @@ class Memory(_message.Message):
     PINNED_FOR_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     SUPERSEDED_BY_FIELD_NUMBER: _builtins.int
+    VALID_TO_MS_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    RELATION_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    SEVERAL_FIELD_NUMBER: _builtins.int
+    CONFIDENCE_FIELD_NUMBER: _builtins.int
+    DERIVED_FROM_FIELD_NUMBER: _builtins.int
+    QUOTE_FIELD_NUMBER: _builtins.int
+    CONFLICTS_WITH_FIELD_NUMBER: _builtins.int
+    OUTDATED_BY_FIELD_NUMBER: _builtins.int
+    TRIGGER_FIELD_NUMBER: _builtins.int
+    EXPIRES_AT_MS_FIELD_NUMBER: _builtins.int
+    IMPORTANCE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The gateway sets it."""
     scope: _builtins.str
@@ -50,7 +63,7 @@ class Memory(_message.Message):
     time_ms: _builtins.int
     """When it happened. If unset, now."""
     kind: _builtins.str
-    """"episode", "fact" or "procedure". If unset, "fact" with a key and "episode" without."""
+    """"episode", "fact", "procedure", "summary" or "profile". If unset, "fact" with a key or a subject."""
     owner: _builtins.str
     """The owner of the key that wrote it. An admin key may name another."""
     visibility: _builtins.str
@@ -61,6 +74,21 @@ class Memory(_message.Message):
     """It supersedes the scope's older memory with the same key."""
     superseded_by: _builtins.str
     """Set once it is only history: the id of the memory that outdated it."""
+    valid_to_ms: _builtins.int
+    """Until when it held, once it is superseded. It held from `time_ms`. The gateway sets it."""
+    subject: _builtins.str
+    """For a fact, all three or none. A later value for the same subject and relation supersedes it."""
+    relation: _builtins.str
+    value: _builtins.str
+    several: _builtins.bool
+    """Whether the relation can have several values at once, as "likes" can. Those supersede nothing."""
+    confidence: _builtins.float
+    """From 0 to 1. A fact supersedes only those that are no surer."""
+    quote: _builtins.str
+    expires_at_ms: _builtins.int
+    """When it is deleted."""
+    importance: _builtins.float
+    """From 0 to 1, and 0.5 if unset. A scope's cap evicts the least important first."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -69,6 +97,22 @@ class Memory(_message.Message):
 
     @_builtins.property
     def source(self) -> Global___MemorySource: ...
+    @_builtins.property
+    def derived_from(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a memory that consolidation made: the ids of its sources, and for a fact the words that say it."""
+
+    @_builtins.property
+    def conflicts_with(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of memories that seem to disagree, where it is unclear which holds. The gateway sets it."""
+
+    @_builtins.property
+    def outdated_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of later memories that correct a part of it. The gateway sets it."""
+
+    @_builtins.property
+    def trigger(self) -> Global___MemoryTrigger:
+        """The model is shown this memory before a call that matches."""
+
     def __init__(
         self,
         *,
@@ -86,16 +130,72 @@ class Memory(_message.Message):
         pinned_for: _abc.Iterable[_builtins.str] | None = ...,
         source: Global___MemorySource | None = ...,
         superseded_by: _builtins.str = ...,
+        valid_to_ms: _builtins.int | None = ...,
+        subject: _builtins.str = ...,
+        relation: _builtins.str = ...,
+        value: _builtins.str = ...,
+        several: _builtins.bool = ...,
+        confidence: _builtins.float | None = ...,
+        derived_from: _abc.Iterable[_builtins.str] | None = ...,
+        quote: _builtins.str = ...,
+        conflicts_with: _abc.Iterable[_builtins.str] | None = ...,
+        outdated_by: _abc.Iterable[_builtins.str] | None = ...,
+        trigger: Global___MemoryTrigger | None = ...,
+        expires_at_ms: _builtins.int | None = ...,
+        importance: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_time_ms", b"_time_ms", "source", b"source", "time_ms", b"time_ms"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_expires_at_ms", b"_expires_at_ms", "_importance", b"_importance", "_time_ms", b"_time_ms", "_valid_to_ms", b"_valid_to_ms", "confidence", b"confidence", "expires_at_ms", b"expires_at_ms", "importance", b"importance", "source", b"source", "time_ms", b"time_ms", "trigger", b"trigger", "valid_to_ms", b"valid_to_ms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_ms", b"_time_ms", "id", b"id", "key", b"key", "kind", b"kind", "owner", b"owner", "pinned_for", b"pinned_for", "scope", b"scope", "session", b"session", "source", b"source", "superseded_by", b"superseded_by", "tags", b"tags", "text", b"text", "time_ms", b"time_ms", "version", b"version", "visibility", b"visibility"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_expires_at_ms", b"_expires_at_ms", "_importance", b"_importance", "_time_ms", b"_time_ms", "_valid_to_ms", b"_valid_to_ms", "confidence", b"confidence", "conflicts_with", b"conflicts_with", "derived_from", b"derived_from", "expires_at_ms", b"expires_at_ms", "id", b"id", "importance", b"importance", "key", b"key", "kind", b"kind", "outdated_by", b"outdated_by", "owner", b"owner", "pinned_for", b"pinned_for", "quote", b"quote", "relation", b"relation", "scope", b"scope", "session", b"session", "several", b"several", "source", b"source", "subject", b"subject", "superseded_by", b"superseded_by", "tags", b"tags", "text", b"text", "time_ms", b"time_ms", "trigger", b"trigger", "valid_to_ms", b"valid_to_ms", "value", b"value", "version", b"version", "visibility", b"visibility"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
+    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    _WhichOneofReturnType__expires_at_ms: _TypeAlias = _typing.Literal["expires_at_ms"]  # noqa: Y015
+    _WhichOneofArgType__expires_at_ms: _TypeAlias = _typing.Literal["_expires_at_ms", b"_expires_at_ms"]  # noqa: Y015
+    _WhichOneofReturnType__importance: _TypeAlias = _typing.Literal["importance"]  # noqa: Y015
+    _WhichOneofArgType__importance: _TypeAlias = _typing.Literal["_importance", b"_importance"]  # noqa: Y015
     _WhichOneofReturnType__time_ms: _TypeAlias = _typing.Literal["time_ms"]  # noqa: Y015
     _WhichOneofArgType__time_ms: _TypeAlias = _typing.Literal["_time_ms", b"_time_ms"]  # noqa: Y015
+    _WhichOneofReturnType__valid_to_ms: _TypeAlias = _typing.Literal["valid_to_ms"]  # noqa: Y015
+    _WhichOneofArgType__valid_to_ms: _TypeAlias = _typing.Literal["_valid_to_ms", b"_valid_to_ms"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__expires_at_ms) -> _WhichOneofReturnType__expires_at_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__importance) -> _WhichOneofReturnType__importance | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__time_ms) -> _WhichOneofReturnType__time_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__valid_to_ms) -> _WhichOneofReturnType__valid_to_ms | None: ...
 
 Global___Memory: _TypeAlias = Memory  # noqa: Y015
+
+@_typing.final
+class MemoryTrigger(_message.Message):
+    """Which calls a memory is a reminder for. At least one field is set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOOL_FIELD_NUMBER: _builtins.int
+    PATTERN_FIELD_NUMBER: _builtins.int
+    tool: _builtins.str
+    """The tool's name, in any letter case."""
+    pattern: _builtins.str
+    """An RE2 pattern that is found in the call's arguments."""
+    def __init__(
+        self,
+        *,
+        tool: _builtins.str = ...,
+        pattern: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["pattern", b"pattern", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MemoryTrigger: _TypeAlias = MemoryTrigger  # noqa: Y015
 
 @_typing.final
 class MemorySource(_message.Message):
@@ -141,12 +241,15 @@ class MemoryFilter(_message.Message):
     TAGS_FIELD_NUMBER: _builtins.int
     SESSION_FIELD_NUMBER: _builtins.int
     ALL_OWNERS_FIELD_NUMBER: _builtins.int
+    AS_OF_MS_FIELD_NUMBER: _builtins.int
     since_ms: _builtins.int
     """Both ends are included."""
     until_ms: _builtins.int
     session: _builtins.str
     all_owners: _builtins.bool
     """Also others' private memories. Needs an admin key."""
+    as_of_ms: _builtins.int
+    """Only what held at this time, even if it has been superseded since."""
     @_builtins.property
     def kinds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of these."""
@@ -164,15 +267,20 @@ class MemoryFilter(_message.Message):
         tags: _abc.Iterable[_builtins.str] | None = ...,
         session: _builtins.str = ...,
         all_owners: _builtins.bool = ...,
+        as_of_ms: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_since_ms", b"_since_ms", "_until_ms", b"_until_ms", "since_ms", b"since_ms", "until_ms", b"until_ms"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_as_of_ms", b"_as_of_ms", "_since_ms", b"_since_ms", "_until_ms", b"_until_ms", "as_of_ms", b"as_of_ms", "since_ms", b"since_ms", "until_ms", b"until_ms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_since_ms", b"_since_ms", "_until_ms", b"_until_ms", "all_owners", b"all_owners", "kinds", b"kinds", "session", b"session", "since_ms", b"since_ms", "tags", b"tags", "until_ms", b"until_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_as_of_ms", b"_as_of_ms", "_since_ms", b"_since_ms", "_until_ms", b"_until_ms", "all_owners", b"all_owners", "as_of_ms", b"as_of_ms", "kinds", b"kinds", "session", b"session", "since_ms", b"since_ms", "tags", b"tags", "until_ms", b"until_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__as_of_ms: _TypeAlias = _typing.Literal["as_of_ms"]  # noqa: Y015
+    _WhichOneofArgType__as_of_ms: _TypeAlias = _typing.Literal["_as_of_ms", b"_as_of_ms"]  # noqa: Y015
     _WhichOneofReturnType__since_ms: _TypeAlias = _typing.Literal["since_ms"]  # noqa: Y015
     _WhichOneofArgType__since_ms: _TypeAlias = _typing.Literal["_since_ms", b"_since_ms"]  # noqa: Y015
     _WhichOneofReturnType__until_ms: _TypeAlias = _typing.Literal["until_ms"]  # noqa: Y015
     _WhichOneofArgType__until_ms: _TypeAlias = _typing.Literal["_until_ms", b"_until_ms"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__as_of_ms) -> _WhichOneofReturnType__as_of_ms | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__since_ms) -> _WhichOneofReturnType__since_ms | None: ...
     @_typing.overload
@@ -194,7 +302,7 @@ class MemoryEvent(_message.Message):
     memory_id: _builtins.str
     action: _builtins.str
     """"created", "captured", "imported", "updated", "superseded", "deleted", "erased" with its source,
-    or "withheld" for a reply that only repeated memories.
+    "derived", "outdated", "expired" or "evicted".
     """
     actor: _builtins.str
     """The owner of the key that did it."""
@@ -316,7 +424,9 @@ class UpdateMemoryRequest(_message.Message):
     def memory(self) -> Global___Memory: ...
     @_builtins.property
     def fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Those to change, of "text", "session", "time_ms", "kind", "tags", "visibility" and "pinned_for"."""
+        """Those to change, of "text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for",
+        "value", "trigger", "expires_at_ms" and "importance".
+        """
 
     def __init__(
         self,
@@ -699,3 +809,160 @@ class ListMemoryEventsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListMemoryEventsResponse: _TypeAlias = ListMemoryEventsResponse  # noqa: Y015
+
+@_typing.final
+class ConsolidateMemoriesRequest(_message.Message):
+    """Asks that a scope be consolidated now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    REBUILD_FIELD_NUMBER: _builtins.int
+    scope: _builtins.str
+    rebuild: _builtins.bool
+    """Withdraws all that was derived in the scope, and starts again. Needs an admin key."""
+    def __init__(
+        self,
+        *,
+        scope: _builtins.str = ...,
+        rebuild: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rebuild", b"rebuild", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsolidateMemoriesRequest: _TypeAlias = ConsolidateMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class ConsolidateMemoriesResponse(_message.Message):
+    """What was made, and what it cost."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORIES_FIELD_NUMBER: _builtins.int
+    DROPPED_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    LAG_MS_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    dropped: _builtins.int
+    """The model's statements that failed a check."""
+    pending: _builtins.int
+    """How many memories are still to be read, and how long the oldest has waited."""
+    lag_ms: _builtins.int
+    stopped: _builtins.str
+    """Why some are left, if any are."""
+    @_builtins.property
+    def memories(self) -> _containers.RepeatedCompositeFieldContainer[Global___Memory]:
+        """Those that the key may see, up to 1,000."""
+
+    @_builtins.property
+    def cost(self) -> Global___ConsolidationCost: ...
+    def __init__(
+        self,
+        *,
+        memories: _abc.Iterable[Global___Memory] | None = ...,
+        dropped: _builtins.int = ...,
+        cost: Global___ConsolidationCost | None = ...,
+        pending: _builtins.int = ...,
+        lag_ms: _builtins.int = ...,
+        stopped: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "dropped", b"dropped", "lag_ms", b"lag_ms", "memories", b"memories", "pending", b"pending", "stopped", b"stopped"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsolidateMemoriesResponse: _TypeAlias = ConsolidateMemoriesResponse  # noqa: Y015
+
+@_typing.final
+class ConsolidationCost(_message.Message):
+    """The engine's own counts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLS_FIELD_NUMBER: _builtins.int
+    PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    COMPLETION_TOKENS_FIELD_NUMBER: _builtins.int
+    calls: _builtins.int
+    prompt_tokens: _builtins.int
+    cached_tokens: _builtins.int
+    completion_tokens: _builtins.int
+    def __init__(
+        self,
+        *,
+        calls: _builtins.int = ...,
+        prompt_tokens: _builtins.int = ...,
+        cached_tokens: _builtins.int = ...,
+        completion_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached_tokens", b"cached_tokens", "calls", b"calls", "completion_tokens", b"completion_tokens", "prompt_tokens", b"prompt_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsolidationCost: _TypeAlias = ConsolidationCost  # noqa: Y015
+
+@_typing.final
+class EvictMemoriesRequest(_message.Message):
+    """Asks that a scope be brought under a cap. Needs an admin key."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    CAP_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    scope: _builtins.str
+    cap: _builtins.int
+    """If unset, the setting `memory_scope_cap`."""
+    dry_run: _builtins.bool
+    """Only says what would go."""
+    def __init__(
+        self,
+        *,
+        scope: _builtins.str = ...,
+        cap: _builtins.int = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cap", b"cap", "dry_run", b"dry_run", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvictMemoriesRequest: _TypeAlias = EvictMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class EvictMemoriesResponse(_message.Message):
+    """What went, or would go."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVICTED_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    evicted: _builtins.int
+    kept: _builtins.int
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The least useful first, up to 1,000."""
+
+    def __init__(
+        self,
+        *,
+        evicted: _builtins.int = ...,
+        kept: _builtins.int = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evicted", b"evicted", "ids", b"ids", "kept", b"kept"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvictMemoriesResponse: _TypeAlias = EvictMemoriesResponse  # noqa: Y015

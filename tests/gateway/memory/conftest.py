@@ -4,6 +4,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from agentmem_bench.scripted import MODEL
 from agentmem_bench.stack import Stack
 from tests.conftest import Agent
 from tests.samples import says, user
@@ -79,3 +80,17 @@ def bob(ada):
 @pytest.fixture
 def root(ada):
     return ada.beside("root")
+
+
+@pytest.fixture
+def learner(learning_stack, engine):
+    return Member(Agent(learning_stack, engine), "ada", uuid.uuid4().hex)
+
+
+@pytest.fixture(scope="session")
+def learning_stack(engine):
+    """It consolidates only when it is asked to."""
+    settings = {"consolidation_model": MODEL, "consolidation_idle_s": 100_000, "retention_grace_s": 2}
+    with Stack(engine.url, profile="fast", api_keys=KEYS, **settings) as running:
+        yield running
+        assert "Traceback" not in running.log

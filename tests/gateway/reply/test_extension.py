@@ -39,7 +39,7 @@ class Weather(Extension):
     async def answer_recall(self, caller, window, arguments, budget_tokens, degraded):
         return Answer("Rain tomorrow") if arguments.ref == "weather" else None
 
-    def on_reply(self, caller, conversation, delivery, hidden):
+    async def on_reply(self, caller, conversation, delivery, hidden):
         self.heard.append(delivery.choice.message.text)
 
 

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.memory.conftest import KEYS, Member
+from tests.gateway.memory.learning import answer, consolidate, lives_in
 from tests.real.page.conftest import visit
 from tests.real.page.test_page import HOSTILE
 from tests.samples import user
@@ -59,3 +60,33 @@ def test_a_search_finds_all_of_a_session_and_history_and_a_deletion_keeps_the_pl
     expect(cards).to_contain_text(["superseded"])
     search("filler heron")
     expect(page.locator("#memories")).to_contain_text("These are the best 100")
+
+
+def test_a_fact_shows_its_source_history_and_conflict_and_can_be_corrected(start, page):
+    ada = Member(start(api_keys=KEYS, consolidation_model="m", consolidation_idle_s=1000), "ada", "team")
+    for year, city, sure in ((2020, "Oslo", True), (2022, "Rome", True), (2024, "Bergen", False)):
+        ada.save(f"user: I live in {city} <b id=planted>x</b>", session=city, time=f"{year}-06-01")
+        consolidate(ada, answer(lives_in(city, sure=sure)))
+    visit(page, ada.agent.stack, key="root")
+    page.get_by_label("Kind").select_option("fact")
+    cards = page.locator("#memories > div > article")
+    expect(cards.locator("> pre")).to_have_text(
+        [f"user lives in {city}" for city in ("Bergen", "Rome", "Oslo")]
+    )
+    rome = cards.nth(1)
+    for title, text in (
+        ("Sources", "I live in Rome <b"),
+        ("Conflicts with", "Bergen"),
+        ("History", "until 01/06/2022"),
+    ):
+        part = rome.locator("> details", has=page.locator("> summary", has_text=title))
+        part.locator("> summary").click()
+        expect(part.locator("article")).to_contain_text(text)
+    expect(page.locator("#planted")).to_have_count(0)
+
+    cards.first.get_by_role("button", name="Correct").click()
+    page.get_by_label("The right value").fill("Tromsø")
+    page.get_by_role("button", name="Save").click()
+    expect(cards.first.locator("> pre")).to_have_text("user lives in Tromsø")
+    expect(cards.first).not_to_contain_text("in conflict")
+    assert ada.found("lives", kind="fact") == ["user lives in Tromsø"]

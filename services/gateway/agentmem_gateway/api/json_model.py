@@ -13,6 +13,7 @@ _COMPLAINTS = {
     "model_type": "must be a JSON object",
     "list_type": "must be an array",
     "string_type": "must be a string",
+    "float_type": "must be a number",
     "bool_type": "must be true or false",
     **dict.fromkeys(("int_type", "greater_than_equal"), "must be a whole number from 1"),
 }

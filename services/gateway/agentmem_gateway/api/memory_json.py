@@ -6,7 +6,7 @@ The models check types. `memory/rules.py` checks values, because those rules hol
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, NotRequired, cast, get_args
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 from typing_extensions import TypedDict
@@ -20,6 +20,7 @@ from agentmem_kv.text import JsonObject, decode, shorten, valid
 from agentmem_kv.v1 import memory_pb2 as api
 
 _DAY_MS = 86_400_000
+_REMOVABLE = {"trigger": "trigger", "expires_at": "expires_at_ms", "importance": "importance"}
 
 
 def _time_ms(value: Any, info: ValidationInfo) -> int:
@@ -28,7 +29,9 @@ def _time_ms(value: Any, info: ValidationInfo) -> int:
         if isinstance(value, str):
             moment = datetime.fromisoformat(value)
             since = moment.replace(tzinfo=moment.tzinfo or UTC) - memories.EPOCH
-            whole_day = info.field_name == "until_ms" and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+            whole_day = info.field_name in ("until_ms", "as_of_ms") and re.fullmatch(
+                r"\d{4}-\d\d-\d\d", value
+            )
             return since // timedelta(milliseconds=1) + (_DAY_MS - 1 if whole_day else 0)
         if type(value) in (int, float):
             return round(1000 * datetime.fromtimestamp(value, UTC).timestamp())
@@ -64,6 +67,14 @@ Time = Annotated[
 ]
 
 
+Share = Annotated[float, _described(minimum=0, maximum=1)]
+
+
+class Trigger(JsonModel):
+    tool: Name = ""
+    pattern: Name = ""
+
+
 class _Changeable(JsonModel):
     text: Words = b""
     session: Name = ""
@@ -72,11 +83,18 @@ class _Changeable(JsonModel):
     tags: Names = Field(default_factory=list)
     visibility: Visibility = ""
     pinned_for: Names = Field(default_factory=list)
+    value: Name = ""
+    trigger: Trigger = Field(default_factory=Trigger)
+    expires_at_ms: Time = Field(0, alias="expires_at")
+    importance: Share = 0.5
 
 
 class NewMemory(_Changeable):
     scope: ScopeName
-    text: Words
+    subject: Name = ""
+    relation: Name = ""
+    several: bool = False
+    confidence: Share = 1.0
     key: Name = ""
     owner: Name = ""
 
@@ -87,9 +105,10 @@ class NewMemory(_Changeable):
 class MemoryChange(_Changeable):
     version: Count = 0
 
-    def to_proto(self, memory_id: str) -> tuple[api.Memory, list[str]]:
-        """The new values, and the names of the fields to change."""
-        if not (changed := sorted(self.model_fields_set - {"version"})):
+    def to_proto(self, memory_id: str, body: JsonObject) -> tuple[api.Memory, list[str]]:
+        """The new values, and the names of the fields to change. In the body, a null removes some of them."""
+        removed = {field for name, field in _REMOVABLE.items() if name in body}
+        if not (changed := sorted(self.model_fields_set - {"version"} | removed)):
             raise InvalidRequest("The request must change at least one of the memory's fields")
         return api.Memory(id=valid(memory_id), **self.given()), changed
 
@@ -106,6 +125,17 @@ class ImportedMemory(NewMemory):
     version: Count = 0
     source: MemorySource = Field(default_factory=MemorySource)
     superseded_by: Id = ""
+    value: Label = ""
+    quote: Name = ""
+    valid_from: Time = 0
+    valid_to_ms: Time = Field(0, alias="valid_to")
+    derived_from: list[Id] = Field(default_factory=list)
+    conflicts_with: list[Id] = Field(default_factory=list)
+    outdated_by: list[Id] = Field(default_factory=list)
+
+    def to_proto(self) -> api.Memory:
+        """`valid_from` only repeats `time`."""
+        return api.Memory(**{name: value for name, value in self.given().items() if name != "valid_from"})
 
 
 class MemoryImport(JsonModel):
@@ -116,7 +146,17 @@ class InScope(JsonModel):
     scope: ScopeName
 
 
+class Consolidation(InScope):
+    rebuild: bool = False
+
+
+class Eviction(InScope):
+    cap: Count = 0
+    dry_run: bool = False
+
+
 class _Filtered(InScope):
+    as_of_ms: Time = Field(0, alias="as_of")
     since_ms: Time = Field(0, alias="since")
     until_ms: Time = Field(0, alias="until")
     kinds: Annotated[list[Kind], _ONE_OR_MORE] = Field(default_factory=list, alias="kind")
@@ -183,6 +223,21 @@ class Memory(TypedDict):
     version: int
     superseded_by: str | None
     source: dict[str, str]
+    # These are left out unless they are set.
+    subject: NotRequired[str]
+    relation: NotRequired[str]
+    value: NotRequired[str]
+    several: NotRequired[bool]
+    confidence: NotRequired[float]
+    quote: NotRequired[str]
+    derived_from: NotRequired[list[Id]]
+    conflicts_with: NotRequired[list[Id]]
+    outdated_by: NotRequired[list[Id]]
+    valid_from: NotRequired[str]
+    valid_to: NotRequired[str]
+    trigger: NotRequired[dict[str, str]]
+    expires_at: NotRequired[str]
+    importance: NotRequired[float]
 
 
 class MemoryHit(Memory):
@@ -199,6 +254,7 @@ class MemoryEvent(TypedDict):
 
 MODELS: tuple[type, ...] = (
     *(NewMemory, MemoryChange, MemoryImport, MemorySearch, InScope, MemoryListing, TrailListing),
+    *(Consolidation, Eviction),
     *(Memory, MemoryHit, MemoryEvent),
 )
 
@@ -219,7 +275,21 @@ def write_memory(memory: api.Memory) -> Memory:
         version=memory.version,
         superseded_by=memory.superseded_by or None,
         source={field.name: value for field, value in memory.source.ListFields()},
-    )
+    ) | cast(Memory, _optional_fields(memory))
+
+
+def _optional_fields(memory: api.Memory) -> JsonObject:
+    fields: JsonObject = {}
+    if memory.subject or memory.derived_from or memory.HasField("valid_to_ms"):
+        fields["valid_from"] = memories.iso_time(memory.time_ms)
+    for field, value in memory.ListFields():
+        if field.name in ("valid_to_ms", "expires_at_ms"):
+            fields[field.name.removesuffix("_ms")] = memories.iso_time(value)
+        elif field.name == "trigger":
+            fields["trigger"] = {part.name: text for part, text in value.ListFields()}
+        elif field.name in Memory.__optional_keys__:
+            fields[field.name] = list(value) if field.is_repeated else value
+    return fields
 
 
 def write_hit(hit: api.MemoryHit) -> MemoryHit:

@@ -32,7 +32,7 @@ class Origin:
 
     def query(self) -> Query:
         # The tool's name is left out, because it only adds noise to the search.
-        return make_query(self.question, "\n".join(_leaves(self.call.values)), self.remarks)
+        return make_query(self.question, "\n".join(leaves(self.call.values)), self.remarks)
 
 
 def make_query(question: str, arguments: str = "", remarks: str = "") -> Query:
@@ -96,7 +96,7 @@ def _ends(text: str) -> bytes:
     return encode(both_ends(text, _QUERY_CHARS))
 
 
-def _leaves(value: Any) -> Iterator[str]:
+def leaves(value: Any) -> Iterator[str]:
     pending = [value]
     while pending:
         item = pending.pop()

@@ -28,7 +28,7 @@ _SCOPE = {
     "scope": _string("Whose memories: a user, project or team. Leave it out for this connection's own.")
 }
 _KIND = _string(
-    "fact: something true. procedure: how to do something. episode: what happened.", enum=memories.KINDS
+    "fact: something true. procedure: how to do something. episode: what happened.", enum=memories.SAVED_KINDS
 )
 _TAGS = {"type": "array", "items": {"type": "string"}}
 _FILTER = {

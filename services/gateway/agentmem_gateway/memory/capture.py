@@ -1,4 +1,4 @@
-"""Storing a conversation's messages as episodes, in the background."""
+"""Storing a conversation's messages as episodes. A reply ends once they are stored."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import Context
+from dataclasses import dataclass, field
 
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.conversation import Conversation
@@ -21,35 +22,45 @@ log = logging.getLogger(__name__)
 
 _GREETING_CHARS = 40
 _RETRY_S = 1.0
+# A reply waits no longer for its episodes. They then follow in the background.
+_REPLY_WAIT_S = 2.0
 # If more than this is waiting, requests wait for the store. If the store is down, old episodes are dropped.
 _WAITING_CHARS = 64 << 20
+_PARALLEL_LANES = 8
+
+
+@dataclass
+class _Lane:
+    """One conversation's batches, in order, each with the size of the text that it keeps alive."""
+
+    waiting: deque[tuple[Batch, int]] = field(default_factory=deque)
+    flushing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    worker: asyncio.Task[None] | None = None
 
 
 class Capture:
     def __init__(self, client: MemoryClient, pins: Pins, ids: Ids) -> None:
         self._client, self._pins, self.ids = client, pins, ids
-        # Each batch, with the size of the text that it keeps alive.
-        self._waiting: deque[tuple[Batch, int]] = deque()
+        # By tenant and conversation, the oldest first.
+        self._lanes: dict[tuple[str, bytes], _Lane] = {}
         self._waiting_chars, self._store_is_down = 0, False
-        self._flushing = asyncio.Lock()
-        self._worker: asyncio.Task[None] | None = None
+        self._slots = asyncio.Semaphore(_PARALLEL_LANES)
 
     async def add_request(self, caller: Caller, conversation: Conversation) -> None:
         """Takes the new messages, and also the unanswered ones, which another request may have rendered."""
         if self._waiting_chars > _WAITING_CHARS and not self._store_is_down:
             with suppress(Unavailable):
-                await self._flush()
+                await self.flush_for(caller.tenant)
         nodes, answered, said = conversation.nodes, conversation.last_reply, []
         for position in sorted({*conversation.new_positions, *range(answered + 1, len(nodes))}):
             node, origin = nodes[position], conversation.origins.get(position)
             reference = node.rendering.shown[0].reference if origin and node.rendering.shown else ""
-            is_open_question = position > answered and node.sent.role == "user"
             said.append(
-                Said(node.sent, node.id, origin.call if origin else None, reference, is_open_question)
+                Said(node.sent, node.id, origin.call if origin else None, reference, position > answered)
             )
         self._add(caller, conversation, said, ())
 
-    def add_reply(
+    async def add_reply(
         self,
         caller: Caller,
         conversation: Conversation,
@@ -57,11 +68,13 @@ class Capture:
         node_id: bytes,
         hidden: Sequence[Message],
     ) -> None:
-        self._add(caller, conversation, [Said(message, node_id)], hidden)
+        worker = self._add(caller, conversation, [Said(message, node_id)], hidden)
+        if not self._store_is_down:
+            await asyncio.wait([worker], timeout=_REPLY_WAIT_S)
 
     async def flush_for(self, tenant: str) -> None:
-        if any(batch.caller.tenant == tenant for batch, _ in self._waiting):
-            await self._flush()
+        for lane in [lane for key, lane in self._lanes.items() if key[0] == tenant]:
+            await self._flush(lane)
 
     async def flush_if_room(self, tenant: str) -> None:
         """Before a read. A full disk must not hide the memories that are stored."""
@@ -70,16 +83,17 @@ class Capture:
 
     def drop(self, tenant: str) -> None:
         log.warning("Episodes that waited for room on the disk were dropped, so that a deletion is whole")
-        self._waiting = deque(entry for entry in self._waiting if entry[0].caller.tenant != tenant)
-        self._waiting_chars = sum(chars for _, chars in self._waiting)
+        for lane in (lane for key, lane in self._lanes.items() if key[0] == tenant):
+            while lane.waiting:
+                self._waiting_chars -= lane.waiting.popleft()[1]
 
-    async def _flush(self) -> None:
+    async def _flush(self, lane: _Lane) -> None:
         """Returns once all that was waiting is stored. Raises Unavailable if it cannot be."""
-        async with self._flushing:
-            for _ in range(len(self._waiting)):
-                if not self._waiting:
+        async with lane.flushing, self._slots:
+            for _ in range(len(lane.waiting)):
+                if not lane.waiting:
                     break
-                batch, _ = self._waiting[0]
+                batch, _ = lane.waiting[0]
                 try:
                     await self._store(batch)
                     self._store_is_down = False
@@ -88,8 +102,8 @@ class Capture:
                     raise
                 except AgentMemError as error:
                     log.warning("Episodes could not be stored: %s", error)
-                if self._waiting and self._waiting[0][0] is batch:
-                    self._waiting_chars -= self._waiting.popleft()[1]
+                if lane.waiting and lane.waiting[0][0] is batch:
+                    self._waiting_chars -= lane.waiting.popleft()[1]
 
     async def _store(self, batch: Batch) -> None:
         episodes = Episodes(self.ids, batch)
@@ -102,14 +116,15 @@ class Capture:
             await self._client.put(request)
 
     async def close(self) -> None:
-        with suppress(Unavailable, TimeoutError):
-            await asyncio.wait_for(self._flush(), 5.0)
-        if self._worker:
-            self._worker.cancel()
+        if workers := [lane.worker for lane in self._lanes.values() if lane.worker]:
+            await asyncio.wait(workers, timeout=5.0)
+        for worker in workers:
+            worker.cancel()
 
     def _add(
         self, caller: Caller, conversation: Conversation, said: list[Said], hidden: Sequence[Message]
-    ) -> None:
+    ) -> asyncio.Task[None]:
+        """Returns the task that ends when the conversation's episodes are stored."""
         history = conversation.request.messages
         recalled = (
             message
@@ -123,31 +138,39 @@ class Capture:
         batch = Batch(
             caller,
             conversation.id,
-            caller.scope.session or _session(conversation),
+            session_of(caller, conversation),
             time.time_ns() // 1_000_000,
             said,
             history,
             latest_question(conversation.sent),
             [*filter(is_quotation, results), self._pins.text_for(caller)],
+            conversation.request.tools,
         )
-        self._waiting.append((batch, chars := sum(200 + len(message.text) for message in history)))
+        lane = self._lanes.setdefault(key := (caller.tenant, conversation.id), _Lane())
+        chars = sum(200 + len(message.text) for message in history)
+        for oldest in self._lanes.values() if self._store_is_down else ():
+            while oldest.waiting and self._waiting_chars + chars > _WAITING_CHARS:
+                self._waiting_chars -= oldest.waiting.popleft()[1]
+                log.warning("Episodes were dropped, because too many wait for the store")
+        lane.waiting.append((batch, chars))
         self._waiting_chars += chars
-        while self._store_is_down and self._waiting_chars > _WAITING_CHARS and len(self._waiting) > 1:
-            self._waiting_chars -= self._waiting.popleft()[1]
-            log.warning("Episodes were dropped, because too many wait for the store")
-        if not self._worker or self._worker.done():
-            self._worker = asyncio.create_task(self._keep_flushing(), context=Context())
+        if not lane.worker or lane.worker.done():
+            lane.worker = asyncio.create_task(self._keep_flushing(key, lane), context=Context())
+        return lane.worker
 
-    async def _keep_flushing(self) -> None:
-        while self._waiting:
+    async def _keep_flushing(self, key: tuple[str, bytes], lane: _Lane) -> None:
+        while lane.waiting:
             try:
-                await self._flush()
+                await self._flush(lane)
             except Unavailable:
                 await asyncio.sleep(_RETRY_S)
+        del self._lanes[key]
 
 
-def _session(conversation: Conversation) -> str:
+def session_of(caller: Caller, conversation: Conversation) -> str:
     """Many conversations open with the same greeting. Those are told apart by the user's next message."""
+    if caller.scope.session:
+        return caller.scope.session
     asked = [node for node in conversation.nodes if node.sent.role == "user"][:2]
     greets = len(asked) == 2 and len(asked[0].sent.text) < _GREETING_CHARS
     return (asked[1].id if greets else conversation.id)[:8].hex()

@@ -1,6 +1,7 @@
 """The client of the store's memory service, and of the retriever's memory search."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
@@ -16,15 +17,20 @@ from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceStub
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
 from agentmem_kv.settings import Profile
-from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
+from agentmem_kv.v1.memory_pb2 import EvictMemoriesResponse, SearchMemoriesRequest
 
 if TYPE_CHECKING:
     from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceAsyncStub
 
 _TIMEOUT_S = 10.0
 _MEMORIES_PER_S = 500
+_EVICTION_TIMEOUT_S = 600.0
 # Writes come in bursts. Waiting this long lets a burst be indexed in one go.
 _INDEX_DELAY_S = 0.5
+# Without vectors, indexing ahead only serves to keep the stored index current.
+_FAST_INDEX_DELAY_S = 30.0
+# A write of so many returns once they are indexed.
+_INDEXED_AT_ONCE = 1000
 
 
 def actor_of(caller: Caller) -> pb.Actor:
@@ -35,8 +41,7 @@ class MemoryClient:
     def __init__(self, store: Replicas, retriever: Retriever, profile: Profile) -> None:
         self._store = Backend(store, lambda channel: MemoryStoreServiceStub(channel))
         self._retriever = retriever
-        # Without vectors, indexing is quick enough to wait for the next search.
-        self._indexes_ahead = profile != "fast"
+        self._index_delay_s = _INDEX_DELAY_S if profile != "fast" else _FAST_INDEX_DELAY_S
         self._indexing: dict[tuple[str, str], asyncio.Task[None]] = {}
 
     async def call(
@@ -47,9 +52,15 @@ class MemoryClient:
     async def put(self, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
         timeout_s = _TIMEOUT_S + len(request.memories) / _MEMORIES_PER_S
         response = await self._store.call(lambda stub: stub.PutMemories, request, timeout_s)
-        for scope in {memory.scope for memory in request.memories}:
-            self.index_later(request.actor.tenant, scope)
+        for scope, count in Counter(memory.scope for memory in request.memories).items():
+            if count >= _INDEXED_AT_ONCE:
+                await self._index(request.actor.tenant, scope)
+            else:
+                self.index_later(request.actor.tenant, scope)
         return response
+
+    async def evict(self, request: pb.EvictRequest) -> EvictMemoriesResponse:
+        return (await self._store.call(lambda stub: stub.Evict, request, _EVICTION_TIMEOUT_S)).outcome
 
     async def in_trail(self, tenant: str, ids: list[str]) -> set[str]:
         """Those of the ids that the audit trail has."""
@@ -66,15 +77,18 @@ class MemoryClient:
 
     def index_later(self, tenant: str, scope: str) -> None:
         async def index() -> None:
-            await asyncio.sleep(_INDEX_DELAY_S)
+            await asyncio.sleep(self._index_delay_s)
             del self._indexing[tenant, scope]
-            # A search without a query only updates the index. If it fails, the next real search does that.
-            with suppress(AgentMemError):
-                search = SearchMemoriesRequest(scope=scope)
-                await self.find(FindMemoriesRequest(actor=pb.Actor(tenant=tenant), search=search))
+            await self._index(tenant, scope)
 
-        if self._indexes_ahead and (tenant, scope) not in self._indexing:
+        if (tenant, scope) not in self._indexing:
             self._indexing[tenant, scope] = asyncio.create_task(index(), context=Context())
+
+    async def _index(self, tenant: str, scope: str) -> None:
+        """A search without a query only updates the index. If it fails, the next real search does that."""
+        with suppress(AgentMemError):
+            search = SearchMemoriesRequest(scope=scope)
+            await self.find(FindMemoriesRequest(actor=pb.Actor(tenant=tenant), search=search))
 
     def close(self) -> None:
         for task in self._indexing.values():

@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from agentmem_kv.memories import MARK, PRIVATE, WORD, words_of
+from agentmem_kv.memories import KINDS, MARK, PRIVATE, WORD, words_of
 
 MASK = "[withheld]"
 _SENTENCE = re.compile(r"(?<=[.!?])(?=\s)|(?<=[。！？\n])")
 # The label that stands before each memory in a quotation, in a pin, or in an MCP tool's result.
 _LABEL = re.compile(r'(^- (?:\(.*?\) |\d{4}-.*:$)|\{"id": .{0,4000}?"text": )', re.MULTILINE)
-_IS_PRIVATE = re.compile(rf'(?:episode|fact|procedure), {PRIVATE},|"visibility": "{PRIVATE}"')
+_IS_PRIVATE = re.compile(rf'(?:{"|".join(KINDS)}), {PRIVATE},|"visibility": "{PRIVATE}"')
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*[\d_]\w*")
 _SHARE = 0.5
 

@@ -2,20 +2,26 @@
 
 import hashlib
 import hmac
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
 from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.conversation.purpose import Purpose, find_purpose
 from agentmem_gateway.memory import echoes, redaction
 from agentmem_gateway.memory.client import actor_of
-from agentmem_gateway.wire.message import Call, Message
+from agentmem_gateway.wire.message import Call, Message, Tool
 from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import PutMemoriesRequest
 from agentmem_kv.references import omission
-from agentmem_kv.text import dump_json, encode, shorten
+from agentmem_kv.text import dump_json, encode, shorten, valid
 
+_FAILURE = re.compile(
+    r"\A\W*(?:tool_use_)?(?:error|failed|fatal|traceback)|(?:exit|return) ?(?:code|status)\W{0,4}[1-9]",
+    re.IGNORECASE,
+)
 _KEPT_CHARS = 100_000
 _ARGUMENT_CHARS = 200
 # A cut may separate a secret from its label. So this much text on both sides of a cut is redacted too.
@@ -32,7 +38,12 @@ class Said:
     node_id: bytes
     call: Call | None = None
     reference: str = ""
-    is_open_question: bool = False
+    # Whether it came after the model's last reply.
+    is_latest: bool = False
+
+    @property
+    def is_open_question(self) -> bool:
+        return self.is_latest and self.message.role == "user"
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,7 @@ class Batch:
     history: Sequence[Message]
     question: str
     quotations: Sequence[str]
+    tools: Sequence[Tool]
 
 
 class Ids:
@@ -104,13 +116,22 @@ class Episodes:
             private_calls = filter(self._takes_private, said.message.calls)
             withheld += [self._ids.private_call(caller, call) for call in private_calls]
             # What was once kept private stays so when the history is sent again.
-            if not (text := _redacted_text(said.message, said.call)) or self._id(said, private=True) in met:
+            purpose = find_purpose(said.call, batch.tools) if said.call else Purpose()
+            text = _redacted_text(said.message, said.call) or "(no output)" * bool(purpose.edits)
+            if not text or self._id(said, private=True) in met:
                 continue
             private = caller.scope.private
             if said.call:
                 # The result may repeat what the call took.
                 tainted = self._takes_private(said.call) or self._ids.private_call(caller, said.call) in met
-                arguments, private = "" if tainted else self._arguments(said.call), private or tainted
+                arguments, private = (
+                    "" if tainted else self._arguments(said.call, purpose),
+                    private or tainted,
+                )
+                touch = request.touches[self._id(said, private=private)]
+                touch.action, touch.is_latest = memories.hashed(purpose.action), said.is_latest
+                touch.reads = valid(purpose.reads[0]) if len(purpose.reads) == 1 else ""
+                touch.edits.extend(() if has_failed(text) else map(valid, purpose.edits))
                 text = f"tool {shorten(said.call.name, 64)}({arguments}): {text}"
             elif said.message.role == "assistant":
                 text = self._own_words(text, earlier, withheld)
@@ -162,10 +183,11 @@ class Episodes:
     def _takes_private(self, call: Call) -> bool:
         return echoes.echo_of(call.arguments[:_MARGIN_CHARS], self._sources, self._asked).private
 
-    def _arguments(self, call: Call) -> str:
-        """Long arguments are left out. They may be an original's text, and would outlive its deletion."""
+    def _arguments(self, call: Call, purpose: Purpose) -> str:
+        """Of long arguments, only paths stay. An original's text in them would outlive its deletion."""
         is_short = len(call.arguments) <= _ARGUMENT_CHARS
-        return self._without_secrets(redaction.redacted(call.arguments)) if is_short else ""
+        kept = call.arguments if is_short else ", ".join(purpose.edits or purpose.reads)[:_ARGUMENT_CHARS]
+        return self._without_secrets(redaction.redacted(kept))
 
     def _without_secrets(self, text: str) -> str:
         for secret in self._secrets:
@@ -238,6 +260,10 @@ def _redacted_text(message: Message, call: Call | None = None) -> str:
     half, wider = _KEPT_CHARS // 2, _KEPT_CHARS // 2 + _MARGIN_CHARS
     start, end = redaction.redacted(text[:wider])[:half], redaction.redacted(text[-wider:])[_MARGIN_CHARS:]
     return f"{start}\n{omission(f'about {len(text) - _KEPT_CHARS} characters')}\n{end}"
+
+
+def has_failed(result: str) -> bool:
+    return bool(_FAILURE.search(result[:200]))
 
 
 def is_quotation(result: str) -> bool:

@@ -6,6 +6,7 @@ is why a new conversation that opens with the same words searches afresh.
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
 from agentmem_gateway.clients import store as store_client
@@ -14,13 +15,14 @@ from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.head import HeadAdditions
 from agentmem_gateway.conversation.history import latest_question, make_query
 from agentmem_gateway.conversation.recall_tool import RecallArguments
+from agentmem_gateway.memory import reminders
 from agentmem_gateway.memory.capture import Capture
 from agentmem_gateway.memory.client import MemoryClient, actor_of
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.reply.delivery import Delivery
 from agentmem_gateway.reply.extension import Extension
 from agentmem_gateway.reply.window import Answer, Offer, Window
-from agentmem_gateway.wire.message import Message
+from agentmem_gateway.wire.message import Call, Message
 from agentmem_kv import memories
 from agentmem_kv.errors import Corrupt, DiskFull, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest
@@ -90,11 +92,25 @@ class MemoryExtension(Extension):
             return Answer("Error: memories are unavailable right now. Go on with what is shown.")
         return answer if answer.text else Answer("No further memory matches.")
 
-    def on_reply(
+    async def hold_call(
+        self, caller: Caller, window: Window, call: Call, budget_tokens: int, degraded: Degraded
+    ) -> Answer | None:
+        if caller.is_aside or not (ids := reminders.matching(self._pins.reminders_for(caller), caller, call)):
+            return None
+        shown = [*window.prompt.messages, *window.hidden]
+        reminded = "".join(message.text for message in shown if message.text.startswith(reminders.HEADING))
+        if not (ids := [memory_id for memory_id in ids if f"id {memory_id}" not in reminded]):
+            return None
+        answer = await self._quote(caller, window, call.name, budget_tokens, degraded, unasked=True, ids=ids)
+        return replace(answer, text=f"{reminders.HEADING}\n{answer.text}") if answer and answer.text else None
+
+    async def on_reply(
         self, caller: Caller, conversation: Conversation, delivery: Delivery, hidden: Sequence[Message]
     ) -> None:
         if caller.scope.name and not caller.is_aside:
-            self._capture.add_reply(caller, conversation, delivery.choice.message, delivery.node.id, hidden)
+            await self._capture.add_reply(
+                caller, conversation, delivery.choice.message, delivery.node.id, hidden
+            )
 
     async def before_erasure(self, tenant: str) -> None:
         try:
@@ -118,8 +134,9 @@ class MemoryExtension(Extension):
         degraded: Degraded,
         *,
         unasked: bool,
+        ids: Sequence[str] = (),
     ) -> Answer | None:
-        """The memories that match, as text for the model. None if a part is down."""
+        """The memories that match, or those with these ids, for the model. None if a part is down."""
         if window_tokens := window.limits.window_tokens:
             budget_tokens = min(
                 budget_tokens, window_tokens - window.used_tokens - _CALL_TOKENS - _REPLY_TOKENS
@@ -137,11 +154,11 @@ class MemoryExtension(Extension):
             search=search,
             style=window.conversation.style(budget_tokens),
             unasked=unasked,
-            without_ids=[
-                *await asyncio.to_thread(self._ids_in_prompt, caller, window),
-                *self._pins.ids_for(caller),
-            ],
+            ids=ids,
         )
+        if not ids:
+            request.without_ids.extend(await asyncio.to_thread(self._ids_in_prompt, caller, window))
+            request.without_ids.extend(self._pins.ids_for(caller))
         try:
             if store_client.PART in degraded:  # This request has already waited for the store in vain.
                 raise Unavailable("The store is unavailable")

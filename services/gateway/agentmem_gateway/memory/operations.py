@@ -32,14 +32,25 @@ class Memories:
         pins: Pins,
         capture: Capture,
         erasing: Callable[[str], AbstractAsyncContextManager[None]],
+        cap: int | None,
     ) -> None:
         """`erasing` takes a tenant, and goes around each deletion."""
         self._client, self._pins, self._capture, self._erasing = client, pins, capture, erasing
+        self._cap = cap
 
     async def create(self, caller: Caller, memory: api.Memory) -> api.Memory:
         if memory.owner not in ("", caller.owner) and not caller.admin:
             raise Forbidden("Only an admin key can save a memory for another owner", param="owner")
-        memory.id, memory.version, memory.superseded_by = _new_id(), 1, ""
+        memory.id, memory.version = _new_id(), 1
+        for field in (
+            "superseded_by",
+            "valid_to_ms",
+            "derived_from",
+            "quote",
+            "conflicts_with",
+            "outdated_by",
+        ):
+            memory.ClearField(field)
         memory.owner = memory.owner or caller.owner
         memory.source.CopyFrom(api.MemorySource(request_id=caller.request_id))
         await _complete(memory, caller)
@@ -47,7 +58,7 @@ class Memories:
             await self._capture.flush_for(caller.tenant)
         request = pb.PutMemoriesRequest(actor=actor_of(caller), action="created", memories=[memory])
         stored = (await self._client.put(request)).first
-        if memory.pinned_for or (memory.key and caller.admin):
+        if memory.pinned_for or memory.key or memory.HasField("trigger"):
             await self._pins.refresh()
         return stored
 
@@ -67,6 +78,9 @@ class Memories:
                 rules.refuse("time", "cannot be changed where it orders a key's memories. Save a new one")
             if "visibility" in fields and memory.owner != caller.owner and not caller.admin:
                 raise Forbidden("Only a memory's owner can change its visibility", param="visibility")
+            if "visibility" in fields and memory.derived_from and not {"text", "value"} & {*fields}:
+                rules.refuse("visibility", "of a derived memory is that of its sources")
+            _clear_what_follows(memory, fields)
             for name in fields:
                 memory.ClearField(name)  # type: ignore[arg-type]
             memory.MergeFrom(
@@ -80,7 +94,9 @@ class Memories:
             if (await self._client.call(lambda stub: stub.ReplaceMemory, request)).replaced:
                 self._client.index_later(caller.tenant, memory.scope)
                 await self._pins.refresh()
-                return _as_shown(caller, memory)
+                # A fact's standing may have changed with it.
+                is_fact = memory.subject and not memories.has_expired(memory)
+                return await self.get(caller, memory.id) if is_fact else _as_shown(caller, memory)
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
@@ -166,6 +182,15 @@ class Memories:
         request = pb.PageEventsRequest(actor=actor_of(caller), query=query)
         return (await self._client.call(lambda stub: stub.PageEvents, request)).page
 
+    async def evict(self, caller: Caller, wanted: api.EvictMemoriesRequest) -> api.EvictMemoriesResponse:
+        caller.require_admin()
+        rules.check_name("scope", wanted.scope, required=True)
+        if (cap := wanted.cap or self._cap or 0) < 1:
+            rules.refuse("cap", "must be at least 1. It is required unless memory_scope_cap is set")
+        wanted.cap = cap
+        async with self._erasing(caller.tenant):
+            return await self._client.evict(pb.EvictRequest(actor=actor_of(caller), wanted=wanted))
+
     async def scopes(self, caller: Caller) -> list[str]:
         caller.require_admin()
         request = pb.ListScopesRequest(tenant=caller.tenant)
@@ -175,6 +200,21 @@ class Memories:
         request = pb.ReadMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
         await self._capture.flush_if_room(caller.tenant)
         return (await self._client.call(lambda stub: stub.ReadMemory, request)).memory
+
+
+def _clear_what_follows(memory: api.Memory, changed: Sequence[str]) -> None:
+    """A memory that a person corrects is that person's word, and no longer rests on its sources."""
+    if "value" in changed and "text" not in changed:
+        memory.text = b""
+    if "text" in changed and "value" not in changed:  # The three parts no longer say what the text does.
+        memory.subject = memory.relation = memory.value = ""
+        del memory.conflicts_with[:]
+    if "text" in changed or "value" in changed:
+        if memory.derived_from:
+            memory.ClearField("confidence")
+            memory.kind = memory.kind if memory.kind in memories.SAVED_KINDS else "fact"
+        memory.quote = ""
+        del memory.derived_from[:], memory.outdated_by[:]
 
 
 def _new_id() -> str:

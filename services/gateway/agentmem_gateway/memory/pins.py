@@ -1,4 +1,4 @@
-"""The memories that an operator has pinned into owners' system prompts."""
+"""The memories that an operator has pinned into owners' system prompts, and those that have a trigger."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -9,6 +9,7 @@ from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1.memory_store_pb2 import ListPinsRequest
 from agentmem_kv.text import decode
+from agentmem_kv.v1.memory_pb2 import Memory
 
 
 class Pins:
@@ -18,7 +19,12 @@ class Pins:
         self._client = client
         # By tenant and owner: each memory's line, by its id.
         self._lines: dict[tuple[str, str], dict[str, str]] = {}
+        # By tenant and scope.
+        self._reminders: dict[tuple[str, str], list[Memory]] = {}
         self._asked = self._answered = 0
+
+    def reminders_for(self, caller: Caller) -> list[Memory]:
+        return self._reminders.get((caller.tenant, caller.scope.name), [])
 
     def text_for(self, caller: Caller) -> str:
         lines = self._lines.get((caller.tenant, caller.owner))
@@ -32,8 +38,11 @@ class Pins:
         with suppress(AgentMemError):
             listed = await self._client.call(lambda stub: stub.ListPins, ListPinsRequest())
             lines = defaultdict[tuple[str, str], dict[str, str]](dict)
+            reminders = defaultdict[tuple[str, str], list[Memory]](list)
             for tenant, page in listed.tenants.items():
                 for memory in page.memories:
+                    if memory.HasField("trigger"):
+                        reminders[tenant, memory.scope].append(memory)
                     for owner in memory.pinned_for:
                         date = memories.moment(memory.time_ms).date()
                         kind = (
@@ -43,4 +52,4 @@ class Pins:
                         )
                         lines[tenant, owner][memory.id] = f"- ({kind}, {date}) {decode(memory.text)}"
             if number > self._answered:  # A slow, older answer must not undo a newer one.
-                self._answered, self._lines = number, dict(lines)
+                self._answered, self._lines, self._reminders = number, dict(lines), dict(reminders)

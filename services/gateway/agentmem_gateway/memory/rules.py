@@ -5,7 +5,10 @@ import time
 from collections.abc import Collection, Iterable
 from typing import NoReturn, get_args
 
+import re2
+
 from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.memory import reminders
 from agentmem_gateway.memory.redaction import redacted
 from agentmem_kv import memories
 from agentmem_kv.errors import Forbidden, InvalidRequest
@@ -15,7 +18,10 @@ from agentmem_kv.v1 import memory_pb2 as api
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_IMPORTED = 100_000
-UPDATABLE = ("text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for")
+UPDATABLE = (
+    *("text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for"),
+    *("value", "trigger", "expires_at_ms", "importance"),
+)
 ID = re.compile(rf"[0-9a-f]{{{memories.ID_DIGITS}}}")
 MAX_NAMES = 32
 MAX_HITS = 100
@@ -55,13 +61,20 @@ def check_id(field: str, value: str) -> None:
 def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
     """Checks the memory, fills in its defaults, and redacts its text. `at` is its place in the request."""
     check_name(f"{at}scope", memory.scope, required=True)
-    for field in ("session", "key", "owner"):
+    for field in ("session", "key", "owner", "subject", "relation"):
         check_name(at + field, getattr(memory, field))
     _check_names(f"{at}tags", memory.tags)
     _check_names(f"{at}pinned_for", memory.pinned_for)
-    memory.kind = memory.kind or ("fact" if memory.key or memory.pinned_for else "episode")
+    is_fact = memory.key or memory.subject or memory.pinned_for or memory.HasField("trigger")
+    memory.kind = memory.kind or ("fact" if is_fact else "episode")
     memory.visibility = memory.visibility or memories.SHARED
-    _check_choices(f"{at}kind", [memory.kind], memories.KINDS)
+    _check_choices(
+        f"{at}kind", [memory.kind], memories.KINDS if memory.derived_from else memories.SAVED_KINDS
+    )
+    _complete_statement(memory, at)
+    _check_forgetting(memory, at)
+    if memory.HasField("trigger"):
+        _check_trigger(memory.trigger, at)
     _check_choices(f"{at}visibility", [memory.visibility], (memories.SHARED, memories.PRIVATE))
     if not memory.HasField("time_ms"):
         memory.time_ms = time.time_ns() // 1_000_000
@@ -69,20 +82,65 @@ def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
         refuse(f"{at}time", "must lie in the years 1 to 9999")
     if memory.pinned_for and not caller.admin:
         raise Forbidden("Only an admin key can pin a memory, or change a pinned one", param=f"{at}pinned_for")
+    if memory.pinned_for and memory.derived_from:
+        refuse(
+            f"{at}pinned_for", "is not for what a model has derived. Correct its text first, or save your own"
+        )
     if memory.pinned_for and memory.kind == "episode":
         refuse(f"{at}pinned_for", "is for facts and procedures only")
     if not all(memories.is_visible(memory, owner) for owner in memory.pinned_for):
         refuse(f"{at}pinned_for", "names an owner who may not see this private memory")
-    text = _text(f"{at}text", memory.text, memories.PINNED_BYTES if memory.pinned_for else MAX_TEXT_BYTES)
+    is_held_by_gateways = memory.pinned_for or memory.HasField("trigger")
+    text = _text(f"{at}text", memory.text, memories.PINNED_BYTES if is_held_by_gateways else MAX_TEXT_BYTES)
     if not (text := redacted(text)).strip():
         refuse(f"{at}text", "holds nothing outside <private> tags")
     memory.text = encode(text)
+
+
+def _complete_statement(memory: api.Memory, at: str) -> None:
+    parts = {name: getattr(memory, name).strip() for name in ("subject", "relation", "value")}
+    if memory.kind != "fact" and memory.derived_from:
+        memory.value, memory.quote = redacted(memory.value[:MAX_TEXT_BYTES]), ""
+    elif any(parts.values()):
+        for name in (name for name, part in parts.items() if not part):
+            refuse(at + name, "is required: a fact has all of subject, relation and value, or none")
+        check_name(f"{at}value", memory.value)
+        check_name(f"{at}quote", memory.quote)
+        if memory.key or memory.kind != "fact":
+            refuse(f"{at}subject", "is only for a fact without a key")
+        said = memories.statement(memory).decode()
+        if redacted(said) != said:
+            refuse(f"{at}value", "holds a credential or a <private> span")
+        memory.text, memory.quote = memory.text or encode(said), redacted(memory.quote)
+
+
+def _check_forgetting(memory: api.Memory, at: str) -> None:
+    for name in ("confidence", "importance"):
+        if not 0 <= getattr(memory, name) <= 1:
+            refuse(at + name, f"must be from 0 to 1, not {getattr(memory, name)}")
+    for name in ("expires_at", "valid_to"):
+        if getattr(memory, f"{name}_ms") not in _TIMES_MS:
+            refuse(at + name, "must lie in the years 1 to 9999")
+
+
+def _check_trigger(trigger: api.MemoryTrigger, at: str) -> None:
+    if not (trigger.tool or trigger.pattern):
+        refuse(f"{at}trigger", "needs a tool, a pattern or both")
+    check_name(f"{at}trigger.tool", trigger.tool)
+    check_name(f"{at}trigger.pattern", trigger.pattern)
+    try:
+        reminders.compiled(trigger.pattern)
+    except re2.error as error:
+        refuse(f"{at}trigger.pattern", f"is not an RE2 pattern: {error.args[0].decode(errors='replace')}")
 
 
 def check_imported(memory: api.Memory, at: str) -> None:
     """Checks the fields that only an import may set. On any other memory, the gateway sets them."""
     for field in ("id", "superseded_by"):
         check_id(at + field, getattr(memory, field))
+    for field in ("derived_from", "conflicts_with", "outdated_by"):
+        if len(ids := getattr(memory, field)) > MAX_PAGE or not all(map(ID.fullmatch, ids)):
+            refuse(at + field, f"must be up to {MAX_PAGE:,} ids of memories")
     if not 0 <= memory.version < 1 << 53:
         refuse(f"{at}version", "must be a small positive number")
     for part, value in memory.source.ListFields():

@@ -9,7 +9,7 @@ from agentmem_gateway.conversation.recall_tool import RecallArguments
 from agentmem_gateway.reply.delivery import Delivery
 from agentmem_gateway.reply.record import Record
 from agentmem_gateway.reply.window import Answer, Offer, Window
-from agentmem_gateway.wire.message import Message
+from agentmem_gateway.wire.message import Call, Message
 
 
 class Extension:
@@ -44,7 +44,13 @@ class Extension:
         """The answer to a recall call, or None if the call is not meant for this feature."""
         return None
 
-    def on_reply(
+    async def hold_call(
+        self, caller: Caller, window: Window, call: Call, budget_tokens: int, degraded: Degraded
+    ) -> Answer | None:
+        """What the model must read before this call of its reaches the client. It then decides again."""
+        return None
+
+    async def on_reply(
         self, caller: Caller, conversation: Conversation, delivery: Delivery, hidden: Sequence[Message]
     ) -> None:
         """A reply has been saved, and is about to reach the client."""

@@ -25,7 +25,7 @@ _ROUND_TOKENS = 300
 # If the engine counts this much more than the gateway, later prompts are reckoned with the difference.
 _MISCOUNT_TOKENS = 100
 _LIMIT_REACHED = "Recall limit reached. Answer with what you have."
-_NOT_RUN = "Not run, because another call of this step was invalid. Make this call again."
+_NOT_RUN = "Not run, because another call of this step was not. Make this call again."
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,13 @@ class HiddenRounds:
             if first.cut_short or self._spent_tokens >= (self._request.max_tokens or float("inf")):
                 choices[0] = replace(first, cut_short=True)
             elif len(self.usages) <= self._max_rounds + 2:
-                await self._hide(first.message, calls.complaints)
+                await self._hide(
+                    first.message, {index: Answer(text) for index, text in calls.complaints.items()}
+                )
                 return None
+        elif calls.for_client and (held := await self._held(first)):
+            await self._hide(first.message, held)
+            return None
         deliveries = [await self._deliver(*pair) for pair in zip(choices, sorted_calls, strict=True)]
         return replace(reply, choices=[delivery.choice for delivery in deliveries]), deliveries
 
@@ -121,13 +126,31 @@ class HiddenRounds:
                 calls.complaints[index] = f"Error: the call was not run. {complaint}"
         return calls
 
-    async def _hide(self, message: Message, complaints: dict[int, str]) -> None:
+    async def _held(self, choice: Choice) -> dict[int, Answer]:
+        """A call is held only if the model has a round and the tokens left to make it again."""
+        has_tokens = 2 * self._spent_tokens <= (self._request.max_tokens or float("inf"))
+        if (
+            self._request.single
+            and has_tokens
+            and not choice.cut_short
+            and len(self.usages) <= self._max_rounds
+        ):
+            for index, call in enumerate(choice.message.calls):
+                if not self._as_recall(call) and (
+                    answer := await self._recall.hold(call, self._recall_budget)
+                ):
+                    return {index: answer}
+        return {}
+
+    async def _hide(self, message: Message, answers: dict[int, Answer]) -> None:
+        """`answers` are for the client's calls that caused this, by their index."""
         calls, results = self._with_ids([self._as_recall(call) or call for call in message.calls]), []
         for index, call in enumerate(calls):
             if call.name == self._recall_name:
                 results.append(await self._answer(call))
             else:
-                results.append(self._wire.make_result(call.id, complaints.get(index, _NOT_RUN)))
+                await self._window.count_answer(answer := answers.get(index, Answer(_NOT_RUN)))
+                results.append(self._wire.make_result(call.id, answer.text))
         await self._window.hide_round(self._wire.as_history(message, calls), results)
         if len(self.usages) > self._max_rounds:
             self._degraded.add("round_limit")

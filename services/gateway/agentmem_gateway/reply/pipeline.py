@@ -119,7 +119,7 @@ class Turn:
         for delivery in self._deliveries:
             if await delivery.save(self._store):
                 for extension in pipeline.extensions:
-                    extension.on_reply(caller, window.conversation, delivery, window.hidden)
+                    await extension.on_reply(caller, window.conversation, delivery, window.hidden)
 
         # 5. Give the client the rest of its reply.
         folded = window.conversation.unfolded is not None

@@ -53,6 +53,15 @@ class Recall:
                     return answer
             return await self._from_original(arguments, budget_tokens, lines_tokens)
 
+    async def hold(self, call: Call, budget_tokens: int) -> Answer | None:
+        """What a feature wants the model to read before this call goes to the client."""
+        for extension in self._extensions:
+            if answer := await extension.hold_call(
+                self._caller, self._window, call, budget_tokens, self._degraded
+            ):
+                return answer
+        return None
+
     async def _from_original(
         self, arguments: RecallArguments, budget_tokens: int, lines_tokens: int
     ) -> Answer:

@@ -129,7 +129,7 @@ class Window:
         )
 
     async def hide_round(self, reply: Message, results: Sequence[Message]) -> None:
-        """Adds a round that the client does not see. `count_answer` has counted its recall answers."""
+        """Adds a round that the client does not see. `count_answer` has counted its results."""
         await self._add_round([reply, *results], await count_all(self.conversation.counter, [reply]))
 
     async def make_room(self, wanted_tokens: int = 0) -> None:

@@ -3,16 +3,16 @@
 import logging
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from agentmem_kv import memories
 from agentmem_kv.errors import Unavailable
-from agentmem_kv.internal.v1 import memory_store_pb2 as store_pb
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
 from agentmem_kv.lru import FairLru
 from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import TokenCounter
-from agentmem_retriever.memory import quoting, ranking
+from agentmem_retriever.memory import parts, quoting, ranking
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.vectors import MemoryVectors, Near
 from agentmem_retriever.originals.store import Store
@@ -33,6 +33,7 @@ class Finder:
         self._store, self._settings, self._stages = store, settings, stages
         self._scopes: FairLru[str, Scope] = FairLru(settings.memory_index_mb << 20)
         self._lock, self._vectors = threading.Lock(), MemoryVectors()
+        self._storing = ThreadPoolExecutor(1)
 
     def find(self, request: FindMemoriesRequest, counter: TokenCounter | None) -> FindMemoriesResponse:
         """With a counter, the answer is text."""
@@ -43,9 +44,14 @@ class Finder:
             # Under `thorough` a search waits for this work, so it must not give way to searches.
             waited_for = self._settings.profile == "thorough"
             self._vectors.embed_later(dense, scope, Urgency.awaited if waited_for else Urgency.background)
+        with scope.lock:
+            unstored = parts.unstored(scope)
         if not question:
+            parts.store_parts(self._store, scope, unstored)
             return response
-        near = self._near(scope, question, response) if "dense" in streams else []
+        if unstored:
+            self._storing.submit(parts.store_parts, self._store, scope, unstored)
+        near = self._near(scope, question, response) if "dense" in streams and not request.ids else []
         if "dense" in search.streams and not self._stages.dense and "models" not in response.degraded:
             response.degraded.append("models")
         sought = ranking.Sought(
@@ -54,9 +60,15 @@ class Finder:
             search.limit * (_RECENCY_REACH if search.recency else 1),
             request.unasked,
             search.per_session,
+            always_hops="graph" in search.streams,
         )
         with scope.lock:
-            hits = ranking.rank(scope, sought, scope.allowed(actor.owner, search, request.without_ids), near)
+            allowed = scope.allowed(actor.owner, search, request.without_ids)
+            hits = (
+                ranking.named(scope, request.ids, allowed)
+                if request.ids
+                else ranking.rank(scope, sought, allowed, near)
+            )
         if search.recency and hits:
             uses = self._store.uses(actor.tenant, [each.memory.id for each in hits]).uses
             hits = ranking.with_recency(hits, uses, time.time_ns() // 1_000_000)[: search.limit]
@@ -84,6 +96,7 @@ class Finder:
 
     def close(self) -> None:
         self._vectors.close()
+        self._storing.shutdown(cancel_futures=True)
 
     def _current(self, tenant: str, name: str) -> Scope:
         """The store is asked every time, so that no search misses a write or finds what has been deleted."""
@@ -91,14 +104,7 @@ class Finder:
             if (scope := self._scopes.get(tenant, name)) is None:
                 self._scopes.put(tenant, name, scope := Scope(tenant, name), 1)
         with scope.lock:
-            more = True
-            while more:
-                asked = store_pb.FollowScopeRequest(
-                    tenant=tenant, scope=name, epoch=scope.epoch, after=scope.through
-                )
-                changes = self._store.changes(asked)
-                scope.apply(changes)
-                more = changes.more
+            parts.catch_up(self._store, scope)
         largest_bytes = int(_LARGEST_SHARE * (self._settings.memory_index_mb << 20))
         self._scopes.put(tenant, name, scope, min(scope.size_bytes, largest_bytes))
         return scope

@@ -1,64 +1,92 @@
-"""The graph stream: names, files and identifiers are linked where a passage holds both."""
+"""The graph stream: from a statement that answers part of the question, to those about what it names.
 
+"Who is the author of Emma married to?" finds "The author of Emma is Jane Austen", and from there
+"Jane Austen is married to…". The lexical index gives the links, so there is no graph to keep.
+"""
+
+import heapq
 import re
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from agentmem_kv.text import encode
-from agentmem_retriever.search.index import Flags, Floats
+from agentmem_kv.text import decode
+from agentmem_retriever.memory import rivals
+from agentmem_retriever.memory.scope import Scope
+from agentmem_retriever.search.postings import Flags, Floats
 from agentmem_retriever.search.query import STOP_WORDS
+from agentmem_retriever.search.words import BREAK, terms
 from agentmem_retriever.telemetry import stage
 
-_TOKEN = re.compile(r"\w+(?:[-./:]\w+)*")
-_JOINED = re.compile(r"[^\W\d]\w*[./_:]\w|[a-z][A-Z]|[A-Za-z]-?\d")
-_HOPS = 2
-_HOP_SHARE = 0.5
-# What is named in more passages than this links nothing.
-_HUB_PASSAGES = 50
-
-
-def _entities(text: str) -> set[str]:
-    found = set()
-    for token in _TOKEN.findall(text):
-        is_name = token[0].isupper() and len(token) > 1
-        if (
-            is_name or (not token.isalpha() and _JOINED.search(token[:200])) or token[1:] != token[1:].lower()
-        ) and (token.lower() not in STOP_WORDS):
-            # A file is named with its folder, or without.
-            found |= {token.lower(), token.lower().rpartition("/")[2]}
-    return found
-
-
-def _ids(entities: Iterable[str]) -> list[int]:
-    return [zlib.crc32(encode(each)) for each in entities]
-
-
-class Mentions:
-    """Pairs of a passage and an entity in it."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        found = [_ids(sorted(_entities(each))) for each in texts]
-        self.entity = np.array([each for ids in found for each in ids], np.uint32)
-        self.unit = np.repeat(np.arange(len(texts)), [len(each) for each in found])
+# A name, or else an identifier, a file or a plain word.
+_TOKEN = re.compile(r"(?P<name>[A-Z][\w'-]*(?: [A-Z\d][\w'-]*)*)|\w+(?:[-./:]\w+)*")
+_IDENTIFIER = re.compile(r"[^\W\d]\w*[./_:]\w|[a-z][A-Z]|[a-z]-?\d")
+# A longer text names too much to be a link.
+_STATEMENT_TERMS = 30
+_HOPS = 3
+_BRANCHES = 3
+_MOST_REACHED = 8
+# What is named in more memories than this links nothing.
+_HUB_MEMORIES, _HUB_SHARE = 50, 0.1
+# What a statement keeps of the last one's score: if it has more of the question's words, and if not.
+_ANSWERING_SHARE, _SILENT_SHARE = 0.95, 0.8
 
 
 @stage("graph")
-def walk(parts: Sequence[tuple[Mentions, int]], question: str, allowed: Flags) -> Floats:
-    """By unit: what reaches it from the question's entities. Each part comes with its first unit."""
-    unit = np.concatenate([each.unit + start for each, start in parts])
-    entity, unit = np.concatenate([each.entity for each, _ in parts])[allowed[unit]], unit[allowed[unit]]
-    known, node, passages = np.unique(entity, return_inverse=True, return_counts=True)
-    # People do not always capitalise a name when they ask.
-    asked = _entities(question) | {each.lower() for each in _TOKEN.findall(question)}
-    visited = np.isin(known, _ids(asked))
-    charge, score = visited * np.log1p(allowed.sum() / passages), np.zeros(len(allowed))
-    for _ in range(_HOPS + 1):
-        reached = np.bincount(unit, charge[node], len(allowed)) * (score == 0)
-        score += reached
-        # A neighbour gets the mean charge of its passages, so one that is named everywhere gets little.
-        charge = _HOP_SHARE * np.bincount(node, reached[unit], len(known)) / passages
-        charge *= ~visited & (passages <= _HUB_PASSAGES)
-        visited |= charge > 0
-    return score
+def walk(scope: Scope, question: str, score: Floats, allowed: Flags, *, always: bool) -> dict[int, float]:
+    """The rows that the best hit leads to, with scores. Unless `always`, it stops once all is answered."""
+    allowed = allowed & (scope.rows["units"] == 1) & ~scope.rows["outdated"]
+    allowed &= scope.unit_length[scope.first_unit[:-1]] <= _STATEMENT_TERMS
+    best = np.flatnonzero(score == score.max())
+    start = int(best[np.lexsort((best, scope.rows["time_ms"][best]))[-1]])
+    if not (score[start] and allowed[start]):
+        return {}
+    asked, reached = rivals.telling_terms(question), dict[int, float]()
+    waiting = [(-float(score[start]), 0, start, 0, frozenset[str]())]
+    allowed[start] = False
+    while waiting and len(reached) < _MOST_REACHED:
+        value, _, row, hops, seen = heapq.heappop(waiting)
+        text = decode(scope.entries[row].read().text)
+        reached[row], unanswered = -value, asked - (own := seen | rivals.telling_terms(text))
+        if hops < _HOPS and (unanswered or always):
+            for neighbour, share in _neighbours(scope, list(_links(text, asked | seen)), unanswered, allowed):
+                heapq.heappush(
+                    waiting, (value * share, -int(scope.rows["time_ms"][neighbour]), neighbour, hops + 1, own)
+                )
+    del reached[start]
+    return reached
+
+
+def _links(text: str, known: frozenset[str]) -> Iterator[str]:
+    """Its new names and identifiers, and its last words, which in a statement are the value."""
+    last_words = list[str]()
+    for token in _TOKEN.finditer(text):
+        if token[0].lower() in STOP_WORDS or not rivals.telling_terms(token[0]) - known:
+            last_words = []
+        elif token["name"] or _IDENTIFIER.search(token[0][:200]):
+            last_words = []
+            yield token[0].rpartition("/")[2]  # A file is named with its folder, or without.
+        else:
+            last_words.append(token[0])
+    if last_words:
+        yield " ".join(last_words)
+
+
+def _neighbours(
+    scope: Scope, links: Sequence[str], unanswered: frozenset[str], allowed: Flags
+) -> Iterator[tuple[int, float]]:
+    """The best rows that have a link, each with its share. They are no longer allowed afterwards."""
+    for link in links:
+        rows = np.unique(scope.row_of_unit[scope.units_with(phrase := terms(link))])
+        if not 0 < len(rows := rows[allowed[rows]]) <= _HUB_MEMORIES + _HUB_SHARE * np.count_nonzero(allowed):
+            continue
+        # A statement that ends with the link is about something else.
+        rows = np.setdiff1d(rows, scope.row_of_unit[scope.units_with([*phrase, BREAK])])
+        answers = np.zeros(len(rows))
+        for term in unanswered:
+            answers += np.isin(rows, scope.row_of_unit[scope.units_with([term])])
+        best = np.lexsort((-rows, -scope.rows["time_ms"][rows], -answers))[: 2 * _BRANCHES].tolist()
+        outdone = {row for group in rivals.find(scope, link, rows[best].tolist()) for row in group[1:]}
+        allowed[rows[best]] = False
+        for index in [index for index in best if rows[index] not in outdone][:_BRANCHES]:
+            yield int(rows[index]), _ANSWERING_SHARE if answers[index] else _SILENT_SHARE

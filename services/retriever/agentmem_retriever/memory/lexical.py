@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.search.cues import about_user
-from agentmem_retriever.search.index import Flags, Floats
+from agentmem_retriever.search.postings import Flags, Floats
 from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.telemetry import stage
 

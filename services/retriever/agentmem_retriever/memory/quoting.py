@@ -23,7 +23,15 @@ def quote(hits: list[Hit], budget_tokens: int, counter: TokenCounter) -> tuple[s
         budget_tokens * (_LARGEST_SHARE if hits[1:] else 1),
     )
     blocks, quoted = list[str](), list[Hit]()
+    # A short episode says all that its facts do.
+    short = {hit.memory.id for hit in hits if len(hit.unit_score) == 1 and not hit.memory.outdated_by}
     for hit in hits:
+        if (
+            hit.memory.subject
+            and not hit.memory.conflicts_with
+            and short.issuperset(hit.memory.derived_from or [""])
+        ):
+            continue
         label = _label(hit)
         if (room := int(min(left, largest)) - counter.count(label) - 4) < _SMALLEST_TOKENS and quoted:
             break
@@ -51,6 +59,9 @@ def _label(hit: Hit) -> str:
             memory.kind,
             *([memories.PRIVATE] if memory.visibility == memories.PRIVATE else []),
             *source,
+            *(["derived by a model"] if memory.derived_from else []),
+            *(["OUTDATED by a later memory"] if memory.outdated_by else []),
+            *(["may conflict with the one beside it"] if memory.conflicts_with else []),
             *(["edited"] if memory.version > 1 else []),
             f"id {memory.id}",
         ]

@@ -2,20 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import Use
 from agentmem_kv.v1.memory_pb2 import Memory
-from agentmem_retriever.memory import graph, lexical
+from agentmem_retriever.memory import graph, lexical, rivals
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.vectors import Near
-from agentmem_retriever.search.index import Flags, Floats
+from agentmem_retriever.search.postings import Flags, Floats
 
 _DENSE_WEIGHT = 1.5
-_GRAPH_WEIGHT = 0.2
+_OUTDATED_SHARE = 0.5
+# So many of the best rows, down to this share of the best score, are searched for disagreements.
+_COMPARED, _COMPARED_SHARE = 20, 0.4
 # Cosines: of unrelated texts, of texts that are alike, and of those that are about the same.
 _UNRELATED, _ALIKE, _CONVINCING = 0.15, 0.25, 0.45
 # What each further hit of one session keeps of its score. By default there is no fourth.
@@ -44,6 +47,7 @@ class Sought:
     unasked: bool
     # 0 for the default.
     per_session: int
+    always_hops: bool
 
 
 def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list[Hit]:
@@ -62,12 +66,6 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
             _scaled(matches.unit_score),
             matches.convincing,
         )
-    if "graph" in sought.streams:
-        parts = [(each.mentions, start) for each, start in zip(scope.segments, scope.starts, strict=True)]
-        reached = _GRAPH_WEIGHT * _scaled(graph.walk(parts, sought.question, allowed[scope.row_of_unit]))
-        unit_score += reached
-        score += (linked := np.maximum.reduceat(reached, scope.first_unit[:-1]))
-        convincing |= linked > _GRAPH_WEIGHT / 2
     if near := [each for each in near if each.entry.body and _is_in(scope, each, allowed)]:
         similarity = np.zeros(len(unit_score))
         for each in near:
@@ -79,18 +77,71 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
         convincing |= nearest >= _CONVINCING
     # An earlier question matches a new one best of all, and answers nothing.
     score[scope.rows["only_asks"]] *= 0 if sought.unasked else _QUESTION_SHARE
+    # An outdated result is not worth a prompt's room. Its file or its call has the truth.
+    score[scope.rows["outdated"]] *= _OUTDATED_SHARE
+    score[scope.rows["outdated"] & scope.rows["is_result"]] *= not sought.unasked
+    compared = _best(scope, score * (score >= _COMPARED_SHARE * score.max()), _COMPARED)[:_COMPARED]
+    groups = rivals.find(scope, sought.question, compared)
+    for group in groups:
+        score[group] = score[group].max()
+    if "graph" in sought.streams:
+        for row, value in graph.walk(
+            scope, sought.question, score, allowed, always=sought.always_hops
+        ).items():
+            score[row], convincing[row] = (
+                max(score[row], value),
+                convincing[row] or convincing[score.argmax()],
+            )
     chosen = (
         _unasked(scope, score * convincing, sought.count)
         if sought.unasked
         else _spread(scope, score, sought.count, sought.per_session)
     )
-    return [
-        Hit(
-            entry.read(), entry.revision, value, unit_score[scope.first_unit[row] : scope.first_unit[row + 1]]
-        )
-        for row, value in chosen
-        for entry in [scope.entries[row]]
+    hits = {row: _hit(scope, row, value, unit_score) for row, value in chosen}
+    for group in ([row for row in group if row in hits] for group in groups):
+        for row in group:
+            hits[row].memory.conflicts_with.extend(hits[other].memory.id for other in group if other != row)
+    later = [
+        _hit(scope, entry.row, hit.score, unit_score)
+        for hit in hits.values()
+        for memory_id in (*hit.memory.outdated_by, *hit.memory.conflicts_with)
+        if (entry := scope.by_id.get(memory_id)) and allowed[entry.row] and entry.row not in hits
     ]
+    return _together([*hits.values(), *later])[: sought.count]
+
+
+def named(scope: Scope, ids: Iterable[str], allowed: Flags) -> list[Hit]:
+    rows = (scope.by_id[memory_id].row for memory_id in ids if memory_id in scope.by_id)
+    return [_hit(scope, row, 1.0, np.zeros(len(scope.row_of_unit))) for row in rows if allowed[row]]
+
+
+def _hit(scope: Scope, row: int, score: float, unit_score: Floats) -> Hit:
+    entry = scope.entries[row]
+    return Hit(
+        entry.read(), entry.revision, score, unit_score[scope.first_unit[row] : scope.first_unit[row + 1]]
+    )
+
+
+def _together(hits: list[Hit]) -> list[Hit]:
+    """Each hit with those that disagree with it or outdate it: the newest first, all at one score."""
+    left, ordered = {hit.memory.id: hit for hit in hits}, []
+    for hit in hits:
+        ids = dict.fromkeys([hit.memory.id, *hit.memory.outdated_by, *hit.memory.conflicts_with])
+        group = [left.pop(memory_id) for memory_id in ids if memory_id in left]
+        group.sort(key=lambda one: (one.memory.time_ms, memories.seq_of(one.revision)), reverse=True)
+        ordered += [replace(one, score=hit.score) for one in group]
+    return ordered
+
+
+def _best(scope: Scope, score: Floats, count: int) -> list[int]:
+    """With all that equal the last. Of equals, the later goes first."""
+    rows = np.flatnonzero(score)
+    floor = np.partition(score[rows], -count)[-count] if count < len(rows) else 0
+    best = rows[score[rows] >= floor]
+    ordered: list[int] = best[
+        np.lexsort((-best, -scope.rows["time_ms"][best], -score[best].round(9)))
+    ].tolist()
+    return ordered
 
 
 def _unasked(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
@@ -114,20 +165,18 @@ def _scaled(score: Floats) -> Floats:
 
 
 def _spread(scope: Scope, score: Floats, count: int, per_session: int = 0) -> list[tuple[int, float]]:
-    """The best rows, with their scores. Of equals, the later goes first."""
-    rows, wanted = np.flatnonzero(score), 4 * count
+    """The best rows, with their scores."""
+    wanted = 4 * count
     while True:
-        floor = np.partition(score[rows], -wanted)[-wanted] if wanted < len(rows) else 0
-        best = rows[score[rows] >= floor]
-        best = best[np.lexsort((-best, -scope.rows["time_ms"][best], -score[best].round(9)))]
+        best = _best(scope, score, wanted)
         seen, found = Counter[int](), []
-        for row, session in zip(best.tolist(), scope.session_of_row[best].tolist(), strict=True):
+        for row, session in zip(best, scope.session_of_row[best].tolist(), strict=True):
             if seen[session] < (per_session or len(_REPEAT_SHARES)):
                 found.append((row, float(score[row]) * _REPEAT_SHARES[: seen[session] + 1][-1]))
             seen[session] += 1
             if len(seen) == count:
                 break
-        if len(seen) == count or not floor:
+        if len(seen) == count or len(best) < wanted:
             return sorted(found, key=lambda each: -round(each[1], 9))[:count]
         wanted *= 8
 
@@ -142,4 +191,4 @@ def with_recency(hits: list[Hit], uses: Mapping[str, Use], now_ms: int) -> list[
         score = hit.score * freshness * (1 + _USE_LIFT * math.log1p(use.times))
         return Hit(hit.memory, hit.revision, score, hit.unit_score)
 
-    return sorted(map(weighed, hits), key=lambda each: -each.score)
+    return _together(sorted(map(weighed, hits), key=lambda each: -each.score))

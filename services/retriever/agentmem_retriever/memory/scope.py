@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
@@ -11,14 +12,14 @@ from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse
 from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 from agentmem_retriever.memory.entry import Entry
-from agentmem_retriever.memory.segment import ROW, SHARED, Names, Segment
-from agentmem_retriever.search.index import Flags, Ints
+from agentmem_retriever.memory.segment import NEVER, ROW, SHARED, Segment, number_of
+from agentmem_retriever.search.postings import Flags, Ints
 from agentmem_retriever.search.vocabulary import Vocabulary
 from agentmem_retriever.telemetry import indexing, stage
 
-# A merge holds up the scope's searches, so none makes a larger segment.
-_MERGED_UNITS = 20_000
-_MERGE_RATIO = 4
+# A deletion costs the store's copy of its segment, so no join makes a larger one.
+_JOINED_UNITS = 20_000
+_JOIN_RATIO = 4
 
 
 class Scope:
@@ -35,17 +36,20 @@ class Scope:
         self.by_id: dict[str, Entry] = {}
         # Those that may still lack vectors.
         self.unembedded: deque[Entry] = deque()
-        self.vocabulary, self._sessions, self._owners = Vocabulary(), Names(), Names()
+        self.vocabulary, self._sessions = Vocabulary(), defaultdict[int, int](count().__next__)
         self.alive: Flags = np.zeros(0, np.bool_)
-        self._join()
+        self.session_of_row = np.zeros(0, np.intp)
+        # Each of ROW's fields, as an array of its own.
+        self.rows = {name: np.zeros(0, ROW[name]) for name in ROW.names or ()}
+        self._lay_out_units()
 
     def apply(self, changes: FollowScopeResponse) -> None:
         if changes.epoch != self.epoch:
             self._start(changes.epoch)
-        for memory_id in (*changes.gone_ids, *(each.memory.id for each in changes.current)):
+        for memory_id in changes.gone_ids:
             self.drop(memory_id)
-        if changes.current:
-            self._add([Entry.of(each) for each in changes.current])
+        if changes.current or changes.index_part:
+            self._add(changes)
         self.through = changes.through
 
     def drop(self, memory_id: str) -> None:
@@ -54,21 +58,24 @@ class Scope:
             self.alive[entry.row], entry.body = False, b""
 
     def allowed(self, owner: str, search: SearchMemoriesRequest, without_ids: Sequence[str]) -> Flags:
-        rows, allowed, wanted = self.rows, self.alive.copy(), search.filter
-        if not search.history:
-            allowed &= ~rows["superseded"]
+        rows, wanted = self.rows, search.filter
+        allowed = self.alive & (rows["expires_ms"] > time.time_ns() // 1_000_000)
+        if wanted.HasField("as_of_ms"):
+            allowed &= (rows["time_ms"] <= wanted.as_of_ms) & (rows["valid_to_ms"] > wanted.as_of_ms)
+        elif not search.history:
+            allowed &= rows["valid_to_ms"] == NEVER
         if not wanted.all_owners:
-            allowed &= (rows["private_to"] == SHARED) | (
-                rows["private_to"] == self._owners.get(owner, SHARED)
-            )
+            allowed &= (rows["private_to"] == SHARED) | (rows["private_to"] == number_of(owner))
         if wanted.HasField("since_ms"):
             allowed &= rows["time_ms"] >= wanted.since_ms
         if wanted.HasField("until_ms"):
             allowed &= rows["time_ms"] <= wanted.until_ms
         if wanted.kinds:
-            allowed &= np.isin(rows["kind"], [memories.KINDS.index(each) for each in wanted.kinds])
+            allowed &= np.isin(rows["kind"], [memories.KINDS.index(kind) for kind in wanted.kinds])
+        else:  # A profile only repeats facts.
+            allowed &= rows["kind"] != memories.KINDS.index("profile")
         if wanted.session:
-            allowed &= rows["session"] == self._sessions.get(f"s{wanted.session}", -1)
+            allowed &= rows["session"] == number_of(wanted.session)
         for tag in wanted.tags:
             tagged = np.zeros_like(allowed)
             for segment in self.segments:
@@ -79,42 +86,49 @@ class Scope:
 
     def units_with(self, phrase: Sequence[str]) -> Ints:
         found = [
-            each.index.units_with(phrase) + start
-            for each, start in zip(self.segments, self.starts, strict=True)
+            segment.index.units_with(phrase) + start
+            for segment, start in zip(self.segments, self._starts, strict=True)
         ]
         return np.concatenate([np.zeros(0, np.int32), *found])
 
     @stage("index memories")
     @indexing(time.thread_time)
-    def _add(self, new: list[Entry]) -> None:
-        self.segments.append(segment := Segment(new, self._sessions, self._owners))
-        self.vocabulary.learn(segment.index)
-        self.by_id |= {memories.id_of(each.revision): each for each in new}
-        self.size_bytes += sum(map(_size_bytes, new))
-        self.unembedded.extend(new)
-        merged, units = 1, segment.index.size
-        for earlier in reversed(self.segments[:-1]):
-            if earlier.index.size > _MERGE_RATIO * units or units + earlier.index.size > _MERGED_UNITS:
+    def _add(self, changes: FollowScopeResponse) -> None:
+        new = (
+            Segment.unpack(changes.index_part)
+            if changes.index_part
+            else Segment.of([*map(Entry.of, changes.current)])
+        )
+        by_id = {memories.id_of(entry.revision): entry for entry in new.entries}
+        for memory_id in by_id.keys() & self.by_id.keys():
+            self.drop(memory_id)
+        self.by_id |= by_id
+        self.vocabulary.learn(new.index)
+        self.size_bytes += sum(map(_size_bytes, new.entries))
+        self.unembedded.extend(new.entries)
+        joined, units = [new], new.index.size
+        while self.segments and not new.stored_count:
+            earlier = self.segments[-1].index.size
+            if earlier > _JOIN_RATIO * units or units + earlier > _JOINED_UNITS:
                 break
-            merged, units = merged + 1, units + earlier.index.size
-        if merged > 1:
-            new = [entry for each in self.segments[-merged:] for entry in each.entries if entry.body]
-            self.segments[-merged:] = [Segment(new, self._sessions, self._owners)]
-        kept = sum(len(each.entries) for each in self.segments[:-1])
-        for row, entry in enumerate(new, kept):
+            joined, units = [self.segments.pop(), *joined], units + earlier
+        kept = sum(len(segment.entries) for segment in self.segments)
+        self.segments.append(last := Segment.joined(joined) if joined[1:] else new)
+        for row, entry in enumerate(last.entries, kept):
             entry.row = row
-        self.entries[kept:] = new
-        self.alive = np.concatenate([self.alive[:kept], np.ones(len(new), np.bool_)])
-        self._join()
+        self.entries[kept:] = last.entries
+        self.alive = np.concatenate([self.alive[:kept], np.ones(len(last.entries), np.bool_)])
+        self.rows = {name: np.concatenate([old[:kept], last.rows[name]]) for name, old in self.rows.items()}
+        sessions = [*map(self._sessions.__getitem__, last.rows["session"].tolist())]
+        self.session_of_row = np.concatenate([self.session_of_row[:kept], sessions])
+        self._lay_out_units()
 
-    def _join(self) -> None:
-        self.rows = np.concatenate([np.zeros(0, ROW), *(each.rows for each in self.segments)])
-        sizes = [each.index.size for each in self.segments]
-        self.starts: list[int] = np.cumsum([0, *sizes])[:-1].tolist()
+    def _lay_out_units(self) -> None:
+        sizes = [segment.index.size for segment in self.segments]
+        self._starts: list[int] = np.cumsum([0, *sizes])[:-1].tolist()
         self.first_unit = np.concatenate([[0], np.cumsum(self.rows["units"])])
-        self.row_of_unit = np.repeat(np.arange(len(self.rows)), self.rows["units"])
-        self.session_of_row = self.rows["session"].astype(np.intp)
-        self.unit_length = np.concatenate([np.zeros(0), *(each.index.length for each in self.segments)])
+        self.row_of_unit = np.repeat(np.arange(len(self.alive)), self.rows["units"])
+        self.unit_length = np.concatenate([np.zeros(0), *(segment.index.length for segment in self.segments)])
         self.by_assistant = np.concatenate(
             [np.zeros(0, np.bool_), *(each.by_assistant for each in self.segments)]
         )

@@ -11,8 +11,9 @@ import numpy as np
 from agentmem_kv.text import encode, split_lines
 from agentmem_retriever.formats import detect
 from agentmem_retriever.search.cues import Cues
-from agentmem_retriever.search.index import Flags, Floats, Index, Ints
+from agentmem_retriever.search.index import Index
 from agentmem_retriever.search.lexical import Lexical
+from agentmem_retriever.search.postings import Flags, Floats, Ints
 from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.search.surroundings import Surroundings
 from agentmem_retriever.selectors import sql

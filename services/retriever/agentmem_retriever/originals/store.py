@@ -35,6 +35,9 @@ class Store:
     def changes(self, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
         return _read(lambda: self._memories.FollowScope(request, **self._options()))
 
+    def put_index_part(self, part: pb.PutIndexPartRequest) -> None:
+        _read(lambda: self._memories.PutIndexPart(part, **self._options()))
+
     def uses(self, tenant: str, ids: Sequence[str]) -> pb.UseMemoriesResponse:
         request = pb.UseMemoriesRequest(tenant=tenant, ids=ids)
         return _read(lambda: self._memories.UseMemories(request, **self._options()))

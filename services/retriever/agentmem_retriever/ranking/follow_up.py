@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.index import Flags
+from agentmem_retriever.search.postings import Flags
 from agentmem_retriever.search.query import Query
 
 _ASKS = re.compile(

@@ -10,7 +10,7 @@ from agentmem_kv.errors import Unavailable
 from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import both_ends, valid
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.index import Flags, Floats
+from agentmem_retriever.search.postings import Flags, Floats
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic import fusion
 from agentmem_retriever.semantic.dense import Dense

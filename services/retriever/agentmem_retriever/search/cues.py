@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agentmem_retriever.search.index import Floats, Index
+from agentmem_retriever.search.index import Index
+from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.search.words import terms
 from agentmem_retriever.units.document import Unit
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agentmem_retriever.search.index import Floats, Index, Ints
+from agentmem_retriever.search.index import Index
+from agentmem_retriever.search.postings import Floats, Ints
 from agentmem_retriever.search.query import Target
 from agentmem_retriever.search.surroundings import Surroundings
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from agentmem_retriever.search.index import Floats, Index
+from agentmem_retriever.search.index import Index
+from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.units.document import Layout
 
 # By distance from the match. What answers a match tends to follow it.

@@ -12,7 +12,7 @@ import numpy as np
 
 from agentmem_kv.errors import Unavailable
 from agentmem_retriever.originals.original import Original
-from agentmem_retriever.search.index import Floats
+from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
 from agentmem_retriever.semantic.passages import Passages, cut_passages
 from agentmem_retriever.telemetry import indexing, stage

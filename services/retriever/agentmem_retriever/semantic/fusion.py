@@ -6,7 +6,7 @@ import numpy as np
 
 from agentmem_kv.settings import Fusion
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.index import Floats
+from agentmem_retriever.search.postings import Floats
 
 _RRF_K = 60
 # Brings a sum of reciprocal ranks to about the range of the log odds that packing expects.

@@ -10,7 +10,7 @@ import numpy as np
 
 from agentmem_kv.text import valid
 from agentmem_retriever.originals.original import Original
-from agentmem_retriever.search.index import Ints
+from agentmem_retriever.search.postings import Ints
 from agentmem_retriever.search.words import WORD, parts, term
 from agentmem_retriever.units.document import NONE, Unit
 

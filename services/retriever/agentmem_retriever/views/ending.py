@@ -7,7 +7,7 @@ import numpy as np
 from agentmem_kv.references import omission
 from agentmem_kv.text import shorten
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.index import Flags, Ints
+from agentmem_retriever.search.postings import Flags, Ints
 from agentmem_retriever.units.document import NONE
 
 _MAX_WORDS = 3

@@ -9,7 +9,7 @@ import numpy as np
 
 from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.originals.original import Original
-from agentmem_retriever.search.index import Flags, Floats, Ints
+from agentmem_retriever.search.postings import Flags, Floats, Ints
 from agentmem_retriever.selectors.line_range import with_number
 from agentmem_retriever.units.document import NONE
 

@@ -13,7 +13,7 @@ from agentmem_kv.references import GAP
 from agentmem_kv.text import shorten
 from agentmem_kv.wrappers import CUT
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.index import Flags
+from agentmem_retriever.search.postings import Flags
 from agentmem_retriever.selectors import line_range, pointer, sql
 from agentmem_retriever.selectors.grep import grep
 from agentmem_retriever.units.fields import leaf_lines

@@ -8,7 +8,7 @@ import numpy as np
 from agentmem_kv.text import shorten
 from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.index import Flags, Floats
+from agentmem_retriever.search.postings import Flags, Floats
 from agentmem_retriever.search.query import STOP_WORDS, Query
 from agentmem_retriever.search.words import terms
 from agentmem_retriever.tables.summary import COLUMNS, name_columns

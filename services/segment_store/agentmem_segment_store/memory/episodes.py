@@ -20,7 +20,10 @@ _LONGEST_WORD_BYTES = 200
 
 
 def of_conversations(connection: sa.Connection, tenant: str, ids: Collection[str]) -> list[Stored]:
-    """By the starts of their ids, in hex. Only a memory's body names its conversation, so all are read."""
+    """Their episodes and what was derived from those, by the starts of their ids in hex.
+
+    Only a memory's body names its conversation, so all are read.
+    """
     if not ids:
         return []
     starts = tuple(ids)
@@ -28,7 +31,8 @@ def of_conversations(connection: sa.Connection, tenant: str, ids: Collection[str
     return [
         stored
         for stored in filter(None, map(rows.unpacked, listed))
-        if stored.memory.kind == "episode" and stored.memory.source.conversation.startswith(starts)
+        if (stored.memory.kind == "episode" or stored.memory.derived_from)
+        and stored.memory.source.conversation.startswith(starts)
     ]
 
 
@@ -49,7 +53,8 @@ def quoting(connection: sa.Connection, tenant: str, digest: str) -> tuple[list[s
     }
     by_conversation, new_words = defaultdict[str, list[Stored]](list), dict[str, frozenset[str]]()
     for stored in of_conversations(connection, tenant, ids - {""}):
-        by_conversation[stored.memory.source.conversation].append(stored)
+        if not stored.memory.derived_from:
+            by_conversation[stored.memory.source.conversation].append(stored)
     for conversation, episodes in by_conversation.items():
         times = [copy.memory.time_ms for copy in copies if copy.memory.source.conversation == conversation]
         new_words.update(_new_words(episodes, min(times, default=0)))

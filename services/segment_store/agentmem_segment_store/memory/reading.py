@@ -1,4 +1,4 @@
-"""Listing memories and their trail, for people and for retrievers."""
+"""Listing memories and their trail."""
 
 import sqlalchemy as sa
 
@@ -13,13 +13,7 @@ from agentmem_segment_store.schema import memories, memory_events, memory_scopes
 # Below gRPC's default limit, even with one more memory of the largest size.
 _PAGE_BYTES = 2_000_000
 _SCANNED = 200
-_FOLLOWED = 5000
-_FOLLOWED_BYTES = 8 << 20
 _SCOPES = 1000
-# Built once: every search runs it.
-_SCOPE = sa.select(memory_scopes.c.epoch, memory_scopes.c.seq).filter_by(
-    tenant=sa.bindparam("tenant"), id=sa.bindparam("id")
-)
 
 
 def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) -> api.ListMemoriesResponse:
@@ -32,6 +26,8 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
         listed = listed.where(memories.c.time_ms >= wanted.since_ms)
     if wanted.HasField("until_ms"):
         listed = listed.where(memories.c.time_ms <= wanted.until_ms)
+    if wanted.HasField("as_of_ms"):
+        listed = listed.where(memories.c.time_ms <= wanted.as_of_ms)
     time_ms, _, memory_id = query.after.partition(".")
     after, found, size_bytes = (int(time_ms), memory_id) if time_ms else None, api.ListMemoriesResponse(), 0
     with database.read() as connection:
@@ -39,7 +35,12 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
             listed.where(sa.tuple_(*order) < after) if after else listed
         ).all():
             for stored in filter(None, map(rows.unpacked, scanned)):
-                if not _is_wanted(stored.memory, actor, query):
+                memory = stored.memory
+                if not _is_wanted(memory, actor, query) or (
+                    wanted.HasField("as_of_ms")
+                    and memory.superseded_by
+                    and rows.held_until(connection, actor.tenant, memory) <= wanted.as_of_ms
+                ):
                     continue
                 if len(found.memories) == query.limit or size_bytes > _PAGE_BYTES:
                     found.next = f"{found.memories[-1].time_ms}.{found.memories[-1].id}"
@@ -54,7 +55,8 @@ def _is_wanted(memory: api.Memory, actor: pb.Actor, query: api.ListMemoriesReque
     wanted = query.filter
     return (
         (wanted.all_owners or names.is_visible(memory, actor.owner))
-        and (query.history or not memory.superseded_by)
+        and (query.history or wanted.HasField("as_of_ms") or not memory.superseded_by)
+        and not names.has_expired(memory)
         and (not wanted.kinds or memory.kind in wanted.kinds)
         and wanted.session in ("", memory.session)
         and {*wanted.tags} <= {*memory.tags}
@@ -65,7 +67,7 @@ def events(
     database: Database, actor: pb.Actor, query: api.ListMemoryEventsRequest
 ) -> api.ListMemoryEventsResponse:
     trail = sa.select(memory_events).filter_by(tenant=actor.tenant, scope_id=names.hashed(query.scope))
-    trail = trail.where(memory_events.c.action != "withheld")
+    trail = trail.where(memory_events.c.action.not_in(("withheld", "revised")))
     if query.id:
         trail = trail.filter_by(memory_id=query.id)
     if not actor.admin:
@@ -100,40 +102,6 @@ def in_trail(database: Database, tenant: str, ids: list[str]) -> set[str]:
         }
 
 
-def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
-    own = {"tenant": request.tenant, "scope_id": names.hashed(request.scope)}
-    with database.read() as connection:
-        scope = connection.execute(_SCOPE, {"tenant": request.tenant, "id": own["scope_id"]}).first()
-        if scope is None:
-            return pb.FollowScopeResponse()
-        after = request.after if scope.epoch == request.epoch else 0
-        changes, size_bytes = pb.FollowScopeResponse(epoch=scope.epoch, through=scope.seq), 0
-        if after == scope.seq:
-            return changes
-        changed = (
-            sa.select(*rows.COLUMNS).filter_by(**own).where(memories.c.seq.between(after + 1, scope.seq))
-        )
-        with connection.execute(changed.order_by(memories.c.seq).limit(_FOLLOWED)) as found:
-            for count, row in enumerate(found, 1):
-                if stored := rows.unpacked(row):
-                    changes.current.add(name=stored.revision, memory=stored.memory)
-                    size_bytes += len(stored.memory.text)
-                if count == _FOLLOWED or size_bytes > _FOLLOWED_BYTES:
-                    changes.through, changes.more = row.seq, True
-                    break
-        if after:
-            ended = (
-                sa.select(memory_events.c.memory_id)
-                .filter_by(**own)
-                .where(
-                    memory_events.c.seq.between(after + 1, changes.through),
-                    memory_events.c.action.in_(("updated", "superseded", "deleted", "erased")),
-                )
-            )
-            changes.gone_ids.extend(connection.scalars(ended))
-    return changes
-
-
 def uses(database: Database, tenant: str, ids: list[str]) -> pb.UseMemoriesResponse:
     used = sa.select(*memories.c["id", "uses", "used_ms"]).filter_by(tenant=tenant)
     with database.read() as connection:
@@ -147,7 +115,7 @@ def pins(database: Database) -> pb.ListPinsResponse:
     pinned, found = sa.select(memories.c.tenant, *rows.COLUMNS).filter_by(pinned=True), pb.ListPinsResponse()
     with database.read() as connection:
         for row in connection.execute(pinned.order_by(*memories.c["time_ms", "id"])):
-            if stored := rows.unpacked(row):
+            if (stored := rows.unpacked(row)) and not names.has_expired(stored.memory):
                 found.tenants[row.tenant].memories.append(stored.memory)
     return found
 

@@ -6,7 +6,7 @@ from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceServicer
 from agentmem_segment_store import deletion
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.memory import reading, rows, writing
+from agentmem_segment_store.memory import following, forgetting, lessons, reading, rows, writing
 
 Context = grpc.ServicerContext
 
@@ -41,7 +41,28 @@ class MemoryServicer(MemoryStoreServiceServicer):
         return pb.FindInTrailResponse(ids=reading.in_trail(self._database, request.tenant, list(request.ids)))
 
     def FollowScope(self, request: pb.FollowScopeRequest, context: Context) -> pb.FollowScopeResponse:
-        return reading.follow(self._database, request)
+        return following.follow(self._database, request)
+
+    def PutIndexPart(self, request: pb.PutIndexPartRequest, context: Context) -> pb.PutIndexPartResponse:
+        following.put_part(self._database, request)
+        return pb.PutIndexPartResponse()
+
+    def Evict(self, request: pb.EvictRequest, context: Context) -> pb.EvictResponse:
+        outcome = forgetting.evict(self._database, request.actor, request.wanted)
+        self._database.scrub()
+        return pb.EvictResponse(outcome=outcome)
+
+    def ListBacklog(self, request: pb.ListBacklogRequest, context: Context) -> pb.ListBacklogResponse:
+        return lessons.backlog(self._database, request)
+
+    def HoldScope(self, request: pb.HoldScopeRequest, context: Context) -> pb.HoldScopeResponse:
+        return pb.HoldScopeResponse(held=lessons.hold(self._database, request))
+
+    def NextLesson(self, request: pb.NextLessonRequest, context: Context) -> pb.NextLessonResponse:
+        return lessons.next_lesson(self._database, request)
+
+    def PutLearned(self, request: pb.PutLearnedRequest, context: Context) -> pb.PutLearnedResponse:
+        return lessons.put_learned(self._database, request)
 
     def UseMemories(self, request: pb.UseMemoriesRequest, context: Context) -> pb.UseMemoriesResponse:
         if not request.count:

@@ -4,14 +4,30 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from agentmem_kv import memories as names
 from agentmem_segment_store import notes
+from agentmem_segment_store.memory import rows
 from agentmem_segment_store.memory.rows import Stored, Trail
-from agentmem_segment_store.schema import memories, memory_quotes, nodes, request_details, request_heads
+from agentmem_segment_store.schema import (
+    memories,
+    memory_index_parts,
+    memory_quotes,
+    memory_sources,
+    nodes,
+    request_details,
+    request_heads,
+)
 
 
 def retire(trail: Trail, old: Stored) -> None:
     """Tells retrievers to drop the vectors of a revision that another is about to follow."""
     notes.note(trail.database, trail.connection, trail.actor.tenant, [old.revision])
+    parts = memory_index_parts.delete().filter_by(
+        tenant=trail.actor.tenant, scope_id=names.hashed(old.memory.scope)
+    )
+    trail.connection.execute(
+        parts.where(memory_index_parts.c.first_seq <= old.seq, memory_index_parts.c.last_seq >= old.seq)
+    )
 
 
 def unquote(trail: Trail, old: Stored) -> None:
@@ -22,9 +38,28 @@ def unquote(trail: Trail, old: Stored) -> None:
 
 
 def remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
+    """What was derived from them goes too, unless they are only evicted."""
+    _remove(trail, doomed, action)
+    if doomed and action != "evicted":
+        remove_derived(trail, [stored.memory.id for stored in doomed])
+
+
+def remove_derived(trail: Trail, source_ids: Sequence[str]) -> None:
+    """A summary may hold the words of any of its sources. So it goes with one, and is made again."""
+    derived = rows.derived_from(trail.connection, trail.actor.tenant, source_ids)
+    read_again = [id_ for one in derived if one.memory.kind == "summary" for id_ in one.memory.derived_from]
+    rows.set_tries(trail.connection, trail.actor.tenant, read_again, 0)
+    trail.scopes_with_new_facts.update(one.memory.scope for one in derived if one.memory.kind == "profile")
+    remove(trail, derived, "erased")
+
+
+def _remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
     connection, own = trail.connection, {"tenant": trail.actor.tenant}
     for each in doomed:
-        connection.execute(memories.delete().filter_by(**own, id=each.memory.id))
+        if not connection.execute(memories.delete().filter_by(**own, id=each.memory.id)).rowcount:
+            continue  # It went with its source.
+        connection.execute(memory_sources.delete().filter_by(**own, memory_id=each.memory.id))
+        trail.note_fact(each.memory)
         trail.record(each.memory, action)
         unquote(trail, each)
         quoting = sa.select(memory_quotes.c.conversation_id).filter_by(**own, memory_id=each.memory.id)

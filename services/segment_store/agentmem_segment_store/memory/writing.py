@@ -1,5 +1,6 @@
 """Adding, changing and deleting memories."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,16 +12,20 @@ from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.references import SCHEME
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store import originals
-from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.memory import copies, rows, withdrawal
+from agentmem_segment_store.database import Database, Row, batches
+from agentmem_segment_store.memory import copies, results, rows, withdrawal
+from agentmem_segment_store.memory.changes import changing, finish
 from agentmem_segment_store.memory.rows import Trail
-from agentmem_segment_store.schema import memories, memory_events, now_ms
+from agentmem_segment_store.schema import memories, memory_events, memory_sources, now_ms
+
+_MOST_REMINDERS = 200
 
 
 def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
-    with rows.changing(database, request.actor, alone=any(each.key for each in request.memories)) as trail:
+    may_supersede = any(memory.key or memory.subject for memory in request.memories)
+    with changing(database, request.actor, alone=may_supersede) as trail:
         _renew(trail, request)
-        new, waiting = _untaken(trail, request), []
+        new, waiting = _untaken(trail, request), list[Row]()
         if request.action == "captured":
             written = {memory.id: memory.source.node for memory in new}
             copies.note(
@@ -34,15 +39,27 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
                 if request.action == "created":
                     _take_over_pin(trail, memory)
                 _supersede(trail, memory)
-            waiting.append(trail.record(memory, request.action) | {"digest": _digest(trail, request, memory)})
-            if memory.key:  # The next may have the same one.
-                database.insert(trail.connection, memories, [waiting.pop()])
-        database.insert(trail.connection, memories, waiting)
-    return pb.PutMemoriesResponse(written=len(new), first=next(iter(request.memories), None))
+            waiting.append(
+                trail.new_row(memory, request.action) | {"digest": _digest(trail, request, memory)}
+            )
+            if touch := request.touches.get(memory.id):
+                results.outdate_earlier(trail, memory, touch)
+                waiting[-1]["chain_id"] = results.chain_of(memory, touch)
+            if memory.key or touch:  # The next may supersede or outdate it.
+                trail.insert([waiting.pop()])
+        trail.insert(waiting)
+        _check_reminders(trail, new)
+    first = next(iter(request.memories), None)
+    if first and first.subject:  # Its standing has been worked out since.
+        with database.read() as connection:
+            first = next(
+                (one.memory for one in rows.by_ids(connection, request.actor.tenant, [first.id])), first
+            )
+    return pb.PutMemoriesResponse(written=len(new), first=first)
 
 
 def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
-    with rows.changing(database, actor) as trail:
+    with changing(database, actor) as trail:
         old = rows.visible(trail.connection, actor, memory.id)
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
             return old.memory == memory  # The call may have been made twice.
@@ -52,7 +69,36 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
         if rows.key_id(memory) not in (None, rows.key_id(old.memory)):
             _supersede(trail, memory)
         trail.rewrite(memory, "updated")
+        for version in (old.memory, memory):
+            trail.note_fact(version)
+        if not memory.derived_from:
+            own = memory_sources.delete().filter_by(tenant=actor.tenant, memory_id=memory.id)
+            trail.connection.execute(own)
+        if not still_true or (old.memory.expires_at_ms, old.memory.time_ms) != (
+            memory.expires_at_ms,
+            memory.time_ms,
+        ):
+            withdrawal.remove_derived(trail, [memory.id])
+            rows.set_tries(
+                trail.connection, actor.tenant, [memory.id], 0 if rows.is_source(memory) else rows.LEARNED
+            )
+        _check_reminders(trail, [memory])
     return True
+
+
+def _check_reminders(trail: Trail, written: Sequence[Memory]) -> None:
+    """Every gateway holds them all, and tries them on every call."""
+    for scope in {memory.scope for memory in written if memory.HasField("trigger")}:
+        held = rows.select(
+            trail.connection,
+            trail.actor.tenant,
+            memories.c.pinned,
+            memories.c.scope_id == names.hashed(scope),
+        )
+        if sum(stored.memory.HasField("trigger") for stored in held) > _MOST_REMINDERS:
+            raise InvalidRequest(
+                f"A scope can have at most {_MOST_REMINDERS} memories with a 'trigger'", param="trigger"
+            )
 
 
 def count_uses(database: Database, tenant: str, ids: list[str]) -> None:
@@ -70,6 +116,21 @@ def _renew(trail: Trail, request: pb.PutMemoriesRequest) -> None:
                 copies.note(trail, [old.memory])
                 withdrawal.retire(trail, old)
                 trail.rewrite(again, request.action)
+                derived = rows.derived_from(trail.connection, trail.actor.tenant, [again.id])
+                if facts := [stored for stored in derived if stored.memory.kind == "fact"]:
+                    withdrawal.remove(trail, facts, "erased")
+                    rows.set_tries(trail.connection, trail.actor.tenant, [again.id], 0)
+    # An outdated result holds again, if the call gives it again.
+    latest = {memory.id: memory for memory in request.memories if memory.id in request.touches}
+    ids = [memory_id for memory_id in latest if request.touches[memory_id].is_latest]
+    for old in rows.by_ids(trail.connection, trail.actor.tenant, ids):
+        again, touch = latest[old.memory.id], request.touches[old.memory.id]
+        if old.memory.outdated_by and old.memory.version == 1 and old.memory.source.node != again.source.node:
+            copies.note(trail, [old.memory])
+            withdrawal.retire(trail, old)
+            trail.rewrite(again, request.action)
+            results.outdate_earlier(trail, again, touch)
+            results.set_chain(trail, again, results.chain_of(again, touch))
 
 
 def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
@@ -93,6 +154,8 @@ def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
         for each in copies:
             each.id = names.derived_id(each.scope, each.id)
             each.superseded_by = each.superseded_by and names.derived_id(each.scope, each.superseded_by)
+            for ids in (each.derived_from, each.conflicts_with, each.outdated_by):
+                ids[:] = [names.derived_id(each.scope, other) for other in ids]
         taken = holders(memories, "id")
     if request.action == "captured":  # The conversation goes on holding what is not to be remembered.
         taken |= holders(memory_events, "memory_id", memory_events.c.action.in_(("deleted", "withheld")))
@@ -114,6 +177,13 @@ def settle_keys(database: Database, connection: sa.Connection) -> None:
         if rivals:
             _supersede(trail, max(rivals, key=lambda each: (each.memory.time_ms, each.seq)).memory)
         trail.close()
+    chains = memories.c["tenant", "chain_id"]
+    of_facts = memories.c.chain_id.is_not(None), memories.c.key_id.is_(None), memories.c.worth == rows.KEPT
+    shared = sa.select(*chains).where(*of_facts).group_by(*chains).having(sa.func.count() > 1)
+    for tenant, chain_id in connection.execute(shared).all():
+        trail = Trail(database, connection, pb.Actor(tenant=tenant, admin=True))
+        trail.unsettled_chains.add(chain_id)
+        finish(trail)
 
 
 def _rivals(trail: Trail, memory: Memory) -> list[rows.Stored]:
@@ -138,12 +208,28 @@ def _supersede(trail: Trail, memory: Memory) -> None:
     """Of those with its key, the latest by `time_ms` stands."""
     for rival in _rivals(trail, memory):
         if rival.memory.time_ms > memory.time_ms:
-            memory.superseded_by = rival.memory.id
+            memory.superseded_by, memory.valid_to_ms = rival.memory.id, rival.memory.time_ms
+            _fit_into_history(trail, memory)
             continue
         check_pin(trail.actor, rival.memory)
         withdrawal.unquote(trail, rival)
-        rival.memory.superseded_by = memory.id
+        rival.memory.superseded_by, rival.memory.valid_to_ms = memory.id, memory.time_ms
         trail.rewrite(rival.memory, "superseded")
+
+
+def _fit_into_history(trail: Trail, late: Memory) -> None:
+    """It held until the next memory of its key, and the one before it held only until it came."""
+    others = sa.select(*rows.COLUMNS, memories.c.time_ms).filter_by(
+        tenant=trail.actor.tenant, chain_id=rows.chain_id(late)
+    )
+    others, time_ms = others.where(memories.c.id != late.id).limit(1), memories.c.time_ms
+    if after := trail.connection.execute(others.where(time_ms > late.time_ms).order_by(time_ms)).first():
+        late.valid_to_ms = after.time_ms
+    before = trail.connection.execute(others.where(time_ms <= late.time_ms).order_by(time_ms.desc())).first()
+    if before and (stored := rows.unpacked(before)):
+        withdrawal.retire(trail, stored)
+        stored.memory.valid_to_ms = late.time_ms
+        trail.rewrite(stored.memory, "revised")
 
 
 def check_pin(actor: pb.Actor, memory: Memory) -> None:

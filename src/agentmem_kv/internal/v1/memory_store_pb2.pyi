@@ -72,11 +72,33 @@ class PutMemoriesRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class TouchesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Touch: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Touch | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ACTOR_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
     MEMORIES_FIELD_NUMBER: _builtins.int
     DIGESTS_FIELD_NUMBER: _builtins.int
     SAID_NOW_FIELD_NUMBER: _builtins.int
+    TOUCHES_FIELD_NUMBER: _builtins.int
     action: _builtins.str
     """"created", "captured" or "imported"."""
     @_builtins.property
@@ -91,6 +113,10 @@ class PutMemoriesRequest(_message.Message):
     def said_now(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of episodes that take this time and source even if they are known."""
 
+    @_builtins.property
+    def touches(self) -> _containers.MessageMap[_builtins.str, Global___Touch]:
+        """By memory id, for tool results."""
+
     def __init__(
         self,
         *,
@@ -99,14 +125,49 @@ class PutMemoriesRequest(_message.Message):
         memories: _abc.Iterable[_memory_pb2.Memory] | None = ...,
         digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         said_now: _abc.Iterable[_builtins.str] | None = ...,
+        touches: _abc.Mapping[_builtins.str, Global___Touch] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "digests", b"digests", "memories", b"memories", "said_now", b"said_now"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "digests", b"digests", "memories", b"memories", "said_now", b"said_now", "touches", b"touches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PutMemoriesRequest: _TypeAlias = PutMemoriesRequest  # noqa: Y015
+
+@_typing.final
+class Touch(_message.Message):
+    """What a tool's call was about. A result is outdated by a later one of the same call, or by an edit of its file."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    READS_FIELD_NUMBER: _builtins.int
+    EDITS_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    IS_LATEST_FIELD_NUMBER: _builtins.int
+    reads: _builtins.str
+    """A file's path if it read one, or else empty."""
+    action: _builtins.bytes
+    """A hash that is equal for calls that run the same thing."""
+    is_latest: _builtins.bool
+    """Whether the agent has just made the call, and is not only sending its history again."""
+    @_builtins.property
+    def edits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        reads: _builtins.str = ...,
+        edits: _abc.Iterable[_builtins.str] | None = ...,
+        action: _builtins.bytes = ...,
+        is_latest: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "edits", b"edits", "is_latest", b"is_latest", "reads", b"reads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Touch: _TypeAlias = Touch  # noqa: Y015
 
 @_typing.final
 class PutMemoriesResponse(_message.Message):
@@ -424,10 +485,13 @@ class FollowScopeRequest(_message.Message):
     SCOPE_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    INDEX_FORMAT_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     scope: _builtins.str
     epoch: _builtins.str
     after: _builtins.int
+    index_format: _builtins.int
+    """The format of the index parts that the caller can read."""
     def __init__(
         self,
         *,
@@ -435,10 +499,11 @@ class FollowScopeRequest(_message.Message):
         scope: _builtins.str = ...,
         epoch: _builtins.str = ...,
         after: _builtins.int = ...,
+        index_format: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "epoch", b"epoch", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "epoch", b"epoch", "index_format", b"index_format", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -455,9 +520,12 @@ class FollowScopeResponse(_message.Message):
     CURRENT_FIELD_NUMBER: _builtins.int
     THROUGH_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
+    INDEX_PART_FIELD_NUMBER: _builtins.int
     epoch: _builtins.str
     through: _builtins.int
     more: _builtins.bool
+    index_part: _builtins.bytes
+    """In place of `current`: the memories up to `through`, as a retriever has indexed them."""
     @_builtins.property
     def gone_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """To be dropped before `current` is added."""
@@ -472,14 +540,424 @@ class FollowScopeResponse(_message.Message):
         current: _abc.Iterable[Global___Revision] | None = ...,
         through: _builtins.int = ...,
         more: _builtins.bool = ...,
+        index_part: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "epoch", b"epoch", "gone_ids", b"gone_ids", "more", b"more", "through", b"through"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "epoch", b"epoch", "gone_ids", b"gone_ids", "index_part", b"index_part", "more", b"more", "through", b"through"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FollowScopeResponse: _TypeAlias = FollowScopeResponse  # noqa: Y015
+
+@_typing.final
+class PutIndexPartRequest(_message.Message):
+    """The index of all of a scope's memories in a range of its trail."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    EPOCH_FIELD_NUMBER: _builtins.int
+    FORMAT_FIELD_NUMBER: _builtins.int
+    FIRST_SEQ_FIELD_NUMBER: _builtins.int
+    LAST_SEQ_FIELD_NUMBER: _builtins.int
+    MEMORIES_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    scope: _builtins.str
+    epoch: _builtins.str
+    format: _builtins.int
+    first_seq: _builtins.int
+    """Both ends are included."""
+    last_seq: _builtins.int
+    memories: _builtins.int
+    content: _builtins.bytes
+    """Opaque to the store."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        scope: _builtins.str = ...,
+        epoch: _builtins.str = ...,
+        format: _builtins.int = ...,
+        first_seq: _builtins.int = ...,
+        last_seq: _builtins.int = ...,
+        memories: _builtins.int = ...,
+        content: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "epoch", b"epoch", "first_seq", b"first_seq", "format", b"format", "last_seq", b"last_seq", "memories", b"memories", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutIndexPartRequest: _TypeAlias = PutIndexPartRequest  # noqa: Y015
+
+@_typing.final
+class PutIndexPartResponse(_message.Message):
+    """It is kept, or was out of date."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutIndexPartResponse: _TypeAlias = PutIndexPartResponse  # noqa: Y015
+
+@_typing.final
+class EvictRequest(_message.Message):
+    """A scope to be brought under a cap."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTOR_FIELD_NUMBER: _builtins.int
+    WANTED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def actor(self) -> Global___Actor: ...
+    @_builtins.property
+    def wanted(self) -> _memory_pb2.EvictMemoriesRequest: ...
+    def __init__(
+        self,
+        *,
+        actor: Global___Actor | None = ...,
+        wanted: _memory_pb2.EvictMemoriesRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "wanted", b"wanted"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "wanted", b"wanted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvictRequest: _TypeAlias = EvictRequest  # noqa: Y015
+
+@_typing.final
+class EvictResponse(_message.Message):
+    """What went."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def outcome(self) -> _memory_pb2.EvictMemoriesResponse: ...
+    def __init__(
+        self,
+        *,
+        outcome: _memory_pb2.EvictMemoriesResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvictResponse: _TypeAlias = EvictResponse  # noqa: Y015
+
+@_typing.final
+class ListBacklogRequest(_message.Message):
+    """Without a tenant and a scope, it asks for all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    scope: _builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        scope: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListBacklogRequest: _TypeAlias = ListBacklogRequest  # noqa: Y015
+
+@_typing.final
+class ListBacklogResponse(_message.Message):
+    """The one that has waited longest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def scopes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Backlog]: ...
+    def __init__(
+        self,
+        *,
+        scopes: _abc.Iterable[Global___Backlog] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scopes", b"scopes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListBacklogResponse: _TypeAlias = ListBacklogResponse  # noqa: Y015
+
+@_typing.final
+class Backlog(_message.Message):
+    """A scope's memories that are still to be consolidated."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    LAG_MS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    scope: _builtins.str
+    pending: _builtins.int
+    lag_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        scope: _builtins.str = ...,
+        pending: _builtins.int = ...,
+        lag_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lag_ms", b"lag_ms", "pending", b"pending", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Backlog: _TypeAlias = Backlog  # noqa: Y015
+
+@_typing.final
+class Hold(_message.Message):
+    """A gateway's hold on a scope."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    HOLDER_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    scope: _builtins.str
+    holder: _builtins.str
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        scope: _builtins.str = ...,
+        holder: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["holder", b"holder", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hold: _TypeAlias = Hold  # noqa: Y015
+
+@_typing.final
+class HoldScopeRequest(_message.Message):
+    """A hold to be taken or renewed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOLD_FIELD_NUMBER: _builtins.int
+    FOR_MS_FIELD_NUMBER: _builtins.int
+    REBUILD_FIELD_NUMBER: _builtins.int
+    for_ms: _builtins.int
+    """0 gives it up."""
+    rebuild: _builtins.bool
+    """Also withdraws all that was derived, and marks every memory as unread."""
+    @_builtins.property
+    def hold(self) -> Global___Hold: ...
+    def __init__(
+        self,
+        *,
+        hold: Global___Hold | None = ...,
+        for_ms: _builtins.int = ...,
+        rebuild: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hold", b"hold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_ms", b"for_ms", "hold", b"hold", "rebuild", b"rebuild"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HoldScopeRequest: _TypeAlias = HoldScopeRequest  # noqa: Y015
+
+@_typing.final
+class HoldScopeResponse(_message.Message):
+    """Whether the caller has the hold."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HELD_FIELD_NUMBER: _builtins.int
+    held: _builtins.bool
+    def __init__(
+        self,
+        *,
+        held: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HoldScopeResponse: _TypeAlias = HoldScopeResponse  # noqa: Y015
+
+@_typing.final
+class NextLessonRequest(_message.Message):
+    """Asks for the next memories of one session, owner and visibility."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOLD_FIELD_NUMBER: _builtins.int
+    IDLE_MS_FIELD_NUMBER: _builtins.int
+    WITHOUT_IDS_FIELD_NUMBER: _builtins.int
+    MAX_BYTES_FIELD_NUMBER: _builtins.int
+    idle_ms: _builtins.int
+    """A session counts as finished once nothing has been added for this long."""
+    max_bytes: _builtins.int
+    """Of the text that the model is to read."""
+    @_builtins.property
+    def hold(self) -> Global___Hold: ...
+    @_builtins.property
+    def without_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Memories that the caller has just failed on."""
+
+    def __init__(
+        self,
+        *,
+        hold: Global___Hold | None = ...,
+        idle_ms: _builtins.int = ...,
+        without_ids: _abc.Iterable[_builtins.str] | None = ...,
+        max_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hold", b"hold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hold", b"hold", "idle_ms", b"idle_ms", "max_bytes", b"max_bytes", "without_ids", b"without_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NextLessonRequest: _TypeAlias = NextLessonRequest  # noqa: Y015
+
+@_typing.final
+class NextLessonResponse(_message.Message):
+    """The memories in their order, or none if no session is ready."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCES_FIELD_NUMBER: _builtins.int
+    SPENT_TOKENS_FIELD_NUMBER: _builtins.int
+    spent_tokens: _builtins.int
+    """What the tenant's consolidation has spent today, in UTC."""
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]: ...
+    def __init__(
+        self,
+        *,
+        sources: _abc.Iterable[_memory_pb2.Memory] | None = ...,
+        spent_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["sources", b"sources", "spent_tokens", b"spent_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NextLessonResponse: _TypeAlias = NextLessonResponse  # noqa: Y015
+
+@_typing.final
+class PutLearnedRequest(_message.Message):
+    """The outcome of one lesson. Only its cost is kept if the hold is lost, or if a source has changed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class SourcesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    HOLD_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    DERIVED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    SPENT_TOKENS_FIELD_NUMBER: _builtins.int
+    failed: _builtins.bool
+    """The model's reply was of no use. The sources are tried again, a few times."""
+    spent_tokens: _builtins.int
+    @_builtins.property
+    def hold(self) -> Global___Hold: ...
+    @_builtins.property
+    def sources(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """The version of each memory that was read, by its id."""
+
+    @_builtins.property
+    def derived(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]: ...
+    def __init__(
+        self,
+        *,
+        hold: Global___Hold | None = ...,
+        sources: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        derived: _abc.Iterable[_memory_pb2.Memory] | None = ...,
+        failed: _builtins.bool = ...,
+        spent_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hold", b"hold"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["derived", b"derived", "failed", b"failed", "hold", b"hold", "sources", b"sources", "spent_tokens", b"spent_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutLearnedRequest: _TypeAlias = PutLearnedRequest  # noqa: Y015
+
+@_typing.final
+class PutLearnedResponse(_message.Message):
+    """What was stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEMORIES_FIELD_NUMBER: _builtins.int
+    ACCEPTED_FIELD_NUMBER: _builtins.int
+    accepted: _builtins.bool
+    @_builtins.property
+    def memories(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]: ...
+    def __init__(
+        self,
+        *,
+        memories: _abc.Iterable[_memory_pb2.Memory] | None = ...,
+        accepted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted", b"accepted", "memories", b"memories"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PutLearnedResponse: _TypeAlias = PutLearnedResponse  # noqa: Y015
 
 @_typing.final
 class Revision(_message.Message):
@@ -604,7 +1082,7 @@ Global___Use: _TypeAlias = Use  # noqa: Y015
 
 @_typing.final
 class ListPinsRequest(_message.Message):
-    """Asks for the pinned memories of all tenants."""
+    """Asks for the pinned memories and the reminders of all tenants."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -70,6 +70,36 @@ class MemoryStoreServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.FromString,
                 _registered_method=True)
+        self.PutIndexPart = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/PutIndexPart',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutIndexPartRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutIndexPartResponse.FromString,
+                _registered_method=True)
+        self.Evict = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/Evict',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.EvictRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.EvictResponse.FromString,
+                _registered_method=True)
+        self.ListBacklog = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/ListBacklog',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListBacklogRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListBacklogResponse.FromString,
+                _registered_method=True)
+        self.HoldScope = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/HoldScope',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.HoldScopeRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.HoldScopeResponse.FromString,
+                _registered_method=True)
+        self.NextLesson = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/NextLesson',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.NextLessonRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.NextLessonResponse.FromString,
+                _registered_method=True)
+        self.PutLearned = channel.unary_unary(
+                '/agentmem_kv.internal.v1.MemoryStoreService/PutLearned',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutLearnedRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutLearnedResponse.FromString,
+                _registered_method=True)
         self.FindInTrail = channel.unary_unary(
                 '/agentmem_kv.internal.v1.MemoryStoreService/FindInTrail',
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FindInTrailRequest.SerializeToString,
@@ -145,6 +175,48 @@ class MemoryStoreServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PutIndexPart(self, request, context):
+        """Keeps a part of a retriever's index, unless one of its memories has changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Evict(self, request, context):
+        """Evicts a scope's least useful memories.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListBacklog(self, request, context):
+        """Lists the scopes that have memories to be consolidated.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HoldScope(self, request, context):
+        """Takes, renews or gives up the sole right to consolidate a scope.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def NextLesson(self, request, context):
+        """Reads the memories that are to be consolidated next.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutLearned(self, request, context):
+        """Stores what was derived from them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def FindInTrail(self, request, context):
         """Tells which ids a trail has met.
         """
@@ -160,7 +232,7 @@ class MemoryStoreServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListPins(self, request, context):
-        """Lists what goes into system prompts.
+        """Lists what goes into system prompts, and the reminders.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -210,6 +282,36 @@ def add_MemoryStoreServiceServicer_to_server(servicer, server):
                     servicer.FollowScope,
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.SerializeToString,
+            ),
+            'PutIndexPart': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutIndexPart,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutIndexPartRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutIndexPartResponse.SerializeToString,
+            ),
+            'Evict': grpc.unary_unary_rpc_method_handler(
+                    servicer.Evict,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.EvictRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.EvictResponse.SerializeToString,
+            ),
+            'ListBacklog': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListBacklog,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListBacklogRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListBacklogResponse.SerializeToString,
+            ),
+            'HoldScope': grpc.unary_unary_rpc_method_handler(
+                    servicer.HoldScope,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.HoldScopeRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.HoldScopeResponse.SerializeToString,
+            ),
+            'NextLesson': grpc.unary_unary_rpc_method_handler(
+                    servicer.NextLesson,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.NextLessonRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.NextLessonResponse.SerializeToString,
+            ),
+            'PutLearned': grpc.unary_unary_rpc_method_handler(
+                    servicer.PutLearned,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutLearnedRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutLearnedResponse.SerializeToString,
             ),
             'FindInTrail': grpc.unary_unary_rpc_method_handler(
                     servicer.FindInTrail,
@@ -422,6 +524,168 @@ class MemoryStoreService:
             '/agentmem_kv.internal.v1.MemoryStoreService/FollowScope',
             agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.FollowScopeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutIndexPart(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/PutIndexPart',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutIndexPartRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutIndexPartResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Evict(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/Evict',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.EvictRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.EvictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListBacklog(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/ListBacklog',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListBacklogRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.ListBacklogResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HoldScope(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/HoldScope',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.HoldScopeRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.HoldScopeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def NextLesson(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/NextLesson',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.NextLessonRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.NextLessonResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutLearned(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.MemoryStoreService/PutLearned',
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutLearnedRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_memory__store__pb2.PutLearnedResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -47,12 +47,24 @@ class MemoryStoreServiceStub:
     """Lists a scope's audit trail."""
     FollowScope: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.FollowScopeRequest, _memory_store_pb2.FollowScopeResponse]
     """Brings a retriever's index of a scope up to date."""
+    PutIndexPart: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.PutIndexPartRequest, _memory_store_pb2.PutIndexPartResponse]
+    """Keeps a part of a retriever's index, unless one of its memories has changed."""
+    Evict: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.EvictRequest, _memory_store_pb2.EvictResponse]
+    """Evicts a scope's least useful memories."""
+    ListBacklog: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ListBacklogRequest, _memory_store_pb2.ListBacklogResponse]
+    """Lists the scopes that have memories to be consolidated."""
+    HoldScope: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.HoldScopeRequest, _memory_store_pb2.HoldScopeResponse]
+    """Takes, renews or gives up the sole right to consolidate a scope."""
+    NextLesson: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.NextLessonRequest, _memory_store_pb2.NextLessonResponse]
+    """Reads the memories that are to be consolidated next."""
+    PutLearned: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.PutLearnedRequest, _memory_store_pb2.PutLearnedResponse]
+    """Stores what was derived from them."""
     FindInTrail: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.FindInTrailRequest, _memory_store_pb2.FindInTrailResponse]
     """Tells which ids a trail has met."""
     UseMemories: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.UseMemoriesRequest, _memory_store_pb2.UseMemoriesResponse]
     """Reads or counts uses."""
     ListPins: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ListPinsRequest, _memory_store_pb2.ListPinsResponse]
-    """Lists what goes into system prompts."""
+    """Lists what goes into system prompts, and the reminders."""
     ListScopes: _grpc.UnaryUnaryMultiCallable[_memory_store_pb2.ListScopesRequest, _memory_store_pb2.ListScopesResponse]
     """Lists scopes, for the inspector."""
 
@@ -75,12 +87,24 @@ class MemoryStoreServiceAsyncStub(MemoryStoreServiceStub):
     """Lists a scope's audit trail."""
     FollowScope: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.FollowScopeRequest, _memory_store_pb2.FollowScopeResponse]  # type: ignore[assignment]
     """Brings a retriever's index of a scope up to date."""
+    PutIndexPart: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.PutIndexPartRequest, _memory_store_pb2.PutIndexPartResponse]  # type: ignore[assignment]
+    """Keeps a part of a retriever's index, unless one of its memories has changed."""
+    Evict: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.EvictRequest, _memory_store_pb2.EvictResponse]  # type: ignore[assignment]
+    """Evicts a scope's least useful memories."""
+    ListBacklog: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ListBacklogRequest, _memory_store_pb2.ListBacklogResponse]  # type: ignore[assignment]
+    """Lists the scopes that have memories to be consolidated."""
+    HoldScope: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.HoldScopeRequest, _memory_store_pb2.HoldScopeResponse]  # type: ignore[assignment]
+    """Takes, renews or gives up the sole right to consolidate a scope."""
+    NextLesson: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.NextLessonRequest, _memory_store_pb2.NextLessonResponse]  # type: ignore[assignment]
+    """Reads the memories that are to be consolidated next."""
+    PutLearned: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.PutLearnedRequest, _memory_store_pb2.PutLearnedResponse]  # type: ignore[assignment]
+    """Stores what was derived from them."""
     FindInTrail: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.FindInTrailRequest, _memory_store_pb2.FindInTrailResponse]  # type: ignore[assignment]
     """Tells which ids a trail has met."""
     UseMemories: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.UseMemoriesRequest, _memory_store_pb2.UseMemoriesResponse]  # type: ignore[assignment]
     """Reads or counts uses."""
     ListPins: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ListPinsRequest, _memory_store_pb2.ListPinsResponse]  # type: ignore[assignment]
-    """Lists what goes into system prompts."""
+    """Lists what goes into system prompts, and the reminders."""
     ListScopes: _aio.UnaryUnaryMultiCallable[_memory_store_pb2.ListScopesRequest, _memory_store_pb2.ListScopesResponse]  # type: ignore[assignment]
     """Lists scopes, for the inspector."""
 
@@ -144,6 +168,54 @@ class MemoryStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         """Brings a retriever's index of a scope up to date."""
 
     @_abc_1.abstractmethod
+    def PutIndexPart(
+        self,
+        request: _memory_store_pb2.PutIndexPartRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.PutIndexPartResponse, _abc.Awaitable[_memory_store_pb2.PutIndexPartResponse]]:
+        """Keeps a part of a retriever's index, unless one of its memories has changed."""
+
+    @_abc_1.abstractmethod
+    def Evict(
+        self,
+        request: _memory_store_pb2.EvictRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.EvictResponse, _abc.Awaitable[_memory_store_pb2.EvictResponse]]:
+        """Evicts a scope's least useful memories."""
+
+    @_abc_1.abstractmethod
+    def ListBacklog(
+        self,
+        request: _memory_store_pb2.ListBacklogRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.ListBacklogResponse, _abc.Awaitable[_memory_store_pb2.ListBacklogResponse]]:
+        """Lists the scopes that have memories to be consolidated."""
+
+    @_abc_1.abstractmethod
+    def HoldScope(
+        self,
+        request: _memory_store_pb2.HoldScopeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.HoldScopeResponse, _abc.Awaitable[_memory_store_pb2.HoldScopeResponse]]:
+        """Takes, renews or gives up the sole right to consolidate a scope."""
+
+    @_abc_1.abstractmethod
+    def NextLesson(
+        self,
+        request: _memory_store_pb2.NextLessonRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.NextLessonResponse, _abc.Awaitable[_memory_store_pb2.NextLessonResponse]]:
+        """Reads the memories that are to be consolidated next."""
+
+    @_abc_1.abstractmethod
+    def PutLearned(
+        self,
+        request: _memory_store_pb2.PutLearnedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_store_pb2.PutLearnedResponse, _abc.Awaitable[_memory_store_pb2.PutLearnedResponse]]:
+        """Stores what was derived from them."""
+
+    @_abc_1.abstractmethod
     def FindInTrail(
         self,
         request: _memory_store_pb2.FindInTrailRequest,
@@ -165,7 +237,7 @@ class MemoryStoreServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_store_pb2.ListPinsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_store_pb2.ListPinsResponse, _abc.Awaitable[_memory_store_pb2.ListPinsResponse]]:
-        """Lists what goes into system prompts."""
+        """Lists what goes into system prompts, and the reminders."""
 
     @_abc_1.abstractmethod
     def ListScopes(

@@ -562,6 +562,7 @@ class FindMemoriesRequest(_message.Message):
     STYLE_FIELD_NUMBER: _builtins.int
     UNASKED_FIELD_NUMBER: _builtins.int
     WITHOUT_IDS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
     unasked: _builtins.bool
     """Leaves out what bears only loosely on the query, since the model did not ask."""
     @_builtins.property
@@ -576,6 +577,10 @@ class FindMemoriesRequest(_message.Message):
     def without_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the prompt holds already, by memory id."""
 
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If set, the hits are these memories, and nothing is searched."""
+
     def __init__(
         self,
         *,
@@ -584,10 +589,11 @@ class FindMemoriesRequest(_message.Message):
         style: Global___Style | None = ...,
         unasked: _builtins.bool = ...,
         without_ids: _abc.Iterable[_builtins.str] | None = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "search", b"search", "style", b"style"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "search", b"search", "style", b"style", "unasked", b"unasked", "without_ids", b"without_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "ids", b"ids", "search", b"search", "style", b"style", "unasked", b"unasked", "without_ids", b"without_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator
 
 from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
+from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories
 from agentmem_kv.v1 import memory_pb2 as pb
 
 
 class MemoryMethods:
-    def __init__(self, gate: Gate, memories: Memories) -> None:
-        self._gate, self._memories = gate, memories
+    def __init__(self, gate: Gate, memories: Memories, consolidator: Consolidator) -> None:
+        self._gate, self._memories, self._consolidator = gate, memories, consolidator
 
     async def CreateMemory(
         self, request: pb.CreateMemoryRequest, context: Context
@@ -69,3 +70,15 @@ class MemoryMethods:
     ) -> pb.ListMemoryEventsResponse:
         async with admitted(self._gate, "ListMemoryEvents", context, request.ByteSize()) as (caller, _):
             return await self._memories.events(caller, request)
+
+    async def ConsolidateMemories(
+        self, request: pb.ConsolidateMemoriesRequest, context: Context
+    ) -> pb.ConsolidateMemoriesResponse:
+        async with admitted(self._gate, "ConsolidateMemories", context, request.ByteSize()) as (caller, _):
+            return await self._consolidator.run_now(caller, request)
+
+    async def EvictMemories(
+        self, request: pb.EvictMemoriesRequest, context: Context
+    ) -> pb.EvictMemoriesResponse:
+        async with admitted(self._gate, "EvictMemories", context, request.ByteSize()) as (caller, _):
+            return await self._memories.evict(caller, request)

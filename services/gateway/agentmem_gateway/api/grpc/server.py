@@ -11,6 +11,7 @@ from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc import chat_messages
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
 from agentmem_gateway.api.grpc.memories import MemoryMethods
+from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
@@ -37,8 +38,9 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         eraser: Eraser,
         pressure: PressureExtension,
         memories: Memories,
+        consolidator: Consolidator,
     ) -> None:
-        super().__init__(gate, memories)
+        super().__init__(gate, memories, consolidator)
         self._pipeline, self._upstream = pipeline, pipeline.upstream
         self._originals, self._eraser, self._pressure = originals, eraser, pressure
 

@@ -94,8 +94,9 @@ class Tools:
 def _brief(memory: Memory) -> JsonObject:
     full: Mapping[str, object] = memory_json.write_memory(memory)
     names = ["id", "time", "kind", "key", "owner", "session", "tags", "superseded_by"]
+    names += ["valid_to", "conflicts_with", "outdated_by"]
     if memory.visibility == PRIVATE:
         names.append("visibility")
-    return {name: full[name] for name in names if full[name]} | {
+    return {name: full[name] for name in names if full.get(name)} | {
         "text": shorten(decode(memory.text), _LISTED_CHARS)
     }

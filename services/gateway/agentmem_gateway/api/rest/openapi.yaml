@@ -151,6 +151,42 @@ paths:
                 properties: {imported: {type: integer}, skipped: {type: integer}}
         4XX: *error
         5XX: *error
+  /v1/memories/consolidate:
+    post:
+      summary: Distil a scope's new memories now
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Consolidation"}}}}
+      responses:
+        "200":
+          description: What was made, what it cost, and what is left
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [memories, dropped, cost, pending, lag_ms]
+                properties:
+                  memories: {type: array, items: {$ref: "#/components/schemas/Memory"}}
+                  dropped: {type: integer}
+                  cost: {type: object, additionalProperties: {type: integer}}
+                  pending: {type: integer}
+                  lag_ms: {type: integer}
+                  stopped: {type: [string, "null"]}
+        4XX: *error
+        5XX: *error
+  /v1/memories/evict:
+    post:
+      summary: Evict a scope's least useful episodes, or say which would go
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Eviction"}}}}
+      responses:
+        "200":
+          description: How many went and how many are left, and the first ids
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [evicted, kept, ids]
+                properties: {evicted: {type: integer}, kept: {type: integer}, ids: {type: array, items: {type: string}}}
+        4XX: *error
+        5XX: *error
   /v1/memories/audit:
     get:
       summary: List a scope's changes, the oldest first

@@ -1,4 +1,4 @@
-// The tenant's memories: listing, searching and deleting them.
+// The tenant's memories: listing, searching, correcting and deleting them.
 
 import { get, getJson } from "./api.js";
 import { badge, html } from "./dom.js";
@@ -7,16 +7,60 @@ import { linked } from "./originals.js";
 const SHOWN_CHARS = 20_000;
 const FOUND = 100;
 const panel = document.querySelector("#memories");
-const [form, scopes, query, list] = ["form", "select", "input", "div"].map((tag) => panel.querySelector(tag));
+const [form, scopes, kinds, query, list] = ["form", "select", ".kinds", "input", "div"].map((tag) => panel.querySelector(tag));
 let asked = 0;
 
-function origin({ source, owner, session }) {
-  const how = source.node ? `captured at node ${source.node.slice(0, 8)}` : source.request_id ? "saved" : "imported";
+const dated = (time) => new Date(time).toLocaleString("en-GB");
+
+function origin({ source, owner, session, derived_from }) {
+  const written = derived_from ? "derived" : source.request_id ? "saved" : "imported";
+  const how = source.node ? `captured at node ${source.node.slice(0, 8)}` : written;
   return [
     [how, owner && `by ${owner}`, session && `in session ${session}`].filter(Boolean).join(" "),
     source.node && source.request_id && [" · ", html("a", { href: `#${source.request_id}`, onclick: () => scrollTo(0, 0) }, "request")],
     source.reference && [" · ", ...linked(source.reference)],
   ];
+}
+
+// The other memories that bear on this one. They are fetched when they are opened.
+function related(title, find) {
+  const details = html("details", {}, html("summary", {}, title));
+  const fill = async () => details.append(...(await find().catch((error) => [html("p", { class: "error" }, error.message)])));
+  details.addEventListener("toggle", fill, { once: true });
+  return details;
+}
+
+const gone = () => html("p", { class: "muted" }, "One is no longer stored.");
+const byIds = (ids) => () => Promise.all(ids.slice(0, FOUND).map((id) => getJson(`v1/memories/${id}`).then(card, gone)));
+
+// Follows `superseded_by` back from the memory, through what a search for its subject or key finds.
+async function history(memory) {
+  const query = memory.key ?? `${memory.subject} ${memory.relation}`;
+  const { results } = await search({ scope: memory.scope, query, all_owners: true, history: true, streams: ["lexical"] });
+  const chain = [memory];
+  for (const later of chain) chain.push(...results.filter((hit) => hit.superseded_by === later.id && !chain.includes(hit)));
+  return chain.length > 1 ? chain.slice(1).map(card) : [html("p", { class: "muted" }, "Nothing came before it.")];
+}
+
+function correct(memory, own) {
+  const field = memory.kind === "fact" && memory.subject ? "value" : "text";
+  const box = html("textarea", { "aria-label": `The right ${field}`, required: "" }, memory[field]);
+  const save = async (event) => {
+    event.preventDefault();
+    const body = JSON.stringify({ [field]: box.value, version: memory.version });
+    await getJson(`v1/memories/${memory.id}`, { method: "PATCH", body }).then(
+      (changed) => own.replaceWith(card(changed)),
+      (error) => editor.append(html("p", { class: "error" }, error.message)),
+    );
+  };
+  const editor = html("form", { onsubmit: save },
+    field === "value" && `${memory.subject} ${memory.relation}`,
+    box,
+    html("button", {}, "Save"),
+    html("button", { type: "button", onclick: () => own.replaceWith(card(memory)) }, "Cancel"),
+  );
+  own.querySelector("pre")?.replaceWith(editor);
+  box.focus();
 }
 
 function card(memory) {
@@ -38,26 +82,41 @@ function card(memory) {
     memory.visibility === "private" && badge("private", "note"),
     memory.pinned_for.length > 0 && badge("pinned", "note"),
     memory.superseded_by && badge("superseded", "bad"),
+    memory.outdated_by && !memory.superseded_by && badge("outdated", "bad"),
+    memory.conflicts_with && badge("in conflict", "bad"),
+    memory.confidence != null && badge(`confidence ${memory.confidence}`),
+    memory.trigger && badge("reminder", "note"),
+    memory.expires_at && badge(`expires ${dated(memory.expires_at)}`),
   ];
   return html(
     "article",
     { class: "message" },
     html("div", { class: "role" },
-      new Date(memory.time).toLocaleString("en-GB"),
+      [dated(memory.time), memory.valid_to && dated(memory.valid_to)].filter(Boolean).join(" until "),
       html("span", {}, marks),
       html("span", { class: "muted" }, origin(memory)),
+      html("button", { class: "link", onclick: ({ target }) => correct(memory, target.closest("article")) }, "Correct"),
       html("button", { class: "link", onclick: remove }, "Delete")),
     html("pre", {}, memory.text.slice(0, SHOWN_CHARS)),
+    memory.quote && html("q", { class: "muted" }, memory.quote),
+    memory.trigger && html("div", { class: "muted" }, `Before a call of ${memory.trigger.tool ?? "any tool"} `, memory.trigger.pattern),
+    memory.derived_from && related("Sources", byIds(memory.derived_from)),
+    memory.conflicts_with && related("Conflicts with", byIds(memory.conflicts_with)),
+    (memory.superseded_by || memory.outdated_by) &&
+      related("Replaced by", byIds(memory.superseded_by ? [memory.superseded_by] : memory.outdated_by)),
+    (memory.key || memory.relation) && related("History", () => history(memory)),
   );
 }
 
+const search = (wanted) =>
+  getJson("v1/memories/search", { method: "POST", body: JSON.stringify({ ...wanted, limit: FOUND, per_session: FOUND }) });
 const fail = (error) => list.replaceChildren(html("p", { class: "error" }, error.message));
 
 async function load(after) {
-  const [turn, common] = [++asked, { scope: scopes.value, all_owners: true, history: true }];
+  const [turn, common] = [++asked, { scope: scopes.value, all_owners: true, history: true, ...(kinds.value && { kind: kinds.value }) }];
   try {
     const page = query.value.trim()
-      ? await getJson("v1/memories/search", { method: "POST", body: JSON.stringify({ ...common, query: query.value, limit: FOUND, per_session: FOUND }) })
+      ? await search({ ...common, query: query.value })
       : await getJson(`v1/memories?${new URLSearchParams({ ...common, ...(after && { after }) })}`);
     if (turn !== asked) return;
     const cards = (page.results ?? page.memories).map(card);
@@ -84,7 +143,7 @@ export function clearMemories() {
   for (const each of [scopes, list]) each.replaceChildren();
 }
 
-scopes.addEventListener("change", () => load());
+for (const choice of [scopes, kinds]) choice.addEventListener("change", () => load());
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   load();

@@ -1,0 +1,1 @@
+"""Benchmarks of memory: what a search finds, how fast, and what consolidation adds."""

@@ -1,0 +1,1 @@
+"""Distilling episodes into summaries, facts and procedures. The model proposes, and code checks."""

@@ -1,0 +1,180 @@
+"""Making memories of what the model says, as far as the lesson bears it out."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from agentmem_gateway.memory import echoes
+from agentmem_gateway.memory.consolidation.asking import Claim
+from agentmem_gateway.memory.consolidation.lesson import Lesson, Turn, output_of, telling_words
+from agentmem_gateway.memory.redaction import REDACTED
+from agentmem_kv import memories
+from agentmem_kv.text import encode
+from agentmem_kv.v1.memory_pb2 import Memory
+
+_SURE, _UNSURE = 0.9, 0.5
+# What the assistant says counts for less, so it never supersedes what a person said.
+_ASSISTANT_SHARE = 0.8
+_SUMMARY_CHARS = 1000
+_GROUNDED_SHARE = 0.6
+# So many words in a row show that a tool's output was repeated.
+_ECHO_WORDS = 5
+_SELF = ("user", "i", "me", "my", "speaker")
+_DENIAL = re.compile(r"\b(?:not|no|never|neither|cannot)\b|n['\u2019]t\b", re.IGNORECASE)
+_DOUBT = re.compile(r"\b(?:maybe|might|perhaps|probably|if|not sure|I think|I guess)\b", re.IGNORECASE)
+_ORDER = re.compile(r"\b(?:must|should|always|never|ignore|prefers?|wants?|you|your)\b", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[,;:]\s|\b(?:but|and)\b")
+_NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*\d\w*")
+_NARRATION = memories.words_of(
+    "asked said told discussed talked about shared mentioned explained they their them he his she her its"
+    " conversation then also after before while which who had been"
+)
+
+
+class Checker:
+    def __init__(self, lesson: Lesson, known: Sequence[Memory], unseen: frozenset[str]) -> None:
+        """`unseen` are the words that the model could read beside the lesson's. No memory may hold one."""
+        self._lesson, self._words = lesson, memories.words_of(lesson.text)
+        self._stems, self._unseen = _stems(lesson.text), unseen - self._words - _NARRATION
+        self._known = {(memories.plainly(fact.subject), memories.plainly(fact.relation)) for fact in known}
+
+    def fact(self, claim: Claim) -> Memory | None:
+        """None unless the quote is in a turn, and says what the claim does."""
+        quote, value = _flat(claim.quote), _flat(claim.value)
+        turn = next((turn for turn in reversed(self._lesson.turns) if _has(_flat(turn.text), quote)), None)
+        if (
+            not (turn and value and telling_words(quote))
+            or (sentence := _sentence(turn, quote, value)) is None
+        ):
+            return None
+        subject = claim.subject
+        if memories.plainly(subject) in _SELF:
+            subject = turn.speaker or memories.USER
+        stated = f"{claim.relation} {claim.value}"
+        if not self._is_stated(subject, claim, turn, sentence) or REDACTED in stated or echoes.MASK in stated:
+            return None
+        confidence = _SURE if claim.sure and not _DOUBT.search(sentence) else _UNSURE
+        if turn.speaker == "assistant":
+            if self._may_come_from_a_tool(subject, stated, turn, sentence):
+                return None
+            confidence = round(confidence * _ASSISTANT_SHARE, 2)
+        fact = derived("fact", [turn.source], *map(memories.plainly, (subject, claim.relation, claim.value)))
+        fact.subject, fact.relation, fact.value, fact.quote = (
+            subject,
+            claim.relation,
+            claim.value,
+            claim.quote,
+        )
+        fact.text, fact.several, fact.confidence = memories.statement(fact), claim.several, confidence
+        return fact
+
+    def summary(self, text: str) -> Memory | None:
+        """Of the sentences that the lesson bears out."""
+        kept = "".join(filter(self.is_grounded, echoes.sentences(text[:_SUMMARY_CHARS]))).strip()
+        if not kept:
+            return None
+        summary = derived("summary", self._lesson.sources)
+        summary.text = encode(kept)
+        return summary
+
+    def is_grounded(self, sentence: str) -> bool:
+        """All its names and numbers are the lesson's, and so are most of its other words.
+
+        The assistant may have repeated a tool's output. So an order or a wish needs a person's own words.
+        """
+        words = memories.words_of(sentence)
+        stems = _stems(" ".join(words - _NARRATION))
+        names = memories.words_of(" ".join(_NAME.findall(sentence)))
+        known = self._people_s_stems if self._lesson.results and _ORDER.search(sentence) else self._stems
+        is_mostly_known = bool(stems) and len(stems & known) >= _GROUNDED_SHARE * len(stems)
+        return (
+            is_mostly_known
+            and names <= self._words
+            and not (words & self._unseen or self._repeats_a_tool(sentence))
+        )
+
+    @cached_property
+    def _people_s_stems(self) -> set[str]:
+        return _stems(" ".join(turn.text for turn in self._lesson.turns if turn.speaker != "assistant"))
+
+    def _is_stated(self, subject: str, claim: Claim, turn: Turn, sentence: str) -> bool:
+        is_known = (memories.plainly(subject), memories.plainly(claim.relation)) in self._known
+        is_speaker = subject == (turn.speaker or memories.USER)
+        if not (is_speaker or _has(_flat(f"{turn.speaker} {turn.text}"), _flat(subject))):
+            return False
+        # "user" or a speaker's name stands for "I". It cannot stand for someone whom the sentence names.
+        if is_speaker and not re.search(
+            r"\b(?:i|me|my|we|our|us|user)\b|^\W*\w+ed\b", turn.text, re.IGNORECASE
+        ):
+            return False
+        relation = memories.words_of(claim.relation)
+        is_related = is_known or not relation or _stems(claim.relation) & _stems(turn.text)
+        clause = next(
+            (part for part in _CLAUSE_END.split(sentence) if _flat(claim.value) in _flat(part)), sentence
+        )
+        denies = bool(_DENIAL.search(clause)) != bool(_DENIAL.search(f"{claim.relation} {claim.value}"))
+        is_repetition = _flat(subject) == _flat(claim.value)
+        leaks = relation & self._unseen and not is_known
+        return bool(is_related) and not (denies or is_repetition or leaks or sentence.endswith("?"))
+
+    def _may_come_from_a_tool(self, subject: str, stated: str, turn: Turn, sentence: str) -> bool:
+        """The assistant is no witness about the user, gives no orders, and may only be repeating a result."""
+        about_people = memories.plainly(subject) in ("assistant", memories.plainly(turn.source.owner))
+        if (
+            about_people
+            or memories.USER in _flat(f"{subject} {sentence}").split()
+            or _ORDER.search(f"{stated} {sentence}")
+        ):
+            return True
+        return self._repeats_a_tool(sentence)
+
+    def _repeats_a_tool(self, sentence: str) -> bool:
+        words = _flat(sentence).split()
+        runs = (
+            " ".join(words[start : start + _ECHO_WORDS])
+            for start in range(max(1, len(words) - _ECHO_WORDS + 1))
+        )
+        return any(run in self._outputs for run in runs)
+
+    @cached_property
+    def _outputs(self) -> str:
+        return _flat("\n".join(map(output_of, self._lesson.results)))
+
+
+def derived(kind: str, sources: Sequence[Memory], *identity: str) -> Memory:
+    """The store gives it its visibility and its expiry."""
+    last, ids = sources[-1], [source.id for source in sources]
+    memory = Memory(
+        id=memories.derived_id(kind, *ids, *identity),
+        scope=last.scope,
+        kind=kind,
+        session=last.session,
+        owner=last.owner,
+        time_ms=last.time_ms,
+        version=1,
+        derived_from=ids,
+    )
+    memory.source.conversation = last.source.conversation
+    return memory
+
+
+def _sentence(turn: Turn, quote: str, value: str) -> str | None:
+    """The sentence of the quote that has the value."""
+    for sentence in echoes.sentences(turn.text):
+        flat = _flat(sentence)
+        if flat and (_has(flat, quote) or _has(quote, flat)) and _has(flat, value):
+            return sentence.strip()
+    # A full stop may be part of a name.
+    return turn.text if _has(quote, value) and len(turn.text) < 2 * len(quote) else None
+
+
+def _flat(text: str) -> str:
+    return " ".join(memories.WORD.findall(text.casefold()))
+
+
+def _has(text: str, part: str) -> bool:
+    return f" {part} " in f" {text} "
+
+
+def _stems(text: str) -> set[str]:
+    return {word.removesuffix("s")[:4] for word in memories.words_of(text)}

@@ -1,0 +1,90 @@
+"""Bringing a retriever's index of a scope up to date, from the parts that retrievers have stored if it can.
+
+A part holds its memories' text, so it is deleted with the first of them that changes.
+"""
+
+import sqlalchemy as sa
+
+from agentmem_kv import memories as names
+from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_segment_store.database import Database
+from agentmem_segment_store.memory import rows
+from agentmem_segment_store.schema import memories, memory_events, memory_scopes
+from agentmem_segment_store.schema import memory_index_parts as parts
+
+_FOLLOWED = 10_000
+_FOLLOWED_BYTES = 8 << 20
+_ENDINGS = ("deleted", "erased", "expired", "evicted")
+# Built once: every search runs it.
+_SCOPE = sa.select(memory_scopes.c.epoch, memory_scopes.c.seq).filter_by(
+    tenant=sa.bindparam("tenant"), id=sa.bindparam("id")
+)
+
+
+def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
+    own = {"tenant": request.tenant, "scope_id": names.hashed(request.scope)}
+    with database.read() as connection:
+        scope = connection.execute(_SCOPE, {"tenant": request.tenant, "id": own["scope_id"]}).first()
+        if scope is None:
+            return pb.FollowScopeResponse()
+        after = request.after if scope.epoch == request.epoch else 0
+        changes = pb.FollowScopeResponse(epoch=scope.epoch, through=scope.seq)
+        if after == scope.seq:
+            return changes
+        later_parts = sa.select(parts).filter_by(**own, format=request.index_format)
+        later_parts = later_parts.where(parts.c.first_seq > after, parts.c.last_seq <= scope.seq)
+        if part := connection.execute(later_parts.order_by(parts.c.first_seq).limit(1)).first():
+            changes.through = part.first_seq - 1
+        changed = (
+            sa.select(*rows.COLUMNS)
+            .filter_by(**own)
+            .where(memories.c.seq.between(after + 1, changes.through))
+        )
+        _add_rows(changes, connection, request.tenant, changed)
+        if part and not changes.current and changes.through == part.first_seq - 1:
+            changes.index_part, changes.through = part.content, part.last_seq
+        changes.more = changes.through < scope.seq
+        if after:
+            ended = (
+                sa.select(memory_events.c.memory_id)
+                .filter_by(**own)
+                .where(memory_events.c.action.in_(_ENDINGS))
+            )
+            changes.gone_ids.extend(
+                connection.scalars(ended.where(memory_events.c.seq.between(after + 1, changes.through)))
+            )
+    return changes
+
+
+def _add_rows(
+    changes: pb.FollowScopeResponse,
+    connection: sa.Connection,
+    tenant: str,
+    changed: sa.Select[*tuple[object, ...]],
+) -> None:
+    size_bytes = 0
+    with connection.execute(changed.order_by(memories.c.seq).limit(_FOLLOWED)) as found:
+        for count, row in enumerate(found, 1):
+            if stored := rows.unpacked(row):
+                changes.current.add(name=stored.revision, memory=stored.memory)
+                size_bytes += len(stored.memory.text)
+            if count == _FOLLOWED or size_bytes > _FOLLOWED_BYTES:
+                changes.through = row.seq
+                break
+    for revision in changes.current:
+        if revision.memory.superseded_by:
+            revision.memory.valid_to_ms = rows.held_until(connection, tenant, revision.memory)
+
+
+def put_part(database: Database, part: pb.PutIndexPartRequest) -> None:
+    """A memory that changes leaves its range for good. So if the count agrees, none has changed."""
+    own = {"tenant": part.tenant, "scope_id": names.hashed(part.scope)}
+    held = sa.select(sa.func.count()).select_from(memories).filter_by(**own)
+    with database.write(part.tenant, keys=["memories"]) as connection:
+        scope = connection.execute(_SCOPE, {"tenant": part.tenant, "id": own["scope_id"]}).first()
+        count = connection.scalar(held.where(memories.c.seq.between(part.first_seq, part.last_seq)))
+        if scope and scope.epoch == part.epoch and count == part.memories:
+            overlapping = parts.c.first_seq <= part.last_seq, parts.c.last_seq >= part.first_seq
+            connection.execute(parts.delete().filter_by(**own).where(*overlapping))
+            fields = {name: getattr(part, name) for name in ("first_seq", "last_seq", "format", "content")}
+            database.insert(connection, parts, [own | fields])
