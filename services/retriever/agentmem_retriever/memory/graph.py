@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agentmem_kv.text import decode
 from agentmem_retriever.memory import rivals
@@ -35,12 +36,11 @@ _ANSWERING_SHARE, _SILENT_SHARE = 0.95, 0.8
 @stage("graph")
 def walk(scope: Scope, question: str, score: Floats, allowed: Flags, *, always: bool) -> dict[int, float]:
     """The rows that the best hit leads to, with scores. Unless `always`, it stops once all is answered."""
-    allowed = allowed & (scope.rows["units"] == 1) & ~scope.rows["outdated"]
-    allowed &= scope.unit_length[scope.first_unit[:-1]] <= _STATEMENT_TERMS
     best = np.flatnonzero(score == score.max())
     start = int(best[np.lexsort((best, scope.rows["time_ms"][best]))[-1]])
-    if not (score[start] and allowed[start]):
+    if not (score[start] and _are_statements(scope, np.array([start]))[0]):
         return {}
+    allowed = allowed.copy()
     asked, reached = rivals.telling_terms(question), dict[int, float]()
     waiting = [(-float(score[start]), 0, start, 0, frozenset[str]())]
     allowed[start] = False
@@ -55,6 +55,14 @@ def walk(scope: Scope, question: str, score: Floats, allowed: Flags, *, always: 
                 )
     del reached[start]
     return reached
+
+
+def _are_statements(scope: Scope, rows: NDArray[np.intp]) -> Flags:
+    is_short = (scope.rows["units"][rows] == 1) & (
+        scope.unit_length[scope.first_unit[rows]] <= _STATEMENT_TERMS
+    )
+    flags: Flags = is_short & ~scope.rows["outdated"][rows]
+    return flags
 
 
 def _links(text: str, known: frozenset[str]) -> Iterator[str]:
@@ -77,14 +85,17 @@ def _neighbours(
 ) -> Iterator[tuple[int, float]]:
     """The best rows that have a link, each with its share. They are no longer allowed afterwards."""
     for link in links:
-        rows = np.unique(scope.row_of_unit[scope.units_with(phrase := terms(link))])
+        rows = scope.row_of_unit[scope.units_with(phrase := terms(link))]
         if not 0 < len(rows := rows[allowed[rows]]) <= _HUB_MEMORIES + _HUB_SHARE * np.count_nonzero(allowed):
             continue
+        rows = rows[_are_statements(scope, rows)]
         # A statement that ends with the link is about something else.
         rows = np.setdiff1d(rows, scope.row_of_unit[scope.units_with([*phrase, BREAK])])
         answers = np.zeros(len(rows))
         for term in unanswered:
-            answers += np.isin(rows, scope.row_of_unit[scope.units_with([term])])
+            # Both are in rising order, and a statement is one unit.
+            holders, units = scope.units_with([term]), scope.first_unit[rows].astype(np.int32)
+            answers += np.searchsorted(holders, units, "right") > np.searchsorted(holders, units)
         best = np.lexsort((-rows, -scope.rows["time_ms"][rows], -answers))[: 2 * _BRANCHES].tolist()
         outdone = {row for group in rivals.find(scope, link, rows[best].tolist()) for row in group[1:]}
         allowed[rows[best]] = False

@@ -1,4 +1,4 @@
-"""The lexical stream: BM25 over a memory's best passage, over all of it, and over its session."""
+"""The lexical stream: BM25 over a memory's best passage, over all of it, and over its session, added up."""
 
 from dataclasses import dataclass
 
@@ -8,20 +8,15 @@ from numpy.typing import NDArray
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.search.cues import about_user
 from agentmem_retriever.search.postings import Flags, Floats
-from agentmem_retriever.search.query import Query, targets
+from agentmem_retriever.search.query import Query, Target, targets
 from agentmem_retriever.telemetry import stage
 
 _K1 = 1.2
 _B = 0.75
 _MAX_TARGETS = 60
-# Sorting an id costs about as much as passing over this many documents.
-_SORTING_COST = 30
 # In a transcript, the assistant's words count this much less for a question about the user.
 _ASSISTANT_DISCOUNT = 0.5
-_UNIT_SHARE, _MEMORY_SHARE, _SESSION_SHARE = 0.3, 0.5, 0.5
-Ids = NDArray[np.integer]
-Places = Ids | slice
-_ALL = slice(None)
+Ids = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -30,59 +25,79 @@ class Matches:
     score: Floats
     unit_score: Floats
     convincing: Flags
+    # By row: a bit for each of the question's own words that it has.
+    words: NDArray[np.uint64]
 
 
 class _Level:
     """BM25 over documents of one kind, of which only those with a length count."""
 
     def __init__(self, lengths: Floats) -> None:
-        self._count = max(np.count_nonzero(lengths), 1)
-        self._saturation = lengths * (_K1 * _B / max(lengths.sum() / self._count, 1e-9)) + _K1 * (1 - _B)
+        self._lengths, self._count = lengths, max(np.count_nonzero(lengths), 1)
+        self._per_length = _K1 * _B / max(lengths.sum() / self._count, 1e-9)
         self.score = np.zeros(len(lengths))
 
-    def add(self, at: Places, counts: Floats, weight: float) -> None:
+    def add(self, at: Ids, counts: Floats, weight: float) -> None:
         holders = np.minimum(counts, 1).sum()
         rarity = np.log1p((self._count - holders + 0.5) / (holders + 0.5))
-        gain = counts + self._saturation[at]
+        gain = self._lengths.take(at)
+        gain *= self._per_length
+        gain += counts
+        gain += _K1 * (1 - _B)
         np.divide(counts, gain, out=gain)
         gain *= weight * rarity * (_K1 + 1)
-        self.score[at] += gain
+        np.add.at(self.score, at, gain)
 
 
-def _summed(ids: Ids, counts: Floats, size: int) -> tuple[Places, Floats]:
-    """The counts by document. A frequent word's are for all documents, which is quicker than picking them."""
-    if len(ids) * _SORTING_COST > size:
-        return _ALL, np.bincount(ids, counts, size).astype(np.float64, copy=False)
+def _summed(ids: Ids, counts: Floats, size: int) -> tuple[Ids, Floats]:
+    """The counts by document. Sorting a few ids is quicker than passing over all documents."""
+    if len(ids) * 30 > size:
+        sums = np.bincount(ids, counts, size)
+        distinct = np.flatnonzero(sums > 0)
+        return distinct, sums.take(distinct).astype(np.float64, copy=False)
     distinct, inverse = np.unique(ids, return_inverse=True)
     return distinct, np.bincount(inverse, counts).astype(np.float64, copy=False)
+
+
+def _places(scope: Scope, target: Target) -> tuple[Ids, Floats]:
+    found = [scope.units_with(phrase) for phrase in target.spellings]
+    counts = np.repeat(list(target.spellings.values()), [len(units) for units in found])
+    return _summed(np.concatenate(found, dtype=np.intp), counts, len(scope.row_of_unit))
 
 
 @stage("lexical")
 def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     """Only allowed memories enter the statistics, so a score says nothing about any other."""
-    worth = allowed[scope.row_of_unit] * (1 - _ASSISTANT_DISCOUNT * about_user(question) * scope.by_assistant)
-    units = _Level(np.where(worth > 0, scope.unit_length, 0))
-    whole = _Level(lengths := np.bincount(scope.row_of_unit, scope.unit_length * worth).astype(np.float64))
-    sessions = _Level(np.bincount(scope.session_of_row, lengths).astype(np.float64))
-    sought = sorted(targets(Query(question), scope.vocabulary), key=lambda each: -each.weight)
-    held = np.zeros(len(allowed), np.int8)
+    # Where every memory is one passage, the first two levels are the same.
+    has_passages = len(scope.row_of_unit) > len(allowed)
+    worth = (allowed.take(scope.row_of_unit) if has_passages else allowed).astype(np.float64)
+    worth[scope.by_assistant] *= 1 - _ASSISTANT_DISCOUNT * about_user(question)
+    lengths = scope.unit_length * worth
+    units = _Level(scope.unit_length * (worth > 0))
+    if has_passages:
+        lengths = np.add.reduceat(lengths, scope.first_unit[:-1])
+    whole, sessions = _Level(lengths), _Level(np.bincount(scope.session_of_row, lengths).astype(np.float64))
+    sought = sorted(targets(Query(question), scope.vocabulary), key=lambda target: -target.weight)
     known = [
-        each for each in sought if any(all(map(scope.vocabulary.__contains__, one)) for one in each.spellings)
+        target
+        for target in sought
+        if any(all(map(scope.vocabulary.__contains__, phrase)) for phrase in target.spellings)
     ]
-    for target in known[:_MAX_TARGETS]:
-        found = [scope.units_with(phrase) for phrase in target.spellings]
-        counts = np.repeat(list(target.spellings.values()), [len(each) for each in found])
-        at, counts = _summed(np.concatenate(found, dtype=np.intp), counts, len(worth))
-        counts *= worth[at]
-        units.add(at, counts, target.weight)
-        if len(worth) > len(allowed):
-            at, counts = _summed(scope.row_of_unit[at], counts, len(allowed))
+    words = np.zeros(len(allowed), np.uint64)
+    for bit, target in enumerate(known[:_MAX_TARGETS]):
+        at, counts = _places(scope, target)
+        counts *= worth.take(at)
+        if has_passages:
+            units.add(at, counts, target.weight)
+            at, counts = _summed(scope.row_of_unit.take(at), counts, len(allowed))
         whole.add(at, counts, target.weight)
         if target.essential:
-            held[at] += counts > 0
-        sessions.add(*_summed(scope.session_of_row[at], counts, len(sessions.score)), target.weight)
-    best = np.maximum.reduceat(units.score, scope.first_unit[:-1])
-    score = _UNIT_SHARE * best + _MEMORY_SHARE * whole.score
-    score += _SESSION_SHARE * sessions.score[scope.session_of_row] * (score > 0)
-    needed = 1 if sum(each.essential for each in sought) <= 3 else 2
-    return Matches(score, units.score, held >= needed)
+            np.add.at(words, at, np.uint64(1 << bit))
+        sessions.add(*_summed(scope.session_of_row.take(at), counts, len(sessions.score)), target.weight)
+    unit_score = units.score if has_passages else whole.score
+    score = sessions.score.take(scope.session_of_row)
+    score *= whole.score > 0
+    score += whole.score
+    score += np.maximum.reduceat(unit_score, scope.first_unit[:-1]) if has_passages else unit_score
+    needed = 1 if sum(target.essential for target in sought) <= 3 else 2
+    return Matches(score, unit_score, allowed & (np.bitwise_count(words) >= needed), words)

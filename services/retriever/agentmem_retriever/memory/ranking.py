@@ -15,7 +15,6 @@ from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.vectors import Near
 from agentmem_retriever.search.postings import Flags, Floats
 
-_DENSE_WEIGHT = 1.5
 _OUTDATED_SHARE = 0.5
 # So many of the best rows, down to this share of the best score, are searched for disagreements.
 _COMPARED, _COMPARED_SHARE = 20, 0.4
@@ -51,36 +50,28 @@ class Sought:
 
 
 def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list[Hit]:
-    """Each stream's best memory gets that stream's weight."""
+    """The lexical and the dense stream count alike: each one's best memory gets 1."""
     if not allowed.any():
         return []
-    score, unit_score, convincing = (
-        np.zeros(len(allowed)),
-        np.zeros(len(scope.row_of_unit)),
-        np.zeros_like(allowed),
-    )
-    if "lexical" in sought.streams:
-        matches = lexical.match(scope, sought.question, allowed)
-        score, unit_score, convincing = (
-            _scaled(matches.score),
-            _scaled(matches.unit_score),
-            matches.convincing,
-        )
+    matches = lexical.match(scope, sought.question if "lexical" in sought.streams else "", allowed)
+    score, unit_score, convincing = _scaled(matches.score), _scaled(matches.unit_score), matches.convincing
     if near := [each for each in near if each.entry.body and _is_in(scope, each, allowed)]:
         similarity = np.zeros(len(unit_score))
         for each in near:
             similarity[scope.first_unit[each.entry.row] + each.unit] = each.similarity
         nearest = np.maximum.reduceat(similarity, scope.first_unit[:-1])
         lead = _scaled(np.maximum(nearest - _UNRELATED, 0))
-        score += _DENSE_WEIGHT * lead * ((score > 0) | (nearest >= _ALIKE))
-        unit_score += _DENSE_WEIGHT * _scaled(np.maximum(similarity - _UNRELATED, 0))
+        score += lead * ((score > 0) | (nearest >= _ALIKE))
+        unit_score += _scaled(np.maximum(similarity - _UNRELATED, 0))
         convincing |= nearest >= _CONVINCING
     # An earlier question matches a new one best of all, and answers nothing.
     score[scope.rows["only_asks"]] *= 0 if sought.unasked else _QUESTION_SHARE
     # An outdated result is not worth a prompt's room. Its file or its call has the truth.
     score[scope.rows["outdated"]] *= _OUTDATED_SHARE
     score[scope.rows["outdated"] & scope.rows["is_result"]] *= not sought.unasked
-    compared = _best(scope, score * (score >= _COMPARED_SHARE * score.max()), _COMPARED)[:_COMPARED]
+    compared = _best(scope, score, _COMPARED, _COMPARED_SHARE)[:_COMPARED]
+    alike = Counter(words := matches.words[compared].tolist())
+    compared = [row for row, held in zip(compared, words, strict=True) if alike[held] > 1]
     groups = rivals.find(scope, sought.question, compared)
     for group in groups:
         score[group] = score[group].max()
@@ -133,9 +124,12 @@ def _together(hits: list[Hit]) -> list[Hit]:
     return ordered
 
 
-def _best(scope: Scope, score: Floats, count: int) -> list[int]:
+def _best(scope: Scope, score: Floats, count: int, least_share: float = 0) -> list[int]:
     """With all that equal the last. Of equals, the later goes first."""
-    rows = np.flatnonzero(score)
+    top = score.max()
+    # Most rows match some word, and few come near the best.
+    if len(rows := np.flatnonzero(score > max(least_share, 0.5) * top)) < count:
+        rows = np.flatnonzero(score > least_share * top)
     floor = np.partition(score[rows], -count)[-count] if count < len(rows) else 0
     best = rows[score[rows] >= floor]
     ordered: list[int] = best[

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from agentmem_kv.text import decode
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.search.query import STOP_WORDS
-from agentmem_retriever.search.words import WORD, terms
+from agentmem_retriever.search.words import terms
 
 _STOP_TERMS = frozenset(terms(" ".join(STOP_WORDS | {"user", "assistant", "now"})))
 _DENIALS = frozenset(terms("not no never"))
@@ -38,13 +38,16 @@ def find(scope: Scope, question: str, rows: Iterable[int]) -> list[list[int]]:
             continue
         if (memory := scope.entries[row].read()).subject or memory.derived_from or memory.superseded_by:
             continue
-        own = telling_terms(text := decode(memory.text))
+        text = decode(memory.text)
+        counted = Counter(term for term in terms(text) if term not in _STOP_TERMS)
         names = (name for name in map(telling_terms, _NAME.findall(text)) if name & asked)
-        counted = Counter(term for term in terms(text) if term in own)
-        statement = _Statement(row, counted, own & asked, next(names, frozenset()))
-        if group := next((group for group in groups if _disagree(group[0], statement)), None):
+        statement = _Statement(row, counted, asked.intersection(counted), next(names, frozenset()))
+        alike = (
+            group for group in groups if len(counted.keys() & group[0].terms.keys()) >= _LEAST_SHARED_TERMS
+        )
+        if group := next((group for group in alike if _disagree(group[0], statement)), None):
             group.append(statement)
-        elif WORD.search(text):
+        else:
             groups.append([statement])
     times = scope.rows["time_ms"]
     return [
@@ -55,11 +58,11 @@ def find(scope: Scope, question: str, rows: Iterable[int]) -> list[list[int]]:
 
 
 def _disagree(one: _Statement, other: _Statement) -> bool:
-    shared, shorter = (one.terms & other.terms).total(), min(one.terms.total(), other.terms.total())
-    is_alike = shared >= max(_LEAST_SHARED_TERMS, _SHARED_SHARE * shorter)
+    if not one.asked or one.asked != other.asked or (one.name and other.name and one.name != other.name):
+        return False
+    shared, shorter = one.terms & other.terms, min(one.terms.total(), other.terms.total())
     # Two statements that share only a name say different things about it.
-    is_alike &= bool((one.terms & other.terms).keys() - one.name)
-    same_name = not (one.name and other.name) or one.name == other.name
-    only_one, only_other = one.terms - other.terms, other.terms - one.terms
-    differ = bool(only_one and only_other) or not _DENIALS.isdisjoint(only_one + only_other)
-    return bool(one.asked) and one.asked == other.asked and same_name and is_alike and differ
+    if shared.total() < max(_LEAST_SHARED_TERMS, _SHARED_SHARE * shorter) or shared.keys() <= one.name:
+        return False
+    only_one, only_other = one.terms - shared, other.terms - shared
+    return bool(only_one and only_other) or not _DENIALS.isdisjoint(only_one + only_other)

@@ -86,10 +86,11 @@ class Scope:
 
     def units_with(self, phrase: Sequence[str]) -> Ints:
         found = [
-            segment.index.units_with(phrase) + start
+            units + start
             for segment, start in zip(self.segments, self._starts, strict=True)
+            if len(units := segment.index.units_with(phrase))
         ]
-        return np.concatenate([np.zeros(0, np.int32), *found])
+        return np.concatenate(found) if found else np.zeros(0, np.int32)
 
     @stage("index memories")
     @indexing(time.thread_time)
