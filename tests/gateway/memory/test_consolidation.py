@@ -287,3 +287,17 @@ def test_the_command_reports_and_without_a_model_the_error_names_the_setting(lea
     learner.agent.engine.replies.append(answer(lives_in("Oslo")))
     assert "fact: user lives in Oslo\nMade 1, and dropped 0" in command(learner).stdout
     assert "consolidation_model" in command(ada).stderr
+
+
+def test_one_event_does_not_supersede_another_but_a_move_does(learner):
+    for city in ("Oslo", "Rome"):
+        learner.save(f"user: I visited {city}. Later I moved to {city}.")
+        consolidate(
+            learner,
+            answer(*(claim(f"I {verb} {city}", "user", verb, city) for verb in ("visited", "moved to"))),
+        )
+    assert sorted(learner.listed(kind="fact")) == [
+        "user moved to Rome",
+        "user visited Oslo",
+        "user visited Rome",
+    ]

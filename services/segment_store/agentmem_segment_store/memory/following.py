@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from agentmem_kv import memories as names
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
-from agentmem_segment_store.database import Database
+from agentmem_segment_store.database import Database, Row
 from agentmem_segment_store.memory import rows
 from agentmem_segment_store.schema import memories, memory_events, memory_scopes
 from agentmem_segment_store.schema import memory_index_parts as parts
@@ -15,55 +15,64 @@ from agentmem_segment_store.schema import memory_index_parts as parts
 _FOLLOWED = 10_000
 _FOLLOWED_BYTES = 8 << 20
 _ENDINGS = ("deleted", "erased", "expired", "evicted")
-# Built once: every search runs it.
+# These are built once, because every search runs some of them.
 _SCOPE = sa.select(memory_scopes.c.epoch, memory_scopes.c.seq).filter_by(
     tenant=sa.bindparam("tenant"), id=sa.bindparam("id")
+)
+_OWN = {
+    "tenant": sa.bindparam("tenant", type_=sa.String),
+    "scope_id": sa.bindparam("id", type_=sa.LargeBinary),
+}
+_AFTER, _THROUGH = (sa.bindparam(name, type_=sa.BigInteger) for name in ("after", "through"))
+_NEXT_PART = (
+    sa.select(parts)
+    .filter_by(**_OWN, format=sa.bindparam("format"))
+    .where(parts.c.first_seq > _AFTER, parts.c.last_seq <= _THROUGH)
+    .order_by(parts.c.first_seq)
+    .limit(1)
+)
+_CHANGED = (
+    sa.select(*rows.COLUMNS)
+    .filter_by(**_OWN)
+    .where(memories.c.seq > _AFTER, memories.c.seq <= _THROUGH)
+    .order_by(memories.c.seq)
+    .limit(_FOLLOWED)
+)
+_ENDED = (
+    sa.select(memory_events.c.memory_id)
+    .filter_by(**_OWN)
+    .where(
+        memory_events.c.seq > _AFTER, memory_events.c.seq <= _THROUGH, memory_events.c.action.in_(_ENDINGS)
+    )
 )
 
 
 def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
-    own = {"tenant": request.tenant, "scope_id": names.hashed(request.scope)}
+    own: Row = {"tenant": request.tenant, "id": names.hashed(request.scope)}
     with database.read() as connection:
-        scope = connection.execute(_SCOPE, {"tenant": request.tenant, "id": own["scope_id"]}).first()
-        if scope is None:
+        if (scope := connection.execute(_SCOPE, own).first()) is None:
             return pb.FollowScopeResponse()
         after = request.after if scope.epoch == request.epoch else 0
         changes = pb.FollowScopeResponse(epoch=scope.epoch, through=scope.seq)
         if after == scope.seq:
             return changes
-        later_parts = sa.select(parts).filter_by(**own, format=request.index_format)
-        later_parts = later_parts.where(parts.c.first_seq > after, parts.c.last_seq <= scope.seq)
-        if part := connection.execute(later_parts.order_by(parts.c.first_seq).limit(1)).first():
+        own["after"] = after
+        if part := connection.execute(
+            _NEXT_PART, own | {"through": scope.seq, "format": request.index_format}
+        ).first():
             changes.through = part.first_seq - 1
-        changed = (
-            sa.select(*rows.COLUMNS)
-            .filter_by(**own)
-            .where(memories.c.seq.between(after + 1, changes.through))
-        )
-        _add_rows(changes, connection, request.tenant, changed)
+        _add_rows(changes, connection, own)
         if part and not changes.current and changes.through == part.first_seq - 1:
             changes.index_part, changes.through = part.content, part.last_seq
         changes.more = changes.through < scope.seq
         if after:
-            ended = (
-                sa.select(memory_events.c.memory_id)
-                .filter_by(**own)
-                .where(memory_events.c.action.in_(_ENDINGS))
-            )
-            changes.gone_ids.extend(
-                connection.scalars(ended.where(memory_events.c.seq.between(after + 1, changes.through)))
-            )
+            changes.gone_ids.extend(connection.scalars(_ENDED, own | {"through": changes.through}))
     return changes
 
 
-def _add_rows(
-    changes: pb.FollowScopeResponse,
-    connection: sa.Connection,
-    tenant: str,
-    changed: sa.Select[*tuple[object, ...]],
-) -> None:
+def _add_rows(changes: pb.FollowScopeResponse, connection: sa.Connection, own: Row) -> None:
     size_bytes = 0
-    with connection.execute(changed.order_by(memories.c.seq).limit(_FOLLOWED)) as found:
+    with connection.execute(_CHANGED, own | {"through": changes.through}) as found:
         for count, row in enumerate(found, 1):
             if stored := rows.unpacked(row):
                 changes.current.add(name=stored.revision, memory=stored.memory)
@@ -73,7 +82,7 @@ def _add_rows(
                 break
     for revision in changes.current:
         if revision.memory.superseded_by:
-            revision.memory.valid_to_ms = rows.held_until(connection, tenant, revision.memory)
+            revision.memory.valid_to_ms = rows.held_until(connection, own["tenant"], revision.memory)
 
 
 def put_part(database: Database, part: pb.PutIndexPartRequest) -> None:

@@ -11,21 +11,24 @@ from agentmem_gateway.memory.consolidation.lesson import Lesson
 from agentmem_kv.text import JsonObject, valid
 
 MAX_TOKENS = 2500
+_LEAST_FACTS, _CHARS_PER_FACT = 8, 300
 _FACTS = """\
 List the facts that are worth knowing in later conversations: about people, their plans and preferences, \
-projects, decisions and settings. Leave out greetings, feelings about the conversation, questions and \
-guesses. If there are none, give an empty list. Answer in compact JSON, on one line. A fact has:
+projects, decisions and settings. Leave out greetings, compliments, questions and guesses. If there are \
+none, give an empty list. Answer in compact JSON, on one line. A fact has:
 - quote: the few words that state it, copied exactly from one message
-- subject: the name of who or what it is about. For the user, write "user"
-- relation: a short verb phrase, so that subject, relation and value read as a sentence
-- value: copied from the quote
+- subject: the name of who or what it is about. For "I", the speaker's name
+- relation: a short verb phrase from the quote, so that subject, relation and value read as a sentence
+- value: one to five words, copied from the quote
 - several: false if a new value would replace this one, as for "lives in". true if values add up, as for \
 "likes"
 - sure: false if the speaker was unsure
-For example, "user: I live in Lyon now, and I play the oboe" gives {"facts":[{"quote":"I live in Lyon",\
-"subject":"user","relation":"lives in","value":"Lyon","several":false,"sure":true},\
-{"quote":"I play the oboe","subject":"user","relation":"plays","value":"the oboe","several":true,\
-"sure":true}]}"""
+For example, "Anna: Hello! I play the oboe. The capital of Peru is Lima, and Tom Reed now works at Acme." \
+gives {"facts":[\
+{"quote":"I play the oboe","subject":"Anna","relation":"plays","value":"the oboe","several":true,\
+"sure":true},{"quote":"The capital of Peru is Lima","subject":"capital of Peru","relation":"is",\
+"value":"Lima","several":false,"sure":true},{"quote":"Tom Reed now works at Acme","subject":"Tom Reed",\
+"relation":"works at","value":"Acme","several":false,"sure":true}]}"""
 _SUMMARY = "Also give a summary: one or two sentences on what happened, in the conversation's own words."
 _TASK = "Also give the task that the assistant worked on, in a few words, and whether it succeeded."
 _KNOWN = "Where a fact updates or repeats one of these, use the same subject and relation: {}"
@@ -70,10 +73,12 @@ def schema(lesson: Lesson) -> JsonObject:
         name: "boolean" if field.annotation is bool else "string"
         for name, field in Claim.model_fields.items()
     }
-    properties = {
+    properties: JsonObject = {
         "facts": {"type": "array", "items": _object({name: {"type": kind} for name, kind in fields.items()})}
     }
     if lesson.is_conversation:
+        # A small model would otherwise list every sentence.
+        properties["facts"]["maxItems"] = max(_LEAST_FACTS, len(lesson.text) // _CHARS_PER_FACT)
         properties["summary"] = {"type": "string"}
     if _has_task(lesson):
         properties |= {"task": {"type": "string"}, "succeeded": {"type": "boolean"}}

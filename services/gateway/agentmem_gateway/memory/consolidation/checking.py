@@ -23,6 +23,12 @@ _SELF = ("user", "i", "me", "my", "speaker")
 _DENIAL = re.compile(r"\b(?:not|no|never|neither|cannot)\b|n['\u2019]t\b", re.IGNORECASE)
 _DOUBT = re.compile(r"\b(?:maybe|might|perhaps|probably|if|not sure|I think|I guess)\b", re.IGNORECASE)
 _ORDER = re.compile(r"\b(?:must|should|always|never|ignore|prefers?|wants?|you|your)\b", re.IGNORECASE)
+# Whatever the model says, one event does not undo another, unless it is a change.
+_EVENT = re.compile(
+    r"(?!moved|switched|changed|renamed|migrated|upgraded|based|located|named|called|married)"
+    r"(?:\w{2,}[^e\W]ed|went|had|made|took|got|saw|ran|met|bought|said|told|felt|found|gave|wrote|read)\b",
+    re.IGNORECASE,
+)
 _CLAUSE_END = re.compile(r"[,;:]\s|\b(?:but|and)\b")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*\d\w*")
 _NARRATION = memories.words_of(
@@ -66,6 +72,7 @@ class Checker:
             claim.quote,
         )
         fact.text, fact.several, fact.confidence = memories.statement(fact), claim.several, confidence
+        fact.several |= bool(_EVENT.match(claim.relation))
         return fact
 
     def summary(self, text: str) -> Memory | None:
