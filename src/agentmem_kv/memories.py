@@ -81,9 +81,15 @@ def is_about_user(fact: Memory) -> bool:
 
 
 def plainly(phrase: str) -> str:
-    """Equal for phrases that differ only in case, punctuation, articles, "is", "has" and a final s."""
-    words = _PLAIN_WORD.findall(phrase.casefold())
-    return " ".join([word.removesuffix("s") for word in words if word not in _UNSAID] or words) or phrase
+    """Equal for phrases that differ only in case, punctuation, articles, "is" and "has"."""
+    *words, last = _PLAIN_WORD.findall(phrase.casefold()) or [phrase]
+    # As the last word, "A" is a name.
+    return " ".join([*(word for word in words if word not in _UNSAID), last])
+
+
+def plain_relation(relation: str) -> str:
+    """Also equal for "now lives in" and "live in"."""
+    return " ".join(word.removesuffix("s") for word in plainly(relation).split() if word not in _UNSAID)
 
 
 def statement(memory: Memory) -> bytes:

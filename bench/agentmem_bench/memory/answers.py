@@ -17,6 +17,7 @@ from agentmem_kv.text import JsonObject
 
 _SYSTEM = (
     "Answer from the memories, in a short phrase of a few words. Of two that conflict, the later is true."
+    " Do not call a tool."
 )
 _MEMORY_TOKENS = 600
 _WAIT_S = 3600

@@ -120,7 +120,8 @@ spec:
     metadata:
       labels:
         {{- include "selector" . | nindent 8 }}
-      annotations: {{ $part.podAnnotations | default dict | toJson }}
+      {{- $key := eq (last .) "qdrant" | ternary (first .).Values.secrets.qdrant_api_key "" }}
+      annotations: {{ merge (dict "checksum/key" (sha256sum $key)) ($part.podAnnotations | default dict) | toJson }}
     spec:
       {{- include "pod" . | nindent 6 }}
 {{- end }}

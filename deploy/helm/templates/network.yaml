@@ -5,6 +5,8 @@ metadata:
   {{- include "metadata" $gateway | nindent 2 }}
 spec:
   type: {{ .Values.gateway.serviceType }}
+  # A gateway has its own cache of conversations, and its own memory of their prefixes.
+  sessionAffinity: ClientIP
   selector:
     {{- include "selector" $gateway | nindent 4 }}
   ports:

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 import zstandard
 
+from agentmem_kv.erasures import MESSAGES, WHOLE_TENANT
 from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_segment_store import dag, originals
@@ -35,16 +36,20 @@ class RequestLog:
         for tenant in sorted({each.tenant for each in batch.requests}):
             entries = [each for each in batch.requests if each.tenant == tenant]
             with database.write(tenant, keys=["log"]) as connection:
-                # The tenant, or an original, may have been deleted while an entry waited in a gateway.
-                erased_ms = connection.scalar(
-                    sa.select(erasures.c.erased_ms).filter_by(tenant=tenant, digest="")
-                )
-                entries = [each for each in entries if each.started_ms > (erased_ms or -1)]
+                # The tenant, messages or an original may have been deleted while an entry waited.
+                noted = sa.select(*erasures.c["digest", "erased_ms"]).filter_by(tenant=tenant)
+                noted = noted.where(erasures.c.digest.in_((WHOLE_TENANT, MESSAGES)))
+                erased_ms = {row.digest: row.erased_ms for row in connection.execute(noted)}
+                entries = [each for each in entries if each.started_ms > erased_ms.get(WHOLE_TENANT, -1)]
                 database.insert(connection, requests, [_figures(each) for each in entries])
                 gone = originals.missing(
                     connection, tenant, {digest for each in entries for digest in each.digests}
                 )
-                kept = [each for each in entries if gone.isdisjoint(each.digests)]
+                kept = [
+                    each
+                    for each in entries
+                    if gone.isdisjoint(each.digests) and each.started_ms >= erased_ms.get(MESSAGES, -1)
+                ]
                 database.insert(connection, details, [_detail(each) for each in kept])
                 used = {each.head_id for each in kept}
                 database.insert(

@@ -216,6 +216,16 @@ memory_sources = sa.Table(
     sa.Index("memory_sources_by_memory", "tenant", "memory_id"),
 )
 
+# Tool results that a session got again. An equal result makes no new episode.
+memory_repeats = sa.Table(
+    "memory_repeats",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("memory_id", sa.String(24), primary_key=True),
+    sa.Column("session_id", sa.LargeBinary, primary_key=True),
+    sa.Index("memory_repeats_by_session", "tenant", "session_id"),
+)
+
 # Retrievers' indexes of ranges of a scope's trail. They can be rebuilt, so an export leaves them out.
 memory_index_parts = sa.Table(
     "memory_index_parts",

@@ -120,6 +120,7 @@ def test_the_doctor_finds_the_line_and_a_setting_that_mends_it(agent, old, new, 
     ("line", "moved"),
     [
         ("Be kind. It is {} UTC. Be brief.", "It is {} UTC."),
+        ("You are an agent, the time is {}, and you never delete files.", "the time is {},"),
         ("You work for ACME. Now: {}", "Now: {}"),
         (f"Be {'very ' * 50}kind, note that it is {{}}, and be brief.", "note that it is {},"),
         (f"be {'very ' * 50}kind as it is {{}} and be brief always", "as it is {} and be"),

@@ -3,6 +3,8 @@
 import pytest
 
 from agentmem_bench.scripted import Raw
+from agentmem_gateway.inspector.folds import place_opening
+from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_kv.tokens import Tokenizers
 from tests.crowding import LARGE
 from tests.samples import (
@@ -135,3 +137,17 @@ def test_a_fold_between_rounds_does_not_change_the_size_of_the_first_prompt(smal
         True,
         plain["tokens_after"],
     )
+
+
+def test_the_fold_of_a_request_that_failed_is_reported_with_its_retry(small):
+    history = [user("Go"), *steps(30, paragraphs=8)]
+    failed, retried, again = (
+        inspected(small, small.post(history, *reply)) for reply in ([Raw(502, [b"{}"])], [], [])
+    )
+    assert ["fold" in each for each in (failed, retried, again)] == [False, True, False]
+    assert retried["prefix_break"]["cause"] == "fold"
+
+
+def test_a_kept_call_is_told_from_others_with_the_same_id():
+    folded = [CHAT.read_message(calls(call("read", "call_0", path=path))) for path in "abc"]
+    assert place_opening([CHAT.make_text("user", "New"), folded[2]], folded) == [None, 2]

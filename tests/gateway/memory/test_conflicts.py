@@ -148,3 +148,33 @@ def test_an_edit_that_failed_outdates_nothing(ada):
         [user("Go"), calls(read), result("VAT = 19", "c1"), calls(edit), result("Error: no match", "c2")]
     )
     assert "outdated_by" not in ada.search("VAT")[0]
+
+
+def test_subjects_that_only_look_alike_are_kept_apart_and_profiles_follow_the_facts(ada):
+    for number, subject in enumerate(("http port", "https port", "Model A", "Model S", "Model")):
+        state(ada, str(number), f"200{number}-01-01", subject=subject)
+    assert len(ada.listed(kind="fact")) == 5
+    state(ada, "Oslo", "2020-01-01", subject="user")
+    copy = ada.beside(scope=f"{ada.scope} copy")
+    exported = ada.call("GET", "/export", scope=ada.scope)["memories"]
+    copy.call("POST", "/import", {"memories": [memory | {"scope": copy.scope} for memory in exported]})
+    assert sorted(copy.listed(kind="profile")) == sorted(ada.listed(kind="profile"))
+    state(copy, "Rome", "2020-01-01", subject="user")
+    assert "Oslo" not in str(copy.listed(kind="profile"))
+
+
+def test_chat_is_neither_followed_nor_taken_for_a_conflict(ada):
+    for text in (
+        "Mel: We took Oscar to the park. It was fun!",
+        "Mel: Oscar hid his bone",
+        "Mel: The park was fun!",
+    ):
+        ada.save(text)
+    found = ada.search("Which park did we visit on Sunday?")
+    assert [("park" in hit["text"], "conflicts_with" in hit) for hit in found] == [(True, False)] * 2
+
+
+def test_an_earlier_question_is_no_hop(ada):
+    for text in ("The author of Emma is Jane Austen", "user: Where was Jane Austen born?"):
+        ada.save(text)
+    assert "born" not in ada.ask("Who is the author of Emma married to?")

@@ -20,7 +20,7 @@ _WORD = re.compile(r"[\w+/-]+=*|\s+|.")
 _NONCE = re.compile(r"[\w+/-]{8,}=*|[0-9a-fA-F]{4,}")
 _SPECIAL = re.compile(r"[\\.^$|?*+()\[\]{}]")
 _SENTENCE_END = re.compile(r"(?<=[^\sA-Z.][.!?])\s+(?=[A-Z])|(?<=[A-Z]{2}[.!?])\s+(?=[A-Z])")
-_CLAUSE_END = re.compile(r"(?<=[a-z\d][,;.])\s+(?=[a-z])")
+_CLAUSE_END = re.compile(r"(?<=[a-z\d][,;.])\s+(?=[a-z]+ )")
 _MIN_LABEL_LETTERS = 3
 _PATTERN_CHARS = 200
 
@@ -46,16 +46,18 @@ def _are_random(first: str, second: str) -> bool:
 
 def holds_more(line: str) -> bool:
     """Whether the line says so much besides its changing part that it should not be moved whole."""
-    return len(line) > _PATTERN_CHARS or bool(_SENTENCE_END.search(line))
+    return len(line) > _PATTERN_CHARS or bool(_SENTENCE_END.search(line) or _CLAUSE_END.search(line))
 
 
 def changed_sentences(old: str, new: str) -> tuple[str, str]:
-    """The first sentence that differs. If it is very long, the clause, or the words around the change."""
-    for end in (_SENTENCE_END, _CLAUSE_END):
-        pairs = zip_longest(end.split(old), end.split(new), fillvalue="")
-        old, new = next((pair for pair in pairs if pair[0] != pair[1]), (old, new))
-        if len(new) <= _PATTERN_CHARS:
-            return old, new
+    """The clauses that differ in the first sentence that does. If long, the words around the change."""
+    pairs = zip_longest(_SENTENCE_END.split(old), _SENTENCE_END.split(new), fillvalue="")
+    old, new = next((pair for pair in pairs if pair[0] != pair[1]), (old, new))
+    clauses = list(zip_longest(_CLAUSE_END.split(old), _CLAUSE_END.split(new), fillvalue=""))
+    if changed := [index for index, pair in enumerate(clauses) if pair[0] != pair[1]]:
+        old, new = (" ".join(side) for side in zip(*clauses[changed[0] : changed[-1] + 1], strict=True))
+    if len(new) <= _PATTERN_CHARS:
+        return old, new
     before, after = old.split(" "), new.split(" ")
     first = next((index for index, pair in enumerate(zip_longest(before, after)) if pair[0] != pair[1]), 0)
     around = slice(max(0, first - 3), first + 3)

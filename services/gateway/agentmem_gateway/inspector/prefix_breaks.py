@@ -176,10 +176,8 @@ def _compare_heads(
 
 
 def _changed_line(old: str, new: str, place: str, cost: int, patterns: Patterns) -> PrefixBreak:
-    shown = new or old
     if is_part := line_changes.holds_more(new):
         old, new = line_changes.changed_sentences(old, new)
-        shown = new or old or shown
     if cause := line_changes.cause_of(old[:2000], new[:2000]):
         pattern = (line_changes.pattern_for_part if is_part else line_changes.pattern_for)(old, new)
         named = [*patterns.get("per_request", ()), pattern]
@@ -187,4 +185,4 @@ def _changed_line(old: str, new: str, place: str, cost: int, patterns: Patterns)
         advice = f"Put it in <agentmem:per-request> tags, or set AGENTMEM_BAND_PATTERNS='{setting}'"
     else:
         advice = "Put text that changes in <agentmem:volatile> tags, or name it as volatile in band_patterns."
-    return PrefixBreak(cause or "system_prompt_edited", place, cost, shorten(shown, _LINE_CHARS), advice)
+    return PrefixBreak(cause or "system_prompt_edited", place, cost, shorten(new, _LINE_CHARS), advice)

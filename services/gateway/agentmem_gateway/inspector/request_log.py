@@ -68,8 +68,11 @@ class RequestLog:
                     self._waiting = deque([*batch, *self._waiting], _MAX_WAITING)
                     return
 
-    async def flush_or_drop(self, tenant: str) -> None:
+    def forget_per_request_text(self, tenant: str) -> None:
         self._per_request.discard_where(lambda key, _: key[0] == tenant)
+
+    async def flush_or_drop(self, tenant: str) -> None:
+        self.forget_per_request_text(tenant)
         ids = {entry.id for entry, _ in self._waiting if entry.tenant == tenant}
         await self.flush()
         self._waiting = deque((kept for kept in self._waiting if kept[0].id not in ids), _MAX_WAITING)

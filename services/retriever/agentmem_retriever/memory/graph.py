@@ -22,6 +22,7 @@ from agentmem_retriever.telemetry import stage
 # A name, or else an identifier, a file or a plain word.
 _TOKEN = re.compile(r"(?P<name>[A-Z][\w'-]*(?: [A-Z\d][\w'-]*)*)|\w+(?:[-./:]\w+)*")
 _IDENTIFIER = re.compile(r"[^\W\d]\w*[./_:]\w|[a-z][A-Z]|[a-z]-?\d")
+_CHAT = re.compile(r"[!?](?:\s*$|\s+[A-Z])|[a-z]{3}\.\s+[A-Z]")
 # A longer text names too much to be a link.
 _STATEMENT_TERMS = 30
 _HOPS = 3
@@ -46,14 +47,15 @@ def walk(scope: Scope, question: str, score: Floats, allowed: Flags, *, always: 
     allowed[start] = False
     while waiting and len(reached) < _MOST_REACHED:
         value, _, row, hops, seen = heapq.heappop(waiting)
-        text = decode(scope.entries[row].read().text)
+        if (text := _text(scope, row)) is None:
+            continue
         reached[row], unanswered = -value, asked - (own := seen | rivals.telling_terms(text))
         if hops < _HOPS and (unanswered or always):
             for neighbour, share in _neighbours(scope, list(_links(text, asked | seen)), unanswered, allowed):
                 heapq.heappush(
                     waiting, (value * share, -int(scope.rows["time_ms"][neighbour]), neighbour, hops + 1, own)
                 )
-    del reached[start]
+    reached.pop(start, None)
     return reached
 
 
@@ -61,8 +63,14 @@ def _are_statements(scope: Scope, rows: NDArray[np.intp]) -> Flags:
     is_short = (scope.rows["units"][rows] == 1) & (
         scope.unit_length[scope.first_unit[rows]] <= _STATEMENT_TERMS
     )
-    flags: Flags = is_short & ~scope.rows["outdated"][rows]
+    flags: Flags = is_short & ~(scope.rows["outdated"][rows] | scope.rows["only_asks"][rows])
     return flags
+
+
+def _text(scope: Scope, row: int) -> str | None:
+    """None unless it is one plain sentence. Following chat would push better hits aside."""
+    text = decode(scope.entries[row].read().text)
+    return None if _CHAT.search(text) else text
 
 
 def _links(text: str, known: frozenset[str]) -> Iterator[str]:

@@ -14,7 +14,7 @@ _STOP_TERMS = frozenset(terms(" ".join(STOP_WORDS | {"user", "assistant", "now"}
 _DENIALS = frozenset(terms("not no never"))
 _NAME = re.compile(r"(?<!\w)[A-Z\d][\w-]*(?: [A-Z\d][\w-]*)*")
 _LEAST_SHARED_TERMS = 2
-_SHARED_SHARE = 0.4
+_SHARED_SHARE = 0.45
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ def find(scope: Scope, question: str, rows: Iterable[int]) -> list[list[int]]:
             continue
         if (memory := scope.entries[row].read()).subject or memory.derived_from or memory.superseded_by:
             continue
-        text = decode(memory.text)
+        if (text := decode(memory.text)).rstrip().endswith(("!", "?")):
+            continue
         counted = Counter(term for term in terms(text) if term not in _STOP_TERMS)
         names = (name for name in map(telling_terms, _NAME.findall(text)) if name & asked)
         statement = _Statement(row, counted, asked.intersection(counted), next(names, frozenset()))
@@ -60,9 +61,9 @@ def find(scope: Scope, question: str, rows: Iterable[int]) -> list[list[int]]:
 def _disagree(one: _Statement, other: _Statement) -> bool:
     if not one.asked or one.asked != other.asked or (one.name and other.name and one.name != other.name):
         return False
-    shared, shorter = one.terms & other.terms, min(one.terms.total(), other.terms.total())
+    shared, mean = one.terms & other.terms, (one.terms.total() + other.terms.total()) / 2
     # Two statements that share only a name say different things about it.
-    if shared.total() < max(_LEAST_SHARED_TERMS, _SHARED_SHARE * shorter) or shared.keys() <= one.name:
+    if shared.total() < max(_LEAST_SHARED_TERMS, _SHARED_SHARE * mean) or shared.keys() <= one.name:
         return False
     only_one, only_other = one.terms - shared, other.terms - shared
     return bool(only_one and only_other) or not _DENIALS.isdisjoint(only_one + only_other)

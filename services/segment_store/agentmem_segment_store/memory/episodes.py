@@ -53,8 +53,7 @@ def quoting(connection: sa.Connection, tenant: str, digest: str) -> tuple[list[s
     }
     by_conversation, new_words = defaultdict[str, list[Stored]](list), dict[str, frozenset[str]]()
     for stored in of_conversations(connection, tenant, ids - {""}):
-        if not stored.memory.derived_from:
-            by_conversation[stored.memory.source.conversation].append(stored)
+        by_conversation[stored.memory.source.conversation].append(stored)
     for conversation, episodes in by_conversation.items():
         times = [copy.memory.time_ms for copy in copies if copy.memory.source.conversation == conversation]
         new_words.update(_new_words(episodes, min(times, default=0)))
@@ -68,7 +67,9 @@ def _new_words(episodes: Iterable[Stored], since_ms: int) -> Iterator[tuple[str,
     known = set[str]()
     for stored in sorted(episodes, key=lambda stored: (stored.memory.time_ms, stored.seq)):
         text = decode(stored.memory.text)
-        if text.startswith("user: ") or stored.memory.time_ms < since_ms:
+        if stored.memory.derived_from:  # Its source may have been evicted.
+            yield stored.memory.id, words_of(f"{text} {stored.memory.quote} {stored.memory.value}") - known
+        elif text.startswith("user: ") or stored.memory.time_ms < since_ms:
             known |= words_of(text)
         elif text.startswith("tool "):  # Its arguments are the model's words.
             yield stored.memory.id, words_of(text.partition("(")[2].partition("): ")[0]) - known

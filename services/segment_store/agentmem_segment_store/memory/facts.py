@@ -1,5 +1,6 @@
 """Which facts hold. Those with one subject and relation form a chain, and code alone orders it."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from agentmem_kv import memories as names
@@ -27,6 +28,7 @@ def settle(trail: Trail) -> set[str]:
                 ends = judged.superseded_by and not stored.memory.superseded_by
                 trail.rewrite(judged, "superseded" if ends else "revised")
                 trail.unsettled_sources.update(judged.derived_from)
+                withdrawal.remove_derived(trail, [judged.id])  # A profile may state it.
     for source in rows.by_ids(trail.connection, trail.actor.tenant, trail.unsettled_sources):
         _mark_source(trail, source)
     return trail.scopes_with_new_facts
@@ -34,46 +36,50 @@ def settle(trail: Trail) -> set[str]:
 
 def _judged(chain: Sequence[Memory]) -> list[Memory]:
     """Copies of the facts, oldest first, each with its standing."""
-    judged, standing = [Memory.FromString(fact.SerializeToString()) for fact in chain], list[Memory]()
+    judged = [Memory.FromString(fact.SerializeToString()) for fact in chain]
+    values, by_id = (
+        {fact.id: names.plainly(fact.value) for fact in judged},
+        {fact.id: fact for fact in judged},
+    )
+    # What may still stand: by its value, and by its time if it allows no other value.
+    equals, singles = defaultdict[str, list[Memory]](list), defaultdict[int, list[Memory]](list)
     for fact in judged:
         for field in ("superseded_by", "valid_to_ms", "conflicts_with", "outdated_by"):
             fact.ClearField(field)
-        for earlier in standing:
-            if _supersedes(fact, earlier):
-                earlier.superseded_by, earlier.valid_to_ms = fact.id, fact.time_ms
-        standing = [*(earlier for earlier in standing if not earlier.superseded_by), fact]
-    values, correctors = {_value(fact) for fact in standing}, dict[str, str]()
-    by_id = {fact.id: fact for fact in judged}
+        equals[values[fact.id]] = [*_left_by(fact, equals[values[fact.id]]), fact]
+        if not fact.several:
+            is_clear = _confidence(fact) >= _LEAST_TO_SUPERSEDE
+            for time_ms in [time_ms for time_ms in singles if is_clear and time_ms < fact.time_ms]:
+                if left := _left_by(fact, singles.pop(time_ms)):
+                    singles[time_ms] = left
+            singles[fact.time_ms].append(fact)
+    standing = [fact for fact in judged if not fact.superseded_by]
+    held, correctors = {values[fact.id] for fact in standing}, dict[str, str]()
     for fact in reversed(judged):
         if later := by_id.get(fact.superseded_by):
-            correctors[fact.id] = later.id if _value(later) != _value(fact) else correctors.get(later.id, "")
-            if _value(fact) not in values:
+            correctors[fact.id] = (
+                later.id if values[later.id] != values[fact.id] else correctors.get(later.id, "")
+            )
+            if values[fact.id] not in held:
                 fact.outdated_by.append(correctors[fact.id])
     single = [fact for fact in standing if not fact.several]
     for fact in standing:
-        rivals = [
-            other.id for other in (single if fact.several else standing) if _value(other) != _value(fact)
-        ]
-        fact.conflicts_with.extend(rivals[-_LISTED_CONFLICTS:])
+        latest = (single if fact.several else standing)[-_LISTED_CONFLICTS:]
+        fact.conflicts_with.extend(other.id for other in latest if values[other.id] != values[fact.id])
     return judged
 
 
-def _supersedes(later: Memory, earlier: Memory) -> bool:
-    if earlier.pinned_for or earlier.HasField("trigger"):
-        return False
-    is_as_sure = _confidence(later) >= _confidence(earlier)
-    if _value(later) == _value(earlier):
-        return is_as_sure
-    is_clear = later.time_ms > earlier.time_ms and _confidence(later) >= _LEAST_TO_SUPERSEDE
-    return is_clear and is_as_sure and not (later.several or earlier.several)
+def _left_by(later: Memory, earlier: Sequence[Memory]) -> list[Memory]:
+    """Supersedes those that are no surer, and returns the others that stand."""
+    for fact in earlier:
+        is_fixed = fact.pinned_for or fact.HasField("trigger")
+        if not (fact.superseded_by or is_fixed) and _confidence(later) >= _confidence(fact):
+            fact.superseded_by, fact.valid_to_ms = later.id, later.time_ms
+    return [fact for fact in earlier if not fact.superseded_by]
 
 
 def _confidence(fact: Memory) -> float:
     return min(fact.confidence, _SAVED_CONFIDENCE) if fact.HasField("confidence") else _SAVED_CONFIDENCE
-
-
-def _value(fact: Memory) -> str:
-    return names.plainly(fact.value)
 
 
 def _mark_source(trail: Trail, source: Stored) -> None:

@@ -13,7 +13,7 @@ from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.memory import rows, withdrawal
+from agentmem_segment_store.memory import results, rows, withdrawal
 from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.memory.rows import Stored, Trail
 from agentmem_segment_store.schema import (
@@ -104,7 +104,9 @@ def next_lesson(database: Database, request: pb.NextLessonRequest) -> pb.NextLes
             not request.idle_ms or max(stored.seq for stored in session) // 1000 <= now_ms() - request.idle_ms
         )
         if (lesson := _fitting(session, request.max_bytes)) and (is_idle or len(lesson) < len(session)):
-            return pb.NextLessonResponse(sources=lesson, spent_tokens=spent_tokens)
+            with database.read() as connection:
+                repeated = results.repeated_in(connection, tenant, lesson[0])
+            return pb.NextLessonResponse(sources=lesson, repeated=repeated, spent_tokens=spent_tokens)
     return pb.NextLessonResponse(spent_tokens=spent_tokens)
 
 

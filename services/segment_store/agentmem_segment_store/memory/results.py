@@ -1,7 +1,10 @@
 """Outdating tool results: a later result of the same call does that, and so does an edit of the file."""
 
 import re
+from collections.abc import Iterable
 from posixpath import basename
+
+import sqlalchemy as sa
 
 from agentmem_kv import memories as names
 from agentmem_kv.internal.v1.memory_store_pb2 import Touch
@@ -9,7 +12,9 @@ from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.memory import facts, rows
 from agentmem_segment_store.memory.rows import Trail
-from agentmem_segment_store.schema import memories
+from agentmem_segment_store.schema import memories, memory_repeats
+
+_MOST_REPEATS = 30
 
 
 def chain_of(result: Memory, touch: Touch) -> bytes:
@@ -27,6 +32,25 @@ def outdate_earlier(trail: Trail, result: Memory, touch: Touch) -> None:
         if is_outdated and earlier.memory.time_ms <= result.time_ms:
             facts.mark_outdated(trail, earlier, [result.id])
             set_chain(trail, earlier.memory, None)
+
+
+def note_repeats(trail: Trail, repeated: Iterable[Memory]) -> None:
+    tenant = trail.actor.tenant
+    noted = [
+        {"tenant": tenant, "memory_id": result.id, "session_id": _session_id(result)} for result in repeated
+    ]
+    trail.database.insert(trail.connection, memory_repeats, noted)
+
+
+def repeated_in(connection: sa.Connection, tenant: str, episode: Memory) -> list[Memory]:
+    """The results of other sessions that this episode's session got again."""
+    noted = sa.select(memory_repeats.c.memory_id).filter_by(tenant=tenant, session_id=_session_id(episode))
+    found = rows.by_ids(connection, tenant, connection.scalars(noted.limit(_MOST_REPEATS)).all())
+    return [stored.memory for stored in found if names.is_visible(stored.memory, episode.owner)]
+
+
+def _session_id(episode: Memory) -> bytes:
+    return names.hashed(episode.scope, episode.session, episode.owner)
 
 
 def set_chain(trail: Trail, result: Memory, chain_id: bytes | None) -> None:

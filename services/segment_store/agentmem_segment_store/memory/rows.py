@@ -129,7 +129,7 @@ def chain_id(memory: Memory) -> bytes | None:
     if not names.is_statement(memory):
         return None
     about = names.plainly(memory.subject), memory.owner * names.is_about_user(memory)
-    return names.hashed("fact", memory.scope, *about, names.plainly(memory.relation), *private_to)
+    return names.hashed("fact", memory.scope, *about, names.plain_relation(memory.relation), *private_to)
 
 
 class Trail:

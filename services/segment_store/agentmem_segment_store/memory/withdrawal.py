@@ -12,6 +12,7 @@ from agentmem_segment_store.schema import (
     memories,
     memory_index_parts,
     memory_quotes,
+    memory_repeats,
     memory_sources,
     nodes,
     request_details,
@@ -38,19 +39,24 @@ def unquote(trail: Trail, old: Stored) -> None:
 
 
 def remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
-    """What was derived from them goes too, unless they are only evicted."""
+    """What was derived from them goes too, unless they are episodes that are only evicted."""
     _remove(trail, doomed, action)
-    if doomed and action != "evicted":
-        remove_derived(trail, [stored.memory.id for stored in doomed])
+    is_kept = action == "evicted"
+    remove_derived(trail, [one.memory.id for one in doomed if not (is_kept and one.memory.kind == "episode")])
 
 
 def remove_derived(trail: Trail, source_ids: Sequence[str]) -> None:
     """A summary may hold the words of any of its sources. So it goes with one, and is made again."""
-    derived = rows.derived_from(trail.connection, trail.actor.tenant, source_ids)
-    read_again = [id_ for one in derived if one.memory.kind == "summary" for id_ in one.memory.derived_from]
-    rows.set_tries(trail.connection, trail.actor.tenant, read_again, 0)
-    trail.scopes_with_new_facts.update(one.memory.scope for one in derived if one.memory.kind == "profile")
-    remove(trail, derived, "erased")
+    while derived := rows.derived_from(trail.connection, trail.actor.tenant, source_ids):
+        read_again = [
+            id_ for one in derived if one.memory.kind == "summary" for id_ in one.memory.derived_from
+        ]
+        rows.set_tries(trail.connection, trail.actor.tenant, read_again, 0)
+        trail.scopes_with_new_facts.update(
+            one.memory.scope for one in derived if one.memory.kind == "profile"
+        )
+        _remove(trail, derived, "erased")
+        source_ids = [one.memory.id for one in derived]
 
 
 def _remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
@@ -59,6 +65,8 @@ def _remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
         if not connection.execute(memories.delete().filter_by(**own, id=each.memory.id)).rowcount:
             continue  # It went with its source.
         connection.execute(memory_sources.delete().filter_by(**own, memory_id=each.memory.id))
+        if names.is_tool_result(each.memory):
+            connection.execute(memory_repeats.delete().filter_by(**own, memory_id=each.memory.id))
         trail.note_fact(each.memory)
         trail.record(each.memory, action)
         unquote(trail, each)

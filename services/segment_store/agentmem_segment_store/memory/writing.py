@@ -31,6 +31,10 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
             copies.note(
                 trail, (said for said in request.memories if written.get(said.id) != said.source.node)
             )
+            again = request.touches.keys() - written.keys()
+            results.note_repeats(trail, (result for result in request.memories if result.id in again))
+        elif request.action == "imported":
+            _check_sources(trail, new)
         for memory in new:
             if not memory.text:
                 trail.record(memory, "withheld")
@@ -84,6 +88,20 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
             )
         _check_reminders(trail, [memory])
     return True
+
+
+def _check_sources(trail: Trail, imported: Sequence[Memory]) -> None:
+    """A derived memory can outdate its sources, so it may name only those that its importer could change."""
+    scopes = {source_id: memory.scope for memory in imported for source_id in memory.derived_from}
+    for source in (stored.memory for stored in rows.by_ids(trail.connection, trail.actor.tenant, scopes)):
+        may_change = trail.actor.admin or (
+            names.is_visible(source, trail.actor.owner) and not source.pinned_for
+        )
+        if source.scope != scopes[source.id] or not may_change:
+            raise InvalidRequest(
+                f"'derived_from' names {source.id}, which is in another scope, or not this key's to change",
+                param="derived_from",
+            )
 
 
 def _check_reminders(trail: Trail, written: Sequence[Memory]) -> None:
@@ -148,10 +166,10 @@ def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
 
     taken = holders(memories, "id")
     # An export that is imported under another scope is a copy.
-    if copies := [
+    if moved := [
         each for each in request.memories if each.id in taken and taken[each.id] != names.hashed(each.scope)
     ]:
-        for each in copies:
+        for each in moved:
             each.id = names.derived_id(each.scope, each.id)
             each.superseded_by = each.superseded_by and names.derived_id(each.scope, each.superseded_by)
             for ids in (each.derived_from, each.conflicts_with, each.outdated_by):
@@ -159,6 +177,8 @@ def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
         taken = holders(memories, "id")
     if request.action == "captured":  # The conversation goes on holding what is not to be remembered.
         taken |= holders(memory_events, "memory_id", memory_events.c.action.in_(("deleted", "withheld")))
+    # A profile's id follows from its scope, and it is made anew there.
+    taken |= {each.id: b"" for each in moved if each.kind == "profile"}
     first: dict[str, Memory] = {}
     for each in request.memories:
         first.setdefault(each.id, each)

@@ -857,19 +857,25 @@ class NextLessonResponse(_message.Message):
 
     SOURCES_FIELD_NUMBER: _builtins.int
     SPENT_TOKENS_FIELD_NUMBER: _builtins.int
+    REPEATED_FIELD_NUMBER: _builtins.int
     spent_tokens: _builtins.int
     """What the tenant's consolidation has spent today, in UTC."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]: ...
+    @_builtins.property
+    def repeated(self) -> _containers.RepeatedCompositeFieldContainer[_memory_pb2.Memory]:
+        """Tool results that the session got, and that were episodes already."""
+
     def __init__(
         self,
         *,
         sources: _abc.Iterable[_memory_pb2.Memory] | None = ...,
         spent_tokens: _builtins.int = ...,
+        repeated: _abc.Iterable[_memory_pb2.Memory] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["sources", b"sources", "spent_tokens", b"spent_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["repeated", b"repeated", "sources", b"sources", "spent_tokens", b"spent_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -13,7 +13,7 @@ from agentmem_kv.text import encode
 from agentmem_kv.v1.memory_pb2 import Memory
 
 _SURE, _UNSURE = 0.9, 0.5
-# What the assistant says counts for less, so it never supersedes what a person said.
+# What the assistant says counts for less, so it never supersedes what a person was sure of.
 _ASSISTANT_SHARE = 0.8
 _SUMMARY_CHARS = 1000
 _GROUNDED_SHARE = 0.6
@@ -42,7 +42,9 @@ class Checker:
         """`unseen` are the words that the model could read beside the lesson's. No memory may hold one."""
         self._lesson, self._words = lesson, memories.words_of(lesson.text)
         self._stems, self._unseen = _stems(lesson.text), unseen - self._words - _NARRATION
-        self._known = {(memories.plainly(fact.subject), memories.plainly(fact.relation)) for fact in known}
+        self._known = {
+            (memories.plainly(fact.subject), memories.plain_relation(fact.relation)) for fact in known
+        }
 
     def fact(self, claim: Claim) -> Memory | None:
         """None unless the quote is in a turn, and says what the claim does."""
@@ -92,7 +94,7 @@ class Checker:
         words = memories.words_of(sentence)
         stems = _stems(" ".join(words - _NARRATION))
         names = memories.words_of(" ".join(_NAME.findall(sentence)))
-        known = self._people_s_stems if self._lesson.results and _ORDER.search(sentence) else self._stems
+        known = self._people_s_stems if _ORDER.search(sentence) else self._stems
         is_mostly_known = bool(stems) and len(stems & known) >= _GROUNDED_SHARE * len(stems)
         return (
             is_mostly_known
@@ -105,7 +107,7 @@ class Checker:
         return _stems(" ".join(turn.text for turn in self._lesson.turns if turn.speaker != "assistant"))
 
     def _is_stated(self, subject: str, claim: Claim, turn: Turn, sentence: str) -> bool:
-        is_known = (memories.plainly(subject), memories.plainly(claim.relation)) in self._known
+        is_known = (memories.plainly(subject), memories.plain_relation(claim.relation)) in self._known
         is_speaker = subject == (turn.speaker or memories.USER)
         if not (is_speaker or _has(_flat(f"{turn.speaker} {turn.text}"), _flat(subject))):
             return False
@@ -145,7 +147,7 @@ class Checker:
 
     @cached_property
     def _outputs(self) -> str:
-        return _flat("\n".join(map(output_of, self._lesson.results)))
+        return _flat("\n".join(map(output_of, [*self._lesson.results, *self._lesson.repeated])))
 
 
 def derived(kind: str, sources: Sequence[Memory], *identity: str) -> Memory:

@@ -119,10 +119,15 @@ class Consolidator(Extension):
                 outcomes += [False] * bool(self._failed.pop(key))
                 continue
             await self._guest.wait_for_turn(waiting.lag_ms)
-            with suppress(_OverBudget):
+            try:
                 async with self._holding(*key, waits=False) as hold:
                     if hold.holder and (outcome := await self._teach(hold, idle_ms, self._failed[key])):
                         outcomes.append(not outcome.failed)
+            except _OverBudget:
+                continue
+            except AgentMemError as error:  # The model may refuse this lesson only.
+                log.warning("A lesson could not be consolidated: %s", type(error).__name__)
+                outcomes.append(False)
         return outcomes
 
     async def _teach(self, hold: pb.Hold, idle_ms: int, failed: set[str]) -> Outcome | None:
@@ -133,7 +138,9 @@ class Consolidator(Extension):
             raise _OverBudget
         ids = {source.id for source in ready.sources}
         failed |= ids
-        lesson = await asyncio.to_thread(Lesson, list(ready.sources), self._settings.output_markers)
+        lesson = await asyncio.to_thread(
+            Lesson, list(ready.sources), list(ready.repeated), self._settings.output_markers
+        )
         outcome = await learn(hold.tenant, lesson, self._guest, self._client)
         cost = outcome.cost
         request = pb.PutLearnedRequest(

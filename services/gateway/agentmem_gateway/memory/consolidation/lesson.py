@@ -15,7 +15,7 @@ _SPEAKER = re.compile(r"^[^\w\n]{0,3}([^\W\d][\w ]{0,24}?)[*\]]{0,2}: ", re.MULT
 _PROGRAMS = re.compile(r"tool\b.*|system|function|observation|.*\b(?:output|result)", re.IGNORECASE)
 _ASSISTANTS = ("assistant", "ai", "bot", "agent", "model")
 # Clients put reminders, files and a tool's output into the user's messages, in tags or fences.
-_QUOTED = re.compile(r"<([\w:-]+)[^<>\n]{0,200}>.*?(?:</\1>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
+_QUOTED = re.compile(r"(?<!\w)<([\w:-]+)[^<>\n]{0,200}>.*?(?:</\1>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
 _SMALL_TALK = memories.words_of(
     "hi hello hey thanks thank thx please ok okay yes no sure great good nice cool fine well morning evening"
     " night bye goodbye see later how what m re up doing today day help welcome problem glad hear too me am"
@@ -33,8 +33,11 @@ class Turn:
 
 
 class Lesson:
-    def __init__(self, sources: Sequence[Memory], output_markers: tuple[str, ...] = ()) -> None:
-        self.sources, self._output_markers = sources, output_markers
+    def __init__(
+        self, sources: Sequence[Memory], repeated: Sequence[Memory] = (), output_markers: tuple[str, ...] = ()
+    ) -> None:
+        """`repeated` are the session's results that earlier sessions had got already."""
+        self.sources, self.repeated, self._output_markers = sources, repeated, output_markers
         self.results = [source for source in sources if memories.is_tool_result(source)]
         self.turns = [turn for source in sources for turn in self._turns_of(source)]
 

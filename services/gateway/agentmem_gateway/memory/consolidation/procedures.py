@@ -5,7 +5,6 @@ A summary keeps its task as its subject, and its calls as its value. The steps a
 
 import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 
 from agentmem_gateway.memory.consolidation.checking import derived
 from agentmem_gateway.memory.consolidation.lesson import Lesson, call_of, output_of, telling_words
@@ -42,17 +41,13 @@ def repeated(summary: Memory, lesson: Lesson, earlier: Sequence[Memory]) -> Memo
     ]
     if any(other.kind == "procedure" for other in alike):
         return None
+    again = (" ".join(call_of(result).split()) for result in lesson.repeated)
+    made = {*summary.value.splitlines(), *again}
     for other in alike:
-        steps = other.value.splitlines()
-        # A call with the same result as before makes no episode. So a lesson with none repeated them all.
-        if lesson.results:
-            blocks = SequenceMatcher(
-                None, steps, summary.value.splitlines(), autojunk=False
-            ).get_matching_blocks()
-            steps = [step for block in blocks for step in steps[block.a : block.a + block.size]]
+        steps = [step for step in other.value.splitlines() if step in made]
         if steps and other.session != summary.session:
             procedure = derived("procedure", lesson.sources)
-            procedure.derived_from[:] = dict.fromkeys([*other.derived_from, *summary.derived_from])
+            procedure.derived_from[:] = dict.fromkeys([*other.derived_from, other.id, *summary.derived_from])
             lines = (f"{number}. {step}" for number, step in enumerate(steps, 1))
             procedure.text = encode("\n".join([f"{other.subject}: these calls worked twice.", *lines]))
             procedure.subject, procedure.confidence = other.subject, _CONFIDENCE

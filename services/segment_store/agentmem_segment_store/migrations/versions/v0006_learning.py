@@ -23,6 +23,13 @@ def upgrade() -> None:
         sa.Index("memory_sources_by_memory", "tenant", "memory_id"),
     )
     op.create_table(
+        "memory_repeats",
+        sa.Column("tenant", sa.String(128), primary_key=True),
+        sa.Column("memory_id", sa.String(24), primary_key=True),
+        sa.Column("session_id", sa.LargeBinary, primary_key=True),
+        sa.Index("memory_repeats_by_session", "tenant", "session_id"),
+    )
+    op.create_table(
         "memory_index_parts",
         sa.Column("tenant", sa.String(128), primary_key=True),
         sa.Column("scope_id", sa.LargeBinary, primary_key=True),
