@@ -26,13 +26,14 @@ with atheris.instrument_imports(
     from agentmem_canonicalizer.bands import Bands
     from agentmem_canonicalizer.system import canonical_content
     from agentmem_canonicalizer.tools import canonical_tools
-    from agentmem_gateway.api import memory_json
+    from agentmem_gateway.api import memory_json, memory_output
     from agentmem_gateway.conversation import history, recall_tool
     from agentmem_gateway.conversation.purpose import find_purpose
     from agentmem_gateway.conversation.tokens import count_tokens
     from agentmem_gateway.conversation.tool_schema import Schema
     from agentmem_gateway.inspector import line_changes
     from agentmem_gateway.memory import echoes, redaction, rules
+    from agentmem_gateway.memory.consolidation import asking, checking, lesson
     from agentmem_gateway.wire import sse
     from agentmem_gateway.wire.json_body import parse_json
     from agentmem_gateway.wire.message import Call
@@ -41,7 +42,7 @@ with atheris.instrument_imports(
     from agentmem_kv.errors import AgentMemError, InvalidRequest
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape
-    from agentmem_retriever.memory import entry, graph, quoting, ranking
+    from agentmem_retriever.memory import entry, quoting, ranking, segment
     from agentmem_retriever.originals.original import Original
     from agentmem_retriever.ranking import locating
     from agentmem_retriever.search.query import Query
@@ -154,7 +155,7 @@ def memory_requests(data):
         with suppress(InvalidRequest):
             model.read(body).to_proto()
     with suppress(InvalidRequest):
-        memory_json.MemoryChange.read(body).to_proto("")
+        memory_json.MemoryChange.read(body).to_proto("", body)
     with suppress(InvalidRequest):
         rules.check_search(memory_json.MemorySearch.read(body).to_proto(), admin)
 
@@ -169,8 +170,8 @@ def memory_requests(data):
                 memory.version = memory.version or 1
         except InvalidRequest:
             continue
-        exported = [*map(memory_json.write_memory, found)]
-        assert [*map(memory_json.write_memory, imported({"memories": exported}))] == exported
+        exported = [*map(memory_output.write_memory, found)]
+        assert [*map(memory_output.write_memory, imported({"memories": exported}))] == exported
 
 
 def memory_texts(data):
@@ -178,7 +179,12 @@ def memory_texts(data):
     assert "SECRET" not in redaction.redacted(f"<private>SECRET</private>{text.replace('SECRET', '')}")
     assert "SECRET" not in redaction.redacted(f"{text.replace('SECRET', '')}<private>SECRET</private>")
     units = entry.units_of(memory := Memory(text=encode(text)))
-    graph.Mentions([each.text for each in units])
+    indexed = segment.Segment.of([entry.Entry("id-1", memory.SerializeToString())])
+    assert segment.Segment.unpack(indexed.pack()).index.terms.names == indexed.index.terms.names
+    checker = checking.Checker(read := lesson.Lesson([memory]), [], frozenset())
+    for claim in answer.claims if (answer := asking.read_answer(text, is_cut_short=True)) else ():
+        assert not checker.fact(claim) or read.turns
+    assert not (summary := checker.summary(text)) or summary.text.strip()
     quoted, _ = quoting.quote([ranking.Hit(memory, "", 1.0, np.ones(len(units)))], 150, ESTIMATE)
     assert ESTIMATE.count(quoted) <= 150
     sources = [*echoes.memories_in(quoted), *echoes.memories_in(text)]

@@ -10,7 +10,7 @@ from tests.conftest import Agent
 from tests.gateway.memory.conftest import KEYS, Member
 from tests.gateway.memory.test_mcp import over_http, over_stdio, use
 from tests.real.engines import MODEL
-from tests.samples import user
+from tests.samples import TOOLS, prose, user
 from tests.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
@@ -78,3 +78,18 @@ def test_vectors_follow_a_write_and_find_by_meaning(start):
     ada.call("PATCH", f"/{dog['id']}", {"text": "The printer is out of toner"})
     assert ada.found(query) == []
     until(lambda: ada.found("ink cartridge empty") == ["The printer is out of toner"])
+
+
+def test_vllm_takes_a_lesson_as_one_more_turn_of_the_cached_prompt(vllm):
+    """Its model has random weights, so what it answers under the schema is rubbish."""
+    with Stack(vllm[0], profile="fast", consolidation_model=MODEL, consolidation_idle_s=1000) as stack:
+        body = {
+            "model": MODEL,
+            "messages": [user(f"I live in Oslo. {prose(4, 31)}")],
+            "tools": TOOLS,
+            "max_tokens": 2,
+        }
+        chat = stack.client.request("POST", "/v1/chat/completions", body, {"x-agentmem-scope": "s"}).json()
+        report = stack.client.call("/v1/memories/consolidate", {"scope": "s"})
+    assert (report["cost"]["calls"], report["memories"]) == (1, [])
+    assert report["cost"]["cached_tokens"] > chat["usage"]["prompt_tokens"] - 32 > 300

@@ -14,8 +14,8 @@ from agentmem_segment_store import erasure, notes, originals, schema
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.memory import copies, episodes, rows, withdrawal
 from agentmem_segment_store.memory.changes import changing
+from agentmem_segment_store.memory.keys import check_pin
 from agentmem_segment_store.memory.rows import Stored, Trail
-from agentmem_segment_store.memory.writing import check_pin
 
 T = TypeVar("T")
 # A tenant that is too large for one transaction loses these first, so many rows at a time.

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from agentmem_kv.errors import Corrupt, StartupError, Unavailable
 from agentmem_segment_store import schema
 from agentmem_segment_store.database import EVERY_TENANT, Database, Row
+from agentmem_segment_store.memory.keys import settle_merged
 from agentmem_segment_store.memory.rows import after_merge
-from agentmem_segment_store.memory.writing import settle_keys
 from agentmem_segment_store.opening import format_of, migrate
 from agentmem_segment_store.sqlite import Sqlite
 from agentmem_segment_store.verification import Findings, verify
@@ -101,7 +101,7 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
                 rows = [row for row in rows if (row["tenant"], row[column]) not in stale]
             database.insert(writer, table, rows)
     after_merge(writer)
-    settle_keys(database, writer)
+    settle_merged(database, writer)
 
 
 def _rows(connection: sa.Connection, table: sa.Table) -> Iterator[list[Row]]:

@@ -4,13 +4,15 @@ import json
 import uuid
 from itertools import pairwise
 
+import grpc
 import pytest
 
 from agentmem_bench.scripted import Raw
 from agentmem_gateway.memory.consolidation.asking import Claim
 from agentmem_gateway.memory.consolidation.checking import Checker
 from agentmem_gateway.memory.consolidation.lesson import Lesson
-from agentmem_kv.v1.memory_pb2 import Memory, MemorySource
+from agentmem_kv.v1.gateway_pb2_grpc import GatewayServiceStub
+from agentmem_kv.v1.memory_pb2 import ConsolidateMemoriesRequest, EvictMemoriesRequest, Memory, MemorySource
 from tests.gateway.memory.learning import answer, claim, consolidate, lives_in, texts
 from tests.samples import call, calls, lookup, orders, orders_json, reference, result, says, user
 from tests.test_command import run
@@ -348,3 +350,16 @@ def test_an_import_cannot_rest_on_another_s_memory_and_a_long_chain_is_withdrawn
     bob.call("POST", "/import", {"memories": chain})
     bob.call("DELETE", f"/{ids[0]}")
     assert bob.listed() == []
+
+
+def test_grpc_consolidates_and_evicts(learner):
+    learner.save("user: I live in Oslo")
+    learner.agent.engine.replies.append(answer(lives_in("Oslo")))
+    with grpc.insecure_channel(f"127.0.0.1:{learner.agent.stack.grpc_port}") as channel:
+        stub, key = GatewayServiceStub(channel), [("authorization", "Bearer root")]
+        report = stub.ConsolidateMemories(ConsolidateMemoriesRequest(scope=learner.scope), metadata=key)
+        outcome = stub.EvictMemories(EvictMemoriesRequest(scope=learner.scope, cap=1), metadata=key)
+    assert ([fact.value for fact in report.memories], outcome.ids) == (
+        ["Oslo"],
+        report.memories[0].derived_from,
+    )

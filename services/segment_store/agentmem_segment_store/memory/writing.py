@@ -7,14 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
-from agentmem_kv.errors import Forbidden, InvalidRequest, NotFound
+from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.references import SCHEME
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store import originals
 from agentmem_segment_store.database import Database, Row, batches
-from agentmem_segment_store.memory import copies, results, rows, withdrawal
-from agentmem_segment_store.memory.changes import changing, finish
+from agentmem_segment_store.memory import copies, keys, results, rows, withdrawal
+from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.memory.rows import Trail
 from agentmem_segment_store.schema import memories, memory_events, memory_sources, now_ms
 
@@ -41,8 +41,8 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
                 continue
             if rows.key_id(memory):
                 if request.action == "created":
-                    _take_over_pin(trail, memory)
-                _supersede(trail, memory)
+                    keys.take_over_pin(trail, memory)
+                keys.supersede(trail, memory)
             waiting.append(
                 trail.new_row(memory, request.action) | {"digest": _digest(trail, request, memory)}
             )
@@ -67,11 +67,11 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
         old = rows.visible(trail.connection, actor, memory.id)
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
             return old.memory == memory  # The call may have been made twice.
-        check_pin(actor, old.memory)
+        keys.check_pin(actor, old.memory)
         still_true = (old.memory.text, old.memory.visibility) == (memory.text, memory.visibility)
         (withdrawal.retire if still_true else withdrawal.unquote)(trail, old)
         if rows.key_id(memory) not in (None, rows.key_id(old.memory)):
-            _supersede(trail, memory)
+            keys.supersede(trail, memory)
         trail.rewrite(memory, "updated")
         for version in (old.memory, memory):
             trail.note_fact(version)
@@ -183,78 +183,6 @@ def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
     for each in request.memories:
         first.setdefault(each.id, each)
     return [each for each in first.values() if each.id not in taken]
-
-
-def settle_keys(database: Database, connection: sa.Connection) -> None:
-    """After two stores are merged, each may have brought a memory with the same key."""
-    keys = memories.c["tenant", "key_id"]
-    contested = (
-        sa.select(*keys).where(memories.c.key_id.is_not(None)).group_by(*keys).having(sa.func.count() > 1)
-    )
-    for tenant, key_id in connection.execute(contested).all():
-        trail = Trail(database, connection, pb.Actor(tenant=tenant, admin=True))
-        rivals = rows.select(connection, tenant, memories.c.key_id == key_id)
-        if rivals:
-            _supersede(trail, max(rivals, key=lambda each: (each.memory.time_ms, each.seq)).memory)
-        trail.close()
-    chains = memories.c["tenant", "chain_id"]
-    of_facts = memories.c.chain_id.is_not(None), memories.c.key_id.is_(None), memories.c.worth == rows.KEPT
-    shared = sa.select(*chains).where(*of_facts).group_by(*chains).having(sa.func.count() > 1)
-    for tenant, chain_id in connection.execute(shared).all():
-        trail = Trail(database, connection, pb.Actor(tenant=tenant, admin=True))
-        trail.unsettled_chains.add(chain_id)
-        finish(trail)
-
-
-def _rivals(trail: Trail, memory: Memory) -> list[rows.Stored]:
-    same_key = memories.c.key_id == rows.key_id(memory)
-    return rows.select(trail.connection, trail.actor.tenant, same_key, memories.c.id != memory.id)
-
-
-def _take_over_pin(trail: Trail, memory: Memory) -> None:
-    for old in (each.memory for each in _rivals(trail, memory)):
-        if old.pinned_for and not memory.pinned_for and old.time_ms <= memory.time_ms:
-            check_pin(trail.actor, old)
-            if memory.kind == "episode" or len(memory.text) > names.PINNED_BYTES:
-                raise InvalidRequest(
-                    f"'key' is that of the pinned memory {old.id}, which only a fact or a procedure of up to"
-                    f" {names.PINNED_BYTES:,} bytes can supersede",
-                    param="key",
-                )
-            memory.pinned_for.extend(old.pinned_for)
-
-
-def _supersede(trail: Trail, memory: Memory) -> None:
-    """Of those with its key, the latest by `time_ms` stands."""
-    for rival in _rivals(trail, memory):
-        if rival.memory.time_ms > memory.time_ms:
-            memory.superseded_by, memory.valid_to_ms = rival.memory.id, rival.memory.time_ms
-            _fit_into_history(trail, memory)
-            continue
-        check_pin(trail.actor, rival.memory)
-        withdrawal.unquote(trail, rival)
-        rival.memory.superseded_by, rival.memory.valid_to_ms = memory.id, memory.time_ms
-        trail.rewrite(rival.memory, "superseded")
-
-
-def _fit_into_history(trail: Trail, late: Memory) -> None:
-    """It held until the next memory of its key, and the one before it held only until it came."""
-    others = sa.select(*rows.COLUMNS, memories.c.time_ms).filter_by(
-        tenant=trail.actor.tenant, chain_id=rows.chain_id(late)
-    )
-    others, time_ms = others.where(memories.c.id != late.id).limit(1), memories.c.time_ms
-    if after := trail.connection.execute(others.where(time_ms > late.time_ms).order_by(time_ms)).first():
-        late.valid_to_ms = after.time_ms
-    before = trail.connection.execute(others.where(time_ms <= late.time_ms).order_by(time_ms.desc())).first()
-    if before and (stored := rows.unpacked(before)):
-        withdrawal.retire(trail, stored)
-        stored.memory.valid_to_ms = late.time_ms
-        trail.rewrite(stored.memory, "revised")
-
-
-def check_pin(actor: pb.Actor, memory: Memory) -> None:
-    if memory.pinned_for and not actor.admin:
-        raise Forbidden(f"The memory {memory.id} is pinned, so only an admin key can change or supersede it")
 
 
 def _digest(trail: Trail, request: pb.PutMemoriesRequest, memory: Memory) -> str | None:

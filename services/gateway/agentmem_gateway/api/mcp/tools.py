@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from agentmem_gateway.api import memory_json
 from agentmem_gateway.api.json_model import JsonModel, Label, Text
+from agentmem_gateway.api.memory_output import write_memory
 from agentmem_gateway.conversation import recall_tool
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.own_tools import TOOLS
@@ -92,7 +93,7 @@ class Tools:
 
 
 def _brief(memory: Memory) -> JsonObject:
-    full: Mapping[str, object] = memory_json.write_memory(memory)
+    full: Mapping[str, object] = write_memory(memory)
     names = ["id", "time", "kind", "key", "owner", "session", "tags", "superseded_by"]
     names += ["valid_to", "conflicts_with", "outdated_by"]
     if memory.visibility == PRIVATE:

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.responses import Response
 
 from agentmem_gateway.api import memory_json
-from agentmem_gateway.api.memory_json import write_event, write_hit, write_memory
+from agentmem_gateway.api.memory_output import write_event, write_hit, write_memory
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed, json_response
 from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories

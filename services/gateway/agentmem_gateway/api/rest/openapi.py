@@ -8,7 +8,7 @@ import yaml
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentmem_gateway.api import memory_json
+from agentmem_gateway.api import memory_json, memory_output
 from agentmem_kv.text import JsonObject
 
 
@@ -26,7 +26,7 @@ class _PlainSchemas(GenerateJsonSchema):
 def describe_api() -> JsonObject:
     api: JsonObject = yaml.safe_load(files(__package__).joinpath("openapi.yaml").read_bytes())
     _, generated = TypeAdapter.json_schemas(
-        [(model, "validation", TypeAdapter(model)) for model in memory_json.MODELS],
+        [(model, "validation", TypeAdapter(model)) for model in (*memory_json.MODELS, *memory_output.MODELS)],
         ref_template="#/components/schemas/{model}",
         schema_generator=_PlainSchemas,
     )
