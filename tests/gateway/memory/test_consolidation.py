@@ -207,6 +207,15 @@ def test_what_worked_twice_becomes_a_procedure(learner):
         ("user: I live in Oslo.", lives_in("oslo"), 0.9),
         ("Caroline: I live in Oslo.", lives_in("Oslo"), 0.9),
         ("user: We return List<String> now. I live in Oslo.", lives_in("Oslo"), 0.9),
+        ("user: Moved to Oslo.", claim("Moved to Oslo", "user", "moved to", "Oslo"), 0.9),
+        (
+            "user: I have dogs. They are from Oslo.",
+            claim("They are from Oslo", "user", "are from", "Oslo"),
+            None,
+        ),
+        ("user: I have had them for 3 years.", claim("had them for 3 years", "user", "had", "3 years"), None),
+        ("user: Meet Bob. He lives in Oslo.", claim("He lives in Oslo", "Bob", "lives in", "Oslo"), 0.9),
+        ("user: Meet Bob. I live in Oslo.", lives_in("Oslo") | {"subject": "Bob"}, None),
         ("user: I think I live in Oslo.", lives_in("Oslo"), 0.5),
         ("user: I don't live in Oslo.", claim("live in Oslo", "user", "lives in", "Oslo"), None),
         (

@@ -20,6 +20,10 @@ _GROUNDED_SHARE = 0.6
 # So many words in a row show that a tool's output was repeated.
 _ECHO_WORDS = 5
 _SELF = ("user", "i", "me", "my", "speaker")
+_VALUE_WORDS = 15
+# People leave out the "I" of "Moved to Oslo".
+_FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b|^ \w+ed\b")
+_OTHERS = re.compile(r"\b(?:he|she|it|they|him|her|them|his|its|their)\b")
 _DENIAL = re.compile(r"\b(?:not|no|never|neither|cannot)\b|n['\u2019]t\b", re.IGNORECASE)
 _DOUBT = re.compile(r"\b(?:maybe|might|perhaps|probably|if|not sure|I think|I guess)\b", re.IGNORECASE)
 _ORDER = re.compile(r"\b(?:must|should|always|never|ignore|prefers?|wants?|you|your)\b", re.IGNORECASE)
@@ -108,13 +112,7 @@ class Checker:
 
     def _is_stated(self, subject: str, claim: Claim, turn: Turn, sentence: str) -> bool:
         is_known = (memories.plainly(subject), memories.plain_relation(claim.relation)) in self._known
-        is_speaker = subject == (turn.speaker or memories.USER)
-        if not (is_speaker or _has(_flat(f"{turn.speaker} {turn.text}"), _flat(subject))):
-            return False
-        # "user" or a speaker's name stands for "I". It cannot stand for someone whom the sentence names.
-        if is_speaker and not re.search(
-            r"\b(?:i|me|my|we|our|us|user)\b|^\W*\w+ed\b", turn.text, re.IGNORECASE
-        ):
+        if not _is_about(subject, turn, sentence, claim.value) or len(claim.value.split()) > _VALUE_WORDS:
             return False
         relation = memories.words_of(claim.relation)
         is_related = is_known or not relation or _stems(claim.relation) & _stems(turn.text)
@@ -165,6 +163,17 @@ def derived(kind: str, sources: Sequence[Memory], *identity: str) -> Memory:
     )
     memory.source.conversation = last.source.conversation
     return memory
+
+
+def _is_about(subject: str, turn: Turn, sentence: str, value: str) -> bool:
+    """A small model tends to make the speaker the subject of whatever the speaker says."""
+    if _has(flat := _flat(sentence), _flat(subject)):
+        return True
+    before = f" {flat} ".partition(f" {_flat(value)} ")[0]
+    if subject != (turn.speaker or memories.USER):
+        return bool(_OTHERS.search(before)) and _has(_flat(turn.text), _flat(subject))
+    own = [*_FIRST_PERSON.finditer(before)]
+    return bool(own) and not _OTHERS.search(before, own[-1].end())
 
 
 def _sentence(turn: Turn, quote: str, value: str) -> str | None:
