@@ -372,3 +372,16 @@ def test_grpc_consolidates_and_evicts(learner):
         ["Oslo"],
         report.memories[0].derived_from,
     )
+
+
+@pytest.mark.parametrize(
+    ("said", "text"),
+    [
+        ("The author of Emma is Austen", b"the author of Emma is Austen"),
+        ("Austen is the author of Emma", None),
+    ],
+)
+def test_a_fact_is_not_stored_the_wrong_way_round(said, text):
+    checker = Checker(Lesson([Memory(kind="episode", text=said.encode())]), [], frozenset())
+    fact = checker.fact(Claim(**claim(said, "Emma", "is the author of", "Austen")))
+    assert (fact and fact.text) == text

@@ -59,7 +59,9 @@ class Checker:
             or (sentence := _sentence(turn, quote, value)) is None
         ):
             return None
-        subject = claim.subject
+        if (turned := _the_right_way_round(claim, _flat(sentence))) is None:
+            return None
+        claim, subject = turned, turned.subject
         if memories.plainly(subject) in _SELF:
             subject = turn.speaker or memories.USER
         stated = f"{claim.relation} {claim.value}"
@@ -163,6 +165,16 @@ def derived(kind: str, sources: Sequence[Memory], *identity: str) -> Memory:
     )
     memory.source.conversation = last.source.conversation
     return memory
+
+
+def _the_right_way_round(claim: Claim, sentence: str) -> Claim | None:
+    """Of "The author of Emma is Austen", a small model makes "Emma is the author of Austen"."""
+    verb, _, rest = claim.relation.partition(" ")
+    if _has(sentence, _flat(f"{claim.value} {claim.relation} {claim.subject}")):
+        return None
+    if _flat(rest) and _has(sentence, _flat(f"{rest} {claim.subject} {verb}")):
+        return claim.model_copy(update={"subject": f"{rest} {claim.subject}", "relation": verb})
+    return claim
 
 
 def _is_about(subject: str, turn: Turn, sentence: str, value: str) -> bool:
