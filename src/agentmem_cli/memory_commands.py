@@ -30,7 +30,8 @@ def consolidate(
     remote = Remote(url, key, load_settings(config), as_admin=rebuild)
     report = remote.post("/v1/memories/consolidate", {"scope": scope, "rebuild": rebuild}, _WAIT_S)
     for memory in report["memories"]:
-        typer.echo(f"{memory['id']} {memory['kind']}: {' '.join(printable(memory['text']).split())}")
+        text = " ".join(printable(memory["text"]).split())
+        typer.echo(f"{memory['id']} {memory.get('form', memory['kind'])}: {text}")
     cost = report["cost"]
     typer.echo(
         f"Made {len(report['memories']):,}, and dropped {report['dropped']:,} that failed a check."

@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 from agentmem_kv.text import dump_json
 from agentmem_kv.v1.memory_pb2 import Memory
 
-# Those that anyone may save, and then those that only consolidation makes.
+# The kinds that the API has. Inside the services, a memory's public `form` is a kind of its own.
 SAVED_KINDS = ("episode", "fact", "procedure")
-KINDS = (*SAVED_KINDS, "summary", "profile")
+KIND_OF_FORM = {"summary": "episode", "profile": "fact"}
+KINDS = (*SAVED_KINDS, *KIND_OF_FORM)
 # The subject of a fact about a memory's own owner.
 USER = "user"
 PRIVATE, SHARED = "private", "shared"

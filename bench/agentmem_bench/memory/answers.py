@@ -86,7 +86,7 @@ def _rows(stack: Stack, quiz: Quiz, model: str) -> Iterator[list[object]]:
     started = time.monotonic()
     report = stack.client.call("/v1/memories/consolidate", {"scope": scope})
     for memory in report["memories"]:
-        progress(f"{memory['kind']}: {memory['text']}")
+        progress(f"{memory.get('form', memory['kind'])}: {memory['text']}")
     cost = report["cost"]
     said = (
         f"{len(report['memories'])} made and {report['dropped']} dropped,"

@@ -54,6 +54,7 @@ class Memory(_message.Message):
     TRIGGER_FIELD_NUMBER: _builtins.int
     EXPIRES_AT_MS_FIELD_NUMBER: _builtins.int
     IMPORTANCE_FIELD_NUMBER: _builtins.int
+    FORM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The gateway sets it."""
     scope: _builtins.str
@@ -63,7 +64,7 @@ class Memory(_message.Message):
     time_ms: _builtins.int
     """When it happened. If unset, now."""
     kind: _builtins.str
-    """"episode", "fact", "procedure", "summary" or "profile". If unset, "fact" with a key or a subject."""
+    """"episode", "fact" or "procedure". If unset, "fact" with a key or a subject."""
     owner: _builtins.str
     """The owner of the key that wrote it. An admin key may name another."""
     visibility: _builtins.str
@@ -89,6 +90,8 @@ class Memory(_message.Message):
     """When it is deleted."""
     importance: _builtins.float
     """From 0 to 1, and 0.5 if unset. A scope's cap evicts the least important first."""
+    form: _builtins.str
+    """"summary" for an episode that sums up others, "profile" for a fact that lists others. The gateway sets it."""
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -143,10 +146,11 @@ class Memory(_message.Message):
         trigger: Global___MemoryTrigger | None = ...,
         expires_at_ms: _builtins.int | None = ...,
         importance: _builtins.float | None = ...,
+        form: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_expires_at_ms", b"_expires_at_ms", "_importance", b"_importance", "_time_ms", b"_time_ms", "_valid_to_ms", b"_valid_to_ms", "confidence", b"confidence", "expires_at_ms", b"expires_at_ms", "importance", b"importance", "source", b"source", "time_ms", b"time_ms", "trigger", b"trigger", "valid_to_ms", b"valid_to_ms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_expires_at_ms", b"_expires_at_ms", "_importance", b"_importance", "_time_ms", b"_time_ms", "_valid_to_ms", b"_valid_to_ms", "confidence", b"confidence", "conflicts_with", b"conflicts_with", "derived_from", b"derived_from", "expires_at_ms", b"expires_at_ms", "id", b"id", "importance", b"importance", "key", b"key", "kind", b"kind", "outdated_by", b"outdated_by", "owner", b"owner", "pinned_for", b"pinned_for", "quote", b"quote", "relation", b"relation", "scope", b"scope", "session", b"session", "several", b"several", "source", b"source", "subject", b"subject", "superseded_by", b"superseded_by", "tags", b"tags", "text", b"text", "time_ms", b"time_ms", "trigger", b"trigger", "valid_to_ms", b"valid_to_ms", "value", b"value", "version", b"version", "visibility", b"visibility"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_expires_at_ms", b"_expires_at_ms", "_importance", b"_importance", "_time_ms", b"_time_ms", "_valid_to_ms", b"_valid_to_ms", "confidence", b"confidence", "conflicts_with", b"conflicts_with", "derived_from", b"derived_from", "expires_at_ms", b"expires_at_ms", "form", b"form", "id", b"id", "importance", b"importance", "key", b"key", "kind", b"kind", "outdated_by", b"outdated_by", "owner", b"owner", "pinned_for", b"pinned_for", "quote", b"quote", "relation", b"relation", "scope", b"scope", "session", b"session", "several", b"several", "source", b"source", "subject", b"subject", "superseded_by", b"superseded_by", "tags", b"tags", "text", b"text", "time_ms", b"time_ms", "trigger", b"trigger", "valid_to_ms", b"valid_to_ms", "value", b"value", "version", b"version", "visibility", b"visibility"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
@@ -252,7 +256,7 @@ class MemoryFilter(_message.Message):
     """Only what held at this time, even if it has been superseded since."""
     @_builtins.property
     def kinds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Any of these."""
+        """Any of these. A memory that has a `form` counts as of that kind."""
 
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

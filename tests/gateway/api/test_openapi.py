@@ -59,6 +59,9 @@ def breaks(old, new, place="", *, sent=True):
             )
         elif isinstance(after, dict) or before == after:
             continue
+        elif key == "anyOf" and before and after and len(before) == len(after):
+            for pair in zip(before, after, strict=True):
+                yield from breaks(*pair, at, sent=sent)
         elif key in ("type", "enum"):
             allowed, used = (
                 {*each} if isinstance(each, list) else {each} for each in (wide.get(key), narrow.get(key))
@@ -87,6 +90,9 @@ def test_nothing_of_the_last_release_is_broken():
         lambda api: api["components"]["schemas"]["ChatRequest"]["required"].append("model"),
         lambda api: api["components"]["schemas"]["ChatRequest"]["properties"]["messages"].update(maxItems=9),
         lambda api: api["components"]["parameters"]["mode"]["schema"]["enum"].pop(),
+        lambda api: api["components"]["schemas"]["MemorySearch"]["properties"]["kind"]["anyOf"][0][
+            "enum"
+        ].pop(0),
         lambda api: api["components"]["schemas"]["KvWindow"]["properties"].pop("preemptions"),
         lambda api: api["components"]["schemas"]["KvReport"]["required"].pop(),
         lambda api: api["paths"]["/v1/kv"]["get"]["parameters"].append({"name": "new", "required": True}),

@@ -51,6 +51,9 @@ def test_a_conversation_gives_a_summary_facts_and_profiles_that_cite_it(learner)
         "- billing service runs on port 8443",
         "- user lives in Oslo",
     ]
+    assert [(one["kind"], one["form"]) for one in learner.search("Oslo", kind="summary")] == [
+        ("episode", "summary")
+    ]
     assert consolidate(learner)["cost"]["calls"] == 0
     assert learner.trail(id=fact["id"]) == [("derived", "consolidation")]
 

@@ -49,7 +49,8 @@ Name = Annotated[Label, _described(maxLength=memories.NAME_CHARS)]
 Names = Annotated[list[Name], _described(maxItems=rules.MAX_NAMES), _ONE_OR_MORE]
 ScopeName = Annotated[Label, _described(minLength=1, maxLength=memories.NAME_CHARS)]
 Id = Annotated[Label, _described(pattern=f"^{rules.ID.pattern}$")]
-Kind = Annotated[Label, _described(enum=list(memories.KINDS))]
+Kind = Annotated[Label, _described(enum=list(memories.SAVED_KINDS))]
+KindOrForm = Annotated[Label, _described(enum=list(memories.KINDS))]
 Visibility = Annotated[Label, _described(enum=[memories.SHARED, memories.PRIVATE])]
 Words = Annotated[Text, _described(minLength=1)]
 Count = Annotated[int, Field(ge=1, lt=1 << 31), WithJsonSchema({"type": "integer", "minimum": 1})]
@@ -126,6 +127,7 @@ class ImportedMemory(NewMemory):
     superseded_by: Id = ""
     value: Label = ""
     quote: Name = ""
+    form: Name = ""
     valid_from: Time = 0
     valid_to_ms: Time = Field(0, alias="valid_to")
     derived_from: list[Id] = Field(default_factory=list)
@@ -158,7 +160,7 @@ class _Filtered(InScope):
     as_of_ms: Time = Field(0, alias="as_of")
     since_ms: Time = Field(0, alias="since")
     until_ms: Time = Field(0, alias="until")
-    kinds: Annotated[list[Kind], _ONE_OR_MORE] = Field(default_factory=list, alias="kind")
+    kinds: Annotated[list[KindOrForm], _ONE_OR_MORE] = Field(default_factory=list, alias="kind")
     tags: Names = Field(default_factory=list)
     session: Name = ""
     all_owners: bool = False
@@ -174,8 +176,8 @@ class _Filtered(InScope):
 class MemorySearch(_Filtered):
     query: Words
     limit: Annotated[Count, _described(maximum=rules.MAX_HITS)] = 0
-    kinds: Annotated[list[Kind], BeforeValidator(_ONE_OR_MORE.func, Kind | list[Kind])] = Field(
-        default_factory=list, alias="kind"
+    kinds: Annotated[list[KindOrForm], BeforeValidator(_ONE_OR_MORE.func, KindOrForm | list[KindOrForm])] = (
+        Field(default_factory=list, alias="kind")
     )
     recency: bool = False
     history: bool = False

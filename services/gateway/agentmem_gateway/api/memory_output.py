@@ -26,6 +26,7 @@ class Memory(TypedDict):
     superseded_by: str | None
     source: dict[str, str]
     # These are left out unless they are set.
+    form: NotRequired[str]
     subject: NotRequired[str]
     relation: NotRequired[str]
     value: NotRequired[str]

@@ -49,6 +49,7 @@ class Memories:
             "quote",
             "conflicts_with",
             "outdated_by",
+            "form",
         ):
             memory.ClearField(field)
         memory.owner = memory.owner or caller.owner
@@ -63,7 +64,7 @@ class Memories:
         return stored
 
     async def get(self, caller: Caller, memory_id: str) -> api.Memory:
-        return _as_shown(caller, await self._read(caller, memory_id))
+        return as_shown(caller, await self._read(caller, memory_id))
 
     async def update(self, caller: Caller, change: api.Memory, fields: Sequence[str]) -> api.Memory:
         if not fields or not {*fields} <= {*rules.UPDATABLE}:
@@ -96,7 +97,7 @@ class Memories:
                 await self._pins.refresh()
                 # A fact's standing may have changed with it.
                 is_fact = memory.subject and not memories.has_expired(memory)
-                return await self.get(caller, memory.id) if is_fact else _as_shown(caller, memory)
+                return await self.get(caller, memory.id) if is_fact else as_shown(caller, memory)
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
@@ -109,7 +110,7 @@ class Memories:
     ) -> api.SearchMemoriesResponse:
         found = await self._find(caller, search, None, degraded)
         for hit in found.hits:
-            _as_shown(caller, hit.memory)
+            as_shown(caller, hit.memory)
         return api.SearchMemoriesResponse(results=found.hits)
 
     async def quote(
@@ -138,7 +139,7 @@ class Memories:
         request = pb.PageMemoriesRequest(actor=actor_of(caller), query=query)
         page = (await self._client.call(lambda stub: stub.PageMemories, request)).page
         for memory in page.memories:
-            _as_shown(caller, memory)
+            as_shown(caller, memory)
         return page
 
     async def export(self, caller: Caller, scope: str) -> AsyncIterator[Sequence[api.Memory]]:
@@ -234,8 +235,10 @@ async def _complete(memory: api.Memory, caller: Caller) -> None:
         await asyncio.to_thread(rules.complete, memory, caller)
 
 
-def _as_shown(caller: Caller, memory: api.Memory) -> api.Memory:
-    """Hides the source's reference from other owners. It leads to the original, which is not redacted."""
+def as_shown(caller: Caller, memory: api.Memory) -> api.Memory:
+    """In its public form. Other owners do not get the source's reference, whose original is not redacted."""
+    if kind := memories.KIND_OF_FORM.get(memory.kind):
+        memory.kind, memory.form = kind, memory.kind
     if memory.source.reference and memory.owner != caller.owner and not caller.admin:
         memory.source.reference = ""
     return memory

@@ -141,6 +141,9 @@ def check_imported(memory: api.Memory, at: str) -> None:
     for field in ("derived_from", "conflicts_with", "outdated_by"):
         if len(ids := getattr(memory, field)) > MAX_PAGE or not all(map(ID.fullmatch, ids)):
             refuse(at + field, f"must be up to {MAX_PAGE:,} ids of memories")
+    if memory.form:
+        _check_choices(f"{at}form", [memory.form], tuple(memories.KIND_OF_FORM))
+        memory.kind, memory.form = memory.form, ""
     if not 0 <= memory.version < 1 << 53:
         refuse(f"{at}version", "must be a small positive number")
     for part, value in memory.source.ListFields():

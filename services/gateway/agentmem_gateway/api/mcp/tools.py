@@ -95,7 +95,7 @@ class Tools:
 def _brief(memory: Memory) -> JsonObject:
     full: Mapping[str, object] = write_memory(memory)
     names = ["id", "time", "kind", "key", "owner", "session", "tags", "superseded_by"]
-    names += ["valid_to", "conflicts_with", "outdated_by"]
+    names += ["form", "valid_to", "conflicts_with", "outdated_by"]
     if memory.visibility == PRIVATE:
         names.append("visibility")
     return {name: full[name] for name in names if full.get(name)} | {

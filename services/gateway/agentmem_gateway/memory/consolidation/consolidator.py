@@ -17,6 +17,7 @@ from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.consolidation.guest import Guest
 from agentmem_gateway.memory.consolidation.learning import Outcome, learn
 from agentmem_gateway.memory.consolidation.lesson import MAX_BYTES, Lesson
+from agentmem_gateway.memory.operations import as_shown
 from agentmem_gateway.reply.extension import Extension
 from agentmem_kv import memories, metrics
 from agentmem_kv.errors import AgentMemError, InvalidRequest, Unavailable
@@ -203,7 +204,7 @@ class Consolidator(Extension):
 
 def _add(report: ConsolidateMemoriesResponse, outcome: Outcome, caller: Caller) -> None:
     visible = [one for one in outcome.derived if caller.admin or memories.is_visible(one, caller.owner)]
-    report.memories.extend(visible[: _LISTED - len(report.memories)])
+    report.memories.extend(as_shown(caller, one) for one in visible[: _LISTED - len(report.memories)])
     report.dropped += outcome.dropped
     for name, count in outcome.cost.ListFields():
         setattr(report.cost, name.name, getattr(report.cost, name.name) + count)

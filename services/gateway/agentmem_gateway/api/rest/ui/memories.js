@@ -43,7 +43,7 @@ async function history(memory) {
 }
 
 function correct(memory, own) {
-  const field = memory.kind === "fact" && memory.subject ? "value" : "text";
+  const field = memory.relation ? "value" : "text";
   const box = html("textarea", { "aria-label": `The right ${field}`, required: "" }, memory[field]);
   const save = async (event) => {
     event.preventDefault();
@@ -76,7 +76,7 @@ function card(memory) {
     );
   };
   const marks = [
-    badge(memory.kind),
+    badge(memory.form ?? memory.kind),
     memory.key && badge(`key ${memory.key}`),
     memory.tags.map((each) => badge(each)),
     memory.visibility === "private" && badge("private", "note"),
