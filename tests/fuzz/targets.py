@@ -178,7 +178,7 @@ def memory_texts(data):
     text = text_of(data)
     assert "SECRET" not in redaction.redacted(f"<private>SECRET</private>{text.replace('SECRET', '')}")
     assert "SECRET" not in redaction.redacted(f"{text.replace('SECRET', '')}<private>SECRET</private>")
-    units = entry.units_of(memory := Memory(text=encode(text)))
+    units = entry.units_of(memory := Memory(kind="episode", text=encode(text)))
     indexed = segment.Segment.of([entry.Entry("id-1", memory.SerializeToString())])
     assert segment.Segment.unpack(indexed.pack()).index.terms.names == indexed.index.terms.names
     checker = checking.Checker(read := lesson.Lesson([memory]), [], frozenset())
