@@ -50,13 +50,16 @@ class _Level:
 
 
 def _summed(ids: Ids, counts: Floats, size: int) -> tuple[Ids, Floats]:
-    """The counts by document. Sorting a few ids is quicker than passing over all documents."""
-    if len(ids) * 30 > size:
+    """The counts by document. Ids come in rising runs, which sort quickly."""
+    if len(ids) * 8 > size:
         sums = np.bincount(ids, counts, size)
-        distinct = np.flatnonzero(sums > 0)
+        distinct = (sums > 0).nonzero()[0]
         return distinct, sums.take(distinct).astype(np.float64, copy=False)
-    distinct, inverse = np.unique(ids, return_inverse=True)
-    return distinct, np.bincount(inverse, counts).astype(np.float64, copy=False)
+    order = ids.argsort(kind="stable")
+    ids, is_first = ids.take(order), np.ones(len(ids), np.bool_)
+    np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
+    starts = is_first.nonzero()[0]
+    return ids.take(starts), np.add.reduceat(counts.take(order), starts)
 
 
 def _places(scope: Scope, target: Target) -> tuple[Ids, Floats]:
@@ -86,6 +89,8 @@ def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     words = np.zeros(len(allowed), np.uint64)
     for bit, target in enumerate(known[:_MAX_TARGETS]):
         at, counts = _places(scope, target)
+        if not len(at):
+            continue
         counts *= worth.take(at)
         if has_passages:
             units.add(at, counts, target.weight)

@@ -85,6 +85,8 @@ class Scope:
         return allowed
 
     def units_with(self, phrase: Sequence[str]) -> Ints:
+        if not all(map(self.vocabulary.__contains__, phrase)):
+            return np.zeros(0, np.int32)
         found = [
             units + start
             for segment, start in zip(self.segments, self._starts, strict=True)

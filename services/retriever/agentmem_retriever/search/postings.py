@@ -101,12 +101,14 @@ class Postings(Vocabulary):
         if len(ids) == 1:
             return self._unit_by_term[spans[0]]
         rarest = min(range(len(ids)), key=lambda at: spans[at].stop - spans[at].start)
-        starts, units = self._by_term[spans[rarest]] - rarest, self._unit_by_term[spans[rarest]]
+        places, units = self._by_term[spans[rarest]], self._unit_by_term[spans[rarest]]
         for at, term_id in enumerate(ids):
             if at != rarest:
-                matching = np.flatnonzero(self._sequence.take(starts + at, mode="clip") == term_id)
-                starts, units = starts.take(matching), units.take(matching)
-        return units[(starts >= 0) & (starts + len(ids) <= len(self._sequence))]
+                # Past either end lies the last BREAK, at which no phrase goes on.
+                beside = self._sequence.take(np.add(places, at - rarest, dtype=np.intp), mode="wrap")
+                matching = (beside == term_id).nonzero()[0]
+                places, units = places.take(matching), units.take(matching)
+        return units
 
     def is_everywhere(self, each: str) -> bool:
         term_id = self._term_ids.get(each)
