@@ -89,6 +89,7 @@ def test_a_newer_statement_supersedes_and_outdates_and_a_deletion_undoes_that(le
     )
     seen = learner.beside(scope=learner.scope).ask("Do I live in Oslo?")
     assert seen.index("Bergen") < seen.index("OUTDATED") < seen.index("user: I live in Oslo")
+    assert "The user lives in Oslo." not in seen
 
     learner.call("DELETE", f"/{new['id']}")
     assert learner.listed(kind=["fact", "profile"]) in (

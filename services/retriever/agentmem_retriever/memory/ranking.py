@@ -69,6 +69,9 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
     # An outdated result is not worth a prompt's room. Its file or its call has the truth.
     score[scope.rows["outdated"]] *= _OUTDATED_SHARE
     score[scope.rows["outdated"] & scope.rows["is_result"]] *= not sought.unasked
+    if sought.unasked:  # A summary would take the room of episodes that say more.
+        allowed = allowed & (scope.rows["kind"] != memories.KINDS.index("summary"))
+        score *= allowed
     compared = _best(scope, score, _COMPARED, _COMPARED_SHARE)[:_COMPARED]
     alike = Counter(words := matches.words[compared].tolist())
     compared = [row for row, held in zip(compared, words, strict=True) if alike[held] > 1]
