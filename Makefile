@@ -5,7 +5,8 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
 # The last release. A shallow clone lacks that commit, and uses the image that was built from it.
 RELEASE := 6dc3f8f
-RELEASE_IN_GIT := .git\#ref=$(RELEASE)
+# buf looks only 50 commits back, unless it is told more.
+RELEASE_IN_GIT := .git\#ref=$(RELEASE),depth=1000000
 RELEASED_API = $(if $(shell git rev-parse --quiet --verify '$(RELEASE)^{commit}'),$(RELEASE_IN_GIT),tests/released/api.binpb)
 
 .PHONY: demo test test-real test-agents real-parts lint format proto lock images release-baseline bench
