@@ -5,7 +5,7 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 
-from agentmem_kv.text import dump_json
+from agentmem_kv.text import decode, dump_json
 from agentmem_kv.v1.memory_pb2 import Memory
 
 # The kinds that the API has. Inside the services, a memory's public `form` is a kind of its own.
@@ -71,6 +71,12 @@ def has_expired(memory: Memory) -> bool:
 
 def is_tool_result(memory: Memory) -> bool:
     return memory.kind == "episode" and memory.text.startswith(b"tool ") and bool(memory.source.node)
+
+
+def split_result(result: Memory) -> tuple[str, str]:
+    """A tool result's call, as `name(arguments)`, and its output."""
+    call, _, output = decode(result.text).removeprefix("tool ").partition("): ")
+    return f"{call})", output
 
 
 def is_statement(memory: Memory) -> bool:

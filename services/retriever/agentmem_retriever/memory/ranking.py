@@ -72,26 +72,36 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
     if sought.unasked:  # A summary would take the room of episodes that say more.
         allowed = allowed & (scope.rows["kind"] != memories.KINDS.index("summary"))
         score *= allowed
-    compared = _best(scope, score, _COMPARED, _COMPARED_SHARE)[:_COMPARED]
-    alike = Counter(words := matches.words[compared].tolist())
-    compared = [row for row, held in zip(compared, words, strict=True) if alike[held] > 1]
-    groups = rivals.find(scope, sought.question, compared)
+    groups = _rival_groups(scope, sought.question, score, matches)
     for group in groups:
         score[group] = score[group].max()
     if "graph" in sought.streams:
-        for row, value in graph.walk(
-            scope, sought.question, score, allowed, always=sought.always_hops
-        ).items():
-            score[row], convincing[row] = (
-                max(score[row], value),
-                convincing[row] or convincing[score.argmax()],
-            )
+        reached = graph.walk(scope, sought.question, score, allowed, always=sought.always_hops)
+        for row, value in reached.items():
+            convincing[row] |= convincing[score.argmax()]
+            score[row] = max(score[row], value)
     chosen = (
         _unasked(scope, score * convincing, sought.count)
         if sought.unasked
         else _spread(scope, score, sought.count, sought.per_session)
     )
     hits = {row: _hit(scope, row, value, unit_score) for row, value in chosen}
+    return _with_related(scope, hits, groups, allowed, unit_score)[: sought.count]
+
+
+def _rival_groups(scope: Scope, question: str, score: Floats, matches: lexical.Matches) -> list[list[int]]:
+    """Only rows that have the same words of the question as another are read."""
+    compared = _best(scope, score, _COMPARED, _COMPARED_SHARE)[:_COMPARED]
+    alike = Counter(words := matches.words[compared].tolist())
+    return rivals.find(
+        scope, question, [row for row, held in zip(compared, words, strict=True) if alike[held] > 1]
+    )
+
+
+def _with_related(
+    scope: Scope, hits: Mapping[int, Hit], groups: list[list[int]], allowed: Flags, unit_score: Floats
+) -> list[Hit]:
+    """Marks the rivals among the hits, and adds what conflicts with a hit or outdates it."""
     for group in ([row for row in group if row in hits] for group in groups):
         for row in group:
             hits[row].memory.conflicts_with.extend(hits[other].memory.id for other in group if other != row)
@@ -101,12 +111,13 @@ def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list
         for memory_id in (*hit.memory.outdated_by, *hit.memory.conflicts_with)
         if (entry := scope.by_id.get(memory_id)) and allowed[entry.row] and entry.row not in hits
     ]
-    return _together([*hits.values(), *later])[: sought.count]
+    return _together([*hits.values(), *later])
 
 
 def named(scope: Scope, ids: Iterable[str], allowed: Flags) -> list[Hit]:
     rows = (scope.by_id[memory_id].row for memory_id in ids if memory_id in scope.by_id)
-    return [_hit(scope, row, 1.0, np.zeros(len(scope.row_of_unit))) for row in rows if allowed[row]]
+    unit_score = np.zeros(len(scope.row_of_unit))
+    return [_hit(scope, row, 1.0, unit_score) for row in rows if allowed[row]]
 
 
 def _hit(scope: Scope, row: int, score: float, unit_score: Floats) -> Hit:

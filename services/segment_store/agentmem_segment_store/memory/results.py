@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from agentmem_kv import memories as names
 from agentmem_kv.internal.v1.memory_store_pb2 import Touch
-from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.memory import facts, rows
 from agentmem_segment_store.memory.rows import Trail
@@ -63,7 +62,7 @@ def _chain(result: Memory, name: str) -> bytes:
 
 
 def _call(result: Memory) -> str:
-    return decode(result.text.partition(b"): ")[0])[:1000]
+    return names.split_result(result)[0][:1000]
 
 
 def _names_file(call: str, path: str) -> bool:

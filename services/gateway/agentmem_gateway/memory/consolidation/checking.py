@@ -46,6 +46,7 @@ class Checker:
         """`unseen` are the words that the model could read beside the lesson's. No memory may hold one."""
         self._lesson, self._words = lesson, memories.words_of(lesson.text)
         self._stems, self._unseen = _stems(lesson.text), unseen - self._words - _NARRATION
+        self._latest_first = [(turn, _flat(turn.text)) for turn in reversed(lesson.turns)]
         self._known = {
             (memories.plainly(fact.subject), memories.plain_relation(fact.relation)) for fact in known
         }
@@ -53,7 +54,7 @@ class Checker:
     def fact(self, claim: Claim) -> Memory | None:
         """None unless the quote is in a turn, and says what the claim does."""
         quote, value = _flat(claim.quote), _flat(claim.value)
-        turn = next((turn for turn in reversed(self._lesson.turns) if _has(_flat(turn.text), quote)), None)
+        turn = next((turn for turn, flat in self._latest_first if _has(flat, quote)), None)
         if (
             not (turn and value and telling_words(quote))
             or (sentence := _sentence(turn, quote, value)) is None

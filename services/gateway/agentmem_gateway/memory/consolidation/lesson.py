@@ -82,8 +82,8 @@ def telling_words(text: str) -> frozenset[str]:
 
 
 def call_of(result: Memory) -> str:
-    return valid(decode(result.text.partition(b"): ")[0].removeprefix(b"tool "))) + ")"
+    return valid(memories.split_result(result)[0])
 
 
 def output_of(result: Memory) -> str:
-    return decode(result.text.partition(b"): ")[2])
+    return memories.split_result(result)[1]

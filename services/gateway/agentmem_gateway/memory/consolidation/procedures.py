@@ -23,7 +23,7 @@ _PHRASE = re.compile(r'": ?"((?:[^"\\]|\\.)+ (?:[^"\\]|\\.)+)"')
 def note_task(summary: Memory, task: str, lesson: Lesson) -> None:
     steps, outputs = [], ""
     for result in lesson.results:
-        call, output = " ".join(call_of(result).split()), output_of(result)
+        call, output = _step(result), output_of(result)
         was_dictated = any(phrase in outputs for phrase in _PHRASE.findall(call))
         if not (has_failed(output) or was_dictated):
             steps.append(call)
@@ -41,8 +41,7 @@ def repeated(summary: Memory, lesson: Lesson, earlier: Sequence[Memory]) -> Memo
     ]
     if any(other.kind == "procedure" for other in alike):
         return None
-    again = (" ".join(call_of(result).split()) for result in lesson.repeated)
-    made = {*summary.value.splitlines(), *again}
+    made = {*summary.value.splitlines(), *map(_step, lesson.repeated)}
     for other in alike:
         steps = [step for step in other.value.splitlines() if step in made]
         if steps and other.session != summary.session:
@@ -53,6 +52,10 @@ def repeated(summary: Memory, lesson: Lesson, earlier: Sequence[Memory]) -> Memo
             procedure.subject, procedure.confidence = other.subject, _CONFIDENCE
             return procedure
     return None
+
+
+def _step(result: Memory) -> str:
+    return " ".join(call_of(result).split())
 
 
 def _is_same_task(first: str, second: str) -> bool:
