@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from agentmem_bench.assets.cli import app as assets
 from agentmem_bench.prompts import TOKENIZER
 from agentmem_kv.errors import AgentMemError
 
 app = typer.Typer(no_args_is_help=True, help="Measure the gateway on public data. See docs/benchmarks.md.")
+app.add_typer(assets, name="assets")
 
 Data = Annotated[
     Path, typer.Option(exists=True, metavar="FOLDER", help="The folder that holds the data sets.")

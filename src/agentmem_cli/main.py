@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentmem_bench.cli import app as bench
-from agentmem_cli import container, embedded, memory_commands
+from agentmem_cli import asset_commands, container, embedded, memory_commands
 from agentmem_cli.options import (
     Config,
     ContextBudget,
@@ -31,6 +31,7 @@ from agentmem_kv.settings import load_settings
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(bench, name="bench")
+app.add_typer(asset_commands.app, name="assets")
 app.add_typer(memory_commands.app, name="memories")
 
 

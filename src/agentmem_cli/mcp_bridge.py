@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from agentmem_kv.errors import AgentMemError
 
 T = TypeVar("T")
 _TIMEOUT_S = 600
+_START_S = 3
 
 
 def run_bridge(remote: Remote, scope: str) -> None:
@@ -50,9 +52,19 @@ def run_bridge(remote: Remote, scope: str) -> None:
             return types.CallToolResult(content=[types.TextContent(text=error.message)], is_error=True)
         return types.CallToolResult(content=result.content, is_error=result.is_error)
 
+    async def instructions_of(client: Client) -> str | None:
+        return client.instructions
+
     async def serve() -> None:
+        instructions = None
+        with suppress(AgentMemError, TimeoutError):
+            instructions = await asyncio.wait_for(ask(instructions_of), _START_S)
         server: Server[Any] = Server(
-            "agentmem-kv", version=version("agentmem-kv"), on_list_tools=list_tools, on_call_tool=call_tool
+            "agentmem-kv",
+            version=version("agentmem-kv"),
+            instructions=instructions,
+            on_list_tools=list_tools,
+            on_call_tool=call_tool,
         )
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())

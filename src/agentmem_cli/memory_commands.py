@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from agentmem_cli.options import Config, Key, Url
+from agentmem_cli.options import Config, Key, Scope, Url
 from agentmem_kv.settings import load_settings
 from agentmem_kv.text import printable
 
 app = typer.Typer(help="Work with a running gateway's memories.", no_args_is_help=True)
-Scope = Annotated[str, typer.Option(envvar="AGENTMEM_SCOPE", metavar="NAME", help="The scope.")]
 # A backlog may take a slow model hours.
 _WAIT_S = 86_400
 
@@ -28,7 +27,7 @@ def consolidate(
     from agentmem_cli.remote import Remote
 
     remote = Remote(url, key, load_settings(config), as_admin=rebuild)
-    report = remote.post("/v1/memories/consolidate", {"scope": scope, "rebuild": rebuild}, _WAIT_S)
+    report = remote.call("POST", "/v1/memories/consolidate", {"scope": scope, "rebuild": rebuild}, _WAIT_S)
     for memory in report["memories"]:
         text = " ".join(printable(memory["text"]).split())
         typer.echo(f"{memory['id']} {memory.get('form', memory['kind'])}: {text}")
@@ -58,7 +57,7 @@ def evict(
     from agentmem_cli.remote import Remote
 
     body = {"scope": scope, "cap": cap, "dry_run": dry_run}
-    outcome = Remote(url, key, load_settings(config)).post("/v1/memories/evict", body, _WAIT_S)
+    outcome = Remote(url, key, load_settings(config)).call("POST", "/v1/memories/evict", body, _WAIT_S)
     verb = "Would evict" if dry_run else "Evicted"
     typer.echo(
         "\n".join([*outcome["ids"], f"{verb} {outcome['evicted']:,}, which leaves {outcome['kept']:,}."])

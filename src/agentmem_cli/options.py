@@ -60,8 +60,12 @@ Url = Annotated[
     ),
 ]
 Key = Annotated[
-    str, typer.Option("--key", envvar="AGENTMEM_KEY", metavar="KEY", help="An admin key.", show_default=False)
+    str,
+    typer.Option(
+        "--key", envvar="AGENTMEM_KEY", metavar="KEY", help="A key for the gateway.", show_default=False
+    ),
 ]
+Scope = Annotated[str, typer.Option(envvar="AGENTMEM_SCOPE", metavar="NAME", help="The scope.")]
 
 
 def settings_of(context: typer.Context) -> Settings:

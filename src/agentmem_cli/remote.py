@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, Unavailable
 from agentmem_kv.http_client import Client
@@ -35,17 +35,22 @@ class Remote:
         self.get("/v1/memories/audit?scope=default&limit=1")
 
     def get(self, path: str) -> Any:
-        return self._call("GET", path, None, _TIMEOUT_S)
+        return self.call("GET", path)
 
-    def post(self, path: str, body: JsonObject, timeout_s: float) -> Any:
-        return self._call("POST", path, body, timeout_s)
+    @staticmethod
+    def path(route: str, /, *names: str, **query: object) -> str:
+        """Names and values stay text, whatever they hold."""
+        steps = (quote(name, safe="", errors="replace") for name in names)
+        return "/".join([route, *steps]) + f"?{urlencode(query, doseq=True, errors='replace')}" * bool(query)
 
-    def _call(self, method: str, path: str, body: JsonObject | None, timeout_s: float) -> Any:
+    def call(
+        self, method: str, path: str, body: JsonObject | None = None, timeout_s: float = _TIMEOUT_S
+    ) -> Any:
         try:
             with closing(Client(self.url, self.headers, timeout_s)) as client:
                 response = client.request(method, path, body)
-            if response.status == 200:
-                return response.json()
+            if response.status in (200, 204):
+                return response.json() if response.content else None
             message = printable(response.json()["error"]["message"])
         except Unavailable as error:
             raise Unavailable(
@@ -55,6 +60,6 @@ class Remote:
             raise AgentMemError(
                 f"What answers at {self.url} is not an AgentMem-KV gateway. Set --url"
             ) from error
-        if response.status in (401, 403):
+        if response.status == 401 or (response.status == 403 and self._wanted != "a key"):
             raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key")
         raise (Unavailable if response.status == 503 else AgentMemError)(message)

@@ -55,6 +55,13 @@ class Overloaded(AgentMemError):
     grpc_status = StatusCode.RESOURCE_EXHAUSTED
 
 
+class OverAllowance(AgentMemError):
+    """Unlike an overload, this does not pass in a moment."""
+
+    http_status = 429
+    grpc_status = StatusCode.RESOURCE_EXHAUSTED
+
+
 class Corrupt(AgentMemError):
     grpc_status = StatusCode.DATA_LOSS
 

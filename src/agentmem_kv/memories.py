@@ -15,6 +15,7 @@ KINDS = (*SAVED_KINDS, *KIND_OF_FORM)
 # The subject of a fact about a memory's own owner.
 USER = "user"
 PRIVATE, SHARED = "private", "shared"
+PRIVATE_TAG = "<private>"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ID_DIGITS = 24
 NAME_CHARS = 512
@@ -63,6 +64,11 @@ def words_of(text: str) -> frozenset[str]:
 
 def is_visible(memory: Memory, owner: str) -> bool:
     return memory.visibility != PRIVATE or memory.owner == owner
+
+
+def as_private(text: str) -> str:
+    """Marks text for a model, so that capture leaves it and its echoes out."""
+    return f"{PRIVATE_TAG}\n{text.replace('</private>', '</ private>')}\n</private>"
 
 
 def has_expired(memory: Memory) -> bool:

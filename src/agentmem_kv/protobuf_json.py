@@ -1,5 +1,6 @@
 """Protobuf messages as JSON. Protobuf's own mapping writes 64-bit numbers as strings, and this does not."""
 
+import base64
 from typing import Any
 
 from google.protobuf.message import Message
@@ -18,4 +19,6 @@ def plain(message: Message, *names: str) -> JsonObject:
 
 
 def _plain_value(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     return plain(value) if isinstance(value, Message) else value

@@ -9,6 +9,7 @@ import grpc
 
 from agentmem_kv import tracing
 from agentmem_kv.errors import (
+    Conflict,
     Corrupt,
     DiskFull,
     Forbidden,
@@ -106,7 +107,7 @@ def calling(service: str) -> Iterator[None]:
     try:
         yield
     except grpc.RpcError as error:
-        for kind in (InvalidRequest, Forbidden, NotFound, Corrupt):
+        for kind in (InvalidRequest, Forbidden, NotFound, Conflict, Corrupt):
             if error.code() == kind.grpc_status:
                 raise kind(error.details() or "") from error
         if (error.details() or "").startswith(DiskFull.WORDS):

@@ -167,6 +167,8 @@ class Settings(BaseSettings):
     output_markers: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     band_patterns: dict[Band, tuple[str, ...]] = {}
     tool_policies: dict[str, ToolPolicy] = {}
+    asset_budget: Budget = 1000
+    asset_index_mb: int = Field(1000, ge=1)
     memory_budget: Budget = 2000
     memory_streams: Annotated[tuple[Stream, ...], Field(min_length=1)] = ("lexical", "dense", "graph")
     memory_recency: bool = False

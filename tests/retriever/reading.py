@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
-from agentmem_kv.tokens import ESTIMATE
+from agentmem_kv.tokens import ESTIMATE, Tokenizers
 from agentmem_retriever.originals.library import Library
 from agentmem_retriever.semantic.stages import Stages
 from agentmem_retriever.service import Servicer
@@ -18,7 +18,7 @@ FAST = Settings(profile="fast")
 
 def servicer(text, stages, settings=FAST):
     store = SimpleNamespace(original=lambda tenant, digest: text)
-    return Servicer(settings, Library(store, settings.data_dir), stages, None)
+    return Servicer(settings, Library(store, settings.data_dir), stages, None, Tokenizers())
 
 
 def view_from(retriever, question, budget):

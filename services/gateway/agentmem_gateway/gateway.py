@@ -6,15 +6,35 @@ import logging
 from starlette.applications import Starlette
 
 from agentmem_gateway.api.gate import Gate
+from agentmem_gateway.api.grpc import operations as grpc_operations
 from agentmem_gateway.api.grpc.server import Servicer
 from agentmem_gateway.api.mcp import route as mcp_route
 from agentmem_gateway.api.mcp.tools import Tools
-from agentmem_gateway.api.rest import app, inspector, memories, monitoring, originals, pass_through, replies
+from agentmem_gateway.api.rest import (
+    app,
+    inspector,
+    memories,
+    monitoring,
+    operations,
+    originals,
+    pass_through,
+    replies,
+)
 from agentmem_gateway.assemble.assembler import Assembler
 from agentmem_gateway.assemble.head import Heads
+from agentmem_gateway.assets.builder import Builder
+from agentmem_gateway.assets.explaining import Explainer
+from agentmem_gateway.assets.extension import AssetExtension
+from agentmem_gateway.assets.holdings import Holdings
+from agentmem_gateway.assets.loadouts import Loadouts
+from agentmem_gateway.assets.operations import Assets
+from agentmem_gateway.assets.overviews import Overviews
+from agentmem_gateway.assets.proposals import Proposals
+from agentmem_gateway.assets.reading import Reader
 from agentmem_gateway.clients import canonicalizer, monitor, retriever, store
 from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.engine import Engine
+from agentmem_gateway.clients.features import Features
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.clients.routing import Routing
@@ -68,8 +88,18 @@ class Gateway:
         pressure = PressureExtension(settings, monitor_client)
         guest = Guest(settings, upstream, monitor_client)
         consolidator = Consolidator(settings, memory_client, capture, guest)
+        store_features = Features(services[store.PART])
+        holdings = Holdings(store_features)
+        loadouts, builder = Loadouts(holdings, store_features), Builder(store_features, retriever_client)
+        asset_reader = Reader(settings, holdings, store_features, retriever_client, self._catalog)
+        overviews = (
+            Overviews(store_features, retriever_client, guest.ask_alone)
+            if settings.consolidation_model
+            else None
+        )
         self._extensions = extensions = (
             pressure,
+            AssetExtension(settings.whole_tokens, holdings, loadouts, asset_reader, builder, overviews),
             *((consolidator, guest) if settings.consolidation_model else ()),
             MemoryExtension(settings, memory_client, pins, capture),
             InspectorExtension(PrefixDoctor(settings.band_patterns), request_log),
@@ -80,6 +110,14 @@ class Gateway:
             memory_client, pins, capture, self._eraser.erasing, settings.memory_scope_cap
         )
 
+        assets = Assets(store_features, holdings, builder, asset_reader)
+        handlers = [
+            assets,
+            loadouts,
+            Explainer(settings, assets, holdings, asset_reader),
+            Proposals(assets, memory_operations),
+        ]
+
         # The way of a request, and the two servers in front of it.
         assembler = Assembler(settings, self._catalog, heads, retriever_client)
         pipeline = Pipeline(
@@ -87,12 +125,15 @@ class Gateway:
         )
         gate = Gate(settings, extensions)
         endpoints = [
-            *replies.endpoints(pipeline),
+            *replies.endpoints(pipeline, loadouts),
             *originals.endpoints(stored_originals, self._eraser),
             *monitoring.endpoints(pressure, self._services),
             *memories.endpoints(memory_operations, consolidator),
-            *mcp_route.endpoints(Tools(memory_operations, stored_originals, settings.memory_budget)),
-            *pass_through.endpoints(upstream),
+            *mcp_route.endpoints(
+                Tools(memory_operations, stored_originals, asset_reader, settings.memory_budget)
+            ),
+            *pass_through.endpoints(upstream, loadouts),
+            *operations.endpoints(handlers),
             *inspector.endpoints(
                 PageData(request_log, monitor_client, settings.trace_url), memory_operations
             ),
@@ -102,8 +143,16 @@ class Gateway:
             store_client,
         )
         self.servicer = Servicer(
-            gate, pipeline, stored_originals, self._eraser, pressure, memory_operations, consolidator
+            gate,
+            pipeline,
+            stored_originals,
+            self._eraser,
+            pressure,
+            memory_operations,
+            consolidator,
+            loadouts,
         )
+        self.other_services = grpc_operations.services(gate, handlers)
         self._following: asyncio.Task[None] | None = None
 
     async def start(self) -> None:

@@ -58,7 +58,7 @@ async def _serve(settings: Settings, owns_store: bool) -> None:
         listener = stack.enter_context(_listen(settings.host, settings.http_port))
         gateway = Gateway(settings, owns_store=owns_store)
         stack.push_async_callback(gateway.close)
-        grpc_server = await create_server(gateway.servicer)
+        grpc_server = await create_server(gateway.servicer, gateway.other_services)
         grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
         await gateway.start()
         await grpc_server.start()

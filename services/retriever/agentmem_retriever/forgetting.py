@@ -11,6 +11,7 @@ from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1.segment_store_pb2 import Erasure, ListErasuresRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.settings import Settings
+from agentmem_retriever.assets.indexes import Indexes
 from agentmem_retriever.memory.finder import Finder
 from agentmem_retriever.originals.library import Library
 from agentmem_retriever.semantic.stages import Stages
@@ -21,7 +22,7 @@ _TIMEOUT_S = 10.0
 def keep_forgetting(
     store: grpc.Channel,
     settings: Settings,
-    holders: Sequence[Library | Finder],
+    holders: Sequence[Library | Finder | Indexes],
     stages: Stages,
     stop: threading.Event,
 ) -> None:

@@ -9,12 +9,14 @@ from contextlib import closing, contextmanager
 
 import grpc
 
-from agentmem_kv import rpc, rpc_server
+from agentmem_kv import features, rpc, rpc_server
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
 from agentmem_kv.internal.v1 import retriever_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
+from agentmem_retriever.assets import operations as assets
+from agentmem_retriever.assets.indexes import Indexes
 from agentmem_retriever.forgetting import keep_forgetting
 from agentmem_retriever.memory.finder import Finder
 from agentmem_retriever.originals.library import Library
@@ -43,10 +45,12 @@ _WORKERS = 64
 
 
 class Servicer(pb_grpc.RetrieverServiceServicer):
-    def __init__(self, settings: Settings, library: Library, stages: Stages, finder: Finder) -> None:
+    def __init__(
+        self, settings: Settings, library: Library, stages: Stages, finder: Finder, tokenizers: Tokenizers
+    ) -> None:
         self._library, self._stages, self._finder = library, stages, finder
         self._ranker = Ranker(settings, stages)
-        self._tokenizers = Tokenizers()
+        self._tokenizers = tokenizers
 
     def BuildView(self, request: pb.BuildViewRequest, context: Context) -> pb.BuildViewResponse:
         with self._live() as started:
@@ -84,12 +88,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             return pb.FollowUpResponse()
 
     def Recall(self, request: pb.RecallRequest, context: Context) -> pb.RecallResponse:
-        call = recall.RecallCall(
-            **{name: decode(getattr(request, name)) for name in ("sql", "path", "lines", "grep", "query")},
-            offset=request.offset,
-            room_tokens=request.room_tokens if request.HasField("room_tokens") else None,
-            lines_tokens=request.lines_tokens,
-        )
+        call = recall.RecallCall.of(request)
         with self._live() as started:
             original, style = self._original(request.subject), self._style(request.subject, request.style)
             answer = self._select(original, call, style) if call.selects else None
@@ -167,14 +166,18 @@ def run(settings: Settings) -> None:
         closing(Finder(store := Store(channel, settings), settings, stages)) as finder,
     ):
         library, stop = Library(store, settings.data_dir), threading.Event()
+        indexes = Indexes(store, library, settings)
         threading.Thread(
-            target=keep_forgetting, args=(channel, settings, [library, finder], stages, stop), daemon=True
+            target=keep_forgetting,
+            args=(channel, settings, [library, finder, indexes], stages, stop),
+            daemon=True,
         ).start()
-        servicer = Servicer(settings, library, stages, finder)
-        rpc_server.serve(
-            "retriever",
-            settings,
-            lambda server: pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server),
-            workers=_WORKERS,
-        )
+        tokenizers = Tokenizers()
+
+        def register(server: grpc.Server) -> None:
+            servicer = Servicer(settings, library, stages, finder, tokenizers)
+            pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server)
+            features.serve(server, assets.Parts(indexes, tokenizers), assets.OPERATIONS)
+
+        rpc_server.serve("retriever", settings, register, workers=_WORKERS)
         stop.set()

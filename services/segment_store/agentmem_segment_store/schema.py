@@ -1,6 +1,7 @@
 """The tables as they stand after the last migration."""
 
 import time
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -248,6 +249,78 @@ consolidations = sa.Table(
     sa.Column("held_until_ms", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("day", sa.Integer, nullable=False, server_default="0"),
     sa.Column("spent_tokens", sa.BigInteger, nullable=False, server_default="0"),
+)
+
+# `slot` hashes the scope, the name and, for a private asset, the owner. `body` is the public message.
+assets = sa.Table(
+    "assets",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(24), primary_key=True),
+    sa.Column("slot", sa.LargeBinary, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("archived", sa.Boolean, nullable=False),
+    # A new random number at each change, by which gateways see that their catalogue is out of date.
+    sa.Column("stamp", sa.BigInteger, nullable=False),
+    # A wiki's overviews, the version that they are complete for, and until when a gateway is writing them.
+    sa.Column("overviews", sa.LargeBinary),
+    sa.Column("overviews_version", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("held_until_ms", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Index("assets_by_slot", "tenant", "slot", unique=True),
+)
+
+
+def _of_asset(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("tenant", sa.String(128), primary_key=True),
+        sa.Column("asset_id", sa.String(24), primary_key=True),
+        *columns,
+        sa.ForeignKeyConstraint(["tenant", "asset_id"], ["assets.tenant", "assets.id"], ondelete="CASCADE"),
+    )
+
+
+asset_versions = _of_asset(
+    "asset_versions",
+    sa.Column("version", sa.Integer, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("manifest", sa.LargeBinary, nullable=False),
+)
+
+# Files are not originals. No reference reaches them, and no upload can learn what another asset holds.
+asset_files = _of_asset(
+    "asset_files",
+    sa.Column("key", sa.String(64), primary_key=True),
+    sa.Column("size_bytes", sa.BigInteger, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+# Retrievers' indexes of single files. They can be rebuilt, so an export leaves them out.
+asset_indexes = _of_asset(
+    "asset_indexes",
+    sa.Column("key", sa.String(64), primary_key=True),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+)
+
+loadouts = sa.Table(
+    "loadouts",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("owner", sa.LargeBinary, primary_key=True),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("stamp", sa.BigInteger, nullable=False),
+)
+
+# Each gateway writes its own running total, so a write that is repeated counts once.
+spendings = sa.Table(
+    "spendings",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("owner", sa.LargeBinary, primary_key=True),
+    sa.Column("gateway", sa.String(32), primary_key=True),
+    sa.Column("day", sa.Integer, nullable=False),
+    sa.Column("tokens", sa.BigInteger, nullable=False),
 )
 
 

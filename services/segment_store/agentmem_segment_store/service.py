@@ -9,12 +9,13 @@ from itertools import chain
 
 import grpc
 
-from agentmem_kv import rpc_server
+from agentmem_kv import features, rpc_server
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import add_MemoryStoreServiceServicer_to_server
 from agentmem_kv.settings import Settings
 from agentmem_segment_store import dag, deletion, notes, originals
+from agentmem_segment_store.assets import operations as assets
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory.service import MemoryServicer
 from agentmem_segment_store.opening import open_store
@@ -106,6 +107,7 @@ def run(settings: Settings) -> None:
         def register(server: grpc.Server) -> None:
             pb_grpc.add_SegmentStoreServiceServicer_to_server(Servicer(database, retention), server)
             add_MemoryStoreServiceServicer_to_server(MemoryServicer(database), server)
+            features.serve(server, database, assets.OPERATIONS)
 
         rpc_server.serve("segment_store", settings, register, database.ping)
         stop.set()

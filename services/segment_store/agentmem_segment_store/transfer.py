@@ -20,7 +20,9 @@ from agentmem_segment_store.verification import Findings, verify
 
 # A chunk is up to a megabyte.
 _ROWS = 100
-_EXPORTED = schema.metadata.tables.keys() - {schema.memory_index_parts.name, schema.consolidations.name}
+_EXPORTED = schema.metadata.tables.keys() - {
+    table.name for table in (schema.memory_index_parts, schema.consolidations, schema.asset_indexes)
+}
 # By table: the column that tells whether a row quotes a memory.
 _QUOTING = {"nodes": "id", "sources": "node_id", "request_details": "conversation_id"}
 
@@ -91,12 +93,20 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
         sa.select(*schema.memory_quotes.c["tenant", "memory_id", "conversation_id", "node_id"])
     )
     stale = {(each.tenant, name) for each in quotes if each[:2] in outdated for name in each[2:]}
+    # Version numbers of two stores cannot be mixed, so an asset that this store has stays as it is.
+    named = sa.select(*schema.assets.c["tenant", "id", "slot"])
+    taken = {(each.tenant, name) for each in writer.execute(named) for name in each[1:]}
+    new_assets = {each[:2] for each in reader.execute(named) if not {each[:2], each[::2]} & taken}
     for table in schema.metadata.sorted_tables:
         for rows in _rows(reader, table):
             if table is schema.original_chunks:
                 rows = [row for row in rows if (row["tenant"], row["digest"]) not in present]
             elif table is schema.memories:
                 rows = [row for row in rows if (row["tenant"], row["id"]) not in deleted]
+            elif table is schema.assets or "asset_id" in table.c:
+                rows = [
+                    row for row in rows if (row["tenant"], row.get("asset_id") or row["id"]) in new_assets
+                ]
             elif column := _QUOTING.get(table.name):
                 rows = [row for row in rows if (row["tenant"], row[column]) not in stale]
             database.insert(writer, table, rows)

@@ -10,7 +10,7 @@ from agentmem_segment_store import dag
 from agentmem_segment_store import originals as original_store
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import rows
-from agentmem_segment_store.schema import memories, nodes, originals
+from agentmem_segment_store.schema import asset_files, memories, nodes, originals
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Findings:
 
 
 def verify(database: Database) -> Findings:
-    """Reads every original, node and memory against its hash. It can run beside a gateway."""
+    """Reads every original, node, memory and asset's file against its hash. It can run beside a gateway."""
     findings = Findings(database.damage())
     with database.snapshot() as connection:
         for tenant, digest, prefix in connection.execute(
@@ -44,4 +44,12 @@ def verify(database: Database) -> Findings:
             ):
                 if rows.unpacked(row) is None:
                     findings.problems.append(f"Memory {row.id} of tenant {row.tenant} is damaged")
+        if sa.inspect(connection).has_table(asset_files.name):
+            for row in connection.execute(asset_files.select().execution_options(yield_per=20)):
+                try:
+                    b"".join(original_store.checked(row.key, [row.data]))
+                except Corrupt:
+                    findings.problems.append(
+                        f"A file of asset {row.asset_id} of tenant {row.tenant} is damaged"
+                    )
     return findings

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from agentmem_gateway.api.auth import Auth
 from agentmem_gateway.api.capacity import Capacity
 from agentmem_gateway.api.watch import Watch
+from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.reply.extension import Extension
 from agentmem_kv.settings import Settings
 
@@ -14,6 +15,12 @@ class Gate:
         tenants = len({entry.tenant for entry in settings.api_keys})
         self.auth, self.capacity = Auth(settings), Capacity(settings.max_open_requests, tenants)
         self._extensions = extensions
+
+    def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
+        caller = self.auth.admit(headers, request_id)
+        for extension in self._extensions:
+            caller = extension.equip(caller)
+        return caller
 
     def watch(self, route: str, headers: Mapping[str, str], *, traced: bool) -> Watch:
         return Watch(route, headers, self._extensions, traced=traced)

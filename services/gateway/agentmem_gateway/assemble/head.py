@@ -45,10 +45,12 @@ class Heads:
         wire, tools, recall_name = request.wire, request.tools, ""
         system = list(takewhile(lambda message: message.role in ("system", "developer"), request.messages))
         length, system = len(system), known_clients.without_noise(wire, system)
+        added_text = additions.system_text if additions else ""
         if additions and recall_tool.is_offered(request):
             recall_name = recall_tool.free_name(tools)
             tools = [*tools, recall_tool.definition(wire, recall_name, additions.recall_hint)]
-        added_text = additions.system_text if additions else ""
+            recall_text = additions.recall_text.replace(recall_tool.NAME, recall_name, 1)
+            added_text = "\n\n".join(filter(None, (recall_text, added_text)))
         spelling = dump_json([wire.path, length, recall_name, added_text, _raws(tools), _raws(system)])
         key = tenant, counter.name, hashlib.sha256(spelling.encode()).digest()
         if cached := self._cache.get(key):

@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import TYPE_CHECKING
 
+from google.protobuf.message import Message
+
 from agentmem_gateway.clients.backend import Backend, Request, Response, Unary
+from agentmem_gateway.clients.features import Answer, Features
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.conversation.stored import Shown
 from agentmem_kv.internal.v1 import retriever_pb2 as pb
+from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.internal.v1.retriever_pb2_grpc import RetrieverServiceStub
 from agentmem_kv.references import LARGE_CHARS
 from agentmem_kv.settings import Profile
@@ -44,6 +48,7 @@ class Retriever:
     def __init__(self, replicas: Replicas, profile: Profile) -> None:
         self._replicas = replicas
         self._backend = Backend(replicas, lambda channel: RetrieverServiceStub(channel))
+        self._features = Features(replicas)
         # `thorough` waits until a whole result has been embedded.
         self._timeout_s = 600.0 if profile == "thorough" else 60.0
         self._shares: dict[tuple[str, int, int], asyncio.Semaphore] = {}
@@ -137,6 +142,11 @@ class Retriever:
     async def find_memories(self, request: pb.FindMemoriesRequest, key: bytes) -> pb.FindMemoriesResponse:
         """Searches with the same key go to the same replica."""
         return await self._call(request.actor.tenant, lambda stub: stub.FindMemories, request, key)
+
+    async def perform(self, actor: Actor, request: Message, response: type[Answer], key: str) -> Answer:
+        """One of a feature's operations. Those with the same key go to the same replica."""
+        async with self._share(actor.tenant, _CALLS):
+            return await self._features.perform(actor, request, response, self._timeout_s, key.encode())
 
     async def forget(self, tenant: str, digest: str) -> None:
         request = pb.ForgetRequest(tenant=tenant, digest=digest)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from agentmem_kv.errors import Forbidden
+from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.settings import Mode
 
 # The names of the parts that failed while one request was served. The client is told them.
@@ -18,6 +19,13 @@ class Scope:
     session: str = ""
     private: bool = False
     inject: bool = False
+    # From the owner's loadout: further scopes, which are only read, and a limit on what is injected.
+    also: tuple[str, ...] = ()
+    budget_tokens: int | None = None
+
+    @property
+    def searched(self) -> list[str]:
+        return [*dict.fromkeys(filter(None, (self.name, *self.also)))]
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,12 @@ class Caller:
     is_aside: bool = False
     # What the inspector calls the key: its owner, or else its place in the list.
     key_name: str = ""
+    # From the owner's loadout: the model that replaces the one a request names.
+    model: str = ""
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(tenant=self.tenant, owner=self.owner, admin=self.admin)
 
     def require_admin(self) -> None:
         if not self.admin:

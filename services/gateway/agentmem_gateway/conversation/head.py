@@ -1,7 +1,7 @@
 """The head of a prompt: its tools and its leading system messages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agentmem_gateway.conversation.tokens import TEMPLATE_HEAD_TOKENS, TEMPLATE_TOKENS
 from agentmem_gateway.wire.message import Message, Tool
@@ -15,11 +15,14 @@ class HeadAdditions:
     system_text: str = ""
     # For the end of the recall tool's description.
     recall_hint: str = ""
+    # For the end of the system prompt too, but only if the model has the recall tool, which it names.
+    recall_text: str = ""
 
     def plus(self, system_text: str, recall_hint: str) -> "HeadAdditions":
-        return HeadAdditions(
-            "\n\n".join(filter(None, (self.system_text, system_text))),
-            " ".join(filter(None, (self.recall_hint, recall_hint))),
+        return replace(
+            self,
+            system_text="\n\n".join(filter(None, (self.system_text, system_text))),
+            recall_hint=" ".join(filter(None, (self.recall_hint, recall_hint))),
         )
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from agentmem_gateway.wire.message import Call, Message
@@ -86,6 +87,12 @@ def _is_reminder(messages: Sequence[Message], position: int) -> bool:
         return False
     text = messages[position].text.strip()
     return text.startswith("<") and text.endswith(">")
+
+
+def open_question(messages: Sequence[Message]) -> str:
+    """All that the user has said since the last reply or result. A system message may follow it."""
+    unanswered = [*takewhile(lambda message: message.role not in ("assistant", "tool"), reversed(messages))]
+    return "\n".join(message.text for message in reversed(unanswered) if message.role == "user")
 
 
 def latest_question(messages: Sequence[Message]) -> str:

@@ -88,15 +88,19 @@ TOOLS = {
         ["content"],
     ),
     "recall": OwnTool(
-        "Read from content that was stored under a mem:// reference. Give ref and one other argument.",
+        "Read from content that was stored under a mem:// reference. Give ref and one other argument."
+        " It also reads the team's skills, documents and code, which the ref `assets` lists.",
         {
-            "ref": _string("The mem:// reference."),
+            "ref": _string(
+                "The mem:// reference, or skill:NAME, wiki:NAME or code:NAME, with /PATH for a file."
+            ),
             "query": _string("What to find, in words."),
             "grep": _string("A regular expression. Gives the matching lines and their count."),
             "lines": _string("A range such as 120-180, or all."),
             "path": _string("A JSON Pointer, such as /rows/3/id."),
             "sql": _string("A SELECT over the content's records, as the table `data`. For counts and sums."),
             "offset": {"type": "integer", "description": "Go on from this character of the same answer."},
+            "scope": _string("Whose assets. Leave it out for this connection's own."),
         },
         ["ref"],
         read_only=True,

@@ -88,6 +88,8 @@ class RecallArguments:
     ref: str
     selectors: dict[str, str]
     offset: int
+    # The reference in its own letter case, which a path needs.
+    spelled_ref: str = ""
 
     @property
     def names_digest(self) -> bool:
@@ -120,7 +122,7 @@ def read_arguments(call: Call) -> RecallArguments:
     if _SELECT.match(selectors.get("query", "")):
         selectors.setdefault("sql", selectors["query"])
     offset = re.fullmatch(r"\s*(\d{1,15})(\.0*)?\s*", given.get("offset", ""))
-    return RecallArguments(ref.lower(), selectors, int(offset[1]) if offset else 0)
+    return RecallArguments(ref.lower(), selectors, int(offset[1]) if offset else 0, ref)
 
 
 def _as_text(value: Any) -> str:

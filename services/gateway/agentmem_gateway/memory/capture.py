@@ -17,6 +17,7 @@ from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, is_quot
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.wire.message import Message
 from agentmem_kv.errors import AgentMemError, DiskFull, Unavailable
+from agentmem_kv.memories import PRIVATE_TAG
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +126,21 @@ class Capture:
         self, caller: Caller, conversation: Conversation, said: list[Said], hidden: Sequence[Message]
     ) -> asyncio.Task[None]:
         """Returns the task that ends when the conversation's episodes are stored."""
-        history = conversation.request.messages
+        # The gateway marks what it shows of a private asset, so that no reply shares that either.
+        added = (
+            message
+            for node in conversation.nodes
+            for message in node.rendering.messages[: node.rendering.own_index]
+        )
+        private = [
+            message
+            for message in (*conversation.head.messages, *added, *hidden)
+            if PRIVATE_TAG in message.text
+        ]
+        history = [
+            *conversation.request.messages,
+            *(message for message in private if message.role != "assistant"),
+        ]
         recalled = (
             message
             for node in conversation.nodes

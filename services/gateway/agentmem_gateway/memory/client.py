@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from agentmem_gateway.clients.backend import Backend, Request, Response, Unary
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.clients.retriever import Retriever
-from agentmem_gateway.conversation.caller import Caller
 from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
@@ -31,10 +30,6 @@ _INDEX_DELAY_S = 0.5
 _FAST_INDEX_DELAY_S = 30.0
 # A write of so many returns once they are indexed.
 _INDEXED_AT_ONCE = 1000
-
-
-def actor_of(caller: Caller) -> pb.Actor:
-    return pb.Actor(tenant=caller.tenant, owner=caller.owner, admin=caller.admin)
 
 
 class MemoryClient:

@@ -11,7 +11,6 @@ from itertools import islice
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.purpose import Purpose, find_purpose
 from agentmem_gateway.memory import echoes, redaction
-from agentmem_gateway.memory.client import actor_of
 from agentmem_gateway.wire.message import Call, Message, Tool
 from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import PutMemoriesRequest
@@ -109,7 +108,7 @@ class Episodes:
     def request(self, met: Collection[str]) -> PutMemoriesRequest:
         """`met` is what both lookups found."""
         batch, caller = self._batch, self._caller
-        request = PutMemoriesRequest(actor=actor_of(caller), action="captured")
+        request = PutMemoriesRequest(actor=caller.actor, action="captured")
         taken = frozenset(word for word_id, word in self._earlier_words(met).items() if word_id in met)
         earlier, withheld = echoes.Source(taken, taken), list[str]()
         for offset_ms, said in enumerate(batch.said, -len(batch.said)):

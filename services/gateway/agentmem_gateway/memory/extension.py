@@ -7,17 +7,16 @@ is why a new conversation that opens with the same words searches afresh.
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from agentmem_gateway.clients import store as store_client
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.head import HeadAdditions
-from agentmem_gateway.conversation.history import latest_question, make_query
+from agentmem_gateway.conversation.history import latest_question, make_query, open_question
 from agentmem_gateway.conversation.recall_tool import RecallArguments
 from agentmem_gateway.memory import reminders
 from agentmem_gateway.memory.capture import Capture
-from agentmem_gateway.memory.client import MemoryClient, actor_of
+from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.reply.delivery import Delivery
 from agentmem_gateway.reply.extension import Extension
@@ -42,6 +41,7 @@ _OWN_MESSAGES = 400
 _CALL_TOKENS = 100
 _REPLY_TOKENS = 300
 _SMALLEST_TOKENS = 80
+_SCOPE_TOKENS = 250
 # Memories that the model did not ask for take at most this share of the prompt's limit.
 _LIMIT_SHARE = 0.25
 # A request waits this long for such memories. A large scope that is not indexed yet takes longer.
@@ -53,16 +53,14 @@ class MemoryExtension(Extension):
         self._settings, self._client, self._pins, self._capture = settings, client, pins, capture
 
     def add_to_head(self, caller: Caller, additions: HeadAdditions) -> HeadAdditions:
-        return additions.plus(self._pins.text_for(caller), _RECALL_HINT if caller.scope.name else "")
+        return additions.plus(self._pins.text_for(caller), _RECALL_HINT if caller.scope.searched else "")
 
     async def offer(self, caller: Caller, window: Window, degraded: Degraded) -> Offer | None:
-        if not caller.scope.inject or caller.is_aside:
+        if not (caller.scope.inject or caller.scope.also) or caller.is_aside:
             return None
-        # A system message may follow the question, so this takes all since the last reply or result.
-        latest_first = reversed(window.conversation.sent)
-        unanswered = list(takewhile(lambda message: message.role not in ("assistant", "tool"), latest_first))
-        question = "\n".join(message.text for message in reversed(unanswered) if message.role == "user")
-        budget_tokens = self._settings.memory_budget
+        question, budget_tokens = open_question(window.conversation.sent), self._settings.memory_budget
+        if caller.scope.budget_tokens is not None:
+            budget_tokens = min(budget_tokens, caller.scope.budget_tokens)
         if limit_tokens := window.limits.fold_tokens:
             budget_tokens = min(budget_tokens, int(limit_tokens * _LIMIT_SHARE))
         answer = await self._quote(
@@ -84,7 +82,7 @@ class MemoryExtension(Extension):
     ) -> Answer | None:
         names_memory = arguments.ref.removeprefix(SCHEME) in (_REF, "memories")
         can_mean_original = window.known.by_digest or arguments.names_digest
-        if not caller.scope.name or (can_mean_original and not names_memory):
+        if not caller.scope.searched or (can_mean_original and not names_memory):
             return None
         question = " ".join(arguments.selectors.values()) or latest_question(window.conversation.sent)
         answer = await self._quote(caller, window, question, budget_tokens, degraded, unasked=False)
@@ -144,13 +142,12 @@ class MemoryExtension(Extension):
         if budget_tokens < _SMALLEST_TOKENS or not question.strip():
             return Answer("")
         search = SearchMemoriesRequest(
-            scope=caller.scope.name,
             query=make_query(question).question,
             limit=_HITS,
             recency=self._settings.memory_recency,
         )
         request = FindMemoriesRequest(
-            actor=actor_of(caller),
+            actor=caller.actor,
             search=search,
             style=window.conversation.style(budget_tokens),
             unasked=unasked,
@@ -159,6 +156,9 @@ class MemoryExtension(Extension):
         if not ids:
             request.without_ids.extend(await asyncio.to_thread(self._ids_in_prompt, caller, window))
             request.without_ids.extend(self._pins.ids_for(caller))
+        scopes, texts, quoted = caller.scope.searched, list[str](), list[str]()
+        if ids or (unasked and not caller.scope.inject):
+            scopes = [caller.scope.name] if ids else [*caller.scope.also]
         try:
             if store_client.PART in degraded:  # This request has already waited for the store in vain.
                 raise Unavailable("The store is unavailable")
@@ -166,12 +166,20 @@ class MemoryExtension(Extension):
                 _UNASKED_S if unasked and self._settings.profile != "thorough" else None
             ):
                 await self._capture.flush_if_room(caller.tenant)
-                found = await self._client.find(request)
+                for left, scope in zip(range(len(scopes), 0, -1), scopes, strict=True):
+                    # What one scope leaves of its share goes to the next.
+                    share = min(budget_tokens, max(budget_tokens // left, _SCOPE_TOKENS))
+                    if share >= _SMALLEST_TOKENS:
+                        request.search.scope, request.style.budget_tokens = scope, share
+                        found = await self._client.find(request)
+                        degraded.update(found.degraded)
+                        texts.append(decode(found.text))
+                        quoted += found.quoted
+                        budget_tokens -= window.conversation.counter.count(texts[-1]) if left > 1 else 0
         except (Unavailable, Corrupt, TimeoutError):
             degraded.add(PART)
             return None
-        degraded.update(found.degraded)
-        return Answer(decode(found.text), memories=list(found.quoted))
+        return Answer("\n".join(filter(None, texts)), memories=quoted)
 
     def _ids_in_prompt(self, caller: Caller, window: Window) -> list[str]:
         """The memories that the model can see already. What a fold has taken out may be shown again."""

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from agentmem_gateway.conversation.caller import Caller, Degraded
+from agentmem_gateway.conversation.checks import check_limit, check_name, refuse
 from agentmem_gateway.memory import rules
 from agentmem_gateway.memory.capture import Capture
-from agentmem_gateway.memory.client import MemoryClient, actor_of
+from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.pins import Pins
 from agentmem_kv import memories
 from agentmem_kv.errors import Conflict, Forbidden, NotFound
@@ -57,7 +58,7 @@ class Memories:
         await _complete(memory, caller)
         if memory.key:
             await self._capture.flush_for(caller.tenant)
-        request = pb.PutMemoriesRequest(actor=actor_of(caller), action="created", memories=[memory])
+        request = pb.PutMemoriesRequest(actor=caller.actor, action="created", memories=[memory])
         stored = (await self._client.put(request)).first
         if memory.pinned_for or memory.key or memory.HasField("trigger"):
             await self._pins.refresh()
@@ -68,7 +69,7 @@ class Memories:
 
     async def update(self, caller: Caller, change: api.Memory, fields: Sequence[str]) -> api.Memory:
         if not fields or not {*fields} <= {*rules.UPDATABLE}:
-            rules.refuse("fields", f"must name some of {', '.join(rules.UPDATABLE)}")
+            refuse("fields", f"must name some of {', '.join(rules.UPDATABLE)}")
         for _ in range(_UPDATE_ATTEMPTS):
             memory = await self._read(caller, change.id)
             if change.version not in (0, memory.version):
@@ -76,11 +77,11 @@ class Memories:
                     f"The memory is at version {memory.version}, not {change.version}", param="version"
                 )
             if "time_ms" in fields and memory.key:
-                rules.refuse("time", "cannot be changed where it orders a key's memories. Save a new one")
+                refuse("time", "cannot be changed where it orders a key's memories. Save a new one")
             if "visibility" in fields and memory.owner != caller.owner and not caller.admin:
                 raise Forbidden("Only a memory's owner can change its visibility", param="visibility")
             if "visibility" in fields and memory.derived_from and not {"text", "value"} & {*fields}:
-                rules.refuse("visibility", "of a derived memory is that of its sources")
+                refuse("visibility", "of a derived memory is that of its sources")
             _clear_what_follows(memory, fields)
             for name in fields:
                 memory.ClearField(name)  # type: ignore[arg-type]
@@ -91,7 +92,7 @@ class Memories:
             )
             memory.version += 1
             await _complete(memory, caller)
-            request = pb.ReplaceMemoryRequest(actor=actor_of(caller), memory=memory)
+            request = pb.ReplaceMemoryRequest(actor=caller.actor, memory=memory)
             if (await self._client.call(lambda stub: stub.ReplaceMemory, request)).replaced:
                 self._client.index_later(caller.tenant, memory.scope)
                 await self._pins.refresh()
@@ -101,7 +102,7 @@ class Memories:
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
-        request = pb.RemoveMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
+        request = pb.RemoveMemoryRequest(actor=caller.actor, id=_known_id(memory_id))
         async with self._erasing(caller.tenant):
             await self._client.call(lambda stub: stub.RemoveMemory, request)
 
@@ -124,19 +125,17 @@ class Memories:
     ) -> FindMemoriesResponse:
         rules.check_search(search, caller)
         await self._capture.flush_if_room(caller.tenant)
-        found = await self._client.find(
-            FindMemoriesRequest(actor=actor_of(caller), search=search, style=style)
-        )
+        found = await self._client.find(FindMemoriesRequest(actor=caller.actor, search=search, style=style))
         degraded.update(found.degraded)
         return found
 
     async def page(self, caller: Caller, query: api.ListMemoriesRequest) -> api.ListMemoriesResponse:
-        rules.check_name("scope", query.scope, required=True)
+        check_name("scope", query.scope, required=True)
         rules.check_filter(query.filter, caller)
         rules.check_after(query.after, r"-?[0-9]{1,16}\.[0-9a-f]{24}")
-        query.limit = rules.check_limit(query.limit, _PAGE, rules.MAX_PAGE)
+        query.limit = check_limit(query.limit, _PAGE, rules.MAX_PAGE)
         await self._capture.flush_if_room(caller.tenant)
-        request = pb.PageMemoriesRequest(actor=actor_of(caller), query=query)
+        request = pb.PageMemoriesRequest(actor=caller.actor, query=query)
         page = (await self._client.call(lambda stub: stub.PageMemories, request)).page
         for memory in page.memories:
             as_shown(caller, memory)
@@ -162,12 +161,10 @@ class Memories:
                 if not (caller.admin and memory.owner):
                     memory.owner = caller.owner
                 rules.complete(memory, caller, f"memories[{index}].")
-            return pb.PutMemoriesRequest(actor=actor_of(caller), action="imported", memories=listed)
+            return pb.PutMemoriesRequest(actor=caller.actor, action="imported", memories=listed)
 
         if len(listed) > rules.MAX_IMPORTED:
-            rules.refuse(
-                "memories", f"holds {len(listed):,} items, more than the limit of {rules.MAX_IMPORTED:,}"
-            )
+            refuse("memories", f"holds {len(listed):,} items, more than the limit of {rules.MAX_IMPORTED:,}")
         written = (await self._client.put(await asyncio.to_thread(prepare))).written
         await self._pins.refresh()
         return api.ImportMemoriesResponse(imported=written, skipped=len(listed) - written)
@@ -175,22 +172,22 @@ class Memories:
     async def events(
         self, caller: Caller, query: api.ListMemoryEventsRequest
     ) -> api.ListMemoryEventsResponse:
-        rules.check_name("scope", query.scope, required=True)
+        check_name("scope", query.scope, required=True)
         rules.check_id("id", query.id)
         rules.check_after(query.after, "[0-9]{1,18}")
-        query.limit = rules.check_limit(query.limit, _PAGE, rules.MAX_PAGE)
+        query.limit = check_limit(query.limit, _PAGE, rules.MAX_PAGE)
         await self._capture.flush_if_room(caller.tenant)
-        request = pb.PageEventsRequest(actor=actor_of(caller), query=query)
+        request = pb.PageEventsRequest(actor=caller.actor, query=query)
         return (await self._client.call(lambda stub: stub.PageEvents, request)).page
 
     async def evict(self, caller: Caller, wanted: api.EvictMemoriesRequest) -> api.EvictMemoriesResponse:
         caller.require_admin()
-        rules.check_name("scope", wanted.scope, required=True)
+        check_name("scope", wanted.scope, required=True)
         if (cap := wanted.cap or self._cap or 0) < 1:
-            rules.refuse("cap", "must be at least 1. It is required unless memory_scope_cap is set")
+            refuse("cap", "must be at least 1. It is required unless memory_scope_cap is set")
         wanted.cap = cap
         async with self._erasing(caller.tenant):
-            return await self._client.evict(pb.EvictRequest(actor=actor_of(caller), wanted=wanted))
+            return await self._client.evict(pb.EvictRequest(actor=caller.actor, wanted=wanted))
 
     async def scopes(self, caller: Caller) -> list[str]:
         caller.require_admin()
@@ -198,7 +195,7 @@ class Memories:
         return list((await self._client.call(lambda stub: stub.ListScopes, request)).scopes)
 
     async def _read(self, caller: Caller, memory_id: str) -> api.Memory:
-        request = pb.ReadMemoryRequest(actor=actor_of(caller), id=_known_id(memory_id))
+        request = pb.ReadMemoryRequest(actor=caller.actor, id=_known_id(memory_id))
         await self._capture.flush_if_room(caller.tenant)
         return (await self._client.call(lambda stub: stub.ReadMemory, request)).memory
 

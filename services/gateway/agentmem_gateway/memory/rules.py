@@ -3,15 +3,16 @@
 import re
 import time
 from collections.abc import Collection, Iterable
-from typing import NoReturn, get_args
+from typing import get_args
 
 import re2
 
 from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.conversation.checks import check_limit, check_name, refuse
 from agentmem_gateway.memory import reminders
 from agentmem_gateway.memory.redaction import redacted
 from agentmem_kv import memories
-from agentmem_kv.errors import Forbidden, InvalidRequest
+from agentmem_kv.errors import Forbidden
 from agentmem_kv.settings import Stream
 from agentmem_kv.text import decode, encode, shorten
 from agentmem_kv.v1 import memory_pb2 as api
@@ -29,23 +30,6 @@ MAX_PAGE = 1000
 _QUERY_BYTES = 100_000
 # The years 1 to 9999.
 _TIMES_MS = range(-62_135_596_800_000, 253_402_300_800_000)
-
-
-def refuse(field: str, complaint: str) -> NoReturn:
-    raise InvalidRequest(f"'{field}' {complaint}", param=field)
-
-
-def check_name(field: str, name: str, *, required: bool = False) -> None:
-    if required and not name:
-        refuse(field, "is required")
-    if len(name) > memories.NAME_CHARS:
-        refuse(field, f"has {len(name):,} characters, more than the limit of {memories.NAME_CHARS}")
-
-
-def check_limit(given: int, default: int, most: int) -> int:
-    if not 0 <= given <= most:
-        refuse("limit", f"must be from 1 to {most:,}, not {given}")
-    return given or default
 
 
 def check_after(after: str, pattern: str) -> None:

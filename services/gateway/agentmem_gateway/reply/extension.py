@@ -18,6 +18,13 @@ class Extension:
     A hook reads the window and never changes it. It returns what it wants added.
     """
 
+    def equip(self, caller: Caller) -> Caller:
+        """The caller of any route, with what the feature gives it."""
+        return caller
+
+    def check_allowance(self, caller: Caller) -> None:
+        """Raises if the caller may not use the engine now."""
+
     def add_to_head(self, caller: Caller, additions: HeadAdditions) -> HeadAdditions:
         """Returns the additions so far, with the feature's own."""
         return additions

@@ -64,6 +64,7 @@ class Turn:
     """One request of a client, and the one reply that it gets."""
 
     def __init__(self, pipeline: Pipeline, caller: Caller, request: Request, degraded: Degraded) -> None:
+        request = request.with_model(caller.model) if caller.model else request
         caller = replace(caller, is_aside=known_clients.is_side_request(request, caller.engine_headers))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
         self._store = RequestStore(pipeline.store, pipeline.nodes, caller.tenant, degraded)
@@ -78,6 +79,8 @@ class Turn:
     async def run(self) -> AsyncGenerator[JsonObject, None]:
         """Yields the payload of each event of a streamed reply, or else the one whole reply."""
         caller, request, pipeline = self._caller, self._request, self._pipeline
+        for extension in pipeline.extensions:
+            extension.check_allowance(caller)
         if caller.mode in _MODES_THAT_STORE_NOTHING:
             self._unstored = await pipeline.assembler.unstored(caller, request, self._degraded)
             body = request.wire.write_request(self._unstored.request)
@@ -193,6 +196,7 @@ class Turn:
         tokens_before, tokens_after = self.token_counts or (None, None)
         return Result(
             tenant=self._caller.tenant,
+            owner=self._caller.owner,
             key_name=self._caller.key_name,
             model=safe_name(self._request.model),
             mode=self._caller.mode,

@@ -18,6 +18,7 @@ class Result:
     """The pipeline's part of the record."""
 
     tenant: str
+    owner: str
     key_name: str
     model: str
     mode: str

@@ -5,7 +5,7 @@ asked to, so members that the gateway does not know pass through in both directi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from agentmem_gateway.wire.message import Call, Message, Part, Tool
@@ -33,6 +33,9 @@ class Request:
     user: str | None
     cache_salt: str | None
     raw: JsonObject
+
+    def with_model(self, model: str) -> "Request":
+        return replace(self, model=model, raw=self.raw | {"model": model})
 
 
 class MessageLens(Protocol):

@@ -42,7 +42,17 @@ def read(source: Source) -> Document | None:
         return None  # Code or prose that mentions a tag.
     if not page and not (_FRAGMENT.match(text) and text.count("</") > 10 and not _MARKDOWN.search(text)):
         return None
-    # The parser takes quadratic time on deep nesting.
+    if (lines := as_markdown(text)) is None:
+        return None
+    document = read_sections(lines, "HTML, shown as its text")
+    document.readable = [line for line in lines if line.strip(" -")]
+    for unit in document.units:
+        unit.line = 0
+    return document if sum(len(unit.text) for unit in document.units) > 100 else None
+
+
+def as_markdown(text: str) -> list[str] | None:
+    """The page's lines. None if it is nested so deeply that the parser would take quadratic time."""
     if _deepest(text) > _MAX_UNCLOSED:
         return None
     tree = LexborHTMLParser(valid(text))
@@ -53,11 +63,7 @@ def read(source: Source) -> Document | None:
         _write(tree.body, parts, 0)
     parts += [f"\n\n{_words(data.text())}" for data in tree.css('script[type$="json"]')]
     lines = [line.strip(" ") if line[:1] != "\t" else line[1:] for line in "".join(parts).split("\n")]
-    document = read_sections([line for line in lines if line != "-"], "HTML, shown as its text")
-    document.readable = [line for line in lines if line.strip(" -")]
-    for unit in document.units:
-        unit.line = 0
-    return document if sum(len(unit.text) for unit in document.units) > 100 else None
+    return [line for line in lines if line != "-"]
 
 
 def _deepest(text: str) -> int:

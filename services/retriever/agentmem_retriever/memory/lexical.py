@@ -6,17 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentmem_retriever.memory.scope import Scope
+from agentmem_retriever.search.bm25 import Bm25, Ids
 from agentmem_retriever.search.cues import about_user
 from agentmem_retriever.search.postings import Flags, Floats
 from agentmem_retriever.search.query import Query, Target, targets
 from agentmem_retriever.telemetry import stage
 
-_K1 = 1.2
-_B = 0.75
 _MAX_TARGETS = 60
 # In a transcript, the assistant's words count this much less for a question about the user.
 _ASSISTANT_DISCOUNT = 0.5
-Ids = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -27,26 +25,6 @@ class Matches:
     convincing: Flags
     # By row: a bit for each of the question's own words that it has.
     words: NDArray[np.uint64]
-
-
-class _Level:
-    """BM25 over documents of one kind, of which only those with a length count."""
-
-    def __init__(self, lengths: Floats) -> None:
-        self._lengths, self._count = lengths, max(np.count_nonzero(lengths), 1)
-        self._per_length = _K1 * _B / max(lengths.sum() / self._count, 1e-9)
-        self.score = np.zeros(len(lengths))
-
-    def add(self, at: Ids, counts: Floats, weight: float) -> None:
-        holders = np.minimum(counts, 1).sum()
-        rarity = np.log1p((self._count - holders + 0.5) / (holders + 0.5))
-        gain = self._lengths.take(at)
-        gain *= self._per_length
-        gain += counts
-        gain += _K1 * (1 - _B)
-        np.divide(counts, gain, out=gain)
-        gain *= weight * rarity * (_K1 + 1)
-        np.add.at(self.score, at, gain)
 
 
 def _summed(ids: Ids, counts: Floats, size: int) -> tuple[Ids, Floats]:
@@ -76,10 +54,10 @@ def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     worth = (allowed.take(scope.row_of_unit) if has_passages else allowed).astype(np.float64)
     worth[scope.by_assistant] *= 1 - _ASSISTANT_DISCOUNT * about_user(question)
     lengths = scope.unit_length * worth
-    units = _Level(scope.unit_length * (worth > 0))
+    units = Bm25(scope.unit_length * (worth > 0))
     if has_passages:
         lengths = np.add.reduceat(lengths, scope.first_unit[:-1])
-    whole, sessions = _Level(lengths), _Level(np.bincount(scope.session_of_row, lengths).astype(np.float64))
+    whole, sessions = Bm25(lengths), Bm25(np.bincount(scope.session_of_row, lengths).astype(np.float64))
     sought = sorted(targets(Query(question), scope.vocabulary), key=lambda target: -target.weight)
     known = [
         target

@@ -1,4 +1,4 @@
-"""The process that parses large originals, so that they never hold the retriever's interpreter lock.
+"""A process that parses what is large, so that this never holds the retriever's interpreter lock.
 
 It is started when it is needed, and ends when it has been idle, which gives its memory back.
 """
@@ -28,6 +28,8 @@ _LEAN = {"MALLOC_MMAP_THRESHOLD_": "262144", "OPENBLAS_NUM_THREADS": "1"}
 _CACHE_BYTES = 96 << 20
 # About the most that a text takes while it is parsed.
 _BYTES_PER_CHAR = 30
+# It is filled only in the helper's process.
+_parsed = Lru[Key, Original](_CACHE_BYTES)
 
 
 class Helper:
@@ -39,24 +41,29 @@ class Helper:
 
     def run(self, key: Key, text: str, work: Callable[..., T], *arguments: Any) -> T:
         """Calls `work` with the whole parsed original. All that goes in and out must be picklable."""
-        with self._turns.turn(len(text)):
+        outcome, cpu_s = self.call(len(text), _with_original, key, text, work, arguments)
+        INDEXING_CPU.inc(cpu_s)
+        if isinstance(outcome, AgentMemError):
+            raise outcome
+        return outcome  # type: ignore[return-value]
+
+    def call(self, chars: int, work: Callable[..., T], *arguments: Any) -> T:
+        """`chars` is the size of the work, which must not raise."""
+        with self._turns.turn(chars):
             if self._holds_deleted or (self._process and self._process.poll() is not None):
                 self._stop()
             process = self._process = self._process or _start()
             assert process.stdin
             assert process.stdout
             try:
-                pickle.dump((key, text, work, arguments), process.stdin)
+                pickle.dump((work, arguments), process.stdin)
                 process.stdin.flush()
-                outcome, cpu_s = pickle.load(process.stdout)
+                outcome: T = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 self._stop()
                 raise Unavailable("The process that parses large results has died") from error
             self._stop_after(0 if self._holds_deleted else _IDLE_S)
-        INDEXING_CPU.inc(cpu_s)
-        if isinstance(outcome, AgentMemError):
-            raise outcome
-        return outcome  # type: ignore[no-any-return]
+        return outcome
 
     def forget_all(self) -> None:
         if self._process:
@@ -94,26 +101,24 @@ def main() -> None:
     """Serves until the retriever closes its input."""
     os.nice(_NICENESS)
     gc.disable()
-    cache = Lru[Key, Original](_CACHE_BYTES)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
-            pickle.dump(
-                _serve(cache, *pickle.load(sys.stdin.buffer)), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL
-            )
+            work, arguments = pickle.load(sys.stdin.buffer)
+            pickle.dump(work(*arguments), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
             sys.stdout.buffer.flush()
 
 
-def _serve(
-    cache: Lru[Key, Original], key: Key, text: str, work: Callable[..., object], arguments: tuple[Any, ...]
+def _with_original(
+    key: Key, text: str, work: Callable[..., object], arguments: tuple[Any, ...]
 ) -> tuple[object, float]:
     """The outcome, and the CPU time that parsing took."""
     cpu_s = 0.0
-    if (original := cache.get(key)) is None:
-        cache.make_room(len(text) * _BYTES_PER_CHAR)
+    if (original := _parsed.get(key)) is None:
+        _parsed.make_room(len(text) * _BYTES_PER_CHAR)
         gc.collect()
         started, original = time.process_time(), Original(key.tenant, key.digest, text, key.first_line)
         cpu_s = time.process_time() - started
-        cache.put(key, original, original.size_bytes)
+        _parsed.put(key, original, original.size_bytes)
     try:
         return work(original, *arguments), cpu_s
     except AgentMemError as error:

@@ -6,9 +6,12 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import grpc
+from google.protobuf.message import Message
 
 from agentmem_kv import rpc
+from agentmem_kv.features import envelope
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
+from agentmem_kv.internal.v1.features_pb2_grpc import FeatureServiceStub
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceStub
 from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
@@ -16,6 +19,7 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode
 
 Answer = TypeVar("Answer")
+Response = TypeVar("Response", bound=Message)
 _TIMEOUT_S = 10.0
 # For some milliseconds after a connection has broken, gRPC still sends calls down it.
 _PAUSES_S = (0.02, 0.1)
@@ -24,13 +28,18 @@ _PAUSES_S = (0.02, 0.1)
 class Store:
     def __init__(self, channel: grpc.Channel, settings: Settings) -> None:
         self._stub, self._memories = SegmentStoreServiceStub(channel), MemoryStoreServiceStub(channel)
-        self._settings = settings
+        self._features, self._settings = FeatureServiceStub(channel), settings
 
     def original(self, tenant: str, digest: str) -> str:
         request = GetOriginalRequest(tenant=tenant, prefix=digest)
         return decode(
             _read(lambda: b"".join(each.data for each in self._stub.GetOriginal(request, **self._options())))
         )
+
+    def perform(self, tenant: str, request: Message, response: type[Response]) -> Response:
+        """One of a feature's operations."""
+        wrapped = envelope(pb.Actor(tenant=tenant), request)
+        return response.FromString(_read(lambda: self._features.Perform(wrapped, **self._options())).response)
 
     def changes(self, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
         return _read(lambda: self._memories.FollowScope(request, **self._options()))

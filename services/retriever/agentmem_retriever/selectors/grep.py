@@ -1,6 +1,6 @@
 """Lines that match a pattern. RE2 takes linear time, whatever the pattern."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -23,22 +23,26 @@ class Found:
     body: str
     # The count alone, where it is exact.
     total: str = ""
+    lines: int = 0
 
 
 def grep(lines: list[str], pattern: str, numbers: Sequence[int] = ()) -> Found:
-    """Tries the pattern as a regex, then as plain text, then both without regard to case.
-
-    `numbers` are those of the first lines. The other lines are shown without a number.
-    """
+    """`numbers` are those of the first lines. The other lines are shown without a number."""
     data = valid("\n".join(line.rstrip("\r\n") for line in lines)).encode()
-    # Basic grep writes "or" as \|.
-    readings = [(pattern, False), (pattern.replace("\\|", "|"), False), (pattern, True)]
-    for case_sensitive in (True, False):
-        for spelling, literal in dict.fromkeys(readings):
-            with suppress(re2.error):
-                if found := _search(data, _compile(spelling, literal, case_sensitive), numbers):
-                    return found if case_sensitive else replace(found, title=f"{found.title}, ignoring case")
+    for regex, remark in readings(pattern):
+        if found := search(data, regex, numbers):
+            return replace(found, title=found.title + remark)
     return Found(f"0 of {counted(len(lines), 'line')} match", "")
+
+
+def readings(pattern: str) -> Iterator[tuple[Any, str]]:
+    """As a regex, then as plain text, then both without regard to case. Each has a remark for the title."""
+    # Basic grep writes "or" as \|.
+    spellings = [(pattern, False), (pattern.replace("\\|", "|"), False), (pattern, True)]
+    for case_sensitive in (True, False):
+        for spelling, literal in dict.fromkeys(spellings):
+            with suppress(re2.error):
+                yield _compile(spelling, literal, case_sensitive), "" if case_sensitive else ", ignoring case"
 
 
 def _compile(pattern: str, literal: bool, case_sensitive: bool) -> Any:
@@ -48,7 +52,7 @@ def _compile(pattern: str, literal: bool, case_sensitive: bool) -> Any:
     return re2.compile(valid(pattern if literal else f"(?m){pattern}").encode(), options)
 
 
-def _search(data: bytes, regex: Any, numbers: Sequence[int]) -> Found | None:
+def search(data: bytes, regex: Any, numbers: Sequence[int]) -> Found | None:
     listed: list[str] = []
     lines = places = start = counted_to = index = 0
     while start <= len(data) and (found := regex.search(data, start)):
@@ -73,6 +77,7 @@ def _search(data: bytes, regex: Any, numbers: Sequence[int]) -> Found | None:
         title + (f"; the first {_MAX_LISTED} follow" if len(listed) == _MAX_LISTED else ""),
         "\n".join(listed),
         counted(lines, "matching line"),
+        lines,
     )
 
 

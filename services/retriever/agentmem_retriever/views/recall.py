@@ -9,8 +9,9 @@ import numpy as np
 
 from agentmem_kv import exact_json
 from agentmem_kv.errors import InvalidRequest
+from agentmem_kv.internal.v1.retriever_pb2 import RecallRequest
 from agentmem_kv.references import GAP
-from agentmem_kv.text import shorten
+from agentmem_kv.text import decode, shorten
 from agentmem_kv.wrappers import CUT
 from agentmem_retriever.originals.original import Original, Ranking
 from agentmem_retriever.search.postings import Flags
@@ -35,6 +36,15 @@ class RecallCall:
     room_tokens: int | None = None
     # The budget for ranges of lines, if it is above the style's.
     lines_tokens: int = 0
+
+    @classmethod
+    def of(cls, request: RecallRequest) -> "RecallCall":
+        return cls(
+            **{name: decode(getattr(request, name)) for name in ("sql", "path", "lines", "grep", "query")},
+            offset=request.offset,
+            room_tokens=request.room_tokens if request.HasField("room_tokens") else None,
+            lines_tokens=request.lines_tokens,
+        )
 
     @property
     def selects(self) -> bool:

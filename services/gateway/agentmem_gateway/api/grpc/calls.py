@@ -29,12 +29,12 @@ _ENGINE_STATUS = {
 
 @asynccontextmanager
 async def admitted(
-    gate: Gate, method: str, context: Context, size_bytes: int = 0
+    gate: Gate, method: str, context: Context, size_bytes: int = 0, service: str = "GatewayService"
 ) -> AsyncIterator[tuple[Caller, Watch]]:
     metadata = {name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)}
-    watch = gate.watch(f"GatewayService/{method}", metadata, traced=not method.endswith("Kv"))
+    watch = gate.watch(f"{service}/{method}", metadata, traced=not method.endswith("Kv"))
     try:
-        caller = gate.auth.admit(metadata, watch.id)
+        caller = gate.admit(metadata, watch.id)
         with gate.capacity.place(caller.tenant) as take:
             take(size_bytes)
             await gate.capacity.turn_to_parse(caller.tenant, size_bytes)

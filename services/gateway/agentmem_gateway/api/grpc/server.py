@@ -1,6 +1,6 @@
 """The public gRPC service, with health checks and reflection."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 
 import grpc
@@ -11,6 +11,7 @@ from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc import chat_messages
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
 from agentmem_gateway.api.grpc.memories import MemoryMethods
+from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
@@ -39,9 +40,10 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         pressure: PressureExtension,
         memories: Memories,
         consolidator: Consolidator,
+        loadouts: Loadouts,
     ) -> None:
         super().__init__(gate, memories, consolidator)
-        self._pipeline, self._upstream = pipeline, pipeline.upstream
+        self._pipeline, self._upstream, self._loadouts = pipeline, pipeline.upstream, loadouts
         self._originals, self._eraser, self._pressure = originals, eraser, pressure
 
     async def _replies(
@@ -129,8 +131,8 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         async with admitted(self._gate, "Forward", context, request.ByteSize()) as (caller, _):
             if request.path not in FORWARDED_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(FORWARDED_PATHS)}", param="path")
-            content, headers = request.body_json.encode(), engine_headers(caller)
-            headers |= self._upstream.routing.session_headers(caller)
+            content = self._loadouts.passing(caller, request.path, request.body_json.encode())
+            headers = engine_headers(caller) | self._upstream.routing.session_headers(caller)
             async with self._upstream.forward(caller.tenant, request.path, content, headers) as response:
                 yield pb.ForwardResponse(
                     status=response.status, content_type=response.headers.get("content-type", "")
@@ -154,12 +156,16 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
                     yield pb.WatchKvResponse(report=report)
 
 
-async def create_server(servicer: Servicer) -> grpc.aio.Server:
+async def create_server(servicer: Servicer, others: Mapping[str, grpc.GenericRpcHandler]) -> grpc.aio.Server:
     options = dict(rpc.SERVER_OPTIONS) | {"grpc.max_receive_message_length": MAX_REQUEST_BYTES}
     server = grpc.aio.server(options=list(options.items()))
     pb_grpc.add_GatewayServiceServicer_to_server(servicer, server)
     checker = health.aio.HealthServicer()
-    await checker.set(_SERVICE, health_pb2.HealthCheckResponse.SERVING)
+    server.add_generic_rpc_handlers([*others.values()])
+    for service in (_SERVICE, *others):
+        await checker.set(service, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    reflection.enable_server_reflection([_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    reflection.enable_server_reflection(
+        [_SERVICE, *others, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
     return server

@@ -42,7 +42,11 @@ class McpResponse(Response):
             return unread.pop() if unread else await receive()
 
         server: Server[Any] = Server(
-            "agentmem-kv", version=_VERSION, on_list_tools=self._list, on_call_tool=self._call
+            "agentmem-kv",
+            version=_VERSION,
+            instructions=self._tools.instructions(self._admitted.caller) or None,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
         )
         manager = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=MAX_REQUEST_BYTES

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
 from agentmem_gateway.api import memory_json
 from agentmem_gateway.api.json_model import JsonModel, Label, Text
 from agentmem_gateway.api.memory_output import write_memory
+from agentmem_gateway.assets.reading import Reader
 from agentmem_gateway.conversation import recall_tool
 from agentmem_gateway.conversation.caller import Caller, Degraded
+from agentmem_gateway.conversation.checks import refuse
 from agentmem_gateway.conversation.own_tools import TOOLS
-from agentmem_gateway.memory import rules
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.wire.message import Call
@@ -26,13 +28,18 @@ class _Forget(JsonModel):
     id: Label
 
 
+class _InScope(JsonModel):
+    scope: Label
+
+
 class _Offload(JsonModel):
     content: Text
     question: Text = b""
 
 
 class Tools:
-    def __init__(self, memories: Memories, originals: Originals, memory_budget: int) -> None:
+    def __init__(self, memories: Memories, originals: Originals, assets: Reader, memory_budget: int) -> None:
+        self._assets = assets
         self._memories, self._originals, self._memory_budget = memories, originals, memory_budget
         self._handlers: dict[str, Callable[[Caller, JsonObject, Degraded], Awaitable[str]]] = {
             "save": self._save,
@@ -45,16 +52,21 @@ class Tools:
 
     async def call(self, caller: Caller, name: str, arguments: JsonObject, degraded: Degraded) -> str:
         for field in arguments.keys() - TOOLS[name].properties:
-            rules.refuse(
+            refuse(
                 valid(shorten(field, 60)), f"is no field here. There are: {', '.join(TOOLS[name].properties)}"
             )
         given = {field: value for field, value in arguments.items() if value is not None}
         for field in TOOLS[name].required:
             if field not in given:
-                rules.refuse(field, "is required")
+                refuse(field, "is required")
         if "scope" in TOOLS[name].properties:
             given["scope"] = given.get("scope") or caller.scope.name or DEFAULT_SCOPE
         return await self._handlers[name](caller, given, degraded)
+
+    def instructions(self, caller: Caller) -> str:
+        """What a client is told when it connects."""
+        scope = replace(caller.scope, name=caller.scope.name or DEFAULT_SCOPE)
+        return self._assets.listing(replace(caller, scope=scope)).text.replace(recall_tool.NAME, "recall", 1)
 
     async def _save(self, caller: Caller, arguments: JsonObject, degraded: Degraded) -> str:
         visibility = PRIVATE if caller.scope.private else SHARED
@@ -82,13 +94,18 @@ class Tools:
     async def _offload(self, caller: Caller, arguments: JsonObject, degraded: Degraded) -> str:
         given = _Offload.read(arguments)
         if not given.content:
-            rules.refuse("content", "is required")
+            refuse("content", "is required")
         return await self._originals.offload(
             caller.tenant, decode(given.content), decode(given.question), degraded
         )
 
     async def _recall(self, caller: Caller, arguments: JsonObject, degraded: Degraded) -> str:
         read = recall_tool.read_arguments(Call("", "", json.dumps(arguments)))
+        caller = replace(
+            caller, scope=replace(caller.scope, name=_InScope.read({"scope": arguments["scope"]}).scope)
+        )
+        if answer := await self._assets.answer_client(caller, read):
+            return answer
         return await self._originals.recall(caller.tenant, read, degraded)
 
 

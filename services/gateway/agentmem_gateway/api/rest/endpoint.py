@@ -111,7 +111,7 @@ class _App:
         with ExitStack() as held:
             held.callback(asyncio.get_running_loop().call_soon, watch.finish)
             try:
-                caller = self._gate.auth.admit(headers, watch.id)
+                caller = self._gate.admit(headers, watch.id)
                 content = (
                     b""
                     if polled

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from agentmem_gateway.api import memory_json, memory_output
+from agentmem_gateway.api.rest import operations
 from agentmem_kv.text import JsonObject
 
 
@@ -40,4 +41,5 @@ def describe_api() -> JsonObject:
                 | ({"required": True} if name in query["required"] else {})
                 for name, schema in query["properties"].items()
             ]
+    api["paths"] |= operations.describe(schemas)
     return api

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed
 from agentmem_gateway.api.watch import Watch
+from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.clients.upstream import Upstream
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.wire import sse
@@ -37,22 +38,22 @@ def note_unassembled(reason: str) -> None:
     _UNASSEMBLED.labels(reason).inc()
 
 
-def endpoints(upstream: Upstream) -> list[Endpoint]:
-    handler = partial(forward, upstream)
+def endpoints(upstream: Upstream, loadouts: Loadouts) -> list[Endpoint]:
+    handler = partial(forward, upstream, loadouts)
     return [
         *(Endpoint(["GET"], path, handler) for path in ("/v1/models", "/v1/models/{model:path}")),
         *(Endpoint(["POST"], path, handler) for path in PASS_THROUGH_PATHS),
     ]
 
 
-async def forward(upstream: Upstream, admitted: Admitted) -> Response:
+async def forward(upstream: Upstream, loadouts: Loadouts, admitted: Admitted) -> Response:
     request, caller = admitted.request, admitted.caller
     if ".." in request.url.path.split("/"):
         raise NotFound(f"There is no route {request.url.path}")
     path = request.scope["raw_path"].decode("latin-1") + (
         f"?{request.url.query}" if request.url.query else ""
     )
-    content = admitted.content if request.method == "POST" else None
+    content = loadouts.passing(caller, path, admitted.content) if request.method == "POST" else None
     response = await admitted.cleanup.enter_async_context(
         upstream.forward(
             caller.tenant, path, content, upstream.routing.session_headers(caller) | engine_headers(caller)

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from agentmem_gateway.api.rest import pass_through
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, json_response
 from agentmem_gateway.api.rest.events import EventStream
+from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
 from agentmem_gateway.wire.chat.wire import CHAT
@@ -17,12 +18,12 @@ from agentmem_gateway.wire.routes import WIRES
 from agentmem_kv.text import dump_json
 
 
-def endpoints(pipeline: Pipeline) -> list[Endpoint]:
+def endpoints(pipeline: Pipeline, loadouts: Loadouts) -> list[Endpoint]:
     return [
         *(
             Endpoint(["POST"], path, partial(handler, pipeline, wire), write_error=wire.write_error)
             for wire in WIRES
-            for path, handler in ((wire.path, _reply), (wire.count_path, _count))
+            for path, handler in ((wire.path, partial(_reply, loadouts)), (wire.count_path, _count))
             if path
         ),
         Endpoint(["POST"], "/v1/assemble", partial(_preview, pipeline)),
@@ -30,11 +31,11 @@ def endpoints(pipeline: Pipeline) -> list[Endpoint]:
     ]
 
 
-async def _reply(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:
+async def _reply(loadouts: Loadouts, pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:
     body, watch = parse_json(admitted.content), admitted.watch
     if reason := wire.why_passed_through(body):
         pass_through.note_unassembled(reason)
-        response = await pass_through.forward(pipeline.upstream, admitted)
+        response = await pass_through.forward(pipeline.upstream, loadouts, admitted)
         response.headers["x-agentmem-passed-through"] = reason
         return response
     request = wire.read_request(body)
@@ -71,7 +72,9 @@ async def _preview(pipeline: Pipeline, admitted: Admitted) -> Response:
 
 
 async def _window(pipeline: Pipeline, admitted: Admitted) -> Response:
-    model = await pipeline.catalog.lookup(admitted.request.query_params.get("model", ""))
+    model = await pipeline.catalog.lookup(
+        admitted.caller.model or admitted.request.query_params.get("model", "")
+    )
     return json_response(
         {"model": model.name, "window_tokens": model.window_tokens or pipeline.settings.context_budget}
     )

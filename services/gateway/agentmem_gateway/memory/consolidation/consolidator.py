@@ -11,7 +11,7 @@ from contextvars import Context
 from prometheus_client import Counter, Gauge
 
 from agentmem_gateway.conversation.caller import Caller
-from agentmem_gateway.memory import rules
+from agentmem_gateway.conversation.checks import check_name
 from agentmem_gateway.memory.capture import Capture
 from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.consolidation.guest import Guest
@@ -64,7 +64,7 @@ class Consolidator(Extension):
     async def run_now(
         self, caller: Caller, wanted: ConsolidateMemoriesRequest
     ) -> ConsolidateMemoriesResponse:
-        rules.check_name("scope", wanted.scope, required=True)
+        check_name("scope", wanted.scope, required=True)
         if not self._settings.consolidation_model:
             raise InvalidRequest("Consolidation needs a model. Set consolidation_model on the gateway")
         if wanted.rebuild:

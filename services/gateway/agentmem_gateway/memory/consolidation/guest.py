@@ -134,6 +134,11 @@ class Guest(Extension):
         is_fresh = warm and now < warm.ended + self._settings.consolidation_idle_s + _WARM_S
         return warm if is_fresh and now > self._missed + _WARM_S else None
 
+    async def ask_alone(self, tenant: str, instructions: str, schema: JsonObject) -> str:
+        """The answer's text, for a question that follows no conversation. It waits its turn."""
+        await self.wait_for_turn(0)
+        return (await self.ask(tenant, instructions, schema, None)).choices[0].message.text_without_thinking
+
     async def ask(self, tenant: str, instructions: str, schema: JsonObject, warm: Warm | None) -> Reply:
         messages = [*(warm.messages if warm else ()), CHAT.make_text("user", instructions)]
         tools, like = (warm.conversation.head.tools, warm.conversation.request) if warm else ((), None)

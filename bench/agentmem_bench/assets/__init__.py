@@ -1,0 +1,1 @@
+"""Benchmarks of skills, wikis and the code graph."""

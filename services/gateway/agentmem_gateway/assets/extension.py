@@ -1,0 +1,134 @@
+"""How assets join a request: a list in the head, skills found for a question, and answers to recall."""
+
+import asyncio
+from dataclasses import replace
+
+from agentmem_gateway.assets.builder import Builder
+from agentmem_gateway.assets.holdings import Holdings
+from agentmem_gateway.assets.listing import line_of
+from agentmem_gateway.assets.loadouts import Loadouts
+from agentmem_gateway.assets.overviews import Overviews
+from agentmem_gateway.assets.reading import Reader, recall_request
+from agentmem_gateway.conversation.caller import Caller, Degraded
+from agentmem_gateway.conversation.head import HeadAdditions
+from agentmem_gateway.conversation.history import open_question
+from agentmem_gateway.conversation.recall_tool import RecallArguments
+from agentmem_gateway.reply.extension import Extension
+from agentmem_gateway.reply.record import Record
+from agentmem_gateway.reply.window import Answer, Offer, Window
+from agentmem_kv.errors import Corrupt, Unavailable
+from agentmem_kv.tokens import ESTIMATE
+
+PART = "assets"
+OFFERED_SKILLS = 3
+_OFFER_S = 2.0
+_REPLY_TOKENS = 1000
+_SMALLEST_TOKENS = 150
+_ROOM_WHEN_UNKNOWN_TOKENS = 32_000
+_OFFER_HEADING = "Skills that may fit. Load one by its ref:"
+
+
+class AssetExtension(Extension):
+    def __init__(
+        self,
+        whole_tokens: int,
+        holdings: Holdings,
+        loadouts: Loadouts,
+        reader: Reader,
+        builder: Builder,
+        overviews: Overviews | None,
+    ) -> None:
+        self._whole_tokens, self._holdings, self._loadouts = whole_tokens, holdings, loadouts
+        self._reader, self._builder, self._overviews = reader, builder, overviews
+
+    def equip(self, caller: Caller) -> Caller:
+        if not (loadout := self._holdings.loadout(caller.tenant, caller.owner)):
+            return caller
+        left = loadout.budget_tokens - self._reader.listing(caller).tokens if loadout.budget_tokens else None
+        scope = replace(caller.scope, also=tuple(loadout.scopes), budget_tokens=left)
+        return replace(caller, scope=scope, model=loadout.model)
+
+    def check_allowance(self, caller: Caller) -> None:
+        self._loadouts.check_allowance(caller)
+
+    def add_to_head(self, caller: Caller, additions: HeadAdditions) -> HeadAdditions:
+        text = self._reader.listing(caller).text
+        return replace(additions, recall_text=text) if text else additions
+
+    async def offer(self, caller: Caller, window: Window, degraded: Degraded) -> Offer | None:
+        """Skills that the head has no room for are searched with each question."""
+        skills, conversation = self._reader.listing(caller).searched, window.conversation
+        if not (skills and conversation.head.recall_name) or caller.is_aside:
+            return None
+        if not (question := open_question(conversation.sent)).strip():
+            return None
+        try:
+            async with asyncio.timeout(_OFFER_S):
+                found = await self._reader.rank(caller, skills, question)
+        except (Unavailable, TimeoutError):
+            degraded.add(PART)
+            return None
+        shown = "".join(
+            message.text for message in window.prompt.messages if message.text.startswith(_OFFER_HEADING)
+        )
+        lines = [line for line in map(line_of, found[:OFFERED_SKILLS]) if line not in shown]
+        room_tokens = min(
+            self._room(window),
+            self._room(window) if caller.scope.budget_tokens is None else caller.scope.budget_tokens,
+        )
+        while lines and ESTIMATE.count(text := "\n".join([_OFFER_HEADING, *lines])) > room_tokens:
+            lines.pop()
+        return Offer("skill", question, Answer(text)) if lines else None
+
+    async def answer_recall(
+        self,
+        caller: Caller,
+        window: Window,
+        arguments: RecallArguments,
+        budget_tokens: int,
+        degraded: Degraded,
+    ) -> Answer | None:
+        room_tokens = self._room(window)
+        style = window.conversation.style(max(min(budget_tokens, room_tokens), _SMALLEST_TOKENS))
+        try:
+            text = await self._reader.answer(
+                caller, arguments, recall_request(arguments, style, self._whole_tokens, room_tokens)
+            )
+        except (Unavailable, Corrupt):
+            degraded.add(PART)
+            return Answer("Error: the team's assets are unavailable right now. Go on without them.")
+        return Answer(text) if text else None
+
+    def _room(self, window: Window) -> int:
+        """What an answer may take, and still leave room for a reply."""
+        if not (context_tokens := window.limits.context_tokens):
+            return _ROOM_WHEN_UNKNOWN_TOKENS
+        room_tokens = max(context_tokens - window.used_tokens, 0)
+        return room_tokens - min(_REPLY_TOKENS, room_tokens // 2)
+
+    def on_finished(self, record: Record) -> None:
+        if result := record.result:
+            answered = [round_ for round_ in result.rounds if not round_.is_refused]
+            tokens = sum(
+                (one.prompt_tokens or result.tokens_after or 0) + (one.completion_tokens or 0)
+                for one in answered
+            )
+            self._loadouts.charge(result.tenant, result.owner, tokens)
+
+    def forget_tenant(self, tenant: str) -> None:
+        self._holdings.forget_tenant(tenant)
+
+    async def refresh(self) -> None:
+        await self._holdings.refresh()
+        for tenant, asset, overviews_due in self._holdings.all():
+            if asset.building_version:
+                self._builder.start(tenant, asset)
+            elif overviews_due and self._overviews:
+                self._overviews.start(tenant, asset)
+
+    async def close(self) -> None:
+        self._builder.close()
+        if self._overviews:
+            self._overviews.close()
+        if self._holdings.has_untold:
+            await self._holdings.refresh()

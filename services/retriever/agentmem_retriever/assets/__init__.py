@@ -1,0 +1,1 @@
+"""Indexing and reading skills, wikis and code."""

@@ -1,0 +1,104 @@
+"""All source files of one version, and which of them use or define a name."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from agentmem_retriever.assets.code import facts
+from agentmem_retriever.assets.code.facts import Facts, Scope, Use
+from agentmem_retriever.assets.code.languages.java import Java
+from agentmem_retriever.assets.code.parsing import reader_of
+
+_FACTS, _USES = msgspec.msgpack.Decoder(Facts), msgspec.msgpack.Decoder(list[Use])
+
+
+class Code(msgspec.Struct, array_like=True, dict=True):
+    """One file's facts, as `parsing.Source` describes them. They are unpacked when first needed."""
+
+    packed: bytes
+    used: bytes
+    defined: bytes
+    offered: bytes
+
+    @cached_property
+    def facts(self) -> Facts:
+        return _FACTS.decode(self.packed)
+
+
+class Place(NamedTuple):
+    """A scope of a file."""
+
+    path: str
+    at: int = 0
+
+
+class Hashes:
+    """The files' hashes in one array. Comparing all takes under a millisecond, so a sync builds no table."""
+
+    def __init__(self, codes: Sequence[Code], of: Callable[[Code], bytes]) -> None:
+        self.all = np.frombuffer(b"".join(map(of, codes)), np.uint32)
+        self.starts = np.cumsum([0, *(len(of(code)) // 4 for code in codes)])
+
+    def find(self, name: str) -> tuple[list[int], list[int]]:
+        """The index of each file that has it, and its position among that file's hashes."""
+        found = np.flatnonzero(self.all == facts.name_hash(name))
+        files = np.searchsorted(self.starts, found, "right") - 1
+        return files.tolist(), (found - self.starts[files]).tolist()
+
+
+class Files:
+    def __init__(self, codes: Mapping[str, Code]) -> None:
+        self.codes, self.paths = codes, list(codes)
+        listed = list(codes.values())
+        self.used = Hashes(listed, lambda code: code.used)
+        self.defined = Hashes(listed, lambda code: code.defined)
+        self._offered = Hashes(listed, lambda code: code.offered)
+        self.readers = {path: reader_of(path) for path in codes}
+
+    def scope(self, place: Place) -> Scope:
+        return self.codes[place.path].facts.scopes[place.at]
+
+    def uses(self, path: str, name: str) -> list[Use]:
+        packed = self.codes[path].facts.uses.get(name)
+        return _USES.decode(packed) if packed else []
+
+    def using(self, name: str) -> list[str]:
+        return [self.paths[file] for file in self.used.find(name)[0]]
+
+    def offering(self, name: str) -> list[str]:
+        return [self.paths[file] for file in self._offered.find(name)[0]]
+
+    def named(self, name: str) -> Iterator[Place]:
+        for file, at in zip(*self.defined.find(name), strict=True):
+            if self.scope(place := Place(self.paths[file], at)).name == name:
+                yield place
+
+    def places(self, path: str) -> list[Place]:
+        scopes = self.codes[path].facts.scopes
+        return [Place(path, at) for at, scope in enumerate(scopes) if scope.kind != facts.LAMBDA]
+
+    def shown(self, place: Place) -> Place:
+        """What a lambda does is put down to the definition that holds it."""
+        while (scope := self.scope(place)).kind == facts.LAMBDA:
+            place = Place(place.path, scope.parent)
+        return place
+
+    def module_name(self, path: str) -> str:
+        return path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
+
+    def name(self, place: Place) -> str:
+        parts, at = list[str](), place.at
+        while at > 0:
+            scope = self.scope(Place(place.path, at))
+            parts += [scope.name] * (scope.kind != facts.LAMBDA) + [facts.last_name(scope.owner)] * bool(
+                scope.owner
+            )
+            at = scope.parent
+        module = self.module_name(place.path)
+        # A Java class has its file's name, and a root package has none.
+        if parts and self.readers[place.path] is Java and module.rpartition(".")[2] == parts[-1]:
+            parts.pop()
+        return ".".join([module] * (module != "__init__" or not parts) + parts[::-1])
