@@ -51,6 +51,8 @@ def test_a_store_of_each_version_opens_whole(start, settings, version):
     assert [each["id"] for each in found["results"]] == [
         each["id"] for each in memories if not each["superseded_by"]
     ]
+    for path, answer in expected.get("answers", {}).items():
+        assert client.request("GET", path, headers=KEY).json() == answer
     # Nothing had to be rendered anew.
     assert re.fullmatch(rb"Checked \d+ originals and \d+ nodes.\n", counted)
     assert command(settings, "verify").stderr == counted

@@ -50,7 +50,7 @@ def _row(stack: Stack, project: Path, recorded: JsonObject) -> list[object]:
             truth[callee].update([caller] if caller else [])
     counts, counter, ours, greps = Counter[str](), load_tokenizer(TOKENIZER), [], []
     for callee, callers in sorted(truth.items()):
-        found = ask(stack, project.name, "callers", symbol=callee, limit=10_000)
+        found = ask(stack, project.name, "callers", symbol=callee)
         for symbol in (symbol for symbol in found["symbols"] if symbol["name"] in ran) if found else ():
             line_ran = symbol["exact"] and (symbol["path"], symbol["line"]) in lines
             for kind in ["all", *["exact"] * symbol["exact"], *["line"] * line_ran]:

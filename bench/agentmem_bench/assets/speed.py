@@ -35,7 +35,7 @@ def run(source: Path) -> None:
         folder = Path(shutil.copytree(source, Path(scratch, "code")))
         files = sorted(folder.rglob("*.py"))
         add = partial(add_code, stack, folder, "large")
-        add_s, syncs_s = _timed(add), []
+        add_s, syncs_s = _timed(add), list[float]()
 
         def sync() -> None:
             with rng.choice(files).open("a") as changed:

@@ -857,7 +857,7 @@ class FindSymbolsRequest(_message.Message):
     symbol: _builtins.str
     """A dotted name or its end, or a file's path. For "map" it may be left out, or be a folder."""
     limit: _builtins.int
-    """200 by default, and at most 10,000."""
+    """1,000 by default, and at most 100,000. A higher limit also lets the search go further."""
     def __init__(
         self,
         *,

@@ -5,6 +5,7 @@
 Run it once for each new format version, and commit both files. They are never made again.
 """
 
+import base64
 import gzip
 import json
 import sqlite3
@@ -29,6 +30,7 @@ from tests.samples import (
 
 SETTINGS = {"profile": "fast", "context_budget": 4000, "api_keys": "key:acme:ada:admin"}
 KEY = {"authorization": "Bearer key"}
+ASKED = ["/v1/assets?scope=shop", "/v1/assets/app/callers?scope=shop&symbol=f", "/v1/loadouts"]
 
 
 def main():
@@ -58,6 +60,11 @@ def main():
         fact = {"scope": "shop", "text": "Parcels leave at nine", "key": "time", "tags": ["post"]}
         for each in (fact, fact | {"text": "Parcels leave at ten \ud83c"}):
             stack.client.request("POST", "/v1/memories", each, KEY)
+        files = [{"path": "a.py", "content": base64.b64encode(b"def f(): ...\ndef g(): f()").decode()}]
+        stack.client.request("PUT", "/v1/assets/app?scope=shop", {"kind": "code", "files": files}, KEY)
+        loadout = {"owner": "bob", "assets": [{"scope": "shop", "name": "app"}], "daily_tokens": 9}
+        stack.client.request("PUT", "/v1/loadouts", loadout, KEY)
+        answers = {path: stack.client.request("GET", path, headers=KEY).json() for path in ASKED}
         memories = stack.client.request("GET", "/v1/memories/export?scope=shop", headers=KEY).json()[
             "memories"
         ]
@@ -73,7 +80,11 @@ def main():
             each for each in cases if each is not cases[-1] or each["prompt"] != each["request"]["messages"]
         ]
         base.with_suffix(".json.gz").write_bytes(
-            gzip.compress(json.dumps({"original": text, "cases": kept, "memories": memories}).encode())
+            gzip.compress(
+                json.dumps(
+                    {"original": text, "cases": kept, "memories": memories, "answers": answers}
+                ).encode()
+            )
         )
 
 

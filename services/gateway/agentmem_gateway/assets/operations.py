@@ -102,7 +102,7 @@ class Assets:
     async def find_symbols(self, caller: Caller, request: api.FindSymbolsRequest) -> api.FindSymbolsResponse:
         check_choice("relation", request.relation, rules.RELATIONS)
         check_name("symbol", request.symbol, required=request.relation != "map", max_chars=assets.PATH_CHARS)
-        request.limit = check_limit(request.limit, 200, 10_000)
+        request.limit = check_limit(request.limit, 1000, 100_000)
         return await self._ask(caller, request, AssetQuery(symbols=request), api.FindSymbolsResponse)
 
     async def _ask(

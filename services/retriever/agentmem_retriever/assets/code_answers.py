@@ -17,15 +17,15 @@ _RELATIONS = {
     "importers": r"importers|(?:who|what|which \w+) imports?|imported(?: by)?",
     "imports": r"imports?|dependencies",
     "callees": r"callees?|call(?=\W*$)|called by(?= \W?\w)|calls (?:made )?(?:by|from|in)",
-    "callers": r"callers?|calls?|called|calling|call sites?|usages?|uses|used|references?",
-    "definitions": r"definitions?|defined|defines|def|outline|where is",
+    "callers": r"callers?|call sites?|calls?|called|calling|usages?|uses|used|references?",
+    "definitions": r"definitions?|defined|defines|def|outline|where is(?= \S+$)",
     "map": r"map|overview|structure",
 }
 _FILLERS = STOP_WORDS | frozenset(
     "find show list get give function functions method methods class classes symbol file files module code"
     " repo repository codebase project change changing changed edit call directly".split()
 )
-_SYMBOLS = 200
+_SYMBOLS = 1000
 _MAP_SYMBOLS = 400
 
 

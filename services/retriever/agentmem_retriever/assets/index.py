@@ -15,13 +15,14 @@ from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.internal.v1.assets_pb2 import Edition
 from agentmem_kv.text import shorten
 from agentmem_retriever.assets.code.files import Place
-from agentmem_retriever.assets.code.graph import Graph
+from agentmem_retriever.assets.code.graph import TEST_PATH, Graph
 from agentmem_retriever.assets.indexed import Indexed, Passage
 from agentmem_retriever.search.bm25 import Bm25
 from agentmem_retriever.search.postings import Floats, Postings, Terms
 from agentmem_retriever.search.query import Query, targets
 
 _MAX_TARGETS = 60
+_TEST_WEIGHT = 0.7
 _FOLDER_PAGES = ("index", "readme")
 
 
@@ -89,11 +90,21 @@ class Index:
         starts = np.cumsum([0, *(len(self.files[path].passages) for path in paths)])
         return Postings(Terms.joined([self.files[path].terms for path in paths])), paths, starts
 
+    @cached_property
+    def _weights(self) -> Floats:
+        """Tests repeat the words of the code that they test."""
+        own = [(path, len(file.passages)) for path, file in self.files.items()]
+        weights = [
+            _TEST_WEIGHT if self.edition.kind == "code" and TEST_PATH.search(path) else 1.0 for path, _ in own
+        ]
+        return np.repeat(weights, [count for _, count in own])
+
     def search(self, question: str, limit: int, folder: str = "") -> list[Hit]:
         if not self._searched:
             return []
         postings, paths, starts = self._searched
         score, hits = scores(postings, question), []
+        score *= self._weights
         if folder:
             score *= np.repeat([path.startswith(f"{folder}/") for path in paths], np.diff(starts))
         for unit in best(score, limit):

@@ -24,8 +24,10 @@ MODULE, CLASS, FUNCTION, LAMBDA = "module", "class", "function", "lambda"
 # What a use does with its expression.
 CALL, IMPLIED, LOAD, BIND, PASS, RETURN, EXTEND, IMPORT = range(8)
 CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "constructor")
-# Before a name in the index: the name stands alone or is imported, and so is no unknown object's member.
-BARE = "="
+# Before a name among the uses: it is a base class, or an attribute that is only read.
+BASE, LOADED = "<", "."
+# The member of a class that holds its metaclass, which defining a subclass calls.
+METACLASS = "__metaclass__"
 _NAME = re.compile(r"(?:^|(?<= \.))[^\s#@^%!?]\S*")
 
 

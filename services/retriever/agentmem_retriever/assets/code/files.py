@@ -86,6 +86,14 @@ class Files:
             place = Place(place.path, scope.parent)
         return place
 
+    def is_constructor(self, place: Place) -> bool:
+        scopes = self.codes[place.path].facts.scopes
+        scope = scopes[place.at]
+        is_named_so = scope.name in facts.CONSTRUCTORS or (
+            self.readers[place.path] is Java and scope.name == scopes[scope.parent].name
+        )
+        return is_named_so and scope.kind == facts.FUNCTION
+
     def module_name(self, path: str) -> str:
         return path.rpartition(".")[0].removesuffix("/__init__").replace("/", ".")
 

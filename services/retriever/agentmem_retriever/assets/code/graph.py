@@ -1,7 +1,9 @@
 """The questions that the code graph answers."""
 
+import math
 import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
@@ -11,18 +13,20 @@ from agentmem_kv.errors import NotFound
 from agentmem_kv.text import shorten
 from agentmem_kv.v1.asset_pb2 import FindSymbolsResponse
 from agentmem_retriever.assets.code import facts
-from agentmem_retriever.assets.code.calls import Calls, Edge, Effort
+from agentmem_retriever.assets.code.callees import callees
+from agentmem_retriever.assets.code.callers import Callers, subclasses
 from agentmem_retriever.assets.code.files import Code, Files, Place
 from agentmem_retriever.assets.code.modules import Modules
+from agentmem_retriever.assets.code.reach import Edge, Effort
 from agentmem_retriever.assets.code.values import DEFINITION, FOLDER, Evaluator
 
 # The uses that a question may look at, for each symbol that it may give.
-_EFFORT = 10
+_EFFORT = 4
 _MATCHES = 20
 _DISTANCE = 3
-# For the map, a use of a method's name counts this much: it may be any object's.
-_MEMBER_SHARE = 0.1
-_TEST = re.compile(r"(^|/)(tests?|__tests__|testdata)/|(^|/)test_|[_.](test|spec)\.|Tests?\.java$")
+# For the map, a use of a mere name counts little beside an import: it may be any object's.
+_NAME_SHARE = 0.3
+TEST_PATH = re.compile(r"(^|/)(tests?|__tests__|testdata)/|(^|/)test_|[_.](test|spec)\.|Tests?\.java$")
 
 
 class Graph:
@@ -31,11 +35,15 @@ class Graph:
     ) -> None:
         self.files = Files(codes)
         self._evaluator = Evaluator(self.files, Modules([*codes, *others], text_of))
-        self._calls, self._lock = Calls(self.files, self._evaluator), threading.Lock()
-        self._modules = {self.files.module_name(path): path for path in codes}
+        self._lock = threading.Lock()
+        # By a file's name, and by the last part of its module's.
+        self._by_end = defaultdict[str, list[str]](list)
+        for path in codes:
+            for end in (f"/{path.rpartition('/')[2]}", self.files.module_name(path).rpartition(".")[2]):
+                self._by_end[end].append(path)
 
     def find(self, relation: str, symbol: str, limit: int) -> FindSymbolsResponse:
-        files, effort = self.files, Effort(_EFFORT * max(limit, 200))
+        files, effort = self.files, Effort(_EFFORT * max(limit, 1000))
         with self._lock:
             self._evaluator.trim()
             if relation == "map":
@@ -66,15 +74,13 @@ class Graph:
     def match(self, symbol: str) -> list[Place]:
         """A whole name beats the end of one, and that a name with parts left out."""
         symbol = symbol.strip().removesuffix("()")
-        if paths := [path for path in self.files.paths if path == symbol] or self._paths_ending(symbol):
+        if paths := [symbol] * (symbol in self.files.codes) or self._paths_ending(symbol):
             return [*map(Place, paths)]
         parts = [part for part in re.split(r"\.(?:py|[jt]sx?|go|rs|java)[:#]+|[.:#/]+", symbol) if part] or [
             ""
         ]
         places = [*self.files.named(parts[-1])] if parts[-1] else []
-        places += (
-            Place(path) for name, path in self._modules.items() if name.rpartition(".")[2] == parts[-1]
-        )
+        places += map(Place, self._by_end.get(parts[-1], ()))
         named = [(self.files.name(place).split("."), place) for place in places]
         whole = [place for name, place in named if name == parts]
         ending = [place for name, place in named if name[-len(parts) :] == parts]
@@ -86,7 +92,9 @@ class Graph:
         )
 
     def _paths_ending(self, end: str) -> list[str]:
-        return [path for path in self.files.paths if path.endswith(f"/{end}")] if "." in end else []
+        return [
+            path for path in self._by_end.get(f"/{end.rpartition('/')[2]}", ()) if path.endswith(f"/{end}")
+        ]
 
     def _distinct(self, edges: Iterable[Edge]) -> list[Edge]:
         """One for each name. The sure, the near and what is no test come first."""
@@ -96,7 +104,7 @@ class Graph:
             key=lambda edge: (
                 not edge.is_exact,
                 edge.distance,
-                bool(_TEST.search(edge.place.path)),
+                bool(TEST_PATH.search(edge.place.path)),
                 edge.place.path,
                 edge.line,
             ),
@@ -113,7 +121,7 @@ class Graph:
         if relation == "importers":
             return self._importers(place.path, effort)
         if relation == "callees":
-            return self._calls.callees(place, effort)
+            return callees(self._evaluator, place, effort)
         return self._callers(place, effort) if relation == "callers" else self._impact(place, effort)
 
     def _callers(self, place: Place, effort: Effort) -> Iterator[Edge]:
@@ -122,7 +130,7 @@ class Graph:
             if effort.spend():
                 yield from (
                     edge
-                    for edge in self._calls.callers(one, effort)
+                    for edge in Callers(self._evaluator, one, effort)
                     if place.at or edge.place.path != place.path
                 )
 
@@ -136,7 +144,10 @@ class Graph:
             if place.at or distance == 1:
                 edges += self._callers(place, effort)
             if files.scope(place).kind == facts.CLASS:
-                edges += (Edge(one, files.scope(one).line, True) for one in self._calls.subclasses(place))
+                edges += (
+                    Edge(one, files.scope(one).line, True)
+                    for one in subclasses(self._evaluator, place, effort)
+                )
                 for member in files.places(place.path) if distance == 1 else ():
                     if self._evaluator.class_of(member) == place:
                         edges += self._callers(member, effort)
@@ -186,7 +197,7 @@ class Graph:
         files, (users, namesakes), starts = self.files, self._ranks, self.files.defined.starts
         folder = folder.strip("/")
         weights = [
-            (0.1 if _TEST.search(path) else 1) * f"{path}/".startswith(f"{folder}/" * bool(folder))
+            (0.1 if TEST_PATH.search(path) else 1) * f"{path}/".startswith(f"{folder}/" * bool(folder))
             for path in files.paths
         ]
         if not any(weights):
@@ -195,18 +206,20 @@ class Graph:
             )
         weight = np.repeat(weights, np.diff(starts))
         weight[starts[:-1]] = 0
-        rough, scored = weight * (users + 0.5) / namesakes**2, []
+        rough, scored = weight * (users + 0.5) / namesakes, []
         for index in np.argsort(-rough, kind="stable")[: min(3 * limit, np.count_nonzero(rough))].tolist():
             file = int(np.searchsorted(starts, index, "right")) - 1
             scope = files.scope(place := Place(files.paths[file], index - int(starts[file])))
             outer = files.scope(Place(place.path, scope.parent)).kind
-            if scope.kind != facts.LAMBDA and outer in (facts.MODULE, facts.CLASS):
-                share = _MEMBER_SHARE
-                if outer == facts.MODULE and not scope.owner:
-                    share = max(
-                        share, (len(files.using(facts.BARE + scope.name)) + 0.5) / (users[index] + 0.5)
-                    )
-                scored.append((-rough[index] * share, Edge(place, scope.line, True)))
+            if outer in (facts.MODULE, facts.CLASS) and scope.kind != facts.LAMBDA and scope.name[:2] != "__":
+                holders = set(re.split("[/.]", place.path.rpartition(".")[0])[-3:])
+                importers = (
+                    sum(len(files.using(f"{holder}.{scope.name}")) for holder in holders)
+                    if outer == facts.MODULE
+                    else 0
+                )
+                by_name = _NAME_SHARE * math.log1p(users[index]) / namesakes[index]
+                scored.append((-weight[index] * (importers + by_name), Edge(place, scope.line, True)))
         return [edge for _, edge in sorted(scored)[:limit]]
 
 

@@ -1,6 +1,7 @@
 """From a source file to its facts. The code is only parsed, and never run."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePosixPath
@@ -61,20 +62,23 @@ def parse(suffix: str, content: bytes) -> Source:
     scopes = read.scopes
     uses = {name: msgspec.Raw(msgspec.msgpack.encode([*own.values()])) for name, own in read.uses.items()}
     imported = {name for name, bound in scopes[0].binds.items() if bound and bound[0][1][0] == "@"}
-    bare = [
-        facts.BARE + name
-        for name, own in read.uses.items()
-        if any(use.expression.partition(" ")[0] in imported or use.expression == name for use in own.values())
-    ]
     attached = [f"{facts.last_name(scope.owner)}.{scope.name}" for scope in scopes if scope.owner]
     return Source(
         scopes,
         msgspec.msgpack.encode(Facts(scopes, uses)),
-        facts.name_hashes({*uses, *bare, *(facts.BARE + name for name in imported)}),
+        facts.name_hashes({*uses, *_qualified(read)}),
         facts.name_hashes(scope.name for scope in scopes),
         facts.name_hashes([*attached, *scopes[0].binds.keys() - imported]),
         _broken_line(root) if root.has_error else 0,
     )
+
+
+def _qualified(read: Reader) -> Iterator[str]:
+    """`module.name` for what it imports, and for what it takes from an import."""
+    for name, own in read.uses.items():
+        for use in own.values():
+            if name[0] == "@" or use.expression.partition(" ")[0] in read.scopes[0].binds:
+                yield ".".join(re.findall(r"[\w$]+", re.sub(r"\.[mc]?[jt]sx?\b", "", use.expression))[-2:])
 
 
 def _broken_line(node: Node) -> int:

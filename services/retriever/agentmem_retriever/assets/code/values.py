@@ -18,7 +18,6 @@ DEFINITION, SUBCLASS, NEW, INSTANCE = "definition", "subclass", "new", "instance
 FOLDER, SUPER, PARAMETER, METHOD = "folder", "super", "parameter", "method"
 _DEPTH = 40
 _VALUES = 200
-_CALLS_FOLLOWED = 100
 _REMEMBERED = 200_000
 _ELEMENT_METHODS = ("get", "pop", "popleft", "setdefault", "shift", "at", "first", "poll", "orElseThrow")
 _COPY_METHODS = ("values", "copy", "items", "slice", "filter")
@@ -44,7 +43,7 @@ class Evaluator:
     """It remembers its answers, so only one thread may use it at a time."""
 
     def __init__(self, files: Files, modules: Modules) -> None:
-        self._files, self._modules, self._scope = files, modules, files.scope
+        self.files, self._modules, self._scope = files, modules, files.scope
         self._known: dict[tuple[Place, str], Values] = {}
         self._lineages: dict[Place, list[Place]] = {}
         self._depth = 0
@@ -96,17 +95,17 @@ class Evaluator:
         return self._variable(place, head)
 
     def _module(self, path: str) -> Value:
-        return Value(DEFINITION if path in self._files.codes else FOLDER, Place(path))
+        return Value(DEFINITION if path in self.files.codes else FOLDER, Place(path))
 
     def _variable(self, start: Place, name: str, *, methods_only: bool = False) -> Iterable[Value]:
-        path, at, reader = start.path, start.at, self._files.readers[start.path]
+        path, at, reader = start.path, start.at, self.files.readers[start.path]
         while at >= 0:
             scope = self._scope(place := Place(path, at))
             if scope.kind != facts.CLASS:
                 if not (methods_only and at) and (values := self._own(place, name)):
                     return values
             elif reader is Java:
-                if values := self.inherited(self.lineage(place), name):
+                if values := self.inherited(place, name):
                     return values
             elif name in scope.binds and (name == "this" or (reader is Python and at == start.at)):
                 return self._bound(place, name) or self._variable(Place(path, scope.parent), name)
@@ -152,7 +151,7 @@ class Evaluator:
             found = self._element(value)
         else:
             is_class = value.kind in (DEFINITION, SUBCLASS) and (
-                value.place.at or self._files.readers[value.place.path] is not Python
+                value.place.at or self.files.readers[value.place.path] is not Python
             )
             found = [Value(INSTANCE if step == "*" else SUBCLASS, value.place) if is_class else UNKNOWN]
         return [guess for one in found for guess in self._step(one, "~")] if value.is_guess else found
@@ -169,8 +168,8 @@ class Evaluator:
         if value.kind not in (NEW, INSTANCE):
             return [value]  # A generic class or function, with its type arguments.
         methods = [
-            *self.inherited(lineage := self.lineage(value.place), "__getitem__"),
-            *self.inherited(lineage, "__next__"),
+            *self.inherited(value.place, "__getitem__"),
+            *self.inherited(value.place, "__next__"),
         ]
         return [
             UNKNOWN,
@@ -189,9 +188,13 @@ class Evaluator:
                     )
                 )
             else:
-                returned = [one for expression in scope.returns for one in self.of(callee.place, expression)]
+                returned = list[Value]()
+                for expression in scope.returns:
+                    returned += self.of(callee.place, expression)
+                    if UNKNOWN in returned:  # More could only add guesses, at a great cost.
+                        break
                 # A constructor function in JavaScript has methods on its prototype.
-                if not returned and self._files.readers[callee.place.path] is JavaScript:
+                if not returned and self.files.readers[callee.place.path] is JavaScript:
                     returned = [Value(NEW, callee.place)]
                 found += (
                     one._replace(is_guess=True) if callee.is_guess and one.place.path else one
@@ -203,13 +206,8 @@ class Evaluator:
         """What runs when the value is called."""
         if value.depth:
             return
-        if value.kind == PARAMETER:
-            yield UNKNOWN
-            for passed in self.passed(value):
-                if passed.kind != PARAMETER:
-                    yield from self.callables(passed)
-        elif value.kind in (NEW, INSTANCE):
-            methods = self.inherited(self.lineage(value.place), "__call__")
+        if value.kind in (NEW, INSTANCE):
+            methods = self.inherited(value.place, "__call__")
             yield from (
                 method._replace(is_guess=value.is_guess) for method in methods if method.kind == DEFINITION
             )
@@ -217,44 +215,6 @@ class Evaluator:
             yield from (one for one in self._own(value.place, "default") if one.place.at)
         elif value.kind not in (FOLDER, SUPER, METHOD):
             yield value
-
-    def passed(self, parameter: Value) -> Values:
-        """What callers pass for it, as guesses."""
-        if (known := self._known.get(key := (parameter.place, f"|{parameter.detail}"))) is not None:
-            return known
-        if self._depth > _DEPTH:
-            return _NOTHING
-        self._known[key], found, place = _NOTHING, set[Value](), parameter.place
-        scope, files = self._scope(place), self._files
-        slots = {parameter.detail, str(scope.parameters.index(parameter.detail))}
-        name = (
-            self._scope(Place(place.path, scope.parent)).name
-            if scope.name in facts.CONSTRUCTORS
-            else scope.name
-        )
-        calls = (
-            (Place(path, use.scope), use)
-            for path in files.using(name)
-            for use in files.uses(path, name)
-            if any(slot in slots for slot, _ in use.arguments)
-        )
-        self._depth += 4
-        try:
-            for site, use in islice(calls, _CALLS_FOLLOWED):
-                if any(
-                    target.place == place or target == UNKNOWN
-                    for target in self.targets(site, use.expression)
-                ):
-                    for value in (
-                        one for slot, given in use.arguments if slot in slots for one in self.of(site, given)
-                    ):
-                        found.update(
-                            self.passed(value) if value.kind == PARAMETER else self._step(value, "~")
-                        )
-        finally:
-            self._depth -= 4
-        known = self._known[key] = frozenset(found)
-        return known
 
     def targets(self, place: Place, expression: str) -> Iterator[Value]:
         """The definitions that a call runs: for a class, also its constructors."""
@@ -265,33 +225,34 @@ class Evaluator:
         for callee in self.callables(value):
             yield callee
             if callee.kind in (DEFINITION, SUBCLASS) and self._scope(callee.place).kind == facts.CLASS:
-                lineage = self.lineage(callee.place)
-                for found in (one for name in facts.CONSTRUCTORS for one in self.inherited(lineage, name)):
+                for found in (
+                    one for name in facts.CONSTRUCTORS for one in self.inherited(callee.place, name)
+                ):
                     if found.kind == DEFINITION:
-                        yield found._replace(is_guess=found.is_guess or callee.is_guess)
+                        yield found._replace(is_guess=True) if callee.is_guess else found
 
     def member(self, holder: Value, name: str, *, runs_properties: bool = True) -> Iterable[Value]:
         place = holder.place
         if holder.kind == FOLDER:
             inside = [
-                path for path in self._files.offering(name) if path.rpartition("/")[0] == place.path[:-1]
+                path for path in self.files.offering(name) if path.rpartition("/")[0] == place.path[:-1]
             ]
             found = [
                 one
                 for path in inside
-                if self._files.readers[path] in (Go, Java)
+                if self.files.readers[path] in (Go, Java)
                 for one in self._bound(Place(path), name)
             ]
             return found or self._submodule(place.path, name)
         if holder.kind == DEFINITION and self._scope(place).kind == facts.MODULE:
             if found := [*self._own(place, name)]:
                 return found
-            if self._files.readers[place.path] is JavaScript and name == "default":
+            if self.files.readers[place.path] is JavaScript and name == "default":
                 return [holder]
             return self._submodule(place.path, name)
         if name == "__class__":
             return [Value(SUBCLASS, place)]
-        values = self.inherited(self.lineage(place)[holder.kind == SUPER :], name)
+        values = self.inherited(place, name, int(holder.kind == SUPER))
         if not values:
             return [FOREIGN if holder.kind == SUPER else UNKNOWN]
         getters = {
@@ -302,20 +263,24 @@ class Evaluator:
         return values
 
     def _submodule(self, module: str, name: str) -> list[Value]:
-        if self._files.readers.get(module) is Rust and name == "super":
+        if self.files.readers.get(module) is Rust and name == "super":
             return [*self.of(Place(module), "@super")]
         child = self._modules.child(module, name)
         return [self._module(child) if child else UNKNOWN]
 
-    def inherited(self, lineage: Iterable[Place], name: str) -> Values:
-        for place in lineage:
-            if name in (scope := self._scope(place)).binds:
-                return self._bound(place, name) or frozenset([UNKNOWN])
-            if self._files.readers[place.path] not in (Python, Java) and (
-                attached := self._attached(place, scope.name, name)
-            ):
-                return attached
-        return _NOTHING
+    def inherited(self, owner: Place, name: str, skipped: int = 0) -> Values:
+        """A member of a class or of its bases, less the first `skipped` of those."""
+        if (known := self._known.get(key := (owner, f"{skipped}.{name}"))) is None:
+            known = _NOTHING
+            for place in self.lineage(owner)[skipped:]:
+                if name in (scope := self._scope(place)).binds:
+                    known = self._bound(place, name) or frozenset([UNKNOWN])
+                elif self.files.readers[place.path] not in (Python, Java):
+                    known = self._attached(place, scope.name, name)
+                if known:
+                    break
+            self._known[key] = known
+        return known
 
     def _attached(self, owner: Place, owner_name: str, name: str) -> Values:
         """The methods that are written outside their type."""
@@ -323,8 +288,8 @@ class Evaluator:
             self._known[key] = _NOTHING
             known = self._known[key] = frozenset(
                 Value(DEFINITION, place)
-                for path in self._files.offering(f"{owner_name}.{name}")
-                for place in self._files.places(path)
+                for path in self.files.offering(f"{owner_name}.{name}")
+                for place in self.files.places(path)
                 if self._scope(place).name == name and self.class_of(place) == owner
             )
         return known

@@ -19,3 +19,4 @@ export async function get(path, options = {}) {
 }
 
 export const getJson = async (path, options) => (await get(path, options)).json();
+export const send = (method, path, body) => get(path, { method, body: JSON.stringify(body) });

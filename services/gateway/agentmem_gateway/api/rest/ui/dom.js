@@ -35,3 +35,24 @@ export function clock(ms) {
   return time.toLocaleString("en-GB", { timeStyle: "medium", dateStyle: isToday ? undefined : "medium" });
 }
 export const badge = (text, tone = "") => html("span", { class: `badge ${tone}` }, text);
+
+const complaint = (error) => html("p", { class: "error" }, error.message);
+
+// A section whose content is fetched when it is first opened.
+export function lazy(title, find) {
+  const details = html("details", {}, html("summary", {}, title));
+  details.addEventListener("toggle", async () => details.append(...(await find().catch((error) => [complaint(error)]))), { once: true });
+  return details;
+}
+
+// An event's handler. If it fails, the error follows the form or the card that it came from.
+export const acting = (work) => async (event) => {
+  event.preventDefault();
+  const place = event.target.closest("form, article, details, section");
+  place.querySelector(":scope > .error.passing")?.remove();
+  try {
+    await work(event);
+  } catch (error) {
+    place.append(Object.assign(complaint(error), { className: "error passing" }));
+  }
+};

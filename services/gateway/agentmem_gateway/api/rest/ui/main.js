@@ -1,6 +1,7 @@
 // The page: signing in, refreshing, and choosing a request.
 
 import { forgetKey, getJson, hasKey, Refused, setKey } from "./api.js";
+import { clearAssets, refreshAssets } from "./assets.js";
 import { cache } from "./cache.js";
 import { charts } from "./charts.js";
 import { html } from "./dom.js";
@@ -38,7 +39,7 @@ async function refresh() {
     if (startsHere) history.replaceState(null, "", `#${requests[0].id}`);
     if (isFirst || startsHere) show();
     find("#charts").replaceChildren(...charts(overview, report));
-    await refreshScopes();
+    await Promise.all([refreshScopes(), refreshAssets()]);
     report = await figures;
     find("#cache").hidden = !report;
     if (report) find("#cache").replaceChildren(...cache(report));
@@ -53,6 +54,7 @@ async function refresh() {
 function signOut(problem) {
   forgetKey();
   clearMemories();
+  clearAssets();
   clearList();
   for (const id of ["#charts", "#cache", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
   find("main").hidden = find("#forget").hidden = true;

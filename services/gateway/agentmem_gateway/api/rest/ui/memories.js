@@ -1,7 +1,7 @@
 // The tenant's memories: listing, searching, correcting and deleting them.
 
 import { get, getJson } from "./api.js";
-import { badge, html } from "./dom.js";
+import { badge, html, lazy } from "./dom.js";
 import { linked } from "./originals.js";
 
 const SHOWN_CHARS = 20_000;
@@ -20,14 +20,6 @@ function origin({ source, owner, session, derived_from }) {
     source.node && source.request_id && [" · ", html("a", { href: `#${source.request_id}`, onclick: () => scrollTo(0, 0) }, "request")],
     source.reference && [" · ", ...linked(source.reference)],
   ];
-}
-
-// The other memories that bear on this one. They are fetched when they are opened.
-function related(title, find) {
-  const details = html("details", {}, html("summary", {}, title));
-  const fill = async () => details.append(...(await find().catch((error) => [html("p", { class: "error" }, error.message)])));
-  details.addEventListener("toggle", fill, { once: true });
-  return details;
 }
 
 const gone = () => html("p", { class: "muted" }, "One is no longer stored.");
@@ -100,11 +92,11 @@ function card(memory) {
     html("pre", {}, memory.text.slice(0, SHOWN_CHARS)),
     memory.quote && html("q", { class: "muted" }, memory.quote),
     memory.trigger && html("div", { class: "muted" }, `Before a call of ${memory.trigger.tool ?? "any tool"} `, memory.trigger.pattern),
-    memory.derived_from && related("Sources", byIds(memory.derived_from)),
-    memory.conflicts_with && related("Conflicts with", byIds(memory.conflicts_with)),
+    memory.derived_from && lazy("Sources", byIds(memory.derived_from)),
+    memory.conflicts_with && lazy("Conflicts with", byIds(memory.conflicts_with)),
     (memory.superseded_by || memory.outdated_by) &&
-      related("Replaced by", byIds(memory.superseded_by ? [memory.superseded_by] : memory.outdated_by)),
-    (memory.key || memory.relation) && related("History", () => history(memory)),
+      lazy("Replaced by", byIds(memory.superseded_by ? [memory.superseded_by] : memory.outdated_by)),
+    (memory.key || memory.relation) && lazy("History", () => history(memory)),
   );
 }
 

@@ -244,7 +244,10 @@ class JavaScript(Reader):
         for child in node.named_children:
             name, alias = (text(child.child_by_field_name(field)) for field in ("name", "alias"))
             if name.isidentifier() and (source or alias):
-                self.bind(alias or name, (source + name,))
+                if source:
+                    self.imports(child, source + name, alias or name)
+                else:
+                    self.bind(alias, (name,))
 
     def on_export_statement(self, node: Node) -> None:
         source = module(text(named)) if (named := node.child_by_field_name("source")) else ""

@@ -164,7 +164,12 @@ class Python(Reader):
 
     def on_assignment(self, node: Node) -> Values:
         left, right, declared = (node.child_by_field_name(name) for name in ("left", "right", "type"))
-        if left and right and left.type == "pattern_list" and right.type == "expression_list":
+        if (
+            left
+            and right
+            and left.type.endswith(("pattern_list", "_pattern"))
+            and right.type in ("expression_list", "tuple")
+        ):
             targets, sources = left.named_children, right.named_children
             if len(targets) == len(sources):
                 for target, source in zip(targets, sources, strict=True):
@@ -336,16 +341,17 @@ class Python(Reader):
 
     def on_class_definition(self, node: Node) -> None:
         listed = node.child_by_field_name("superclasses")
-        bases = [
-            value.removesuffix(" []")
-            for slot, values in (self._arguments(listed) if listed else ())
-            if slot.isdigit()
-            for value in values
-        ]
+        given = self._arguments(listed) if listed else []
+        bases = [value.removesuffix(" []") for slot, values in given if slot.isdigit() for value in values]
+        outer, index = self.at, len(self.scopes)
         with self.opening(facts.CLASS, text(node.child_by_field_name("name")), node) as scope:
             self.extends(bases)
             scope.is_abstract = "Protocol" in map(facts.last_name, bases)
+            if metaclass := dict(given).get("metaclass"):
+                scope.binds[facts.METACLASS] = [(outer, value) for value in metaclass]
             self.field(node, "body")
+        self.implied("init_subclass", bases, node)
+        self.implied("metaclass", [f"#{index}"] * bool(given), node)
 
     def _type(self, node: Node | None) -> Values:
         """The values that an annotation allows."""

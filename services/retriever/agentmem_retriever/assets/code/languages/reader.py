@@ -96,7 +96,7 @@ class Reader:
                 name = self.scopes[int(found[1])].name
             if name:
                 key = (action, self.at, value, *more.values())
-                if key not in (known := self.uses[name]):
+                if key not in (known := self.uses[facts.LOADED * (action == facts.LOAD) + name]):
                     known[key] = Use(action, self.at, self.line, value, **more)
 
     def member(self, holders: Values, name: Node | None) -> list[str]:
@@ -187,7 +187,10 @@ class Reader:
 
     def extends(self, bases: Values) -> None:
         self.scope.bases += bases
-        self.use(facts.EXTEND, bases)
+        for base in bases:
+            self.uses[facts.BASE + last_name(base)][self.at] = Use(
+                facts.EXTEND, self.at, self.scope.line, base
+            )
 
     def enclosing_class(self) -> int | None:
         at = self.at
