@@ -6,6 +6,7 @@ from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.assets_pb2 import Edition
 from agentmem_kv.tokens import ESTIMATE
 from agentmem_retriever.assets import code_answers, reading
+from agentmem_retriever.assets.code import graph as graph_module
 from agentmem_retriever.assets.index import Index
 from agentmem_retriever.assets.indexed import Indexed, pack, suffix_of, unpack
 from agentmem_retriever.views.recall import RecallCall
@@ -295,3 +296,10 @@ def test_the_map_has_the_most_used_first_and_keeps_to_its_budget():
     assert "class Cart(Base):" in small
     assert "unused" in large
     assert "unused" not in small
+
+
+def test_past_its_effort_a_search_still_matches_by_name_and_says_so(monkeypatch):
+    monkeypatch.setattr(graph_module, "_MOST_EFFORT", 25)
+    texts = {"a.py": "class A:\n def go(self): ...\n" + "".join(f"def f{n}(): A().go()\n" for n in range(9))}
+    answer = index_of(texts).graph.find("callers", "go", 100)
+    assert ([symbol.exact for symbol in answer.symbols], answer.complete) == ([True] * 2 + [False] * 7, False)

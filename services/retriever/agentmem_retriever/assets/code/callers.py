@@ -35,9 +35,11 @@ class Callers:
     def __iter__(self) -> Iterator[Edge]:
         waiting = deque(self._starts())
         seen = set(waiting)
-        while waiting and self._effort.left >= 0:
+        while waiting:
             for site, use in self._uses(waiting.popleft()):
-                if use.action in _CALLS:
+                if self._effort.left < 0:
+                    yield Edge(self._files.shown(site), use.line, False)
+                elif use.action in _CALLS:
                     if (is_exact := self._runs(site, use)) is not None:
                         yield Edge(self._files.shown(site), use.line, is_exact)
                 elif self._holds(site, use):
@@ -72,26 +74,24 @@ class Callers:
         return list(dict.fromkeys(starts))
 
     def _uses(self, lead: _Lead) -> Iterator[tuple[Place, Use]]:
-        files, within = self._files, lead.within and self._files.scope(lead.within)
-        is_own_name = self._owner and lead.name == self._scope.name
+        """Once the effort has run out, it goes on only with calls that spell out the definition's name."""
+        files, effort, within = self._files, self._effort, lead.within and self._files.scope(lead.within)
+        is_own_name = lead.name.removeprefix(facts.LOADED) == self._scope.name and lead.name[:2] != "__"
+        is_method = is_own_name and self._owner and not files.is_constructor(self._symbol)
         for path in [lead.within.path] if lead.within else self._nearest_first(lead.name):
-            if not self._effort.spend():
+            if not effort.spend() and not (is_own_name and effort.unchecked > 0):
                 return
             for use in files.uses(path, lead.name):
                 is_member = " " in use.expression
                 if within and not within.line <= use.line <= within.last_line:
                     continue
-                # Outside its own file and Java, a method is not meant by its bare name.
-                if (
-                    is_own_name
-                    and not is_member
-                    and path != self._symbol.path
-                    and not files.is_constructor(self._symbol)
-                ):
+                if is_method and not is_member and path != self._symbol.path:
                     continue
-                if not self._effort.spend(_MEMBER_EFFORT if is_member else 1):
-                    return
-                yield Place(path, use.scope), use
+                if effort.spend(_MEMBER_EFFORT if is_member else 1):
+                    yield Place(path, use.scope), use
+                elif is_own_name and use.action in _CALLS:
+                    effort.unchecked -= 1
+                    yield Place(path, use.scope), use
 
     def _nearest_first(self, name: str) -> list[str]:
         """The effort may run out, so the files that name its class or module come first."""

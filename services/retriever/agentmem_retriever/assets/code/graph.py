@@ -20,8 +20,11 @@ from agentmem_retriever.assets.code.modules import Modules
 from agentmem_retriever.assets.code.reach import Edge, Effort
 from agentmem_retriever.assets.code.values import DEFINITION, FOLDER, Evaluator
 
-# The uses that a question may look at, for each symbol that it may give.
-_EFFORT = 4
+# A question's effort for each 1,000 symbols that it may give. It is larger for a smaller body of code,
+# because the evaluator soon remembers most of that.
+_LEAST_EFFORT, _MOST_EFFORT, _EFFORT_TIMES_NAMES = 3000, 100_000, 10**9
+# In JavaScript and Rust, a # may also be part of a name.
+_SEPARATOR = re.compile(r"\.(?:py|[jt]sx?|go|rs|java)[:#]+|[.:/]+|(?<=\w)(?<!\br)#")
 _MATCHES = 20
 _DISTANCE = 3
 # For the map, a use of a mere name counts little beside an import: it may be any object's.
@@ -35,7 +38,8 @@ class Graph:
     ) -> None:
         self.files = Files(codes)
         self._evaluator = Evaluator(self.files, Modules([*codes, *others], text_of))
-        self._lock = threading.Lock()
+        self._lock, names = threading.Lock(), len(self.files.used.all) + 1
+        self._effort = min(max(_EFFORT_TIMES_NAMES // names, _LEAST_EFFORT), _MOST_EFFORT)
         # By a file's name, and by the last part of its module's.
         self._by_end = defaultdict[str, list[str]](list)
         for path in codes:
@@ -43,7 +47,8 @@ class Graph:
                 self._by_end[end].append(path)
 
     def find(self, relation: str, symbol: str, limit: int) -> FindSymbolsResponse:
-        files, effort = self.files, Effort(_EFFORT * max(limit, 1000))
+        files = self.files
+        effort = Effort(self._effort * max(limit, 1000) // 1000, limit if relation == "callers" else 0)
         with self._lock:
             self._evaluator.trim()
             if relation == "map":
@@ -76,9 +81,7 @@ class Graph:
         symbol = symbol.strip().removesuffix("()")
         if paths := [symbol] * (symbol in self.files.codes) or self._paths_ending(symbol):
             return [*map(Place, paths)]
-        parts = [part for part in re.split(r"\.(?:py|[jt]sx?|go|rs|java)[:#]+|[.:#/]+", symbol) if part] or [
-            ""
-        ]
+        parts = [*filter(None, _SEPARATOR.split(symbol))] or [""]
         places = [*self.files.named(parts[-1])] if parts[-1] else []
         places += map(Place, self._by_end.get(parts[-1], ()))
         named = [(self.files.name(place).split("."), place) for place in places]

@@ -31,6 +31,8 @@ class Effort:
     """How many more uses one question may look at."""
 
     left: int
+    # After those, this many calls are matched by their name alone.
+    unchecked: int = 0
     is_complete: bool = True
 
     def spend(self, uses: int = 1) -> bool:

@@ -169,6 +169,8 @@ class JavaScript(Reader):
         own_name = text(node.child_by_field_name("name"))
         with self.opening(facts.FUNCTION, name or own_name, node, binds=binds) as scope:
             scope.is_property = any(child.type in ("get", "set") for child in node.children[:3])
+            if name and not (own_name or binds):
+                scope.signature = f"{name} = {scope.signature}"
             if own_name and not binds:
                 self.bind(own_name, (f"#{self.at}",))
             if holder or node.type != "arrow_function":
