@@ -444,3 +444,22 @@ def scale(tokenizer: Tokenizer = TOKENIZER, profile: Profile = "fast") -> None:
     from agentmem_bench import scale
 
     scale.run(tokenizer, profile)
+
+
+@app.command()
+def hooks() -> None:
+    """Time `agentmem-kv hook` with the gateway up, down and frozen."""
+    from agentmem_bench.speed import hooks
+
+    hooks.run()
+
+
+@app.command()
+def teamwork(
+    postgres: Annotated[bool, typer.Option("--postgres", help="With replicas, on PostgreSQL.")] = False,
+) -> None:
+    """Have 20 agents work through 1,000 dependent actions under kills."""
+    from agentmem_bench.faults import teamwork
+
+    if not teamwork.run("postgres" if postgres else "sqlite"):
+        raise typer.Exit(1)

@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -112,6 +114,14 @@ class Stack:
             self.client.close()
         self.process.terminate()
         return self.process.wait()
+
+    def kill(self) -> None:
+        """All its services at once, as a power cut would."""
+        self.client.close()
+        for pid in self.pids().values():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.process.wait()
 
     def restart(self) -> None:
         self.stop()

@@ -1,3 +1,3 @@
-from agentmem_cli.main import main
+from agentmem_cli.entry import main
 
 main()

@@ -5,17 +5,13 @@ import sys
 import time
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from agentmem_cli.options import Config, Key, Scope, Url
+from agentmem_cli.options import Config, Key, Scope, Url, remote_of
 from agentmem_kv.errors import AgentMemError, InvalidRequest, Unavailable
-from agentmem_kv.settings import load_settings
 from agentmem_kv.text import JsonObject, printable
-
-if TYPE_CHECKING:
-    from agentmem_cli.remote import Remote
 
 app = typer.Typer(help="Work with a running gateway's skills, documents and code.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="The asset's name.")]
@@ -27,12 +23,6 @@ class Kind(StrEnum):
     SKILL = "skill"
     WIKI = "wiki"
     CODE = "code"
-
-
-def _remote(url: str | None, key: str, config: Path | None) -> "Remote":
-    from agentmem_cli.remote import Remote
-
-    return Remote(url, key, load_settings(config), as_admin=False)
 
 
 def _warn(text: str) -> None:
@@ -86,13 +76,13 @@ def add(
     from agentmem_cli import folders, uploading
     from agentmem_kv import assets
 
-    remote, failed, added = _remote(url, key, config), False, set[str]()
+    remote, failed, added = remote_of(url, key, config), False, set[str]()
     if not (roots := folders.skill_folders(folder, _warn) if kind == Kind.SKILL else [folder]):
         raise InvalidRequest(f"There is no {assets.SKILL_FILE} in {folder} or below it")
     fields = {
         "scope": scope,
         "kind": kind,
-        "visibility": {True: "private", False: "shared", None: ""}[private],
+        "visibility": "private" if private else "",
     }
     if kind == Kind.CODE:
         fields["revision"] = folders.revision_of(folder)
@@ -109,6 +99,9 @@ def add(
                 raise InvalidRequest(f"Another skill in this folder is named {own_name} too")
             added.add(own_name)
             answer = uploading.upload(remote, own_name, fields, files, _Progress())
+            if private is False and answer["asset"]["status"] == assets.READY:
+                shared = {"scope": scope, "visibility": "shared"}
+                answer["asset"] = remote.call("PATCH", remote.path("/v1/assets", own_name), shared)
         except AgentMemError as error:
             if len(roots) == 1 or isinstance(error, Unavailable):
                 raise
@@ -128,7 +121,7 @@ def add(
 @app.command("list")
 def list_(scope: Scope = "default", url: Url = None, key: Key = "", config: Config = None) -> None:
     """List a scope's assets."""
-    remote = _remote(url, key, config)
+    remote = remote_of(url, key, config)
     found = remote.get(remote.path("/v1/assets", scope=scope))["assets"]
     typer.echo("\n".join(map(_state, found)) or printable(f"The scope {scope} has no assets."))
 
@@ -148,7 +141,7 @@ def export(
     """Write an asset's files, byte for byte."""
     from agentmem_kv import assets
 
-    remote = _remote(url, key, config)
+    remote = remote_of(url, key, config)
     if folder.exists() and any(folder.iterdir()):
         raise InvalidRequest(f"{folder} is not empty")
     query = {
@@ -177,7 +170,7 @@ def rollback(
     config: Config = None,
 ) -> None:
     """Serve another version."""
-    remote = _remote(url, key, config)
+    remote = remote_of(url, key, config)
     typer.echo(
         _state(remote.call("PATCH", remote.path("/v1/assets", name), {"scope": scope, "version": version}))
     )
@@ -188,6 +181,6 @@ def delete(
     name: Name, scope: Scope = "default", url: Url = None, key: Key = "", config: Config = None
 ) -> None:
     """Delete an asset with all its versions."""
-    remote = _remote(url, key, config)
+    remote = remote_of(url, key, config)
     remote.call("DELETE", remote.path("/v1/assets", name, scope=scope))
     typer.echo(printable(f"Deleted {name}."))

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -13,6 +14,7 @@ from rich.text import Text
 from agentmem_bench.prompts import tool
 from agentmem_cli import parsers
 from agentmem_cli.finding import Finding, Verdict
+from agentmem_cli.hooks import spool
 from agentmem_cli.pressure import describe_pressure
 from agentmem_cli.remote import Remote
 from agentmem_kv import windows
@@ -37,12 +39,18 @@ _CACHE_ADVICE = (
 )
 
 
-def run_doctor(settings: Settings, remote: Remote, model: str | None) -> bool:
+def run_doctor(settings: Settings, remote: Remote, model: str | None, *, mend: bool = False) -> bool:
     """Whether all is well."""
     console, well = Console(highlight=False, soft_wrap=True), True
     # The cache comes first, because the requests that try the engine would count as its use.
     cache = list(_cache(remote))
-    for examine in (_engine(settings, remote, model), cache, _prefixes(remote), _passed_through(remote)):
+    for examine in (
+        _engine(settings, remote, model),
+        cache,
+        _prefixes(remote),
+        _passed_through(remote),
+        _stuck(remote, mend),
+    ):
         for each in examine:
             well &= each.verdict != "fail"
             console.print(
@@ -199,3 +207,20 @@ def _passed_through(remote: Remote) -> Iterator[Finding]:
         for member, count in re.findall(r'passed_through_total\{member="(\w+)"\} (\S+)', metrics):
             text = f"{float(count):.0f} used {member}, so they got no views, folds or memory"
             yield Finding("note", "Requests passed through", text)
+
+
+def _stuck(remote: Remote, mend: bool) -> Iterator[Finding]:
+    """It says nothing where all is well."""
+    if waiting := len([*Path(spool.home()).glob("*/events/*.json")]):
+        text = f"{waiting:,} events wait in {spool.home()}. The next hook that gets through sends them"
+        yield Finding("note", "Hooks", text)
+    try:
+        problems = remote.call("POST", "/v1/checkup", {"mend": mend}, _TIMEOUT_S)["problems"]
+    except AgentMemError as error:
+        yield from [Finding("fail", "Store", f"not mended. {error}")] * mend
+        return
+    for found in problems:
+        remedy = f"Mended: {found['remedy']}" if mend else f"With --mend, this will {found['remedy']}"
+        yield Finding(
+            "ok" if mend else "note", f"Scope {printable(found['scope'])}", f"{found['problem']}. {remedy}"
+        )

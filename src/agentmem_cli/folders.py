@@ -81,6 +81,10 @@ def _entries(
             warn(f"{path!r}: left out, because its name is too long, or not plain text")
         elif entry.is_symlink() and not Path(os.path.realpath(entry)).is_relative_to(root):
             warn(f"{path}: left out, because it is a link that leaves the folder")
+        elif entry.is_symlink() and not selection.reaches(
+            Path(os.path.realpath(entry)).relative_to(root).as_posix()
+        ):
+            warn(f"{path}: left out, because it is a link to a file that is left out")
         elif is_folder and entry.is_symlink():
             warn(f"{path}: left out, because it is a link to a folder")
         elif is_folder:

@@ -1,6 +1,7 @@
 """The command line."""
 
 import sys
+from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,9 @@ from typing import Annotated
 import typer
 
 from agentmem_bench.cli import app as bench
-from agentmem_cli import asset_commands, container, embedded, memory_commands
+from agentmem_cli import asset_commands, container, embedded, memory_commands, places
 from agentmem_cli.options import (
+    AllTools,
     Config,
     ContextBudget,
     DataDir,
@@ -19,9 +21,11 @@ from agentmem_cli.options import (
     KvEvents,
     Port,
     Profile,
+    RepositoryScope,
     Tokenizer,
     Upstream,
     Url,
+    remote_of,
     setting,
     settings_of,
 )
@@ -117,16 +121,17 @@ def doctor(
     model: Annotated[
         str | None, typer.Option(help="The model to try.", show_default="the engine's first")
     ] = None,
+    mend: Annotated[bool, typer.Option("--mend", help="Mend stuck actions and orphaned data.")] = False,
     url: Url = None,
     key: Key = "",
     config: Config = None,
 ) -> None:
-    """Check the engine's set-up with five short requests, and say what has broken clients' prefixes."""
+    """Check the engine with five short requests, clients' prefixes, and the store for what is stuck."""
     from agentmem_cli.doctor import run_doctor
     from agentmem_cli.remote import Remote
 
     settings = settings_of(context)
-    if not run_doctor(settings, Remote(url, key, settings), model):
+    if not run_doctor(settings, Remote(url, key, settings), model, mend=mend):
         raise typer.Exit(1)
 
 
@@ -143,13 +148,50 @@ def mcp(
             show_default="default",
         ),
     ] = "",
+    repository: Annotated[
+        bool,
+        typer.Option("--repository", help="Without --scope, use this folder's repository's, as hooks do."),
+    ] = False,
+    all_tools: AllTools = False,
     config: Config = None,
 ) -> None:
     """Serve a running gateway's memory tools over MCP, on standard input and output."""
     from agentmem_cli.mcp_bridge import run_bridge
-    from agentmem_cli.remote import Remote
 
-    run_bridge(Remote(url, key, load_settings(config), as_admin=False), scope)
+    scope = scope or (places.repository_scope(".") if repository else "")
+    run_bridge(remote_of(url, key, config), scope, "all" if all_tools else "core")
+
+
+@app.command()
+def hook(url: Url = None, key: Key = "", scope: RepositoryScope = "", config: Config = None) -> None:
+    """Serve one hook event of Claude Code or Codex, read from standard input. It always exits with 0."""
+    from agentmem_cli.hooks.running import run_hook
+
+    run_hook(sys.argv[sys.argv.index("hook") + 1 :])
+
+
+class Client(StrEnum):
+    CLAUDE_CODE = "claude-code"
+    CODEX = "codex"
+    OPENCODE = "opencode"
+
+
+@app.command()
+def connect(
+    client: Annotated[Client, typer.Argument(help="The client to set up.")],
+    url: Url = None,
+    scope: RepositoryScope = "",
+    all_tools: AllTools = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take out what this command added.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask at a terminal.")] = False,
+) -> None:
+    """Give a client the team's memory through its hooks and MCP, whichever model it uses."""
+    from agentmem_cli.hooks import clients, connecting
+
+    remote_of(url, "", None)  # It checks the URL.
+    commands = None if undo else clients.Commands(connecting.own_program(), url, scope, all_tools)
+    connecting.connect(client, commands, dry_run=dry_run, asks=sys.stdin.isatty() and not yes)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})

@@ -21,7 +21,7 @@ _TIMEOUT_S = 600
 _START_S = 3
 
 
-def run_bridge(remote: Remote, scope: str) -> None:
+def run_bridge(remote: Remote, scope: str, tools: str) -> None:
     """It connects for each call, so the gateway may start later, or restart."""
     headers = {b"x-agentmem-scope": os.fsencode(scope)} if scope else {}
     headers |= {name.encode(): value.encode() for name, value in remote.headers.items()}
@@ -31,7 +31,7 @@ def run_bridge(remote: Remote, scope: str) -> None:
         await asyncio.to_thread(remote.check_access)
         async with (
             httpx2.AsyncClient(headers=headers, timeout=_TIMEOUT_S, trust_env=False) as http,
-            Client(streamable_http_client(f"{remote.origin}/mcp", http_client=http)) as client,
+            Client(streamable_http_client(f"{remote.origin}/mcp?tools={tools}", http_client=http)) as client,
         ):
             try:
                 return await question(client)

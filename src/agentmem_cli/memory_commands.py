@@ -1,14 +1,24 @@
 """`agentmem-kv memories`: commands for a running gateway's memories."""
 
+import json
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agentmem_cli.options import Config, Key, Scope, Url
+from agentmem_cli.options import Config, Key, Scope, Url, remote_of
+from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, NotFound, Unavailable
 from agentmem_kv.settings import load_settings
-from agentmem_kv.text import printable
+from agentmem_kv.text import JsonObject, printable, shorten
 
 app = typer.Typer(help="Work with a running gateway's memories.", no_args_is_help=True)
+Limit = Annotated[int, typer.Option(min=1, help="How many to show.")]
+Kinds = Annotated[list[str] | None, typer.Option("--kind", help="Only memories of this kind. Repeatable.")]
+_SHOWN_CHARS = 300
+_PROBLEMS = 10
 # A backlog may take a slow model hours.
 _WAIT_S = 86_400
 
@@ -62,3 +72,163 @@ def evict(
     typer.echo(
         "\n".join([*outcome["ids"], f"{verb} {outcome['evicted']:,}, which leaves {outcome['kept']:,}."])
     )
+
+
+class Format(StrEnum):
+    SNAPSHOT = "snapshot"
+    MARKDOWN = "markdown"
+    JSON = "json"
+
+
+def _show(memories: list[JsonObject]) -> None:
+    for memory in memories:
+        text = shorten(" ".join(printable(memory["text"]).split()), _SHOWN_CHARS)
+        time = memory["time"][:16].replace("T", " ")
+        typer.echo(f"{memory['id']} {time} {memory.get('form', memory['kind'])}: {text}")
+    if not memories:
+        typer.echo("None.", err=True)
+
+
+@app.command()
+def search(
+    query: Annotated[list[str], typer.Argument(help="A question, or the words to look for.")],
+    scope: Scope = "default",
+    limit: Limit = 10,
+    kind: Kinds = None,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """Search a scope."""
+    body = {"scope": scope, "query": " ".join(query), "limit": limit, "kind": kind or None}
+    _show(remote_of(url, key, config).call("POST", "/v1/memories/search", body)["results"])
+
+
+@app.command("list")
+def list_(
+    scope: Scope = "default",
+    limit: Limit = 50,
+    kind: Kinds = None,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """List a scope's latest memories."""
+    remote = remote_of(url, key, config)
+    _show(remote.get(remote.path("/v1/memories", scope=scope, limit=limit, kind=kind or []))["memories"])
+
+
+@app.command()
+def export(
+    file: Annotated[
+        Path, typer.Argument(dir_okay=False, help="Where to write it, or - for standard output.")
+    ] = Path("-"),
+    scope: Scope = "default",
+    form: Annotated[
+        Format | None,
+        typer.Option("--format", help="What to write.", show_default="by the file's suffix, or a snapshot"),
+    ] = None,
+    private: Annotated[bool, typer.Option("--private", help="Also write private memories.")] = False,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """Write a scope as a snapshot that diffs well in git, as MEMORY.md, or as JSON."""
+    from agentmem_cli import memory_files, memory_import
+
+    memories = [
+        one
+        for one in memory_import.exported(remote_of(url, key, config), scope)
+        if private or one["visibility"] != "private"
+    ]
+    form = form or {".md": Format.MARKDOWN, ".json": Format.JSON}.get(file.suffix.lower(), Format.SNAPSHOT)
+    writers = {Format.SNAPSHOT: memory_files.write_snapshot, Format.MARKDOWN: memory_files.write_markdown}
+    content = (
+        writers[form](memories) if form in writers else f"{json.dumps({'memories': memories})}\n"
+    ).encode(errors="replace")
+    try:
+        sys.stdout.buffer.write(content) if str(file) == "-" else file.write_bytes(content)
+    except OSError as error:
+        raise AgentMemError(f"Cannot write {file}: {error.strerror}") from error
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            exists=True, help="Files, or folders of transcripts.", show_default="Claude Code's and Codex's"
+        ),
+    ] = None,
+    scope: Annotated[
+        str,
+        typer.Option(
+            envvar="AGENTMEM_SCOPE",
+            metavar="NAME",
+            help="The scope.",
+            show_default="a transcript's repository, or default",
+        ),
+    ] = "",
+    private: Annotated[
+        bool, typer.Option("--private", help="Keep transcripts and notes to this key's owner.")
+    ] = False,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """Add transcripts, a MEMORY.md, a snapshot or an export. Doing it again adds nothing."""
+    from agentmem_cli import memory_import, transcripts
+
+    remote, failed = remote_of(url, key, config), False
+    files = [
+        file
+        for path in paths or transcripts.usual_folders()
+        for file in (sorted(path.rglob("*.jsonl")) if path.is_dir() else [path])
+    ]
+    if not files:
+        raise InvalidRequest("There is no transcript to import. Name a file or a folder")
+    for file in files:
+        try:
+            done, problems = memory_import.import_file(remote, file, scope, private=private)
+        except (Unavailable, Forbidden):
+            raise
+        except (AgentMemError, OSError, UnicodeError) as error:
+            typer.echo(printable(f"Error: {file}: {error}"), err=True)
+            failed = True
+            continue
+        for problem in problems[:_PROBLEMS] + [f"{len(problems) - _PROBLEMS:,} more problems"] * (
+            len(problems) > _PROBLEMS
+        ):
+            typer.echo(printable(f"Warning: {file}: {problem}"), err=True)
+        typer.echo(printable(f"{file}: {done}"))
+    if failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A snapshot.")],
+    scope: Scope = "default",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """Make a scope what a snapshot says. Shared memories that it lacks are deleted."""
+    from agentmem_cli import memory_import
+
+    remote = remote_of(url, key, config)
+    try:
+        wanted = memory_import.read_snapshot(file)
+    except (OSError, UnicodeError, InvalidRequest) as error:
+        raise AgentMemError(f"Nothing was restored, because {file} cannot be read. {error}") from error
+    doomed, added = memory_import.differences(memory_import.exported(remote, scope), wanted)
+    if not dry_run:
+        # Adding comes first, so that a snapshot which the gateway refuses deletes nothing.
+        memory_import.add_memories(remote, scope, wanted)
+        for memory_id in doomed:
+            with suppress(NotFound):  # It went with a memory that it was derived from.
+                remote.call("DELETE", f"/v1/memories/{memory_id}")
+        if doomed:
+            memory_import.add_memories(remote, scope, wanted)
+    typer.echo(f"{'It would be' if dry_run else 'Restored:'} {len(doomed):,} removed, {added:,} added.")

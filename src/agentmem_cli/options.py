@@ -1,11 +1,14 @@
 """The flags that commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agentmem_kv.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from agentmem_cli.remote import Remote
 
 
 def setting(name: str, text: str, metavar: str, default: str = "") -> Any:
@@ -66,9 +69,27 @@ Key = Annotated[
     ),
 ]
 Scope = Annotated[str, typer.Option(envvar="AGENTMEM_SCOPE", metavar="NAME", help="The scope.")]
+RepositoryScope = Annotated[
+    str,
+    typer.Option(
+        "--scope",
+        envvar="AGENTMEM_SCOPE",
+        metavar="NAME",
+        help="The scope.",
+        show_default="each repository's own",
+    ),
+]
+AllTools = Annotated[bool, typer.Option("--all-tools", help="Also offer the MCP tools for teamwork.")]
 
 
 def settings_of(context: typer.Context) -> Settings:
     flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
     config, flags["kv_events"] = context.params["config"], flags.get("kv_events") or None
     return load_settings(config and Path(config), http_port=context.params.get("port"), **flags)
+
+
+def remote_of(url: str | None, key: str, config: Path | None) -> "Remote":
+    """The gateway, for a command that needs no admin key."""
+    from agentmem_cli.remote import Remote
+
+    return Remote(url, key, load_settings(config), as_admin=False)

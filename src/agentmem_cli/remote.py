@@ -4,7 +4,8 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, Unavailable
+from agentmem_cli.places import local_url
+from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, NotFound, Unavailable
 from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject, printable
@@ -15,9 +16,7 @@ _TIMEOUT_S = 30
 class Remote:
     def __init__(self, url: str | None, key: str, settings: Settings, *, as_admin: bool = True) -> None:
         """Without a URL or a key, the settings say which gateway is meant, and which key opens it."""
-        host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
-        scheme = "https" if settings.tls_cert else "http"
-        self.url = url or f"{scheme}://{f'[{host}]' if ':' in host else host}:{settings.http_port}"
+        self.url = url or local_url(settings.host, settings.http_port, settings.tls_cert)
         # A key from the settings is never sent to a URL that they do not name.
         key = key or next((each.key for each in settings.api_keys if each.admin and as_admin and not url), "")
         self.headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -62,4 +61,4 @@ class Remote:
             ) from error
         if response.status == 401 or (response.status == 403 and self._wanted != "a key"):
             raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key")
-        raise (Unavailable if response.status == 503 else AgentMemError)(message)
+        raise {404: NotFound, 503: Unavailable}.get(response.status, AgentMemError)(message)

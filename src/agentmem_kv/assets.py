@@ -26,9 +26,13 @@ PAGE_SUFFIXES = (".md", ".markdown", ".mdx", ".html", ".htm", ".txt", ".text", "
 SOURCE_SUFFIXES = (".py", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".java")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _PLAIN_FIELD = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
+_COMMENT = re.compile(r"^description: *[^\"'>| ].* #", re.MULTILINE)
 _FRONT_MATTER_CHARS = 100_000
 # What is no part of a project's own text, or holds its secrets, even where nothing ignores it.
-_NEVER = re.compile(r"node_modules|__pycache__|\.venv|\.hg|\.svn|\.DS_Store|\.env(\.(?!example|sample).*)?")
+_NEVER = re.compile(
+    r"node_modules|__pycache__|\.venv|\.hg|\.svn|\.DS_Store|.*\.env|\.envrc|\.env\.(?!example|sample).*",
+    re.IGNORECASE,
+)
 
 
 def edition_of(asset: Asset, version: int = 0) -> Edition:
@@ -85,6 +89,10 @@ class Selection:
     def has_root(self) -> bool:
         return not any(below and rules.match_file(below) for below, rules in self._rules[""])
 
+    def reaches(self, path: str) -> bool:
+        """Whether the file belongs, and each folder above it."""
+        return all(self.has(path[: at + 1]) for at, char in enumerate(path) if char == "/") and self.has(path)
+
     def has(self, path: str) -> bool:
         """A folder's path ends in a slash. The folders above it must have been asked about."""
         name = path.rstrip("/").rpartition("/")[2]
@@ -115,6 +123,7 @@ class SkillHeader:
     name: str
     description: str
     is_yaml: bool
+    has_comment: bool
 
 
 def read_skill_header(text: str) -> SkillHeader:
@@ -126,8 +135,11 @@ def read_skill_header(text: str) -> SkillHeader:
     fields = None
     with suppress(yaml.YAMLError, RecursionError):
         fields = yaml.load(found[1], yaml.BaseLoader)
+    is_yaml = isinstance(fields, dict)
     pairs = fields.items() if isinstance(fields, dict) else _PLAIN_FIELD.findall(found[1])
     texts = {key.lower(): valid(" ".join(value.split())) for key, value in pairs if isinstance(value, str)}
     if not texts.get("description"):
         raise InvalidRequest(f"{SKILL_FILE} has no description, by which a model would know when to load it")
-    return SkillHeader(texts.get("name", ""), texts["description"], isinstance(fields, dict))
+    return SkillHeader(
+        texts.get("name", ""), texts["description"], is_yaml, is_yaml and bool(_COMMENT.search(found[1]))
+    )

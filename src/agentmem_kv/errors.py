@@ -13,6 +13,8 @@ class AgentMemError(Exception):
         super().__init__(message)
         self.message = message
         self.param = param
+        # Further members for the error's JSON.
+        self.facts: dict[str, object] = {}
 
 
 class InvalidRequest(AgentMemError):

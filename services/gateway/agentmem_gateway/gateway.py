@@ -19,6 +19,7 @@ from agentmem_gateway.api.rest import (
     originals,
     pass_through,
     replies,
+    webhooks,
 )
 from agentmem_gateway.assemble.assembler import Assembler
 from agentmem_gateway.assemble.head import Heads
@@ -52,10 +53,13 @@ from agentmem_gateway.memory.episodes import Ids
 from agentmem_gateway.memory.extension import MemoryExtension
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.memory.pins import Pins
+from agentmem_gateway.memory.sessions import Sessions
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
 from agentmem_gateway.pressure.extension import PressureExtension
 from agentmem_gateway.reply.pipeline import Pipeline
+from agentmem_gateway.teamwork.operations import Teamwork
+from agentmem_gateway.teamwork.waiting import Waiting
 from agentmem_kv import windows
 from agentmem_kv.settings import Settings
 
@@ -97,7 +101,9 @@ class Gateway:
             if settings.consolidation_model
             else None
         )
+        waiting = Waiting(store_features)
         self._extensions = extensions = (
+            waiting,
             pressure,
             AssetExtension(settings.whole_tokens, holdings, loadouts, asset_reader, builder, overviews),
             *((consolidator, guest) if settings.consolidation_model else ()),
@@ -111,7 +117,10 @@ class Gateway:
         )
 
         assets = Assets(store_features, holdings, builder, asset_reader)
+        teamwork = Teamwork(store_features, waiting, memory_operations.page)
         handlers = [
+            teamwork,
+            Sessions(settings, memory_client, pins, capture, stored_originals.style),
             assets,
             loadouts,
             Explainer(settings, assets, holdings, asset_reader),
@@ -130,7 +139,7 @@ class Gateway:
             *monitoring.endpoints(pressure, self._services),
             *memories.endpoints(memory_operations, consolidator),
             *mcp_route.endpoints(
-                Tools(memory_operations, stored_originals, asset_reader, settings.memory_budget)
+                Tools(memory_operations, stored_originals, asset_reader, handlers, settings.memory_budget)
             ),
             *pass_through.endpoints(upstream, loadouts),
             *operations.endpoints(handlers),
@@ -139,7 +148,11 @@ class Gateway:
             ),
         ]
         self.app: Starlette = app.create_app(
-            [*(endpoint.route(gate) for endpoint in endpoints), *inspector.page_routes(gate.auth)],
+            [
+                *(endpoint.route(gate) for endpoint in endpoints),
+                *inspector.page_routes(gate.auth),
+                webhooks.route(teamwork),
+            ],
             store_client,
         )
         self.servicer = Servicer(

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from agentmem_kv.errors import DiskFull, Unavailable
+from agentmem_segment_store.announcements import Announcements
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -24,6 +25,7 @@ class Database(ABC):
         self._engine, self.name = engine, name
         self._statements: dict[tuple[str, bool, bool], sa.Executable] = {}
         self._full_at = -math.inf
+        self.announcements = Announcements()
 
     @property
     def is_full(self) -> bool:
@@ -79,6 +81,17 @@ class Database(ABC):
         """An INSERT that has the dialect's ON CONFLICT clauses."""
 
     @abstractmethod
+    def clock_ms(self, connection: sa.Connection) -> int:
+        """The time that all replicas agree on."""
+
+    @abstractmethod
+    def announce(self, connection: sa.Connection, topic: str) -> None:
+        """Every replica's `announcements` get the topic, once this transaction has committed."""
+
+    def listen(self) -> None:  # noqa: B027
+        """From now on, `announcements` also get other replicas' topics."""
+
+    @abstractmethod
     def damage(self) -> list[str]:
         """What the database's own checks find."""
 
@@ -118,6 +131,7 @@ class Database(ABC):
             connection.exec_driver_sql("SELECT 1")
 
     def close(self) -> None:
+        self.announcements.close()
         self._engine.dispose()
 
 

@@ -1,18 +1,24 @@
 """The store in PostgreSQL, which any number of replicas can share."""
 
+import threading
+import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from agentmem_kv.errors import Unavailable
 from agentmem_segment_store.database import EVERY_TENANT, Database
 
 # The first half of each advisory lock's key. Locks are always taken in this order.
 _STORE, _TENANT, _KEY = 0x414D00, 0x414D01, 0x414D02
 _DISK_FULL = "53100"
+_CHANNEL = "agentmem_kv"
+_LISTEN_S, _RECONNECT_S = 2.0, 0.3
 _CONNECTION = {
     "connect_timeout": 3,
     "application_name": "agentmem-kv",
@@ -40,6 +46,7 @@ class Postgres(Database):
             hide_parameters=True,
         )
         sa.event.listen(engine, "connect", lambda connection, _: connection.execute(_TIME_LIMITS))
+        self._listening = threading.Lock()
         super().__init__(engine, parsed.set(query={}).render_as_string(hide_password=True))
 
     @contextmanager
@@ -64,6 +71,30 @@ class Postgres(Database):
             connection.exec_driver_sql(f"BEGIN; {opening}", execution_options={"no_parameters": True})
             yield connection
             self._commit(connection, durable=durable)
+
+    def clock_ms(self, connection: sa.Connection) -> int:
+        return int(
+            connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp()) * 1000").scalar_one()
+        )
+
+    def announce(self, connection: sa.Connection, topic: str) -> None:
+        connection.execute(sa.select(sa.func.pg_notify(_CHANNEL, topic)))
+
+    def listen(self) -> None:
+        if self._listening.acquire(blocking=False):
+            threading.Thread(target=self._keep_listening, daemon=True).start()
+
+    def _keep_listening(self) -> None:
+        while not self.announcements.is_closed:
+            with suppress(Unavailable, psycopg.Error), self.read() as connection:
+                connection.detach()  # It must not go back to the pool while it listens.
+                connection.exec_driver_sql(f"LISTEN {_CHANNEL}")
+                self.announcements.start_epoch()  # Topics may have been missed.
+                driver: Any = connection.connection.dbapi_connection
+                while not self.announcements.is_closed:
+                    for notice in driver.notifies(timeout=_LISTEN_S):
+                        self.announcements.add(notice.payload)
+            time.sleep(_RECONNECT_S)
 
     def _means_full(self, error: Any) -> bool:
         return getattr(error, "sqlstate", None) == _DISK_FULL

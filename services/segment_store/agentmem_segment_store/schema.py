@@ -323,6 +323,74 @@ spendings = sa.Table(
     sa.Column("tokens", sa.BigInteger, nullable=False),
 )
 
+# `seq` numbers a scope's actions, signals and tokens, in the order of their commits.
+team_scopes = sa.Table(
+    "team_scopes",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, primary_key=True),
+    sa.Column("name", sa.LargeBinary, nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+)
+
+# `state` is "open", "done", "failed" or "cancelled". An open action is claimed until `expires_ms`.
+actions = sa.Table(
+    "actions",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(24), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("state", sa.String(16), nullable=False),
+    sa.Column("checkpoint", sa.String(16), nullable=False),
+    sa.Column("priority", sa.Integer, nullable=False),
+    sa.Column("expires_ms", sa.BigInteger, nullable=False),
+    sa.Column("ended_ms", sa.BigInteger, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index("actions_by_state", "tenant", "scope_id", "state", "checkpoint"),
+    sa.Index("actions_by_seq", "tenant", "scope_id", "seq"),
+)
+
+# Only what is not done yet is listed here, so an action without a row is not blocked.
+action_needs = sa.Table(
+    "action_needs",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("action_id", sa.String(24), primary_key=True),
+    sa.Column("after_id", sa.String(24), primary_key=True),
+    sa.Index("action_needs_by_after", "tenant", "after_id"),
+)
+
+
+def _named_in_scope(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("tenant", sa.String(128), primary_key=True),
+        sa.Column("scope_id", sa.LargeBinary, primary_key=True),
+        sa.Column("name_id", sa.LargeBinary, primary_key=True),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+        *columns,
+    )
+
+
+routines = _named_in_scope("routines")
+leases = _named_in_scope("leases", sa.Column("expires_ms", sa.BigInteger, nullable=False))
+# How far each agent has read a scope's signals.
+receipts = _named_in_scope("receipts", sa.Column("seq", sa.BigInteger, nullable=False))
+
+signals = sa.Table(
+    "signals",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(24), primary_key=True),
+    sa.Column("scope_id", sa.LargeBinary, nullable=False),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("time_ms", sa.BigInteger, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index("signals_by_seq", "tenant", "scope_id", "seq"),
+)
+
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000

@@ -14,15 +14,18 @@ from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.internal.v1.memory_store_pb2_grpc import add_MemoryStoreServiceServicer_to_server
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import dag, deletion, notes, originals
+from agentmem_segment_store import checkup, dag, deletion, notes, originals
+from agentmem_segment_store.announcements import WAITERS
 from agentmem_segment_store.assets import operations as assets
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory.service import MemoryServicer
 from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
 from agentmem_segment_store.retention import Retention
+from agentmem_segment_store.teamwork import operations as teamwork
 
 Context = grpc.ServicerContext
+_WORKERS = 16
 
 
 class Servicer(pb_grpc.SegmentStoreServiceServicer):
@@ -107,7 +110,7 @@ def run(settings: Settings) -> None:
         def register(server: grpc.Server) -> None:
             pb_grpc.add_SegmentStoreServiceServicer_to_server(Servicer(database, retention), server)
             add_MemoryStoreServiceServicer_to_server(MemoryServicer(database), server)
-            features.serve(server, database, assets.OPERATIONS)
+            features.serve(server, database, [*assets.OPERATIONS, *teamwork.OPERATIONS, checkup.run])
 
-        rpc_server.serve("segment_store", settings, register, database.ping)
+        rpc_server.serve("segment_store", settings, register, database.ping, _WORKERS + WAITERS)
         stop.set()

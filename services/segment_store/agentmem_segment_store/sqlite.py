@@ -14,6 +14,7 @@ from sqlalchemy.dialects.sqlite import insert
 from agentmem_kv.errors import DiskFull
 from agentmem_segment_store.database import Database, T
 from agentmem_segment_store.reserve import Reserve
+from agentmem_segment_store.schema import now_ms
 
 _BUSY_TIMEOUT_S = 20
 # A quota, or a limit on a file's size, shows as a failed write.
@@ -32,7 +33,7 @@ class Sqlite(Database):
         sa.event.listen(engine, "connect", _configure)
         super().__init__(engine, str(path))
         # SQLite makes a waiting writer sleep and poll; a lock hands over at once.
-        self._writer = threading.RLock()
+        self._writer, self._topics = threading.RLock(), set[str]()
         self._folder, self._reserve = path.parent, Reserve(path.parent)
 
     @contextmanager
@@ -54,8 +55,17 @@ class Sqlite(Database):
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
                 connection.info["durable"] = durable
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._topics.clear()
             yield connection
             self._commit(connection, durable=durable)
+            for topic in self._topics:
+                self.announcements.add(topic)
+
+    def clock_ms(self, connection: sa.Connection) -> int:
+        return now_ms()
+
+    def announce(self, connection: sa.Connection, topic: str) -> None:
+        self._topics.add(topic)
 
     def hold_reserve(self) -> None:
         self._reserve.take()

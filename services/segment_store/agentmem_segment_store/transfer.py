@@ -23,6 +23,7 @@ _ROWS = 100
 _EXPORTED = schema.metadata.tables.keys() - {
     table.name for table in (schema.memory_index_parts, schema.consolidations, schema.asset_indexes)
 }
+_TEAMWORK = (schema.actions, schema.leases, schema.signals, schema.receipts)
 # By table: the column that tells whether a row quotes a memory.
 _QUOTING = {"nodes": "id", "sources": "node_id", "request_details": "conversation_id"}
 
@@ -97,6 +98,10 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
     named = sa.select(*schema.assets.c["tenant", "id", "slot"])
     taken = {(each.tenant, name) for each in writer.execute(named) for name in each[1:]}
     new_assets = {each[:2] for each in reader.execute(named) if not {each[:2], each[::2]} & taken}
+    # Nor can their tokens and cursors, so the same holds for a scope's teamwork.
+    teams = set(writer.execute(sa.select(*schema.team_scopes.c["tenant", "scope_id"])).tuples())
+    listed = reader.execute(sa.select(*schema.actions.c["tenant", "scope_id", "id"]))
+    new_actions = {each[::2] for each in listed if each[:2] not in teams}
     for table in schema.metadata.sorted_tables:
         for rows in _rows(reader, table):
             if table is schema.original_chunks:
@@ -107,6 +112,10 @@ def _merge(reader: sa.Connection, database: Database, writer: sa.Connection) -> 
                 rows = [
                     row for row in rows if (row["tenant"], row.get("asset_id") or row["id"]) in new_assets
                 ]
+            elif table is schema.action_needs:
+                rows = [row for row in rows if (row["tenant"], row["action_id"]) in new_actions]
+            elif table in _TEAMWORK:
+                rows = [row for row in rows if (row["tenant"], row["scope_id"]) not in teams]
             elif column := _QUOTING.get(table.name):
                 rows = [row for row in rows if (row["tenant"], row[column]) not in stale]
             database.insert(writer, table, rows)

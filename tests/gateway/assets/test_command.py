@@ -63,6 +63,7 @@ def test_a_checkout_honours_its_ignore_rules_names_its_revision_and_is_never_run
         | code
         | {"pkg/app/keep.gen.py": f"open({str(tmp_path / 'ran')!r}, 'w')", "pkg/logo.png": b"\0"},
     )
+    (tmp_path / "pkg/config.txt").symlink_to(".env")
     git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
         subprocess.run([*git, *arguments], check=True)

@@ -67,6 +67,17 @@ def test_a_failed_version_says_why_and_the_old_one_is_served(ada):
     assert ada.request("PATCH", "assets/tidy", {"version": 2}).status == 409
 
 
+def test_an_upload_never_widens_who_can_read(ada):
+    ada.add("skill", "tidy", skill("tidy", "Tidy up"), visibility="private")
+    assert ada.upload("skill", "tidy", {"SKILL.md": "Broken"}, visibility="shared").status == 409
+    ada.call("PATCH", "assets/tidy", {"archived": True})
+    assert ada.upload("skill", "tidy", {"SKILL.md": "Broken"}).status == 409
+    assert (ada.system(), ada.using("bob").get("assets")["assets"]) == ("", [])
+    # A private one that is not served does not hide the shared one.
+    ada.using("bob").add("skill", "tidy", skill("tidy", "Bob's way"))
+    assert "Bob's way" in ada.system()
+
+
 def test_an_archived_asset_is_kept_but_not_served(ada):
     ada.add("code", "app", CODE)
     assert ada.call("PATCH", "assets/app", {"archived": True})["status"] == "archived"

@@ -178,6 +178,8 @@ CART = "src.shop.cart"
         (GO, "check", "store.store.New store.save.Store.Save"),
         (GO, "Store.Save", "main.App.Flush main.through?"),
         (GO, "Draft.Save", "main.through?"),
+        (GO, "(*Store).Save", "main.App.Flush main.through?"),
+        (GO, "shop.check", "store.store.New store.save.Store.Save"),
         (GO, "Close", "main.main"),
         (RUST, "Store::new", "src.app.run"),
         (RUST, "Draft::new", ""),
@@ -245,6 +247,34 @@ def test_defining_a_class_calls_its_metaclass():
     assert found({"m.py": text}, "callers", "Meta.__new__") == {"m?", "m.f?"}
 
 
+def test_a_decorator_that_wraps_is_called_in_its_function_s_place():
+    text = """
+def guarded(f):
+    def wrapper(*a): return f(*a)
+    return cast(F, update_wrapper(wrapper, f))
+def plain(f): return f
+class App:
+    @guarded
+    def route(self):
+        def register(view): ...
+        return register
+    @plain
+    def run(self): ...
+def typed(app: App): app.route(); app.run()
+def untyped(app): app.route()(1)
+"""
+    assert found({"m.py": text}, "callers", "wrapper") == {"m.typed?", "m.untyped?"}
+    assert found({"m.py": text}, "callers", "route") == {"m.typed?", "m.untyped?", "m.guarded.wrapper?"}
+    assert found({"m.py": text}, "callers", "run") == {"m.typed"}
+    assert found({"m.py": text}, "callers", "register") == {"m.untyped?"}
+
+
+def test_definitions_have_each_overload_and_survive_generic_call_signatures():
+    assert len(index_of(JAVA).graph.find("definitions", "Store.save", 9).symbols) == 2
+    text = "interface H {\n  <A>(a: A): A\n\n  // two\n  <B>(b: B): B\n}\ntype T = string\nconst f =\n  <C>(c: C) => c"
+    assert found({"a.ts": text}, "definitions", "a.ts") == {"a.H", "a.T", "a.f"}
+
+
 def test_cycles_end():
     texts = {
         "a.py": "from b import *\nfrom b import g\nclass A(B): ...\nx = x.y()\ndef f(): return g()\nA().z(f()())",
@@ -288,6 +318,7 @@ def test_a_question_in_words(query, first_line):
 
 def test_a_question_that_names_no_symbol_is_left_to_search():
     assert asked("where is the total price rounded") is None
+    assert "defines find." in asked("impact of find")
 
 
 def test_the_map_has_the_most_used_first_and_keeps_to_its_budget():

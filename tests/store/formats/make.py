@@ -30,7 +30,13 @@ from tests.samples import (
 
 SETTINGS = {"profile": "fast", "context_budget": 4000, "api_keys": "key:acme:ada:admin"}
 KEY = {"authorization": "Bearer key"}
-ASKED = ["/v1/assets?scope=shop", "/v1/assets/app/callers?scope=shop&symbol=f", "/v1/loadouts"]
+ASKED = [
+    "/v1/assets?scope=shop",
+    "/v1/assets/app/callers?scope=shop&symbol=f",
+    "/v1/loadouts",
+    "/v1/actions?scope=shop",
+    "/v1/signals?scope=shop",
+]
 
 
 def main():
@@ -64,6 +70,11 @@ def main():
         stack.client.request("PUT", "/v1/assets/app?scope=shop", {"kind": "code", "files": files}, KEY)
         loadout = {"owner": "bob", "assets": [{"scope": "shop", "name": "app"}], "daily_tokens": 9}
         stack.client.request("PUT", "/v1/loadouts", loadout, KEY)
+        stack.client.request("POST", "/v1/actions", {"scope": "shop", "title": "Pack", "key": "pack"}, KEY)
+        stack.client.request(
+            "POST", "/v1/actions", {"scope": "shop", "title": "Ship", "after": ["pack"]}, KEY
+        )
+        stack.client.request("POST", "/v1/signals", {"scope": "shop", "text": "Hurry"}, KEY)
         answers = {path: stack.client.request("GET", path, headers=KEY).json() for path in ASKED}
         memories = stack.client.request("GET", "/v1/memories/export?scope=shop", headers=KEY).json()[
             "memories"

@@ -11,10 +11,14 @@ from google.protobuf.message_factory import GetMessageClass
 
 from agentmem_gateway.assets.rules import RELATIONS
 from agentmem_gateway.conversation.caller import Caller
-from agentmem_kv.v1 import asset_pb2
+from agentmem_kv.v1 import asset_pb2, session_pb2, teamwork_pb2
 
 Handler = Callable[[Caller, Any], Awaitable[Message]]
-SERVICES = [asset_pb2.DESCRIPTOR.services_by_name["AssetService"]]
+SERVICES = [
+    service
+    for file in (asset_pb2, teamwork_pb2, session_pb2)
+    for service in file.DESCRIPTOR.services_by_name.values()
+]
 METHODS: dict[str, MethodDescriptor] = {
     method.name: method for service in SERVICES for method in service.methods
 }
@@ -52,6 +56,30 @@ ROUTES = [
     Route("GET", "/v1/loadouts", "ListLoadouts"),
     Route("PUT", "/v1/loadouts", "PutLoadout", "loadout"),
     Route("DELETE", "/v1/loadouts", "DeleteLoadout"),
+    Route("POST", "/v1/sessions/observe", "Observe"),
+    Route("POST", "/v1/actions", "CreateAction", "action"),
+    Route("GET", "/v1/actions", "ListActions"),
+    Route("POST", "/v1/actions/claim", "ClaimAction", "action"),
+    Route("GET", "/v1/actions/{id}", "GetAction", "action"),
+    Route("PATCH", "/v1/actions/{id}", "UpdateAction", "action"),
+    Route("DELETE", "/v1/actions/{id}", "DeleteAction"),
+    Route("POST", "/v1/actions/{id}/renew", "RenewAction", "action"),
+    Route("POST", "/v1/actions/{id}/release", "ReleaseAction", "action"),
+    Route("POST", "/v1/actions/{id}/complete", "CompleteAction", "action"),
+    Route("GET", "/v1/routines", "ListRoutines"),
+    Route("PUT", "/v1/routines/{name}", "PutRoutine", "routine"),
+    Route("DELETE", "/v1/routines/{name}", "DeleteRoutine"),
+    Route("POST", "/v1/routines/{name}/run", "RunRoutine"),
+    Route("POST", "/v1/leases", "TakeLease", "lease"),
+    Route("GET", "/v1/leases", "ListLeases"),
+    Route("POST", "/v1/leases/renew", "RenewLease", "lease"),
+    Route("POST", "/v1/leases/release", "ReleaseLease"),
+    Route("POST", "/v1/signals", "SendSignal", "signal"),
+    Route("GET", "/v1/signals", "ReadSignals"),
+    Route("GET", "/v1/signals/{id}", "GetSignal", "signal"),
+    Route("DELETE", "/v1/signals/{id}", "DeleteSignal"),
+    Route("GET", "/v1/feed", "GetFeed"),
+    Route("POST", "/v1/checkup", "RunCheckup"),
 ]
 
 

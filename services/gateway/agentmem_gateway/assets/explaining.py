@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from agentmem_gateway.assets import rules
-from agentmem_gateway.assets.extension import OFFERED_SKILLS
 from agentmem_gateway.assets.holdings import Holdings
-from agentmem_gateway.assets.listing import ref_of
+from agentmem_gateway.assets.listing import OFFERED_SKILLS, line_of, offer_text, ref_of
 from agentmem_gateway.assets.operations import Assets, why_not_served
 from agentmem_gateway.assets.reading import Reader
 from agentmem_gateway.conversation.caller import Caller, Scope
@@ -69,7 +68,7 @@ class Explainer:
         yield not unserved, unserved or f"Version {asset.version} is served"
         yield self._permitted(agent, asset)
         listing = self._reader.listing(agent)
-        is_listed = any(other.id == asset.id for other in listing.listed)
+        is_listed, offer = any(other.id == asset.id for other in listing.listed), ""
         if asset.kind != "skill" and query:
             search = AssetQuery(search=api.SearchAssetRequest(query=query, limit=1))
             hits = (await self._reader.ask(agent, asset, search, api.SearchAssetResponse)).results
@@ -87,16 +86,12 @@ class Explainer:
                 "There are too many skills to list, so each question is searched for. Give a query",
             )
         else:
-            best = [
-                one.name for one in (await self._reader.rank(agent, listing.searched, query))[:OFFERED_SKILLS]
-            ]
-            yield (
-                asset.name in best,
-                f"The skills that the query finds first are: {', '.join(best) or 'none'}",
-            )
+            best = (await self._reader.rank(agent, listing.searched, query))[:OFFERED_SKILLS]
+            names, offer = [one.name for one in best], offer_text(best, self._reader.offer_tokens(agent))
+            yield asset.name in names, f"The query finds these skills first: {', '.join(names) or 'none'}"
         if agent.mode in ("off", "canonical"):
             yield False, f"The agent's mode is {agent.mode}, in which the gateway adds nothing"
-        elif is_listed or (asset.kind == "skill" and listing.text):
+        elif is_listed or line_of(asset) in offer:
             place = "system prompt" if is_listed else "prompt after that question"
             yield True, f"It is named in the {place}, if the request has tools of its own"
         else:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from agentmem_gateway.assets.builder import Builder
 from agentmem_gateway.assets.holdings import Holdings
-from agentmem_gateway.assets.listing import line_of
+from agentmem_gateway.assets.listing import OFFER_HEADING, OFFERED_SKILLS, line_of, offer_text
 from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.assets.overviews import Overviews
 from agentmem_gateway.assets.reading import Reader, recall_request
@@ -17,15 +17,12 @@ from agentmem_gateway.reply.extension import Extension
 from agentmem_gateway.reply.record import Record
 from agentmem_gateway.reply.window import Answer, Offer, Window
 from agentmem_kv.errors import Corrupt, Unavailable
-from agentmem_kv.tokens import ESTIMATE
 
 PART = "assets"
-OFFERED_SKILLS = 3
 _OFFER_S = 2.0
 _REPLY_TOKENS = 1000
 _SMALLEST_TOKENS = 150
 _ROOM_WHEN_UNKNOWN_TOKENS = 32_000
-_OFFER_HEADING = "Skills that may fit. Load one by its ref:"
 
 
 class AssetExtension(Extension):
@@ -69,16 +66,11 @@ class AssetExtension(Extension):
             degraded.add(PART)
             return None
         shown = "".join(
-            message.text for message in window.prompt.messages if message.text.startswith(_OFFER_HEADING)
+            message.text for message in window.prompt.messages if message.text.startswith(OFFER_HEADING)
         )
-        lines = [line for line in map(line_of, found[:OFFERED_SKILLS]) if line not in shown]
-        room_tokens = min(
-            self._room(window),
-            self._room(window) if caller.scope.budget_tokens is None else caller.scope.budget_tokens,
-        )
-        while lines and ESTIMATE.count(text := "\n".join([_OFFER_HEADING, *lines])) > room_tokens:
-            lines.pop()
-        return Offer("skill", question, Answer(text)) if lines else None
+        new = [skill for skill in found[:OFFERED_SKILLS] if line_of(skill) not in shown]
+        text = offer_text(new, min(self._room(window), self._reader.offer_tokens(caller)))
+        return Offer("skill", question, Answer(text)) if text else None
 
     async def answer_recall(
         self,

@@ -57,8 +57,9 @@ class Holdings:
             found += (asset for asset in visible(bound.scope) if asset.name.lower() == bound.name.lower())
         by_name: dict[str, Asset] = {}
         for asset in found:
-            by_name.setdefault(asset.name.lower(), asset)
-        return [asset for asset in by_name.values() if asset.version and asset.status != assets.ARCHIVED]
+            if asset.version and asset.status != assets.ARCHIVED:
+                by_name.setdefault(asset.name.lower(), asset)
+        return list(by_name.values())
 
     def all(self) -> Iterator[tuple[str, Asset, bool]]:
         """Each asset with its tenant, and whether its overviews are due."""

@@ -18,6 +18,8 @@ _USES = {
     "skill": "Skills. Before a task that one fits, load it by its ref alone, and follow it.",
 }
 _SEARCH = 'Skills, too many to list. Before a task, find those that fit with the ref "skill" and a query.'
+OFFERED_SKILLS = 3
+OFFER_HEADING = "Skills that may fit. Load one by its ref:"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ def ref_of(asset: Asset) -> str:
 def line_of(asset: Asset, *, describes: bool = True) -> str:
     line = f"- {ref_of(asset)}{f': {asset.description}' * describes}"
     return as_private(line) if asset.visibility == PRIVATE else line
+
+
+def offer_text(skills: Sequence[Asset], budget_tokens: int) -> str:
+    """As many of the first as fit."""
+    texts = ("\n".join([OFFER_HEADING, *map(line_of, skills[:count])]) for count in range(len(skills), 0, -1))
+    return next((text for text in texts if ESTIMATE.count(text) <= budget_tokens), "")
 
 
 def make_listing(offered: Sequence[Asset], budget_tokens: int) -> Listing:

@@ -52,6 +52,12 @@ class Reader:
             )
         return known[1]
 
+    def offer_tokens(self, caller: Caller) -> int:
+        """The budget for the skills that are named after a question."""
+        loadout = self._holdings.loadout(caller.tenant, caller.owner)
+        has_own = loadout and loadout.budget_tokens
+        return has_own - self.listing(caller).tokens if has_own else self._settings.asset_budget
+
     async def client_request(self, arguments: RecallArguments, budget_tokens: int = 0) -> RecallRequest:
         tokenizer = (await self._catalog.lookup()).counter.name
         style = Style(

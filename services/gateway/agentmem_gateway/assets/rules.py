@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from functools import cache
 from typing import Literal, Protocol
 
 from agentmem_gateway.conversation.caller import Caller
@@ -64,12 +63,7 @@ def prepare(upload: PutAssetRequest) -> None:
         if f"/{file.path}".endswith("/.gitignore"):
             selection.add_rules(file.path.removesuffix(".gitignore"), file.content)
 
-    @cache
-    def belongs(path: str) -> bool:
-        folder = path[: path.rfind("/", 0, -1) + 1]
-        return (not folder or belongs(folder)) and selection.has(path)
-
-    kept = PutAssetRequest(files=[by_path[path] for path in sorted(by_path) if belongs(path)])
+    kept = PutAssetRequest(files=[by_path[path] for path in sorted(by_path) if selection.reaches(path)])
     if not kept.files:
         refuse("files", f"has no file that belongs in an asset of the kind {upload.kind}")
     del upload.files[:]

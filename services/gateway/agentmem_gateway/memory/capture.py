@@ -17,7 +17,7 @@ from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, is_quot
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.wire.message import Message
 from agentmem_kv.errors import AgentMemError, DiskFull, Unavailable
-from agentmem_kv.memories import PRIVATE_TAG
+from agentmem_kv.memories import MARK, PRIVATE_TAG
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Capture:
                     break
                 batch, _ = lane.waiting[0]
                 try:
-                    await self._store(batch)
+                    await self.store(batch)
                     self._store_is_down = False
                 except Unavailable:
                     self._store_is_down = True
@@ -106,15 +106,17 @@ class Capture:
                 if lane.waiting and lane.waiting[0][0] is batch:
                     self._waiting_chars -= lane.waiting.popleft()[1]
 
-    async def _store(self, batch: Batch) -> None:
+    async def store(self, batch: Batch) -> tuple[int, list[str]]:
+        """Returns how many of its episodes were new, and the ids of all."""
         episodes = Episodes(self.ids, batch)
         met = await self._client.in_trail(batch.caller.tenant, await asyncio.to_thread(episodes.first_lookup))
         if met:
             met |= await self._client.in_trail(
                 batch.caller.tenant, await asyncio.to_thread(episodes.second_lookup, met)
             )
-        if (request := await asyncio.to_thread(episodes.request, met)).memories:
-            await self._client.put(request)
+        request = await asyncio.to_thread(episodes.request, met)
+        written = (await self._client.put(request)).written if request.memories else 0
+        return written, [memory.id for memory in request.memories if memory.text]
 
     async def close(self) -> None:
         if workers := [lane.worker for lane in self._lanes.values() if lane.worker]:
@@ -150,6 +152,9 @@ class Capture:
         results = (
             message.text for message in (*conversation.sent, *recalled, *hidden) if message.role == "tool"
         )
+        hooked = (
+            message.text for message in conversation.sent if message.role == "system" and MARK in message.text
+        )
         batch = Batch(
             caller,
             conversation.id,
@@ -158,7 +163,7 @@ class Capture:
             said,
             history,
             latest_question(conversation.sent),
-            [*filter(is_quotation, results), self._pins.text_for(caller)],
+            [*filter(is_quotation, results), *hooked, self._pins.text_for(caller)],
             conversation.request.tools,
         )
         lane = self._lanes.setdefault(key := (caller.tenant, conversation.id), _Lane())

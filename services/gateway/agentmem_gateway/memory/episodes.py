@@ -21,6 +21,8 @@ _FAILURE = re.compile(
     r"\A\W*(?:tool_use_)?(?:error|failed|fatal|traceback)|(?:exit|return) ?(?:code|status)\W{0,4}[1-9]",
     re.IGNORECASE,
 )
+# The ways by which a message can come.
+SOURCES = ("gateway", "hook", "transcript")
 _KEPT_CHARS = 100_000
 _ARGUMENT_CHARS = 200
 # A cut may separate a secret from its label. So this much text on both sides of a cut is redacted too.
@@ -39,6 +41,8 @@ class Said:
     reference: str = ""
     # Whether it came after the model's last reply.
     is_latest: bool = False
+    # Its own time, if that is known.
+    time_ms: int = 0
 
     @property
     def is_open_question(self) -> bool:
@@ -57,6 +61,7 @@ class Batch:
     question: str
     quotations: Sequence[str]
     tools: Sequence[Tool]
+    source: str = SOURCES[0]
 
 
 class Ids:
@@ -80,6 +85,15 @@ class Ids:
     def private_call(self, caller: Caller, call: Call) -> str:
         return self._of([caller.scope.name, caller.owner, "call"], call.signature)
 
+    def arrival(self, caller: Caller, said: Said, source: str) -> str:
+        """Each source words a message differently. They share the call's id, or the last text part."""
+        message = said.message
+        last = next((part.text for part in reversed(message.parts or ()) if part.text), message.text)
+        return self._of(
+            [caller.scope.name, caller.scope.session, source, message.role],
+            (said.call and said.call.id) or last.strip(),
+        )
+
     def _of(self, whose: Sequence[object], text: str) -> str:
         content = dump_json(whose).encode() + encode(text)
         return hmac.digest(self._key, content, "sha256").hex()[: memories.ID_DIGITS]
@@ -96,11 +110,12 @@ class Episodes:
         self._ids, self._batch, self._caller = ids, batch, batch.caller
 
     def first_lookup(self) -> list[str]:
-        """The ids to look up: earlier sentences, calls that took private text, and private copies."""
+        """What to look up: earlier sentences, private calls and copies, and other arrivals."""
         said = self._batch.said
         copies = (self._id(one, private=True) for one in said if not one.is_open_question)
         calls = (self._ids.private_call(self._caller, one.call) for one in said if one.call)
-        return [*self._earlier, *calls, *(() if self._caller.scope.private else copies)]
+        elsewhere = (arrival for one in said for arrival in self._other_arrivals(one))
+        return [*self._earlier, *calls, *elsewhere, *(() if self._caller.scope.private else copies)]
 
     def second_lookup(self, met: Collection[str]) -> list[str]:
         return list(self._earlier_words(met))
@@ -117,8 +132,12 @@ class Episodes:
             # What was once kept private stays so when the history is sent again.
             purpose = find_purpose(said.call, batch.tools) if said.call else Purpose()
             text = _redacted_text(said.message, said.call) or "(no output)" * bool(purpose.edits)
-            if not text or self._id(said, private=True) in met:
+            if not text or any(
+                known in met for known in (self._id(said, private=True), *self._other_arrivals(said))
+            ):
                 continue
+            if caller.scope.session:
+                withheld.append(self._ids.arrival(caller, said, batch.source))
             private = caller.scope.private
             if said.call:
                 # The result may repeat what the call took.
@@ -138,7 +157,7 @@ class Episodes:
             else:
                 text = f"{said.message.role}: {text}"
             # A millisecond apart, so that a timeline has them in order.
-            self._add(request, said, text, batch.time_ms + offset_ms, private=private)
+            self._add(request, said, text, said.time_ms or batch.time_ms + offset_ms, private=private)
         for withheld_id in dict.fromkeys(withheld):
             request.memories.add(id=withheld_id, scope=caller.scope.name, owner=caller.owner)
         return request
@@ -164,6 +183,13 @@ class Episodes:
             request.said_now.append(memory.id)
         if said.call:
             request.digests[memory.id] = hashlib.sha256(encode(said.message.text)).hexdigest()
+
+    def _other_arrivals(self, said: Said) -> list[str]:
+        """Only a session that has a name can come by several ways."""
+        sources = [
+            source for source in SOURCES if source != self._batch.source and self._caller.scope.session
+        ]
+        return [self._ids.arrival(self._caller, said, source) for source in sources]
 
     def _id(self, said: Said, *, private: bool) -> str:
         return self._ids.episode(self._caller, said.message, said.call, private=private)

@@ -71,6 +71,7 @@ def error_body(error: AgentMemError) -> JsonObject:
             "type": TYPES.get(error.http_status, "server_error"),
             "param": error.param,
             "code": error.grpc_status.name.lower(),
+            **error.facts,
         }
     }
 

@@ -24,7 +24,7 @@ _HITS = 8
 _CODE_LINES = 4
 _GREP_LINES = 2000
 _LISTED = 100
-_FRAGMENT = re.compile(r"(.+?)(?:[#:](L?\d+(?:-L?\d+)?)|#(.+))")
+_FRAGMENT = re.compile(r"(.+?)(?:(?:#(?=L|\d+-)|:)(L?\d+(?:-L?\d+)?)|#(.+))")
 
 
 def answer(indexes: Indexes, tenant: str, index: Index, path: str, call: RecallCall, style: Style) -> str:
@@ -80,11 +80,17 @@ def _file(
 
 
 def _section_lines(index: Index, path: str, anchor: str) -> str:
-    sections = index.files[path].sections
-    for at, section in enumerate(sections):
-        if terms(section.title) == terms(anchor):
-            end = next((later.line - 1 for later in sections[at + 1 :] if later.level <= section.level), "")
-            return f"{section.line}-{end}"
+    """An anchor is a heading, its slug, or the id that follows it in braces."""
+    sections, anchor = index.files[path].sections, anchor.lower()
+    titles = [section.title.lower() for section in sections]
+    slugs = [assets.as_name(title) for title in titles]
+    numbered = [f"{slug}-{slugs[:at].count(slug)}" for at, slug in enumerate(slugs)]
+    found = [at for at, title in enumerate(titles) if title == anchor or f"{{#{anchor}}}" in title]
+    found += (at for names in (slugs, numbered) for at, name in enumerate(names) if name == anchor)
+    found += (at for at, title in enumerate(titles) if terms(title) == terms(anchor))
+    for at in found[:1]:
+        end = next((later.line - 1 for later in sections[at + 1 :] if later.level <= sections[at].level), "")
+        return f"{sections[at].line}-{end}"
     raise NotFound(
         listed(f"{path} has no such section. It has", [section.title for section in sections] or ["none"])
     )

@@ -108,6 +108,7 @@ def verdict(index: Index) -> BuildState:
             state.description = _wiki(files) if kind == "wiki" else _code(files)
     except InvalidRequest as error:
         state.error = "; ".join([error.message, *warnings[:3]])
+    state.description = without_gained_tokens(state.description, "", ESTIMATE)
     state.warnings.extend(warnings[:_WARNINGS])
     if len(warnings) > _WARNINGS:
         state.warnings.append(f"{counted(len(warnings) - _WARNINGS, 'more file')} had a problem")
@@ -120,6 +121,8 @@ def _skill(index: Index, warnings: list[str]) -> str:
     header = assets.read_skill_header(index.text(path))
     if not header.is_yaml:
         warnings.append(f"{path}: its front matter is not valid YAML, so it was read line by line")
+    if header.has_comment:
+        warnings.append(f"{path}: its description ends at a #. Put it in quotes to keep the rest")
     if header.name != index.edition.name:
         warnings.append(
             f"{path}: its name is {shorten(header.name, 80)!r}, but the asset's is {index.edition.name!r}"
@@ -128,7 +131,7 @@ def _skill(index: Index, warnings: list[str]) -> str:
         warnings.append(
             f"{path}: only the first {_DESCRIPTION_CHARS:,} characters of its description are shown"
         )
-    return without_gained_tokens(shorten(header.description, _DESCRIPTION_CHARS), "", ESTIMATE)
+    return shorten(header.description, _DESCRIPTION_CHARS)
 
 
 def _wiki(files: Mapping[str, Indexed]) -> str:

@@ -25,6 +25,7 @@ _FILLERS = STOP_WORDS | frozenset(
     "find show list get give function functions method methods class classes symbol file files module code"
     " repo repository codebase project change changing changed edit call directly".split()
 )
+_NO_NAMES = ("file", "module", "this", "it", "does", "what", "of")
 _SYMBOLS = 1000
 _MAP_SYMBOLS = 400
 
@@ -50,6 +51,8 @@ def answer(index: Index, path: str, call: RecallCall, style: Style) -> str | Non
     names = words if len(words) < 2 else [word for word in words if re.search(r"[._/:]|\w[A-Z]|^[A-Z]", word)]
     sought = [f"{path}:{name}" for name in names if is_file] + names + [path] * (is_file and not words)
     symbol = next((name for name in sought if graph.match(name)), "")
+    if relation and not symbol and len(words) == 1 and not is_file:
+        return f"[Nothing in {where} defines {words[0]}. Try grep, or a query in other words.]"
     if not (symbol and (relation or (len(words) == 1 and not is_file))):
         return None
     relations = ["definitions" if relation == "map" else relation] if relation else ["definitions", "callers"]
@@ -67,10 +70,11 @@ def _read(query: str) -> tuple[str, list[str]]:
         if count:
             relation, query = name, rest
             break
-    words = [word.strip(".:") for word in re.findall(r"[\w$][\w$.:/#-]*", query[:500])]
-    return relation, [word for word in words if word.lower() not in _FILLERS] or (
-        words[-1:] if relation in ("callers", "callees", "") else []
-    )
+    query = re.sub(r"\(\*?(\w+)\)(?=\.)", r"\1", query[:500])  # Go writes (*Type).Method.
+    words = [word.strip(".:") for word in re.findall(r"[\w$][\w$.:/#-]*", query)]
+    # A name may be an ordinary word, such as `find`.
+    last = [word for word in words[-1:] if relation != "map" and word.lower() not in _NO_NAMES]
+    return relation, [word for word in words if word.lower() not in _FILLERS] or last
 
 
 def _listed(relation: str, found: FindSymbolsResponse) -> str:

@@ -13,7 +13,8 @@ from agentmem_retriever.units.sections import find_blocks
 
 _PASSAGE_CHARS = 900
 _FRONT_MATTER = re.compile(r"---\s*\n(.{0,20000}?)\n---[ \t]*(?=\n|\Z)", re.DOTALL)
-_TITLE = re.compile(r"^title:[ \t\"']*([^\n\"']+)", re.MULTILINE | re.IGNORECASE)
+_TITLE = re.compile(r"^title:[ \t]*([^\n]+)", re.MULTILINE | re.IGNORECASE)
+_HEADING_MARKS = re.compile(r"^#+ +| +#+$")
 # Inline, by a reference's definition, as a wiki writes it, and in HTML.
 _LINK = re.compile(
     r"\]\(\s*(?:<([^<>\n]{1,500})>|([^()\s]{1,500}))|^ {0,3}\[[^\]\n]{1,200}\]:\s*(\S{1,500})"
@@ -43,11 +44,13 @@ def html_text(text: str) -> str:
 def read_page(indexed: Indexed, *, has_title: bool) -> None:
     lines, fenced = indexed.lines, set[int]()
     if found := _FRONT_MATTER.match((indexed.text or b"")[:21_000].decode(errors="ignore")):
-        indexed.title = title[1].strip() if (title := _TITLE.search(found[1])) else ""
+        indexed.title = title[1].strip(" \t\"'") if (title := _TITLE.search(found[1])) else ""
         lines[0] = lines[found[0].count("\n")] = ""
     for at, block in find_blocks(lines).items():
         if block.level:
-            indexed.sections.append(Section(shorten(lines[at].strip("# \t"), 200), block.level, at + 1))
+            indexed.sections.append(
+                Section(shorten(_HEADING_MARKS.sub("", lines[at].strip()), 200), block.level, at + 1)
+            )
         else:
             fenced.update(range(at, block.end))
     if has_title and not indexed.title and indexed.sections:

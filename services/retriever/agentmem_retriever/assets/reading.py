@@ -72,7 +72,9 @@ def _index(indexed: Indexed, kind: str, suffix: str, content: bytes) -> None:
         indexed.code = Code(source.packed, source.used, source.defined, source.offered)
         indexed.note_passages([*_definitions(indexed.lines, source.scopes)])
         if source.broken_line:
-            indexed.problem = f"line {source.broken_line} does not parse, so calls near it may be missing"
+            indexed.problem = (
+                f"line {source.broken_line} does not parse, so definitions and calls after it may be missing"
+            )
     elif is_page and (kind == "wiki" or suffix not in (".html", ".htm")):
         pages.read_page(indexed, has_title=suffix != ".pdf")
     else:

@@ -49,7 +49,7 @@ def put(database: Database, actor: Actor, request: api.PutAssetRequest) -> api.P
         database.insert(connection, asset_files, files, replace=True)
         if missing := sorted({file.sha256 for file in manifest.files} - sizes.keys()):
             return api.PutAssetResponse(asset=row.shown(), missing=missing)
-        asset, row.archived = row.asset, False
+        asset = row.asset
         if unchanged := _is_version(connection, row, asset.version, manifest, request.revision):
             row.settle()
         elif not _is_version(connection, row, asset.building_version, manifest, request.revision):
@@ -74,6 +74,10 @@ def _target(connection: sa.Connection, actor: Actor, request: api.PutAssetReques
     row.check_writer(actor)
     if row.asset.kind != request.kind:
         raise Conflict(f"The asset {row.asset.name!r} is of the kind {row.asset.kind}. Choose another name")
+    # An upload may fail, so it never lets anyone read what is there already.
+    if row.archived or (row.asset.visibility, request.visibility) == (PRIVATE, SHARED):
+        state = assets.ARCHIVED if row.archived else PRIVATE
+        raise Conflict(f"The asset {row.asset.name!r} is {state}. Change that on the page, or with a PATCH")
     row.asset.visibility = request.visibility or row.asset.visibility
     return row
 

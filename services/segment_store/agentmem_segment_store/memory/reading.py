@@ -8,7 +8,7 @@ from agentmem_kv.text import decode, encode
 from agentmem_kv.v1 import memory_pb2 as api
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.memory import rows
-from agentmem_segment_store.schema import memories, memory_events, memory_scopes
+from agentmem_segment_store.schema import memories, memory_events, memory_scopes, team_scopes
 
 # Below gRPC's default limit, even with one more memory of the largest size.
 _PAGE_BYTES = 2_000_000
@@ -28,6 +28,8 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
         listed = listed.where(memories.c.time_ms <= wanted.until_ms)
     if wanted.HasField("as_of_ms"):
         listed = listed.where(memories.c.time_ms <= wanted.as_of_ms)
+    if wanted.kinds and "episode" not in wanted.kinds:  # This spares unpacking the episodes.
+        listed = listed.where(sa.or_(memories.c.worth > 1, memories.c.worth.is_(None)))
     time_ms, _, memory_id = query.after.partition(".")
     after, found, size_bytes = (int(time_ms), memory_id) if time_ms else None, api.ListMemoriesResponse(), 0
     with database.read() as connection:
@@ -123,4 +125,6 @@ def pins(database: Database) -> pb.ListPinsResponse:
 def scopes(database: Database, tenant: str) -> list[str]:
     latest = sa.select(memory_scopes.c.name).filter_by(tenant=tenant).order_by(memory_scopes.c.seq.desc())
     with database.read() as connection:
-        return [decode(each) for each in connection.scalars(latest.limit(_SCOPES))]
+        teams = sa.select(team_scopes.c.name).filter_by(tenant=tenant)
+        found = (name for query in (latest, teams) for name in connection.scalars(query.limit(_SCOPES)))
+        return [*map(decode, dict.fromkeys(found))]

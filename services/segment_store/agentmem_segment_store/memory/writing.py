@@ -59,7 +59,7 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
             first = next(
                 (one.memory for one in rows.by_ids(connection, request.actor.tenant, [first.id])), first
             )
-    return pb.PutMemoriesResponse(written=len(new), first=first)
+    return pb.PutMemoriesResponse(written=sum(bool(memory.text) for memory in new), first=first)
 
 
 def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:

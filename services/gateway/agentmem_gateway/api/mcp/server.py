@@ -9,9 +9,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from agentmem_gateway.api.mcp.tools import Tools
+from agentmem_gateway.api.mcp.tools import TOOLS, Tools
 from agentmem_gateway.api.rest.endpoint import Admitted
-from agentmem_gateway.conversation.own_tools import TOOLS
+from agentmem_gateway.conversation import own_tools
 from agentmem_gateway.wire.json_body import MAX_REQUEST_BYTES
 from agentmem_kv.text import shorten, valid
 
@@ -55,7 +55,10 @@ class McpResponse(Response):
             await manager.handle_request(scope, replay, send)
 
     async def _list(self, context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=_LISTING)
+        wants_all = self._admitted.request.query_params.get("tools") == "all"
+        return types.ListToolsResult(
+            tools=[tool for tool in _LISTING if wants_all or tool.name in own_tools.TOOLS]
+        )
 
     async def _call(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         """A known tool's failure is a result, so that the model can read it and mend its call."""

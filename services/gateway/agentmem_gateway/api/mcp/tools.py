@@ -1,17 +1,17 @@
 """What each MCP tool does. `conversation/own_tools.py` has their descriptions."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
 from agentmem_gateway.api import memory_json
 from agentmem_gateway.api.json_model import JsonModel, Label, Text
+from agentmem_gateway.api.mcp import teamwork
 from agentmem_gateway.api.memory_output import write_memory
 from agentmem_gateway.assets.reading import Reader
-from agentmem_gateway.conversation import recall_tool
+from agentmem_gateway.conversation import own_tools, recall_tool
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.checks import refuse
-from agentmem_gateway.conversation.own_tools import TOOLS
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.wire.message import Call
@@ -19,6 +19,7 @@ from agentmem_kv.memories import MARK, PRIVATE, SHARED
 from agentmem_kv.text import JsonObject, decode, shorten, valid
 from agentmem_kv.v1.memory_pb2 import Memory
 
+TOOLS = own_tools.TOOLS | teamwork.TOOLS
 DEFAULT_SCOPE = "default"
 _LISTED_CHARS = 500
 _TIMELINE_MEMORIES = 20
@@ -38,8 +39,15 @@ class _Offload(JsonModel):
 
 
 class Tools:
-    def __init__(self, memories: Memories, originals: Originals, assets: Reader, memory_budget: int) -> None:
-        self._assets = assets
+    def __init__(
+        self,
+        memories: Memories,
+        originals: Originals,
+        assets: Reader,
+        handlers: Sequence[object],
+        memory_budget: int,
+    ) -> None:
+        self._assets, self._operations = assets, handlers
         self._memories, self._originals, self._memory_budget = memories, originals, memory_budget
         self._handlers: dict[str, Callable[[Caller, JsonObject, Degraded], Awaitable[str]]] = {
             "save": self._save,
@@ -61,6 +69,8 @@ class Tools:
                 refuse(field, "is required")
         if "scope" in TOOLS[name].properties:
             given["scope"] = given.get("scope") or caller.scope.name or DEFAULT_SCOPE
+        if name in teamwork.TOOLS:
+            return await teamwork.call(self._operations, caller, name, given)
         return await self._handlers[name](caller, given, degraded)
 
     def instructions(self, caller: Caller) -> str:

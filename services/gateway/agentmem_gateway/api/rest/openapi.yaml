@@ -216,6 +216,17 @@ paths:
     delete:
       summary: Delete a memory, and every stored prompt's quotation of it
       responses: *deleted
+  /v1/webhooks/{tenant}/{id}/{secret}:
+    post:
+      summary: Pass a webhook checkpoint. It needs no key, and its body is ignored
+      parameters:
+        - {name: tenant, in: path, required: true, schema: {type: string}}
+        - {name: id, in: path, required: true, schema: {type: string}}
+        - {name: secret, in: path, required: true, schema: {type: string}}
+      responses:
+        "204": {description: The checkpoint passes once nothing blocks it}
+        4XX: *error
+        5XX: *error
   /mcp:
     post:
       summary: The Model Context Protocol, over streamable HTTP

@@ -78,19 +78,22 @@ def read_fields(given: JsonObject, message: Message) -> None:
             raise InvalidRequest(f"'{name}' is wrong: {valid(shorten(reason, 300))}", param=name) from error
 
 
+def schema_of(field: FieldDescriptor, schemas: JsonObject) -> JsonObject:
+    """The messages that it names are added to `schemas`."""
+    schema = _reference(field.message_type, schemas) if field.message_type else _TYPES[field.type]
+    return {"type": "array", "items": schema} if field.is_repeated else dict(schema)
+
+
+def _reference(message: Descriptor, schemas: JsonObject) -> JsonObject:
+    schemas[message.name] = {
+        "type": "object",
+        "properties": {field.name: schema_of(field, schemas) for field in message.fields},
+    }
+    return {"$ref": f"#/components/schemas/{message.name}"}
+
+
 def describe(schemas: JsonObject) -> JsonObject:
     """Returns the paths. The messages that they name are added to `schemas`."""
-
-    def of_field(field: FieldDescriptor) -> JsonObject:
-        schema = of_message(field.message_type) if field.message_type else _TYPES[field.type]
-        return {"type": "array", "items": schema} if field.is_repeated else schema
-
-    def of_message(message: Descriptor) -> JsonObject:
-        schemas[message.name] = {
-            "type": "object",
-            "properties": {field.name: of_field(field) for field in message.fields},
-        }
-        return {"$ref": f"#/components/schemas/{message.name}"}
 
     def inner(message: Descriptor, route: Route) -> Descriptor:
         field = message.fields_by_name.get(route.inner)
@@ -100,7 +103,7 @@ def describe(schemas: JsonObject) -> JsonObject:
     for route in ROUTES:
         method = METHODS[route.method]
         fields = {
-            field.name: of_field(field)
+            field.name: schema_of(field, schemas)
             for field in inner(method.input_type, route).fields
             if field.name not in route.fixed
         }
@@ -108,7 +111,7 @@ def describe(schemas: JsonObject) -> JsonObject:
             {"name": name, "in": "path", "required": True, "schema": fields.pop(name)}
             for name in re.findall(r"{(\w+)}", route.path)
         ]
-        answer = {"application/json": {"schema": of_message(inner(method.output_type, route))}}
+        answer = {"application/json": {"schema": _reference(inner(method.output_type, route), schemas)}}
         operation: JsonObject = {
             "summary": f"As the gRPC method {method.full_name}",
             "parameters": named,

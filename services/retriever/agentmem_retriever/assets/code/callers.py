@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentmem_retriever.assets.code import facts
 from agentmem_retriever.assets.code.facts import Use
 from agentmem_retriever.assets.code.files import Place
@@ -21,6 +23,8 @@ class _Lead(NamedTuple):
 
     name: str
     within: Place | None = None
+    # The step after which the name gives the definition: none for a variable, a call for a function.
+    step: str = ""
 
 
 class Callers:
@@ -34,14 +38,16 @@ class Callers:
 
     def __iter__(self) -> Iterator[Edge]:
         waiting = deque(self._starts())
-        seen = set(waiting)
+        starts, seen = set(waiting), set(waiting)
         while waiting:
-            for site, use in self._uses(waiting.popleft()):
+            for site, use in self._uses(lead := waiting.popleft()):
                 if self._effort.left < 0:
                     yield Edge(self._files.shown(site), use.line, False)
                 elif use.action in _CALLS:
-                    if (is_exact := self._runs(site, use)) is not None:
-                        yield Edge(self._files.shown(site), use.line, is_exact)
+                    if (is_exact := self._runs(site, use)) is not None or (
+                        lead not in starts and self._is_namesake(site, use, lead)
+                    ):
+                        yield Edge(self._files.shown(site), use.line, bool(is_exact))
                 elif self._holds(site, use):
                     onward = self._sinks(site, use)
                     # Other code that takes a function is taken to call it.
@@ -52,7 +58,7 @@ class Callers:
                         and use.expression[0] != "#"
                     ):
                         yield Edge(self._files.shown(site), use.line, False)
-                    waiting += (lead for lead in onward if lead not in seen)
+                    waiting += (one for one in onward if one not in seen)
                     seen.update(onward)
 
     def _starts(self) -> list[_Lead]:
@@ -60,9 +66,7 @@ class Callers:
         if scope.is_property:
             return [_Lead(facts.LOADED + scope.name)]
         if not (owner and (files.is_constructor(symbol) or scope.name == "__call__")):
-            outer = Place(symbol.path, scope.parent)
-            is_local = files.scope(outer).kind in (facts.FUNCTION, facts.LAMBDA)
-            return [_Lead(scope.name, outer if is_local else None)]
+            return [_Lead(scope.name, Place(symbol.path, scope.parent) if files.is_local(symbol) else None)]
         lineage = self._evaluator.lineage(owner)
         family = [owner, *subclasses(self._evaluator, owner, self._effort)]
         starts = [_Lead(files.scope(member).name) for member in family]
@@ -111,6 +115,12 @@ class Callers:
         is_passed = any(_Lead(value.detail, value.place) in self._passed for value in reach.parameters)
         return False if is_passed or may_stand_in(self._evaluator, reach, use, self._symbol) else None
 
+    def _is_namesake(self, site: Place, use: Use, lead: _Lead) -> bool:
+        """Whether it calls an unknown object's member, of a name under which the definition is held."""
+        member = replace(use, expression=use.expression.removesuffix(lead.step))
+        is_shaped = use.expression.endswith(f" .{lead.name}{lead.step}") and not lead.within
+        return is_shaped and reach_of(self._evaluator, site, member).by_name
+
     def _holds(self, site: Place, use: Use) -> bool:
         for value in self._evaluator.of(site, use.expression):
             for target in self._evaluator.run_by(value._replace(depth=0) if value.depth else value):
@@ -126,7 +136,7 @@ class Callers:
         if use.action == facts.BIND:
             return [_Lead(use.sink[1:]) if use.sink[:1] == "." else _Lead(use.sink, Place(site.path))]
         if use.action == facts.RETURN:
-            return [_Lead(self._files.scope(site).name)]
+            return [_Lead(self._files.scope(site).name, step=" ()")]
         parameters = [
             _Lead(name, target.place)
             for target in self._evaluator.targets(site, use.sink)

@@ -86,6 +86,9 @@ class Files:
             place = Place(place.path, scope.parent)
         return place
 
+    def is_local(self, place: Place) -> bool:
+        return self.scope(Place(place.path, self.scope(place).parent)).kind in (facts.FUNCTION, facts.LAMBDA)
+
     def is_constructor(self, place: Place) -> bool:
         scopes = self.codes[place.path].facts.scopes
         scope = scopes[place.at]

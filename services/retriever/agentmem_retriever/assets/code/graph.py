@@ -59,7 +59,8 @@ class Graph:
                 if relation != "definitions":
                     matched, effort.is_complete = matched[:_MATCHES], len(matched) <= _MATCHES
                 edges = self._distinct(
-                    edge for place in matched for edge in self._edges(relation, place, effort)
+                    (edge for place in matched for edge in self._edges(relation, place, effort)),
+                    by_line=relation == "definitions",
                 )
         names = dict.fromkeys(map(files.name, matched[:limit]))
         found = FindSymbolsResponse(matched=names, complete=effort.is_complete and len(edges) <= limit)
@@ -78,7 +79,7 @@ class Graph:
 
     def match(self, symbol: str) -> list[Place]:
         """A whole name beats the end of one, and that a name with parts left out."""
-        symbol = symbol.strip().removesuffix("()")
+        symbol = re.sub(r"\(\*?(\w+)\)(?=\.)", r"\1", symbol.strip().removesuffix("()"))
         if paths := [symbol] * (symbol in self.files.codes) or self._paths_ending(symbol):
             return [*map(Place, paths)]
         parts = [*filter(None, _SEPARATOR.split(symbol))] or [""]
@@ -92,16 +93,25 @@ class Graph:
             or [place for place in ending if place.at]
             or ending
             or [place for name, place in named if _in_order(parts, name)]
+            # A package or a crate need not be named as its folder is.
+            or (
+                self.match(".".join(parts[1:]))
+                if parts[1:] and parts[0].islower() and not self._is_known(parts[0])
+                else []
+            )
         )
+
+    def _is_known(self, name: str) -> bool:
+        return name in self._by_end or any(self.files.named(name))
 
     def _paths_ending(self, end: str) -> list[str]:
         return [
             path for path in self._by_end.get(f"/{end.rpartition('/')[2]}", ()) if path.endswith(f"/{end}")
         ]
 
-    def _distinct(self, edges: Iterable[Edge]) -> list[Edge]:
+    def _distinct(self, edges: Iterable[Edge], *, by_line: bool) -> list[Edge]:
         """One for each name. The sure, the near and what is no test come first."""
-        best: dict[str, Edge] = {}
+        best: dict[tuple[str, int], Edge] = {}
         for edge in sorted(
             edges,
             key=lambda edge: (
@@ -112,7 +122,7 @@ class Graph:
                 edge.line,
             ),
         ):
-            best.setdefault(self.files.name(edge.place), edge)
+            best.setdefault((self.files.name(edge.place), edge.line * by_line), edge)
         return list(best.values())
 
     def _edges(self, relation: str, place: Place, effort: Effort) -> Iterable[Edge]:

@@ -33,6 +33,7 @@ READERS: dict[str, tuple[type[Reader], Callable[[], object]]] = {
     ".rs": (Rust, tree_sitter_rust.language),
     ".java": (Java, tree_sitter_java.language),
 }
+_BEFORE_GENERIC_CALL = re.compile(rb"((?<![=(,:{|&?\s])(?<!=>)\n[ \t\n]{0,200})[ \t](?=<)")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ def _parser(suffix: str) -> Parser:
 
 def parse(suffix: str, content: bytes) -> Source:
     root = _parser(suffix).parse(content).root_node
+    if root.has_error and suffix.endswith("ts"):
+        # The grammar needs a semicolon before an interface's generic call signature.
+        mended = _parser(suffix).parse(_BEFORE_GENERIC_CALL.sub(rb"\1;", content)).root_node
+        root = mended if not mended.has_error or _broken_line(mended) > _broken_line(root) else root
     read = READERS[suffix][0](root)
     scopes = read.scopes
     uses = {name: msgspec.Raw(msgspec.msgpack.encode([*own.values()])) for name, own in read.uses.items()}

@@ -73,10 +73,16 @@ def reach_of(evaluator: Evaluator, site: Place, use: Use) -> Reach:
     reach.parameters = [value for value in found if value.kind == PARAMETER]
     reach.holders = [holder.place for holder in holders if holder.kind in (INSTANCE, SUBCLASS)]
     targets = [value for value in found if value.kind in (DEFINITION, SUBCLASS)]
-    sure = [value.place for value in targets if not (value.is_guess or files.is_constructor(value.place))]
-    # Overloads, and the two halves of a property, have one name.
+    # Overloads, and the two halves of a property, have one name. A decorator's wrapper has another.
+    rivals = {
+        value.place
+        for value in targets
+        if not files.is_constructor(value.place) and (not value.is_guess or files.is_local(value.place))
+    }
     is_certain = (
-        not is_open and use.action != facts.IMPLIED and (len(sure) < 2 or len({*map(files.name, sure)}) < 2)
+        not is_open
+        and use.action != facts.IMPLIED
+        and (len(rivals) < 2 or len({*map(files.name, rivals)}) < 2)
     )
     for value in targets:
         scope = files.scope(value.place)

@@ -190,9 +190,9 @@ class Evaluator:
             else:
                 returned = list[Value]()
                 for expression in scope.returns:
-                    returned += self.of(callee.place, expression)
-                    if UNKNOWN in returned:  # More could only add guesses, at a great cost.
-                        break
+                    # Beside an unknown result, following calls could only add guesses, at a great cost.
+                    if not (UNKNOWN in returned and "()" in expression):
+                        returned += self.of(callee.place, expression)
                 # A constructor function in JavaScript has methods on its prototype.
                 if not returned and self.files.readers[callee.place.path] is JavaScript:
                     returned = [Value(NEW, callee.place)]

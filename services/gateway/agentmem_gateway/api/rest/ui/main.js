@@ -8,6 +8,7 @@ import { html } from "./dom.js";
 import { chosen, clearList, markChosen, refreshList } from "./list.js";
 import { clearMemories, refreshScopes } from "./memories.js";
 import { describe } from "./request.js";
+import { clearTeam, refreshTeam } from "./team.js";
 
 const REFRESH_MS = 3000;
 const find = (selector) => document.querySelector(selector);
@@ -39,7 +40,8 @@ async function refresh() {
     if (startsHere) history.replaceState(null, "", `#${requests[0].id}`);
     if (isFirst || startsHere) show();
     find("#charts").replaceChildren(...charts(overview, report));
-    await Promise.all([refreshScopes(), refreshAssets()]);
+    const { scopes } = await getJson("ui/api/scopes");
+    await Promise.all([refreshScopes(scopes), refreshAssets(), refreshTeam(scopes)]);
     report = await figures;
     find("#cache").hidden = !report;
     if (report) find("#cache").replaceChildren(...cache(report));
@@ -55,6 +57,7 @@ function signOut(problem) {
   forgetKey();
   clearMemories();
   clearAssets();
+  clearTeam();
   clearList();
   for (const id of ["#charts", "#cache", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
   find("main").hidden = find("#forget").hidden = true;

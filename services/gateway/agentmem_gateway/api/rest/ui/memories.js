@@ -121,8 +121,7 @@ async function load(after) {
   }
 }
 
-export async function refreshScopes() {
-  const names = (await getJson("ui/api/scopes")).scopes;
+export async function refreshScopes(names) {
   const known = new Set([...scopes.options].map((each) => each.value));
   scopes.append(...names.filter((each) => !known.has(each)).map((each) => html("option", { value: each }, each)));
   panel.hidden = !scopes.length;

@@ -227,6 +227,12 @@ class JavaScript(Reader):
             self.field(node, "body")
             return (f"#{self.at}",)
 
+    def on_type_alias_declaration(self, node: Node) -> None:
+        with self.opening(facts.CLASS, name := text(node.child_by_field_name("name")), node) as scope:
+            scope.is_abstract, scope.signature = True, f"{node.type.partition('_')[0]} {name}"
+
+    on_enum_declaration = on_type_alias_declaration
+
     def on_internal_module(self, node: Node) -> None:
         with self.opening(facts.MODULE, text(node.child_by_field_name("name")), node):
             self.field(node, "body")

@@ -100,11 +100,13 @@ class Python(Reader):
         ):
             self._store(callee.children[0], then(arguments[-1][1], "{}"), adds=True)
         called = self.call(callees, arguments, callee)
-        if facts.last_name(name) == "partial":
+        if name.endswith("wraps ()") or (
+            facts.last_name(name) in ("partial", "update_wrapper") and name[-1] != ")"
+        ):
             return first
-        return (
-            self._type(listed.named_children[0]) if facts.last_name(name) == "cast" and arguments else called
-        )
+        if facts.last_name(name) == "cast" and len(arguments) == 2:
+            return [*self._type(listed.named_children[0]), *then(arguments[1][1], "~")]
+        return called
 
     def _arguments(self, node: Node) -> list[tuple[str, Values]]:
         return [

@@ -1,0 +1,1 @@
+"""How agents in one scope divide work: actions, leases and signals."""

@@ -1,0 +1,1 @@
+"""Actions, leases and signals, as rows."""

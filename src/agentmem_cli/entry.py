@@ -1,0 +1,14 @@
+"""Where the command starts. A hook runs on an agent's every step, so it skips the other imports."""
+
+import sys
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
+        from agentmem_cli.hooks.running import run_hook
+
+        run_hook(sys.argv[2:])
+    else:
+        from agentmem_cli.main import main as run_command
+
+        run_command()
