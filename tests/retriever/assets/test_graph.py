@@ -263,7 +263,8 @@ class App:
 def typed(app: App): app.route(); app.run()
 def untyped(app): app.route()(1)
 """
-    assert found({"m.py": text}, "callers", "wrapper") == {"m.typed?", "m.untyped?"}
+    # `guarded` hands it to a library, which may call it.
+    assert found({"m.py": text}, "callers", "wrapper") == {"m.typed?", "m.untyped?", "m.guarded?"}
     assert found({"m.py": text}, "callers", "route") == {"m.typed?", "m.untyped?", "m.guarded.wrapper?"}
     assert found({"m.py": text}, "callers", "run") == {"m.typed"}
     assert found({"m.py": text}, "callers", "register") == {"m.untyped?"}

@@ -13,6 +13,7 @@ from agentmem_gateway.memory.capture import Capture
 from agentmem_gateway.memory.client import MemoryClient
 from agentmem_gateway.memory.episodes import SOURCES, Batch, Said, is_quotation
 from agentmem_gateway.memory.pins import Pins
+from agentmem_gateway.memory.redaction import without_spans
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
 from agentmem_kv import memories
@@ -78,7 +79,7 @@ class Sessions:
         for scope in scopes if request.moment != "edit" else scopes[:1]:
             search = SearchMemoriesRequest(
                 scope=scope,
-                query=make_query(request.subject).question,
+                query=make_query(without_spans(request.subject)).question,
                 limit=_HITS,
                 recency=self._settings.memory_recency,
             )
