@@ -52,7 +52,7 @@ def run() -> None:
 
     def row(state: str, url: str, home: str) -> list[object]:
         variables = environment({"url": url, "scope": "team"}) | {"XDG_STATE_HOME": home}
-        command, times_ms, shown = [Path(sys.executable).with_name("agentmem-kv"), "hook"], [], 0
+        command, times_ms, shown = [str(Path(sys.executable).with_name("agentmem-kv")), "hook"], [], 0
         for number, name in enumerate(islice(cycle(_NAMES), _EVENTS)):
             given, started = json.dumps(event(number, name)).encode(), time.perf_counter()
             done = subprocess.run(command, input=given, env=variables, capture_output=True, check=True)

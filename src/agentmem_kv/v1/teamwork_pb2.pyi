@@ -1358,7 +1358,7 @@ class GetFeedRequest(_message.Message):
     UNTIL_MS_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     limit: _builtins.int
-    """50 by default, and at most 1,000."""
+    """100 by default, and at most 1,000."""
     until_ms: _builtins.int
     """Only what happened up to this time."""
     def __init__(
