@@ -170,7 +170,7 @@ def import_(
         ),
     ] = "",
     private: Annotated[
-        bool, typer.Option("--private", help="Keep transcripts and notes to this key's owner.")
+        bool, typer.Option("--private", help="Keep what is added to this key's owner.")
     ] = False,
     url: Url = None,
     key: Key = "",
@@ -222,7 +222,8 @@ def restore(
         wanted = memory_import.read_snapshot(file)
     except (OSError, UnicodeError, InvalidRequest) as error:
         raise AgentMemError(f"Nothing was restored, because {file} cannot be read. {error}") from error
-    doomed, added = memory_import.differences(memory_import.exported(remote, scope), wanted)
+    wanted = memory_import.as_copied(wanted, scope, current := memory_import.exported(remote, scope))
+    doomed, added = memory_import.differences(current, wanted)
     if not dry_run:
         # Adding comes first, so that a snapshot which the gateway refuses deletes nothing.
         memory_import.add_memories(remote, scope, wanted)

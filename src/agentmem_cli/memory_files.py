@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 
+from agentmem_kv.memories import derived_id
 from agentmem_kv.text import JsonObject
 
 _HEADINGS = {"fact": "Facts", "procedure": "Procedures"}
-_ID = re.compile(r"\s*<!-- ([0-9a-f]{24}) -->\s*\Z")
+_ID = re.compile(r"\s*<!-- ([0-9a-f]{24}) ([0-9a-f]{4}) -->\s*\Z")
+_COMMENT = re.compile(r"<!--(?:(?!<!--|-->).)*-->[ \t]*$", re.DOTALL | re.MULTILINE)
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 
 
@@ -45,51 +47,64 @@ def write_markdown(memories: Sequence[JsonObject]) -> str:
         if own := [memory for memory in holding if memory["kind"] == kind]:
             lines += ["", f"## {heading}", ""]
             lines += (
-                "- " + re.sub(r"\r\n?|\n", "\n  ", one["text"].strip()) + f" <!-- {one['id']} -->"
+                "- "
+                + re.sub(r"\r\n?|\n", "\n  ", one["text"].strip())
+                + f" <!-- {one['id']} {_checksum(one['text'])} -->"
                 for one in own
             )
     return "\n".join(lines) + "\n"
+
+
+def _checksum(text: str) -> str:
+    """It tells a line that was edited from one whose memory has changed since."""
+    return derived_id(" ".join(text.split()))[:4]
 
 
 @dataclass(frozen=True)
 class Note:
     text: str
     kind: str
-    heading: str
     # That of the memory which it was written from, if any.
-    id: str
+    id: str = ""
+    is_edited: bool = True
 
 
 def read_markdown(text: str) -> Iterator[Note]:
-    """Each list item is a note. So is each paragraph, with the code or the table that follows it."""
-    lines, heading = _FRONT_MATTER.sub("", text).split("\n"), ""
-    blocks = list[tuple[str, str]]()
-    for token in MarkdownIt("commonmark").parse("\n".join(lines)):
-        own = lines[slice(*token.map)] if token.map else []
-        if token.type == "heading_open" and not token.level:
-            heading = own[0].strip("# \t")
-        elif token.type == "list_item_open" and token.level == 1:
+    """A new note starts with its headings, which may be all that says "never" or "staging"."""
+    for headings, block in _blocks(_FRONT_MATTER.sub("", text)):
+        kind = "procedure" if any(one.lower().startswith("procedure") for one in headings) else "fact"
+        if found := _ID.search(block):
+            said = block[: found.start()].strip()
+            note = Note(said, kind, found[1], found[2] != _checksum(said))
+        else:
+            said = _COMMENT.sub("", block).strip()
+            own = [one for one in headings if one.title() not in ("", "Memory", *_HEADINGS.values())]
+            note = Note(": ".join([*own, said]), kind)
+        if said:
+            yield note
+
+
+def _blocks(text: str) -> list[tuple[list[str], str]]:
+    """A bullet is a block. So is a paragraph, with the steps, code, table or list that belong to it."""
+    lines, headings, blocks = text.split("\n"), dict[str, str](), list[tuple[list[str], str]]()
+    tokens, splits_list = MarkdownIt("commonmark").parse(text), False
+    for at, token in enumerate(tokens):
+        own = [line.rstrip() for line in lines[slice(*token.map)]] if token.map else []
+        # The title of the file says nothing about a note that has a heading of its own.
+        above = [name for tag, name in headings.items() if tag != "h1" or len(headings) == 1]
+        last = blocks[-1][1] if blocks and blocks[-1][0] == above and not _ID.search(blocks[-1][1]) else ""
+        if token.type == "list_item_open" and token.level == 1 and splits_list:
             indent = len(found[0]) if (found := re.match(r"\s*\S+ ?", own[0])) else 0
-            blocks.append(
-                (
-                    heading,
-                    "\n".join(
-                        [own[0][indent:], *(re.sub(rf"^ {{0,{indent}}}", "", line) for line in own[1:])]
-                    ),
-                )
-            )
-        elif own and not token.level and not token.type.endswith("list_open") and token.type != "hr":
-            follows = (
-                token.type != "paragraph_open"
-                and blocks
-                and blocks[-1][0] == heading
-                and not _ID.search(blocks[-1][1])
-            )
-            blocks.append((heading, "\n".join([blocks.pop()[1], *own] if follows else own)))
-    for heading, block in blocks:
-        memory_id = found[1] if (found := _ID.search(block)) else ""
-        if said := _ID.sub("", block).strip():
-            kind = "procedure" if heading.lower().startswith("procedure") else "fact"
-            yield Note(
-                said, kind, "" if heading.title() in ("Memory", *_HEADINGS.values()) else heading, memory_id
-            )
+            rest = (re.sub(rf"^ {{0,{indent}}}", "", line) for line in own[1:])
+            blocks.append((above, "\n".join([own[0][indent:], *rest])))
+        elif token.level or not own or token.type == "hr":
+            continue
+        elif token.type == "heading_open":
+            headings = {tag: name for tag, name in headings.items() if tag < token.tag}
+            headings[token.tag] = tokens[at + 1].content.rstrip(": ")
+        else:
+            is_opened = last.rstrip("*_ \n").endswith(":") and not any(map(_ID.search, own))
+            if not (splits_list := token.type == "bullet_list_open" and not is_opened):
+                follows = last and token.type != "paragraph_open"
+                blocks.append((above, "\n".join([blocks.pop()[1].rstrip(), *own] if follows else own)))
+    return blocks

@@ -1,6 +1,7 @@
 """Bringing files into a scope: transcripts, a MEMORY.md, a snapshot or an export."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -11,11 +12,11 @@ from agentmem_cli.hooks.spool import as_json
 from agentmem_cli.remote import Remote
 from agentmem_cli.transcripts import Transcript
 from agentmem_kv.errors import InvalidRequest
-from agentmem_kv.memories import NAME_CHARS, PRIVATE, PRIVATE_TAG, SHARED, derived_id
+from agentmem_kv.memories import NAME_CHARS, PRIVATE, PRIVATE_TAG, SHARED, derived_id, iso_time
 from agentmem_kv.text import JsonObject
 
 T = TypeVar("T")
-SUFFIXES = (".jsonl", ".json", ".md")
+_LINKS = ("id", "superseded_by", "derived_from", "conflicts_with", "outdated_by")
 _TIMEOUT_S = 600
 _BATCH_BYTES = 4_000_000
 _MESSAGES, _MEMORIES, _EARLIER = 200, 10_000, 50
@@ -59,14 +60,21 @@ def read_snapshot(path: Path) -> list[JsonObject]:
         raise InvalidRequest(
             f"{f'Line {number}' if number else 'It'} is not as `memories export` writes it"
         ) from error
+    if not memories:
+        raise InvalidRequest("It is empty")
     return memories
 
 
 def _is_snapshot(path: Path) -> bool:
+    """Each record of a transcript has a `type`."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return path.suffix.lower() == ".json" or file.read(100).lstrip().startswith(
-            ('{"time":', '{"memories"')
+        first = next(filter(str.strip, file), "")
+    try:
+        return path.suffix.lower() == ".json" or (
+            "type" not in (fields := json.loads(first)) and ("text" in fields or "memories" in fields)
         )
+    except (ValueError, TypeError, RecursionError):
+        return False
 
 
 def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tuple[str, list[str]]:
@@ -74,7 +82,8 @@ def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tup
     if path.suffix.lower() == ".md":
         return _import_markdown(remote, path, scope or "default", private), []
     if _is_snapshot(path):
-        memories = read_snapshot(path)
+        memories = [one | {"visibility": PRIVATE} if private else one for one in read_snapshot(path)]
+        memories = as_copied(memories, scope or "default", exported(remote, scope or "default"))
         return f"{add_memories(remote, scope, memories):,} new of {len(memories):,} memories", []
     transcript = Transcript.read(path)
     scope = scope or (places.repository_scope(transcript.folder) if transcript.folder else "default")
@@ -98,21 +107,39 @@ def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tup
 def _import_markdown(remote: Remote, path: Path, scope: str, private: bool) -> str:
     """A note that has an id corrects that memory. A note that is gone deletes nothing."""
     known = {memory["id"]: memory for memory in exported(remote, scope)}
-    texts, new, changed = {tuple(memory["text"].split()) for memory in known.values()}, [], 0
-    for note in memory_files.read_markdown(path.read_text(encoding="utf-8-sig")):
+    texts, new, changed = {tuple(memory["text"].split()) for memory in known.values()}, list[JsonObject](), 0
+    notes, now_ms = (
+        [*memory_files.read_markdown(path.read_text(encoding="utf-8-sig"))],
+        time.time_ns() // 1_000_000,
+    )
+    for at, note in enumerate(notes, -len(notes)):
+        own_id = note.id if note.id in known else derived_id(scope, note.id or note.text)
         if tuple(note.text.split()) in texts:
             continue
-        if note.id in known:
-            corrected = remote.call("PATCH", f"/v1/memories/{note.id}", {"text": note.text})
-            changed += corrected["text"] != known[note.id]["text"]
-        else:
+        if own_id not in known:
+            # The times keep the file's order.
             fields = {
                 "kind": note.kind,
-                "tags": [note.heading[:NAME_CHARS]] * bool(note.heading),
+                "time": iso_time(now_ms + at),
                 "visibility": PRIVATE if private else SHARED,
             }
-            new.append({"id": derived_id("note", scope, note.text), "text": note.text} | fields)
+            new.append({"id": own_id, "text": note.text} | fields)
+        elif note.id and note.is_edited:
+            corrected = remote.call("PATCH", f"/v1/memories/{own_id}", {"text": note.text})
+            changed += corrected["text"] != known[own_id]["text"]
     return f"{add_memories(remote, scope, new):,} new and {changed:,} corrected memories"
+
+
+def as_copied(memories: Sequence[JsonObject], scope: str, current: Sequence[JsonObject]) -> list[JsonObject]:
+    """A memory that came from another scope has another id here, which the gateway derives like this."""
+    present = {memory["id"] for memory in current}
+
+    def here(value: object) -> object:
+        if isinstance(value, list):
+            return [*map(here, value)]
+        return copy if isinstance(value, str) and (copy := derived_id(scope, value)) in present else value
+
+    return [memory | {name: here(memory[name]) for name in _LINKS if name in memory} for memory in memories]
 
 
 def differences(current: Sequence[JsonObject], wanted: Sequence[JsonObject]) -> tuple[list[str], int]:

@@ -225,6 +225,15 @@ def test_connect_shows_its_changes_makes_them_once_and_undoes_them(desk, client,
     assert files_of(desk) == own
 
 
+def test_undoing_keeps_what_codex_has_added_between_our_lines_and_its_line_ends(desk):
+    desk.run("connect", "codex")
+    notify, server = (config := desk.home / ".codex/config.toml").read_text().split("\n", 1)
+    model, trust = 'model = "m"\n', '[projects."/x"]\ntrust_level = "trusted"\n'
+    config.write_text(f"{notify}\n{model}{server}enabled = false\n{trust}", newline="\r\n")
+    desk.run("connect", "codex", "--undo")
+    assert config.read_bytes().decode() == (model + trust).replace("\n", "\r\n")
+
+
 def test_connect_changes_nothing_if_a_file_is_broken(desk):
     (desk.home / ".claude.json").write_text("{broken")
     done = desk.run("connect", "claude-code")

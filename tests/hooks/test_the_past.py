@@ -125,11 +125,61 @@ def test_memory_md_is_written_edited_and_read_back(desk):
     file.write_bytes(("\ufeff" + written.replace("Bergen", "Tromsø") + added).replace("\n", "\r\n").encode())
     assert "2 new and 1 corrected" in desk.run("memories", "import", file).stdout
     assert "0 new and 0 corrected" in desk.run("memories", "import", file).stdout
-    assert {"Staging runs in Tromsø", "Use tabs\nalways", "Run this:\n```sh\n# - not a note\n```"} < set(
-        desk.texts()
-    )
+    assert {
+        "Staging runs in Tromsø",
+        "Style: Use tabs\nalways",
+        "Style: Run this:\n```sh\n# - not a note\n```",
+    } < set(desk.texts())
     assert "Tromsø" in desk.run("memories", "search", "where", "staging").stdout.splitlines()[0]
     assert desk.run("memories", "list", "--kind", "procedure").stdout.count("\n") == 1
+
+
+def test_a_memory_md_that_a_person_wrote_keeps_its_meaning_and_order(desk):
+    desk.variables["scope"], file = desk.scope, desk.home / "notes.md"
+    file.write_text(
+        "# Shop\n## Never\n- Force-push <!-- old -->\n## Staging\n- Port 5432\n## Prod\n- Port 5432\n\n"
+        "Do not touch:\n- billing\n- audit\n## Procedures\n### Release\nTo deploy\n1. Test\n2. Tag\n"
+    )
+    desk.run("memories", "import", file)
+    assert [
+        (one["kind"], one["text"]) for one in sorted(desk.memories(), key=lambda one: one["time"].rstrip("Z"))
+    ] == [
+        ("fact", "Never: Force-push"),
+        ("fact", "Staging: Port 5432"),
+        ("fact", "Prod: Port 5432"),
+        ("fact", "Prod: Do not touch:\n- billing\n- audit"),
+        ("procedure", "Release: To deploy\n1. Test\n2. Tag"),
+    ]
+
+
+def test_an_old_memory_md_does_not_undo_a_later_correction(desk):
+    desk.variables["scope"], file = desk.scope, desk.home / "MEMORY.md"
+    memory = desk.save("Migrate on Friday")
+    desk.run("memories", "export", file)
+    desk.stack.client.request("PATCH", f"/v1/memories/{memory['id']}", {"text": "Never migrate on Friday"})
+    assert "0 new and 0 corrected" in desk.run("memories", "import", file).stdout
+    elsewhere = "memories", "import", file, "--scope", f"{desk.scope}-copy"
+    assert "1 new" in desk.run(*elsewhere).stdout
+    file.write_text(file.read_text().replace("Friday", "Monday"))
+    assert "0 new and 1 corrected" in desk.run(*elsewhere).stdout
+    assert desk.texts() == ["Never migrate on Friday"]
+
+
+def test_a_snapshot_goes_into_another_scope_once_whatever_the_order_of_its_keys(desk):
+    desk.variables["scope"], file = desk.scope, desk.home / "scope.jsonl"
+    saved = [desk.save(f"Staging runs in {region}", key="region") for region in ("Oslo", "Bergen")]
+    lines = desk.run("memories", "export").stdout.splitlines()
+    file.write_text("".join(f"\n{json.dumps(json.loads(line), sort_keys=True)}" for line in lines))
+    copy, private = ("--scope", f"{desk.scope}-copy"), ("--scope", f"{desk.scope}-private")
+    for added in (2, 0):
+        assert desk.run("memories", "restore", file, *copy).stdout == f"Restored: 0 removed, {added} added.\n"
+    assert "2 new" in desk.run("memories", "import", file, *private, "--private").stdout
+    assert desk.run("memories", "export", *private).stdout == ""
+    for memory in saved:
+        desk.stack.client.request("DELETE", f"/v1/memories/{memory['id']}")
+    assert "0 new of 2" in desk.run("memories", "import", file, *copy).stdout
+    file.write_text("\n")
+    assert "It is empty" in desk.run("memories", "restore", file, *copy).stderr
 
 
 def test_a_snapshot_changes_by_lines_and_is_restored(desk):

@@ -27,7 +27,8 @@ CLAUDE_EVENTS = (
 _CODEX_EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop")
 _TIMEOUT_S = 10
 _MARK = "# agentmem-kv connect"
-_OWN_BLOCK = re.compile(rf"^{_MARK}: start\n.*?^{_MARK}: end\n", re.MULTILINE | re.DOTALL)
+# Our table with its keys, or our key. Each line has the mark, because Codex adds its own lines anywhere.
+_OWN_TOML = re.compile(rf"^\[.* {_MARK}\n(?:[\w.-]+ *=.*\n)*|^.* {_MARK}\n", re.MULTILINE)
 _OWN_COMMAND = re.compile(r"agentmem[-_](kv|cli)'? (hook|mcp)\b")
 # It takes a file's text, which is empty if there is no file, and gives the new text.
 Edit = Callable[[str], str]
@@ -98,17 +99,15 @@ def _set_server(command: Sequence[str], settings: JsonObject) -> None:
 
 
 def _edit_codex_config(commands: Commands | None, text: str) -> str:
-    """A key of the top table must come before any other table, so there are two blocks."""
-    text = _OWN_BLOCK.sub("", text)
+    """A key of the top table must come before any other table, so `notify` goes first."""
+    text = _OWN_TOML.sub("", text)
     if commands is None:
         return text
 
     def block(**values: object) -> str:
-        heading = f"[mcp_servers.{SERVER}]\n" * ("command" in values)
-        lines = "".join(
-            f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items()
-        )
-        return f"{_MARK}: start\n{heading}{lines}{_MARK}: end\n"
+        lines = [f"[mcp_servers.{SERVER}]"] * ("command" in values)
+        lines += (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
+        return "".join(f"{line} {_MARK}\n" for line in lines)
 
     if SERVER in (known := tomllib.loads(text)).get("mcp_servers", {}):
         raise InvalidRequest(f"It has another MCP server named {SERVER!r}. Rename that one first")

@@ -62,7 +62,8 @@ def _replace(path: Path, text: str) -> None:
         (partial := path.with_name(f"{path.name}.{os.getpid()}")).touch(
             path.stat().st_mode if path.exists() else 0o600
         )
-        partial.write_text(text, encoding="utf-8")
+        has_crlf = path.exists() and b"\r\n" in path.read_bytes()
+        partial.write_text(text, encoding="utf-8", newline="\r\n" if has_crlf else "\n")
         partial.replace(path)
     except OSError as error:
         raise AgentMemError(f"Cannot write {path}: {error.strerror}") from error

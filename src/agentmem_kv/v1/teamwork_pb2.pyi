@@ -781,7 +781,7 @@ class RunRoutineRequest(_message.Message):
     scope: _builtins.str
     name: _builtins.str
     key: _builtins.str
-    """Running it again under the same key adds nothing. Each action's key becomes KEY/ITS_KEY."""
+    """Running it again under the same key adds nothing. Each action's key becomes KEY:ITS_KEY."""
     def __init__(
         self,
         *,

@@ -25,6 +25,20 @@ def test_of_agents_that_claim_at_once_only_one_gets_it(ada):
         assert sum(map(bool, threads.map(lambda at: ada.claim(agent=f"a{at}"), range(12)))) == 1
 
 
+def test_a_token_serves_only_the_owner_that_it_was_given_to(ada):
+    action_id, bob = ada.add("Mine"), ada.using("bob")
+    claim, lease = ada.claim(), ada.call("POST", "leases", name="db")
+    for step in ("complete", "renew", "release"):
+        assert bob.refusal("POST", f"actions/{action_id}/{step}", token=claim["token"])[0] == 403
+    for step in ("renew", "release"):
+        assert bob.refusal("POST", f"leases/{step}", name="db", token=lease["token"])[0] == 403
+    assert ada.refusal("POST", f"actions/{action_id}/complete") == (
+        400,
+        "'token' is required. A claim gives it",
+    )
+    assert ada.refusal("POST", "actions", title=" ") == (400, "'title' is required")
+
+
 def test_an_expired_holder_can_do_nothing_and_a_repeat_changes_nothing(ada):
     action_id, bob = ada.add("Migrate"), ada.using("bob")
     old = ada.claim(ttl_seconds=0.05)

@@ -30,7 +30,7 @@ def check(caller: Caller, request: Any, *required: str) -> None:
     if "scope" in required or ("id" in required and not teamwork.ID.fullmatch(request.id)):
         request.scope = request.scope or caller.scope.name
     for name in required:
-        if not getattr(request, name):
+        if not (value := getattr(request, name)) or (isinstance(value, str) and value.isspace()):
             refuse(name, "is required")
     for field, value in request.ListFields():
         if field.is_repeated and len(value) > _ITEMS:

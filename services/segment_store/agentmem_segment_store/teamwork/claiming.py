@@ -5,7 +5,7 @@ import hmac
 import sqlalchemy as sa
 
 from agentmem_kv import teamwork
-from agentmem_kv.errors import Conflict, Forbidden, NotFound
+from agentmem_kv.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.internal.v1.teamwork_pb2 import WebhookCall
 from agentmem_kv.memories import iso_time
@@ -13,7 +13,7 @@ from agentmem_kv.v1 import teamwork_pb2 as api
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.schema import actions
 from agentmem_segment_store.teamwork import board, planning
-from agentmem_segment_store.teamwork.team import turn
+from agentmem_segment_store.teamwork.team import check_owner, turn
 
 
 def claim(database: Database, actor: Actor, request: api.ClaimActionRequest) -> api.ClaimActionResponse:
@@ -44,7 +44,7 @@ def claim(database: Database, actor: Actor, request: api.ClaimActionRequest) -> 
 
 def renew(database: Database, actor: Actor, request: api.RenewActionRequest) -> api.RenewActionResponse:
     with board.opened(database, actor, request.scope, request.id) as (team, action):
-        _check_holder(action, request.token)
+        _check_holder(actor, action, request.token)
         if team.expiry(request.ttl_seconds) < action.expires_ms:
             team.announce()  # Whoever waits must look sooner.
         action.expires_ms = team.expiry(request.ttl_seconds)
@@ -54,7 +54,7 @@ def renew(database: Database, actor: Actor, request: api.RenewActionRequest) -> 
 
 def release(database: Database, actor: Actor, request: api.ReleaseActionRequest) -> api.ReleaseActionResponse:
     with board.opened(database, actor, request.scope, request.id) as (team, action):
-        _check_holder(action, request.token)
+        _check_holder(actor, action, request.token)
         planning.reopen(team, action)
         return api.ReleaseActionResponse(action=board.shown(team, action))
 
@@ -68,7 +68,7 @@ def complete(
             raise Forbidden(f"Only an admin key can pass the checkpoint {action.title!r}")
         if (action.status, action.token) != (status, request.token):
             if not action.checkpoint:
-                _check_holder(action, request.token)
+                _check_holder(actor, action, request.token)
             elif action.status == teamwork.WAITING:
                 action.holder, action.holder_owner = request.agent, actor.owner
             else:
@@ -91,9 +91,12 @@ def pass_webhook(database: Database, actor: Actor, request: WebhookCall) -> api.
         return api.CompleteActionResponse()
 
 
-def _check_holder(action: api.Action, token: int) -> None:
+def _check_holder(actor: Actor, action: api.Action, token: int) -> None:
+    if not token:
+        raise InvalidRequest("'token' is required. A claim gives it", param="token")
     if action.status != teamwork.CLAIMED or action.token != token:
         raise _refusal(action, "That claim has expired or ended. ")
+    check_owner(actor, action.holder_owner)
 
 
 def _refusal(action: api.Action, lead: str = "") -> Conflict:

@@ -7,7 +7,7 @@ from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.v1 import teamwork_pb2 as api
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.schema import leases
-from agentmem_segment_store.teamwork.team import Team, turn
+from agentmem_segment_store.teamwork.team import Team, check_owner, turn
 
 _LISTED = 1000
 
@@ -37,13 +37,16 @@ def renew(database: Database, actor: Actor, request: api.RenewLeaseRequest) -> a
     with turn(database, actor, request.scope) as team:
         if (held := _held(team, request.name)) is None or held.token != request.token:
             raise _lost(request.name, held)
+        check_owner(actor, held.holder_owner)
         return api.RenewLeaseResponse(lease=_extended(team, held, request.ttl_seconds))
 
 
 def release(database: Database, actor: Actor, request: api.ReleaseLeaseRequest) -> api.ReleaseLeaseResponse:
     with turn(database, actor, request.scope) as team:
-        if (held := _held(team, request.name)) and held.token != request.token:
-            raise _lost(request.name, held)
+        if held := _held(team, request.name):
+            if held.token != request.token:
+                raise _lost(request.name, held)
+            check_owner(actor, held.holder_owner)
         team.connection.execute(leases.delete().filter_by(**team.named(request.name)))
     return api.ReleaseLeaseResponse()
 

@@ -175,8 +175,8 @@ def run_routine(database: Database, actor: Actor, request: api.RunRoutineRequest
         steps = _routine(team, request.name).actions
         for step in steps:
             step.key, step.after[:] = (
-                f"{request.key}/{step.key}",
-                [f"{request.key}/{key}" for key in step.after],
+                f"{request.key}:{step.key}",
+                [f"{request.key}:{key}" for key in step.after],
             )
             step.id = teamwork.action_id(team.scope, step.key)
         return api.RunRoutineResponse(actions=_add(team, steps))

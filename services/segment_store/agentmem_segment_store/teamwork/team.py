@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from agentmem_kv import teamwork
+from agentmem_kv.errors import Forbidden
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import hashed
 from agentmem_segment_store.database import Database
@@ -48,3 +49,9 @@ class Team:
 def turn(database: Database, actor: Actor, scope: str, *, durable: bool = True) -> Iterator[Team]:
     with database.write(actor.tenant, durable=durable, keys=[f"team {scope}"]) as connection:
         yield Team(database, connection, actor, scope, database.clock_ms(connection))
+
+
+def check_owner(actor: Actor, holder_owner: str) -> None:
+    """Tokens are small numbers, so a model can hit on another's by mistake."""
+    if actor.owner != holder_owner and not actor.admin:
+        raise Forbidden(f"That token was given to a key of {holder_owner!r}", param="token")
