@@ -1,5 +1,6 @@
 """Where the command starts. A hook runs on an agent's every step, so it skips the other imports."""
 
+import os
 import sys
 
 
@@ -8,6 +9,7 @@ def main() -> None:
         from agentmem_cli.hooks.running import run_hook
 
         run_hook(sys.argv[2:])
+        os._exit(0)  # Tearing the interpreter down would take 10 ms.
     else:
         from agentmem_cli.main import main as run_command
 

@@ -3,16 +3,18 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from agentmem_bench.stack import free_port
 from agentmem_cli import places
-from agentmem_cli.hooks import clients
+from agentmem_cli.hooks import clients, posting
 from tests.hooks.conftest import Desk
 from tests.samples import call, calls, result, says, user
 from tests.waiting import until
@@ -156,10 +158,29 @@ def test_it_finds_the_gateway_in_a_config_file_and_takes_codex_s_notice(desk):
     assert desk.texts() == ["user: Fix it", "assistant: Fixed"]
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"Content-Length: 7\r\n\r\na\r\nb: cIGNORED",
+        b"Transfer-Encoding: Chunked\r\n\r\n3;x=y\r\na\r\n\r\n4\r\nb: c\r\n0\r\n\r\n",
+        b"\r\na\r\nb: c",
+    ],
+)
+def test_an_answer_is_read_however_a_proxy_frames_it(rest):
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as threads:
+        answer = threads.submit(posting.post, f"http://127.0.0.1:{server.getsockname()[1]}/a/b", "k", b"{}")
+        with server.accept()[0] as connection:
+            assert connection.recv(1000).startswith(b"POST /a/b HTTP/1.1\r\n")
+            connection.sendall(b"HTTP/1.1 202 Accepted\r\n" + rest)
+        assert answer.result() == (202, b"a\r\nb: c")
+    with pytest.raises(ValueError, match="one line"):
+        posting.post("http://127.0.0.1:1", "k\r\nx: y", b"")
+
+
 def test_a_hook_imports_nothing_heavy():
     program = "import sys, agentmem_cli.entry, agentmem_cli.hooks.running; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
-    assert not {"typer", "pydantic", "grpc", "httpx2", "agentmem_kv"} & set(imported)
+    assert not {"typer", "pydantic", "grpc", "httpx2", "agentmem_kv", "http.client", "ssl"} & set(imported)
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,10 @@ import os
 import signal
 import sys
 import time
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from urllib.parse import urlsplit
+from contextlib import suppress
 
 from agentmem_cli import places
-from agentmem_cli.hooks import events
+from agentmem_cli.hooks import events, posting
 from agentmem_cli.hooks.events import Json
 from agentmem_cli.hooks.spool import MAX_WAITING, Spool, as_json
 
@@ -152,23 +150,21 @@ def _too_late(*_: object) -> None:
     raise TimeoutError("The gateway did not answer in time. Events wait on disk")
 
 
+class _Refused(Exception):
+    pass
+
+
 class _Gateway:
     def __init__(self, url: str, key: str, spool: Spool) -> None:
-        self._url, self._spool = urlsplit(url), spool
-        self._headers = {"content-type": "application/json"} | (
-            {"authorization": f"Bearer {key}"} if key else {}
-        )
+        self._url, self._key, self._spool = url + ROUTE, key, spool
 
     def post(self, content: bytes, path: str, deadline_s: float) -> Json:
         """`path` is the event's file, which goes once the gateway has it."""
-        connect = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
         signal.signal(signal.SIGALRM, _too_late)
         signal.setitimer(signal.ITIMER_REAL, deadline_s)
         try:
-            with closing(connect(self._url.netloc)) as connection:
-                connection.request("POST", self._url.path + ROUTE, content, self._headers)
-                status, answer = (response := connection.getresponse()).status, response.read()
-        except (OSError, HTTPException) as error:
+            status, answer = posting.post(self._url, self._key, content)
+        except OSError as error:
             # A refusal comes at once, so the next hook may as well try.
             if not isinstance(error, ConnectionRefusedError):
                 self._spool.pause()
@@ -178,7 +174,7 @@ class _Gateway:
         if path and status in (200, *_REFUSED_FOR_GOOD):
             self._spool.drop(path)
         if status != 200:
-            raise HTTPException(f"The gateway answered {status}: {answer[:300].decode(errors='replace')}")
+            raise _Refused(f"The gateway answered {status}: {answer[:300].decode(errors='replace')}")
         return dict(json.loads(answer))
 
     def send(self, paths: list[str], for_s: float, deadline_s: float) -> bool:
@@ -190,7 +186,7 @@ class _Gateway:
             try:
                 with suppress(FileNotFoundError), open(path, "rb") as file:
                     self.post(file.read(), path, deadline_s)
-            except HTTPException:
+            except _Refused:
                 if os.path.exists(path):
                     raise
         return True
