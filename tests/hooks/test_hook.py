@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tomllib
@@ -15,6 +16,7 @@ import pytest
 from agentmem_bench.stack import free_port
 from agentmem_cli import places
 from agentmem_cli.hooks import clients, posting
+from tests.certificates import self_signed
 from tests.hooks.conftest import Desk
 from tests.samples import call, calls, result, says, user
 from tests.waiting import until
@@ -175,6 +177,26 @@ def test_an_answer_is_read_however_a_proxy_frames_it(rest):
         assert answer.result() == (202, b"a\r\nb: c")
     with pytest.raises(ValueError, match="one line"):
         posting.post("http://127.0.0.1:1", "k\r\nx: y", b"")
+
+
+def test_over_tls_only_a_trusted_gateway_gets_the_key(tmp_path, monkeypatch):
+    certificate, key = self_signed(tmp_path)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    with (
+        context.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as server,
+        ThreadPoolExecutor() as threads,
+    ):
+        url = f"https://localhost:{server.getsockname()[1]}/"
+        answer = threads.submit(posting.post, url, "k", b"{}")
+        with pytest.raises(OSError, match=r"(?i)unknown.ca|reset|eof"):
+            server.accept()
+        assert isinstance(answer.exception(), ssl.SSLCertVerificationError)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        answer = threads.submit(posting.post, url, "k", b"{}")
+        with server.accept()[0] as connection:
+            assert b"Bearer k" in connection.recv(1000)
+            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}")
+            assert answer.result() == (200, b"{}")
 
 
 def test_a_hook_imports_nothing_heavy():

@@ -16,6 +16,7 @@ from agentmem_bench.stack import environment, free_port
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.http_client import Client
 from agentmem_kv.v1 import chat_pb2, gateway_pb2, gateway_pb2_grpc
+from tests.certificates import self_signed
 from tests.samples import TOOLS, lookup, orders, orders_json, reference, says, user
 from tests.test_command import COMMAND, run
 from tests.waiting import until
@@ -146,14 +147,7 @@ def test_deleting_a_tenant_leaves_nothing_of_it_and_all_of_the_others(start):
 
 
 def test_services_check_the_token_and_speak_tls(engine, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
-    made = ["-keyout", key, "-out", certificate]
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *made],
-        check=True,
-        capture_output=True,
-    )
+    certificate, key = self_signed(tmp_path)
     settings = {
         f"{name}_address": f"localhost:{free_port()}"
         for name in ("canonicalizer", "segment_store", "retriever", "kv_monitor")
