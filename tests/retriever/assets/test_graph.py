@@ -263,10 +263,16 @@ class App:
 def typed(app: App): app.route(); app.run()
 def untyped(app): app.route()(1)
 """
-    # `guarded` hands it to a library, which may call it.
+    # `guarded` hands both to a library, which may call them.
     assert found({"m.py": text}, "callers", "wrapper") == {"m.typed?", "m.untyped?", "m.guarded?"}
-    assert found({"m.py": text}, "callers", "route") == {"m.typed?", "m.untyped?", "m.guarded.wrapper?"}
-    assert found({"m.py": text}, "callers", "run") == {"m.typed"}
+    assert found({"m.py": text}, "callers", "route") == {
+        "m.typed?",
+        "m.untyped?",
+        "m.guarded.wrapper?",
+        "m.guarded?",
+    }
+    # A parameter may be anything, so a decorator that returns its own leaves a guess too.
+    assert found({"m.py": text}, "callers", "run") == {"m.typed?"}
     assert found({"m.py": text}, "callers", "register") == {"m.untyped?"}
 
 

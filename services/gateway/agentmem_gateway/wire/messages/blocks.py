@@ -53,7 +53,9 @@ def join(messages: Sequence[Message]) -> list[JsonObject]:
 def read_message(raw: JsonObject) -> Message:
     role, content, call_id = raw.get("role", "assistant"), raw.get("content"), ""
     blocks = content if isinstance(content, list) else []
-    if role == "user" and blocks and _is_result(blocks[0]):
+    if role == "tool":  # Chat's role is none of this protocol's, so the engine is left to judge it.
+        role = "other"
+    elif role == "user" and blocks and _is_result(blocks[0]):
         role, call_id, content = "tool", blocks[0].get("tool_use_id") or "", blocks[0].get("content")
     text = content if isinstance(content, str) else ""
     parts: tuple[Part, ...] | None = None
