@@ -97,7 +97,7 @@ class Reader:
             if name:
                 key = (action, self.at, value, *more.values())
                 if key not in (known := self.uses[facts.LOADED * (action == facts.LOAD) + name]):
-                    known[key] = Use(action, self.at, self.line, value, **more)
+                    known[key] = Use(action, self.at, max(self.line, self.scope.line), value, **more)
 
     def member(self, holders: Values, name: Node | None) -> list[str]:
         return then(holders or ANYTHING, f".{text(name)}")
