@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -18,6 +19,7 @@ PRIVATE, SHARED = "private", "shared"
 PRIVATE_TAG = "<private>"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ID_DIGITS = 24
+ID = re.compile(rf"[0-9a-f]{{{ID_DIGITS}}}")
 NAME_CHARS = 512
 PINNED_BYTES = 8000
 # Text that shows memories to a model holds this, so that it is not remembered a second time.
@@ -34,6 +36,10 @@ _FILLERS = frozenset(
 def hashed(*fields: str) -> bytes:
     """Names are anyone's text, and may hold what a database refuses."""
     return hashlib.sha256(dump_json(fields).encode()).digest()[:16]
+
+
+def new_id() -> str:
+    return secrets.token_hex(ID_DIGITS // 2)
 
 
 def derived_id(*fields: str) -> str:

@@ -1,14 +1,12 @@
 """What the gateway and the store agree on about teamwork."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from graphlib import CycleError, TopologicalSorter
 
 from agentmem_kv.errors import InvalidRequest
-from agentmem_kv.memories import ID_DIGITS, derived_id
+from agentmem_kv.memories import ID, derived_id
 
-ID = re.compile(rf"[0-9a-f]{{{ID_DIGITS}}}")
 PERSON, TIME, WEBHOOK = CHECKPOINTS = ("person", "time", "webhook")
 BLOCKED, READY, CLAIMED, WAITING = "blocked", "ready", "claimed", "waiting"
 DONE, FAILED, CANCELLED = ENDED = ("done", "failed", "cancelled")

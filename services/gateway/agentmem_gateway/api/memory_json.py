@@ -48,7 +48,7 @@ _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) e
 Name = Annotated[Label, _described(maxLength=memories.NAME_CHARS)]
 Names = Annotated[list[Name], _described(maxItems=rules.MAX_NAMES), _ONE_OR_MORE]
 ScopeName = Annotated[Label, _described(minLength=1, maxLength=memories.NAME_CHARS)]
-Id = Annotated[Label, _described(pattern=f"^{rules.ID.pattern}$")]
+Id = Annotated[Label, _described(pattern=f"^{memories.ID.pattern}$")]
 Kind = Annotated[Label, _described(enum=list(memories.SAVED_KINDS))]
 KindOrForm = Annotated[Label, _described(enum=list(memories.KINDS))]
 Visibility = Annotated[Label, _described(enum=[memories.SHARED, memories.PRIVATE])]

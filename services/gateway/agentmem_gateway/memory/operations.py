@@ -1,7 +1,6 @@
 """The operations on memories, whichever protocol they arrive in."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 
@@ -42,7 +41,7 @@ class Memories:
     async def create(self, caller: Caller, memory: api.Memory) -> api.Memory:
         if memory.owner not in ("", caller.owner) and not caller.admin:
             raise Forbidden("Only an admin key can save a memory for another owner", param="owner")
-        memory.id, memory.version = _new_id(), 1
+        memory.id, memory.version = memories.new_id(), 1
         for field in (
             "superseded_by",
             "valid_to_ms",
@@ -155,7 +154,7 @@ class Memories:
         def prepare() -> pb.PutMemoriesRequest:
             for index, memory in enumerate(listed):
                 rules.check_imported(memory, f"memories[{index}].")
-                memory.id, memory.version = memory.id or _new_id(), memory.version or 1
+                memory.id, memory.version = memory.id or memories.new_id(), memory.version or 1
                 if not caller.admin:
                     del memory.pinned_for[:]
                 if not (caller.admin and memory.owner):
@@ -215,12 +214,8 @@ def _clear_what_follows(memory: api.Memory, changed: Sequence[str]) -> None:
         del memory.derived_from[:], memory.outdated_by[:]
 
 
-def _new_id() -> str:
-    return secrets.token_hex(memories.ID_DIGITS // 2)
-
-
 def _known_id(memory_id: str) -> str:
-    if not rules.ID.fullmatch(memory_id):
+    if not memories.ID.fullmatch(memory_id):
         raise NotFound(f"There is no memory {shorten(memory_id, 40)!r}", param="id")
     return memory_id
 

@@ -23,7 +23,6 @@ UPDATABLE = (
     *("text", "session", "time_ms", "kind", "tags", "visibility", "pinned_for"),
     *("value", "trigger", "expires_at_ms", "importance"),
 )
-ID = re.compile(rf"[0-9a-f]{{{memories.ID_DIGITS}}}")
 MAX_NAMES = 32
 MAX_HITS = 100
 MAX_PAGE = 1000
@@ -38,7 +37,7 @@ def check_after(after: str, pattern: str) -> None:
 
 
 def check_id(field: str, value: str) -> None:
-    if value and not ID.fullmatch(value):
+    if value and not memories.ID.fullmatch(value):
         refuse(field, f"must be {memories.ID_DIGITS} hex digits, not {shorten(value, 40)!r}")
 
 
@@ -123,7 +122,7 @@ def check_imported(memory: api.Memory, at: str) -> None:
     for field in ("id", "superseded_by"):
         check_id(at + field, getattr(memory, field))
     for field in ("derived_from", "conflicts_with", "outdated_by"):
-        if len(ids := getattr(memory, field)) > MAX_PAGE or not all(map(ID.fullmatch, ids)):
+        if len(ids := getattr(memory, field)) > MAX_PAGE or not all(map(memories.ID.fullmatch, ids)):
             refuse(at + field, f"must be up to {MAX_PAGE:,} ids of memories")
     if memory.form:
         _check_choices(f"{at}form", [memory.form], tuple(memories.KIND_OF_FORM))

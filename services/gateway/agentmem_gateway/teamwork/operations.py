@@ -56,9 +56,9 @@ class Teamwork:
         self, caller: Caller, request: api.CreateActionRequest
     ) -> api.CreateActionResponse:
         rules.check_action(caller, action := request.action, "scope")
-        if teamwork.ID.fullmatch(action.key):
+        if memories.ID.fullmatch(action.key):
             refuse("key", f"must not be {memories.ID_DIGITS} hex digits, as an id is")
-        action.id = teamwork.action_id(action.scope, action.key or rules.new_id())
+        action.id = teamwork.action_id(action.scope, action.key or memories.new_id())
         return await self.store.perform(caller.actor, request, api.CreateActionResponse)
 
     async def list_actions(self, caller: Caller, request: api.ListActionsRequest) -> api.ListActionsResponse:
@@ -85,7 +85,7 @@ class Teamwork:
         """The path is its only credential."""
         call = WebhookCall(id=valid(action_id), path=valid(f"/v1/webhooks/{tenant_hex}/{action_id}/{secret}"))
         try:
-            if (tenant := bytes.fromhex(tenant_hex).decode()).isprintable() and teamwork.ID.fullmatch(
+            if (tenant := bytes.fromhex(tenant_hex).decode()).isprintable() and memories.ID.fullmatch(
                 action_id
             ):
                 await self.store.perform(Actor(tenant=tenant), call, api.CompleteActionResponse)
@@ -100,7 +100,7 @@ class Teamwork:
 
     async def run_routine(self, caller: Caller, request: api.RunRoutineRequest) -> api.RunRoutineResponse:
         rules.check(caller, request, "scope", "name")
-        request.key = request.key or rules.new_id()[:12]
+        request.key = request.key or memories.new_id()[:12]
         return await self.store.perform(caller.actor, request, api.RunRoutineResponse)
 
     async def take_lease(self, caller: Caller, request: api.TakeLeaseRequest) -> api.TakeLeaseResponse:
@@ -121,7 +121,7 @@ class Teamwork:
     async def send_signal(self, caller: Caller, request: api.SendSignalRequest) -> api.SendSignalResponse:
         rules.check(caller, signal := request.signal, "scope", "text")
         signal.id = memories.derived_id(
-            "signal", signal.scope, caller.owner, signal.agent, signal.key or rules.new_id()
+            "signal", signal.scope, caller.owner, signal.agent, signal.key or memories.new_id()
         )
         del signal.receipts[:]
         return await self.store.perform(caller.actor, request, api.SendSignalResponse)

@@ -1,12 +1,11 @@
 """What a request about teamwork may hold."""
 
-import secrets
 from typing import Any
 
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_choice, check_limit, check_name, check_range, refuse
 from agentmem_kv import teamwork
-from agentmem_kv.memories import ID_DIGITS, NAME_CHARS
+from agentmem_kv.memories import ID, NAME_CHARS
 from agentmem_kv.v1.teamwork_pb2 import Action, Routine
 
 MAX_WAIT_S = 60
@@ -20,14 +19,10 @@ _SET_BY_GATEWAY = (
 )
 
 
-def new_id() -> str:
-    return secrets.token_hex(ID_DIGITS // 2)
-
-
 def check(caller: Caller, request: Any, *required: str) -> None:
     """A field has the same rule and default in every request. The scope's is the caller's own."""
     fields = request.DESCRIPTOR.fields_by_name
-    if "scope" in required or ("id" in required and not teamwork.ID.fullmatch(request.id)):
+    if "scope" in required or ("id" in required and not ID.fullmatch(request.id)):
         request.scope = request.scope or caller.scope.name
     for name in required:
         if not (value := getattr(request, name)) or (isinstance(value, str) and value.isspace()):

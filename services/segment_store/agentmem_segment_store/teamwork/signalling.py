@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
-from agentmem_kv import teamwork
 from agentmem_kv.errors import Forbidden, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
-from agentmem_kv.memories import hashed
+from agentmem_kv.memories import ID, hashed
 from agentmem_kv.v1 import teamwork_pb2 as api
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.schema import actions, receipts, signals, team_scopes
@@ -89,7 +88,7 @@ def _is_wanted(signal: api.Signal, actor: Actor, request: api.ReadSignalsRequest
 
 def _find(connection: sa.Connection, actor: Actor, signal_id: str) -> api.Signal | None:
     stored = sa.select(signals.c.body).filter_by(tenant=actor.tenant, id=signal_id)
-    body = teamwork.ID.fullmatch(signal_id) and connection.scalar(stored)
+    body = ID.fullmatch(signal_id) and connection.scalar(stored)
     return signal if body and _may_see(signal := api.Signal.FromString(body), actor) else None
 
 
