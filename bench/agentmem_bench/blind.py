@@ -1,7 +1,8 @@
 """Blind steps: those in which the recorded model used a word that the prompt no longer holds.
 
 A step needs a word if its reply has the word, the word is rare, and the client's request has it in a tool
-result and nowhere else. This is a floor on harm, since an agent also needs what it reads and does not quote.
+result and nowhere else. The same holds for each line that an edit quotes from a file.
+This is a floor on harm, since an agent also needs what it reads and does not quote.
 """
 
 import json
@@ -15,16 +16,19 @@ from agentmem_kv.text import JsonObject
 
 _WORD = re.compile(r"[A-Za-z0-9_][\w./-]{3,}\w")
 _RARE = re.compile(r"[\d_/]|[a-z][A-Z]|\w\.\w")
+_QUOTING_KEY = re.compile(r"old_?(?:str|string|text)", re.IGNORECASE)
+_PATCH = "*** Begin Patch"
 
 
 def needs(request: JsonObject, reply: JsonObject) -> list[str]:
-    written = texts({"messages": [reply | {"tool_calls": None}]})
+    written = [("", text) for text in texts({"messages": [reply | {"tool_calls": None}]})]
     for call in reply.get("tool_calls") or ():
         try:
-            written += _leaves(json.loads(call["function"]["arguments"]))
+            written += _leaves("", json.loads(call["function"]["arguments"]))
         except ValueError:
-            written.append(call["function"]["arguments"])
-    rare = sorted(filter(_RARE.search, set(_WORD.findall("\n".join(written)))))
+            written.append(("", call["function"]["arguments"]))
+    words = filter(_RARE.search, set(_WORD.findall("\n".join(text for _, text in written))))
+    rare = sorted({*words, *(line for key, text in written for line in _quoted_lines(key, text))} - {""})
     results = [message for message in request["messages"] if message["role"] == "tool"]
     others = request | {"messages": [message for message in request["messages"] if message["role"] != "tool"]}
     in_results, elsewhere = "\n".join(texts({"messages": results})), "\n".join(texts(others))
@@ -50,9 +54,21 @@ class BlindSteps:
         return f"{self.blind} of {self.with_a_need} ({self.share:.1%})"
 
 
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+def _quoted_lines(key: str, text: str) -> list[str]:
+    """The lines that an edit takes from the file, without their indentation."""
+    if _QUOTING_KEY.fullmatch(key):
+        return [line.strip() for line in text.split("\n")]
+    patch = text.partition(_PATCH)[2]
+    return [line[1:].strip() for line in patch.split("\n") if line.startswith((" ", "-"))]
+
+
+def _leaves(key: str, value: Any) -> Iterator[tuple[str, str]]:
+    """Each value with the name of its argument."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _leaves(name, item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(key, item)
     else:
-        yield str(value)
+        yield key, str(value)

@@ -92,16 +92,25 @@ def replay(
         Path | None, typer.Option(metavar="PROGRAM", help="Also replay through this `headroom`.")
     ] = None,
     protocol: Annotated[
-        str, typer.Option(metavar="chat|messages|responses", help="How runs are sent.")
-    ] = "chat",
+        str,
+        typer.Option(
+            metavar="chat|messages|responses",
+            help="How runs are sent.",
+            show_default="chat, or a transcript's own",
+        ),
+    ] = "",
+    arms: Annotated[
+        list[str] | None,
+        typer.Option("--arm", metavar="gateway|truncation|headroom", help="Repeatable.", show_default="all"),
+    ] = None,
 ) -> None:
     """Replay recorded agent runs: tokens saved beside truncation, and whether the promises hold.
 
-    --data may also be one file of your own runs, as JSON Lines with `tools` and `messages`.
+    --data may also be a transcript of Claude Code or Codex, a folder of them, or a file of request bodies.
     """
     from agentmem_bench import replay
 
-    if not replay.run(data, tokenizer, profile, headroom, protocol):
+    if not replay.run(data, tokenizer, profile, headroom, protocol, arms or []):
         raise typer.Exit(1)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
 from agentmem_bench.prompts import Meter, PrefixCache
-from agentmem_bench.replay import FIGURES, Arm, replay
+from agentmem_bench.replay import FIGURES, Arm, replay, without_gateway
 from agentmem_bench.report import print_table
 from agentmem_kv.text import JsonObject
 
@@ -26,14 +26,14 @@ def run(data: Path, budget: int, tokenizer: str) -> bool:
         for step, messages in zip(record.steps, prompts, strict=True):
             masked.admit(record, step, {"tools": record.tools, "messages": messages})
     arms = {
-        "No gateway": (tally.direct, 0, None),
+        "No gateway": (direct := without_gateway(records, meter), 0, None),
         f"Masking all but the last {_UNMASKED_RESULTS} results": (masked, masked_breaks, None),
         "Gateway": (tally.gateway, tally.breaks, tally.folds),
     }
     print_table(
         ["Arm", *FIGURES, f"Prompts over {budget:,}", "Prefix breaks", "At folds"],
         (
-            [name, *arm.figures(tally.direct), sum(size > budget for size in arm.cache.sizes), *breaks]
+            [name, *arm.figures(direct), sum(size > budget for size in arm.cache.sizes), *breaks]
             for name, (arm, *breaks) in arms.items()
         ),
     )

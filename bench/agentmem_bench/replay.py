@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agentmem_bench import baselines, headroom, protocols
 from agentmem_bench.blind import BlindSteps
-from agentmem_bench.datasets import traces
+from agentmem_bench.datasets import sessions, traces
 from agentmem_bench.datasets.case import find
 from agentmem_bench.datasets.traces import Trace
 from agentmem_bench.prompts import Meter, PrefixCache, extends, texts
@@ -20,11 +20,13 @@ from agentmem_bench.stack import Stack
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
 from agentmem_kv.text import JsonObject, encode
+from agentmem_kv.transcripts.reading import files_in
 
 _REFERENCE = re.compile(r"mem://([0-9a-f]{12,64})")
 # As many as a view may take.
 _TRUNCATED_TOKENS = 1100
-FIGURES = ("Uncached prefill", "Blind steps", "Largest prompt")
+ARMS = ("gateway", "truncation", "headroom")
+FIGURES = ("Summed prompts", "Uncached prefill", "Blind steps", "Largest prompt")
 
 
 @dataclass
@@ -48,19 +50,19 @@ class Arm:
 
     def figures(self, direct: "Arm") -> list[object]:
         """The cells under FIGURES."""
-        prefill, largest = (
+        summed, prefill, largest = (
             new if self is direct else f"{new:,} ({change(old, new)})"
             for old, new in (
+                (sum(direct.cache.sizes), sum(self.cache.sizes)),
                 (direct.cache.uncached_tokens, self.cache.uncached_tokens),
                 (direct.cache.largest_prompt_tokens, self.cache.largest_prompt_tokens),
             )
         )
-        return [prefill, str(self.blind), largest]
+        return [summed, prefill, str(self.blind), largest]
 
 
 @dataclass
 class Tally:
-    direct: Arm
     gateway: Arm
     requests: int = 0
     # Prompts that do not extend the one before them.
@@ -74,26 +76,31 @@ class Tally:
     unreadable: int = 0
 
 
-def run(data: Path, tokenizer: str, profile: str, peer: Path | None, protocol: str = "chat") -> bool:
+def run(
+    data: Path, tokenizer: str, profile: str, peer: Path | None, protocol: str, arms: Sequence[str]
+) -> bool:
     """Returns whether the promises held. `peer` is Headroom's program."""
-    if protocol not in protocols.PATHS:
+    if protocol and protocol not in protocols.PATHS:
         raise AgentMemError(f"There is no protocol {protocol}. Choose from: {', '.join(protocols.PATHS)}")
-    meter, paths = Meter(tokenizer), [data] if data.is_file() else find(data / "traces", "*.jsonl.gz")
-    peer_name = peer and f"Headroom {headroom.version(peer)}"
+    if not set(arms) <= set(ARMS) or ("headroom" in arms and not peer):
+        raise AgentMemError(f"The arms are {', '.join(ARMS)}. The last needs --headroom")
+    meter, peer_name = Meter(tokenizer), peer and f"Headroom {headroom.version(peer)}"
     tallies: dict[str, Tally] = {}
 
     def rows() -> Iterator[list[object]]:
-        for path in paths:
-            name, runs = path.name.partition(".")[0], list(traces.read(path))
+        for name, runs in _sets(data, meter):
             if not any(each.steps for each in runs):
-                raise AgentMemError(f"{path} holds no reply of a model to replay")
-            tallies[name] = tally = replay(
-                runs, meter, protocols.PATHS[protocol], tokenizer=tokenizer, profile=profile
-            )
-            arms = {"Direct": tally.direct, "Gateway": tally.gateway, "Truncation": _truncated(runs, meter)}
-            arms |= {str(peer_name): _through_headroom(peer, runs, meter)} if peer else {}
-            for title, arm in arms.items():
-                yield [name, title, *arm.figures(tally.direct)]
+                raise AgentMemError(f"{data} holds no reply of a model to replay in {name}")
+            path = protocols.PATHS[protocol or sessions.PROTOCOLS.get(name, "chat")]
+            direct = without_gateway(runs, meter, path)
+            yield [name, "Direct", *direct.figures(direct)]
+            if "gateway" in (arms or ARMS):
+                tallies[name] = tally = replay(runs, meter, path, tokenizer=tokenizer, profile=profile)
+                yield [name, "Gateway", *tally.gateway.figures(direct)]
+            if "truncation" in (arms or ARMS):
+                yield [name, "Truncation", *_truncated(runs, meter).figures(direct)]
+            if peer and "headroom" in (arms or ARMS):
+                yield [name, peer_name, *_through_headroom(peer, runs, meter, path).figures(direct)]
 
     print_table(["Runs", "Arm", *FIGURES], rows())
     print_table(
@@ -103,14 +110,37 @@ def run(data: Path, tokenizer: str, profile: str, peer: Path | None, protocol: s
     return not any(each.breaks or each.unreadable for each in tallies.values())
 
 
+def _sets(data: Path, meter: Meter) -> Iterator[tuple[str, list[Trace]]]:
+    """Transcripts make one set for each client. Each file of runs is a set of its own."""
+    has_traces = (data / "traces").is_dir()
+    transcripts = {} if has_traces or data.suffix == ".gz" else sessions.read(files_in(data), meter)
+    yield from transcripts.items()
+    if not transcripts:
+        for path in [data] if data.is_file() else find(data / "traces", "*.jsonl.gz"):
+            yield path.name.partition(".")[0], list(traces.read(path))
+
+
+def _request(trace: Trace, step: int, path: str) -> tuple[JsonObject, JsonObject]:
+    """The step's request in this route's protocol, and as the engine would turn it into chat."""
+    request = trace.request(step) | {"model": MODEL}
+    if protocol := protocols.BY_PATH.get(path):
+        return (sent := protocol.request(request)), protocol.as_chat(sent)
+    return request, request
+
+
+def without_gateway(runs: list[Trace], meter: Meter, path: str = protocols.PATHS["chat"]) -> Arm:
+    arm = Arm(PrefixCache(meter))
+    for trace in runs:
+        for step in trace.steps:
+            arm.admit(trace, step, _request(trace, step, path)[1])
+    return arm
+
+
 def replay(
     recorded: list[Trace], meter: Meter, path: str = protocols.PATHS["chat"], **settings: object
 ) -> Tally:
     """The gateway is restarted in the middle of every run."""
-    runs, tally = (
-        [_Run(each, path) for each in recorded],
-        Tally(Arm(PrefixCache(meter)), Arm(PrefixCache(meter))),
-    )
+    runs, tally = [_Run(each, path) for each in recorded], Tally(Arm(PrefixCache(meter)))
     with ScriptedEngine() as engine, Stack(engine.url, **settings) as stack:
         for each in runs:
             for step in each.trace.steps[: len(each.trace.steps) // 2]:
@@ -136,7 +166,7 @@ def _truncated(runs: list[Trace], meter: Meter) -> Arm:
     return arm
 
 
-def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> Arm:
+def _through_headroom(program: Path, runs: list[Trace], meter: Meter, path: str) -> Arm:
     arm = Arm(PrefixCache(meter))
     with (
         ScriptedEngine() as engine,
@@ -146,26 +176,22 @@ def _through_headroom(program: Path, runs: list[Trace], meter: Meter) -> Arm:
         for each in runs:
             for step in each.steps:
                 engine.default = each.messages[step]
-                client.call("/v1/chat/completions", each.request(step) | {"model": MODEL})
+                client.call(path, _request(each, step, path)[0])
                 first, *later = engine.received
-                arm.admit(each, step, first.body)
+                arm.admit(each, step, first.as_chat)
                 for received in later:
-                    arm.cache.admit(received.body)
+                    arm.cache.admit(received.as_chat)
                 engine.received.clear()
     return arm
 
 
 def _send(stack: Stack, engine: ScriptedEngine, run: _Run, step: int, tally: Tally) -> None:
-    request = run.trace.request(step) | {"model": MODEL}
+    sent, request = _request(run.trace, step, run.path)
     engine.replies.append(run.trace.messages[step])
-    if protocol := protocols.BY_PATH.get(run.path):
-        # Both arms are measured as the engine would turn them into chat.
-        request = protocol.as_chat(sent := protocol.request(request))
-    stack.client.call(run.path, sent if protocol else request)
+    stack.client.call(run.path, sent)
     prompt, before = engine.received[0].as_chat, run.last_prompt
     engine.received.clear()
     tally.requests += 1
-    tally.direct.admit(run.trace, step, request)
     tally.gateway.admit(run.trace, step, prompt)
     if before and not extends(prompt, before):
         tally.breaks += 1

@@ -177,14 +177,11 @@ def import_(
     config: Config = None,
 ) -> None:
     """Add transcripts, a MEMORY.md, a snapshot or an export. Doing it again adds nothing."""
-    from agentmem_cli import memory_import, transcripts
+    from agentmem_cli import memory_import
+    from agentmem_kv.transcripts.reading import files_in, usual_folders
 
     remote, failed = remote_of(url, key, config), False
-    files = [
-        file
-        for path in paths or transcripts.usual_folders()
-        for file in (sorted(path.rglob("*.jsonl")) if path.is_dir() else [path])
-    ]
+    files = [file for path in paths or usual_folders() for file in files_in(path)]
     if not files:
         raise InvalidRequest("There is no transcript to import. Name a file or a folder")
     for file in files:

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from agentmem_cli import memory_files, places
+from agentmem_cli.hooks import events
 from agentmem_cli.hooks.running import ROUTE
 from agentmem_cli.hooks.spool import as_json
 from agentmem_cli.remote import Remote
-from agentmem_cli.transcripts import Transcript
 from agentmem_kv.errors import InvalidRequest
-from agentmem_kv.memories import NAME_CHARS, PRIVATE, PRIVATE_TAG, SHARED, derived_id, iso_time
+from agentmem_kv.memories import MARK, NAME_CHARS, PRIVATE, PRIVATE_TAG, SHARED, derived_id, iso_time
+from agentmem_kv.speakers import users_words
 from agentmem_kv.text import JsonObject
+from agentmem_kv.transcripts import reading
+from agentmem_kv.transcripts.transcript import Transcript
 
 T = TypeVar("T")
 _LINKS = ("id", "superseded_by", "derived_from", "conflicts_with", "outdated_by")
@@ -85,7 +88,7 @@ def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tup
         memories = [one | {"visibility": PRIVATE} if private else one for one in read_snapshot(path)]
         memories = as_copied(memories, scope or "default", exported(remote, scope or "default"))
         return f"{add_memories(remote, scope, memories):,} new of {len(memories):,} memories", []
-    transcript = Transcript.read(path)
+    transcript = reading.read(path)
     scope = scope or (places.repository_scope(transcript.folder) if transcript.folder else "default")
     body = {
         "scope": scope,
@@ -94,7 +97,7 @@ def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tup
         "private": private,
     }
     earlier, said, new = list[JsonObject](), 0, 0
-    for batch in _batches(transcript.messages, _MESSAGES):
+    for batch in _batches([*_messages(transcript)], _MESSAGES):
         earlier += (one for one in batch if one["role"] == "context")
         messages = [one for one in batch if one["role"] != "context"]
         sent = json.loads(as_json(body | {"messages": messages, "earlier": earlier[-_EARLIER:]}))
@@ -102,6 +105,24 @@ def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tup
         earlier += (one for one in messages if PRIVATE_TAG in str(one["text"]).lower())
         said += len(messages)
     return f"{new:,} new of {said:,} messages, in the scope {scope}", transcript.problems
+
+
+def _messages(transcript: Transcript) -> Iterator[JsonObject]:
+    """As the gateway takes them. A message whose role is "context" showed the model memories."""
+    for thread in transcript.threads:
+        for entry in thread.entries:
+            if entry.role in ("user", "system") and MARK in entry.text:
+                yield events.message("context", entry.text)
+            if entry.is_inserted or entry.role == "system":
+                continue
+            if entry.role == "tool":
+                (call,) = entry.calls
+                output = f"Error: {entry.text}" if entry.failed else entry.text
+                yield events.result(call.name, call.arguments, call.id, output, time_ms=entry.time_ms)
+            elif (text := users_words(entry.text) if entry.role == "user" else entry.text).strip():
+                # What a subagent is asked are the model's words, and not the user's.
+                role = "assistant" if thread.is_subagent else entry.role
+                yield events.message(role, text, time_ms=entry.time_ms)
 
 
 def _import_markdown(remote: Remote, path: Path, scope: str, private: bool) -> str:

@@ -55,13 +55,13 @@ def find(folder: Path, *patterns: str) -> list[Path]:
 
 
 def read_records(path: Path) -> Iterator[Any]:
-    """From a JSON array or from JSON Lines, either of which may be gzipped."""
+    """From JSON Lines, a JSON array or one JSON object, any of which may be gzipped."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
         try:
             if ".jsonl" in path.suffixes:
                 yield from (json.loads(line) for line in file if line.strip())
             else:
-                yield from json.load(file)
+                yield from whole if isinstance(whole := json.load(file), list) else [whole]
         except (OSError, EOFError) as error:
             raise AgentMemError(f"Cannot read {path}: {error}") from error
         except ValueError as error:

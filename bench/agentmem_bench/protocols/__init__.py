@@ -7,7 +7,7 @@ from agentmem_bench.protocols import chat, messages, responses
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 
-__all__ = ["BY_PATH", "PATHS", "chat", "request"]
+__all__ = ["BY_PATH", "PATHS", "chat", "messages", "request", "responses"]
 
 BY_PATH = {messages.PATH: messages, responses.PATH: responses}
 PATHS = {"chat": "/v1/chat/completions", "messages": messages.PATH, "responses": responses.PATH}

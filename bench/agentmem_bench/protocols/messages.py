@@ -46,7 +46,7 @@ def as_chat(body: JsonObject) -> JsonObject:
         ]
         texts = [block for block in blocks if block["type"] == "text"]
         calls = [
-            call(block["id"], block["name"], json.dumps(block["input"]))
+            call(block["id"], block["name"], json.dumps(block["input"], ensure_ascii=False))
             for block in blocks
             if block["type"] == "tool_use"
         ]
@@ -69,7 +69,7 @@ def as_chat(body: JsonObject) -> JsonObject:
 
 def reply(completion: JsonObject, asked: JsonObject) -> JsonObject:
     choice, usage = completion["choices"][0], completion["usage"]
-    cached = usage.get("prompt_tokens_details", {}).get("cached_tokens")
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     return {
         "id": f"msg_{uuid.uuid4().hex}",  # Claude Code joins replies that have the same id.
         "type": "message",

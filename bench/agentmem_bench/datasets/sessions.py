@@ -1,0 +1,59 @@
+"""Real sessions, from Claude Code's and Codex's transcripts, as runs to replay."""
+
+import json
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentmem_bench.datasets.traces import Trace, tools_called
+from agentmem_bench.prompts import Meter
+from agentmem_bench.protocols import chat
+from agentmem_bench.report import progress
+from agentmem_kv.text import JsonObject
+from agentmem_kv.transcripts import reading
+from agentmem_kv.transcripts.transcript import Call, Entry
+
+# A transcript lacks the system prompt and the tools, so all sessions get one made-up head of this size.
+HEAD_TOKENS = 15_000
+PROTOCOLS = {"Claude Code": "messages", "Codex": "responses"}
+_FILLER = "work with care and tell the user what was done before going on to any other step".split()
+
+
+def read(paths: Sequence[Path], meter: Meter) -> dict[str, list[Trace]]:
+    """By client. Each thread of a session is one run. Files that are no transcripts are passed over."""
+    threads = defaultdict[str, list[list[JsonObject]]](list)
+    for path in paths:
+        if (transcript := reading.read(path)).client:
+            for problem in transcript.problems:
+                progress(f"Warning: {path}: {problem}")
+            threads[transcript.client] += ([*map(_message, each.entries)] for each in transcript.threads)
+    return {client: _with_head(own, meter) for client, own in threads.items()}
+
+
+def _with_head(threads: list[list[JsonObject]], meter: Meter) -> list[Trace]:
+    tools = tools_called([message for thread in threads for message in thread])
+    filler = " ".join(random.Random(0).choices(_FILLER, k=2 * HEAD_TOKENS))
+    room = HEAD_TOKENS - meter.size({"tools": tools, "messages": []})
+    system = {"role": "system", "content": filler[: meter.counter.fitting_chars(filler, room)].strip()}
+    return [Trace(tools, [system, *thread]) for thread in threads]
+
+
+def _message(entry: Entry) -> JsonObject:
+    message: JsonObject = {"role": entry.role, "content": entry.text}
+    if entry.role == "tool":
+        return message | {"tool_call_id": entry.calls[0].id}
+    calls = [chat.call(call.id, call.name, _arguments(call)) for call in entry.calls]
+    return message | ({"tool_calls": calls} if calls else {})
+
+
+def _arguments(call: Call) -> str:
+    """A tool that takes free text becomes a function of `input`, as it does in vLLM."""
+    if not isinstance(call.arguments, str):
+        return json.dumps(call.arguments, ensure_ascii=False)
+    try:
+        if isinstance(json.loads(call.arguments), dict):
+            return call.arguments
+    except ValueError:
+        pass
+    return json.dumps({"input": call.arguments}, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Reading the transcripts that Claude Code and Codex keep of their sessions."""
