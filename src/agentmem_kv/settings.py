@@ -33,6 +33,7 @@ Band = Literal["stable", "context", "volatile", "per_request"]
 Stream = Literal["lexical", "dense", "graph"]
 DEADLINE_MS = 300
 NO_MODEL = "none"
+_LINES_TOKENS = 8000
 # A band's pattern that has a group of this name moves only that group, and not the whole line.
 PART_GROUP = "only"
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -160,7 +161,9 @@ class Settings(BaseSettings):
     min_context_budget: int = Field(24_000, ge=1000)
     threshold_tokens: int = Field(1000, ge=300)
     view_budget: Budget = 1100
-    whole_tokens: int = Field(8000, ge=0, le=1_000_000)
+    whole_tokens: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    line_numbers: Literal["sparse", "all"] = "sparse"
+    tool_budget: int = Field(16_000, ge=0)
     follow_up_budget: Annotated[int, Field(ge=0)] | None = None
     recall_budget: Budget = 1000
     max_recall_rounds: int = Field(6, ge=1, le=100)
@@ -268,6 +271,11 @@ class Settings(BaseSettings):
                 f"tls_cert, tls_key and tls_ca must be readable PEM files that match: {error}"
             ) from None
         return self
+
+    @property
+    def lines_tokens(self) -> int:
+        """The most that one recall call gives of a range of lines, or of an asset's file."""
+        return _LINES_TOKENS if self.whole_tokens is None else self.whole_tokens
 
     def listen_address(self, service: str) -> str:
         """Where a back-end service listens: by default, where the others look for it."""

@@ -28,7 +28,7 @@ _UNTAGGED = (
 )
 # What the user types while the model works comes inside a reminder.
 _RELAYED = re.compile(
-    r"\s*The user sent (?:a new|the following) message[^\n]*:\n(.*?)"
+    r"\s*The user sent [^\n]{0,30}message[^\n]{0,100}:\n(.*?)"
     r"(?:\n\n(?:IMPORTANT: After completing|Please address this message|This is how Claude Code).*)?",
     re.DOTALL,
 )

@@ -27,8 +27,9 @@ _PROBES = (
     "It's one of the  best, isn't it?\n  - 12345 and 6.7 ",
     " if (a == b) {\n\treturn 'é 语言';\n  }\n\n\" : \"",
 )
-_EXACT_CHARS = 12_000
-_SAMPLES = 8
+# Savings are differences of counts, so all that a prompt can show whole is counted exactly.
+_EXACT_CHARS = 400_000
+_SAMPLES = 64
 _SAMPLE_CHARS = 500
 _LOAD_WAIT_S = 5.0
 _RETRY_S = 300.0
@@ -84,7 +85,7 @@ class TokenCounter:
         return list(self._tokenizer.encode_batch_fast([*map(valid, texts)], add_special_tokens=False))
 
     def size(self, text: str) -> int:
-        """The count for a short text. A long one is estimated from evenly spaced samples."""
+        """The count of a text. A very long one is estimated from evenly spaced samples."""
         if len(text) <= _EXACT_CHARS:
             return self.count(text)
         starts = [len(text) * index // _SAMPLES for index in range(_SAMPLES)]

@@ -78,7 +78,7 @@ class Gateway:
             for part in (canonicalizer.PART, store.PART, retriever.PART, monitor.PART)
         }
         self._services = list(services.values())
-        heads = Heads(canonicalizer.Canonicalizer(services[canonicalizer.PART]))
+        heads = Heads(canonicalizer.Canonicalizer(services[canonicalizer.PART]), settings.tool_budget)
         store_client = store.Store(services[store.PART])
         self._nodes = nodes = Nodes(store_client, owns_store=owns_store, grace_s=settings.retention_grace_s)
         retriever_client = retriever.Retriever(services[retriever.PART], settings.profile)
@@ -105,7 +105,7 @@ class Gateway:
         self._extensions = extensions = (
             waiting,
             pressure,
-            AssetExtension(settings.whole_tokens, holdings, loadouts, asset_reader, builder, overviews),
+            AssetExtension(settings.lines_tokens, holdings, loadouts, asset_reader, builder, overviews),
             *((consolidator, guest) if settings.consolidation_model else ()),
             MemoryExtension(settings, memory_client, pins, capture),
             InspectorExtension(PrefixDoctor(settings.band_patterns), request_log),

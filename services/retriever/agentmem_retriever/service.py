@@ -61,7 +61,8 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
                 ranking = self._ranker.rank(original, query, started, unseen if fill else None)
                 view = write_addition(original, query, ranking, unseen, style, fill=fill)
                 return pb.BuildViewResponse(excerpt=_excerpt(view, original, style))
-            material = original.document.material
+            document = original.document
+            material = document.material or (request.presumed_material if document.is_text else "")
             limit_tokens = request.working_tokens if material else request.data_tokens
             if compact := write_compact(original, style, limit_tokens):
                 form, view = pb.FORM_COMPACT, compact

@@ -1,11 +1,12 @@
 """Turning the client's request into a conversation: replay what is known, render what is new, save it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
-from agentmem_gateway.assemble import echoed_calls, follow_up, showing
+from agentmem_gateway.assemble import echoed_calls, follow_up, pointers, shorter, showing
 from agentmem_gateway.assemble.fold.make import fold
 from agentmem_gateway.assemble.head import Heads
 from agentmem_gateway.assemble.offload import Offloader
@@ -16,7 +17,7 @@ from agentmem_gateway.conversation import recall_tool, stored
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.conversation import Conversation, Node
 from agentmem_gateway.conversation.draft import Draft
-from agentmem_gateway.conversation.head import HeadAdditions
+from agentmem_gateway.conversation.head import Head, HeadAdditions
 from agentmem_gateway.conversation.history import find_origins
 from agentmem_gateway.conversation.prompt import with_per_request_text
 from agentmem_gateway.conversation.stored import Rendering
@@ -31,6 +32,7 @@ _PROBABLY_NEW = 64
 # Hashing more than this on the event loop would hold up other clients' streams.
 _INLINE_MESSAGES = 200
 _INLINE_CHARS = 500_000
+_INLINE_RESULT_CHARS = 6000
 
 
 @dataclass(frozen=True)
@@ -113,25 +115,30 @@ class Assembler:
             links = _link(request.wire, root_id, sent)
         else:
             links = await asyncio.to_thread(_link, request.wire, root_id, sent)
+        head_of = partial(self._heads.canonical, caller.tenant, request, additions, model.counter, degraded)
         try:
-            return await self._build(start, links, limits, store, degraded)
+            return await self._build(start, head_of, links, limits, store, degraded)
         except NotFound:
             # An original was deleted meanwhile. The request still holds its text, so it is stored again.
-            return await self._build(start, links, limits, store, degraded)
+            return await self._build(start, head_of, links, limits, store, degraded)
 
     async def _build(
         self,
         start: Conversation,
+        head_of: Callable[[int], Awaitable[Head]],
         links: Sequence[_Link],
         limits: Limits,
         store: RequestStore,
         degraded: Degraded,
     ) -> Assembly:
-        """`start` is the conversation before its first message."""
+        """`start` is the conversation before its first message. `head_of` gives an edition's head."""
         ids = [link.id for link in links]
 
         async def render(known: dict[bytes, Rendering]) -> tuple[Conversation, list[Draft]]:
-            return await self._render_new(await _replay(start, links, known), limits, store, degraded)
+            conversation = await _replay(start, links, known)
+            if links and (edition := conversation.nodes[0].rendering.edition) != stored.EDITION:
+                conversation = replace(conversation, head=await head_of(edition))
+            return await self._render_new(conversation, limits, store, degraded)
 
         if (vouched := store.vouched(ids)) is not None:
             conversation, records = await render(vouched)
@@ -173,9 +180,18 @@ class Assembler:
         conversation = conversation.with_renderings(
             await echoed_calls.restore_references(conversation, store)
         )
+        results = [conversation.sent[position] for position in conversation.new_results]
+        shorten = partial(shorter.render, conversation, self._settings)
+        is_quick = len(results) <= _INLINE_MESSAGES and count_chars(results) <= _INLINE_RESULT_CHARS
+        conversation = conversation.with_renderings(
+            shorten() if is_quick else await asyncio.to_thread(shorten)
+        )
         decided = showing.decide(conversation, self._settings, limits)
-        results, records = await Offloader(store, self._retriever, degraded).render(conversation, decided)
-        conversation = conversation.with_renderings(results)
+        shown, records = await Offloader(store, self._retriever, degraded).render(conversation, decided)
+        conversation = conversation.with_renderings(shown)
+        if positions := pointers.candidates(conversation, self._settings):
+            pointed = await asyncio.to_thread(pointers.render, conversation, positions)
+            conversation = conversation.with_renderings(pointed)
         budget_tokens = self._settings.follow_up_budget
         if budget_tokens is None:
             budget_tokens = self._settings.view_budget

@@ -14,6 +14,7 @@ from agentmem_gateway.conversation.known_originals import KnownOriginals
 from agentmem_gateway.conversation.stored import Rendering
 from agentmem_gateway.conversation.tokens import count_tokens
 from agentmem_kv.errors import Corrupt, Unavailable
+from agentmem_kv.speakers import users_words
 from agentmem_kv.text import shorten
 
 _MAX_RESULTS = 8
@@ -31,8 +32,8 @@ async def find_evidence(
 ) -> dict[int, Rendering]:
     """If there is evidence: the last open question's rendering with the evidence, by its position."""
     asked = _open_questions(conversation)
-    question = "\n".join(conversation.nodes[position].sent.text for position in asked)
-    if not question.strip() or budget_tokens < _MIN_BUDGET_TOKENS:
+    question = "\n".join(users_words(conversation.nodes[position].sent.text) for position in asked).strip()
+    if not question or budget_tokens < _MIN_BUDGET_TOKENS:
         return {}
     labels = _current_results(conversation)
     if not (labels or conversation.fold.segments):

@@ -12,7 +12,7 @@ from agentmem_gateway.clients.retriever import Excerpt, Retriever
 from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.draft import Draft
-from agentmem_gateway.conversation.stored import Decision, Rendering, Shown, derive, view_ids
+from agentmem_gateway.conversation.stored import EDITION, Decision, Rendering, Shown, derive, view_ids
 from agentmem_gateway.conversation.tokens import count_all
 from agentmem_kv.errors import Corrupt, Unavailable
 from agentmem_kv.internal.v1.retriever_pb2 import FORM_COMPACT, FORM_WHOLE
@@ -68,7 +68,8 @@ class Offloader:
         if not view.shown:
             return view, records
         message = conversation.wire.with_text(node.sent, view.own.text)
-        return replace(view, messages=[message], tokens_before=node.rendering.tokens_before), records
+        before = node.rendering.tokens_before
+        return replace(view, messages=[message], tokens_before=before, edition=EDITION), records
 
     async def _store_and_view(
         self, conversation: Conversation, position: int, hint: Hint
@@ -124,11 +125,12 @@ class Offloader:
                 conversation.style(hint.view_tokens),
                 data_tokens=hint.data_tokens,
                 working_tokens=hint.working_tokens,
+                presumed=hint.presumed,
                 data=data,
             )
         except (Unavailable, Corrupt):
             self._degraded.add(retriever_client.PART)
-            if node.rendering.tokens_before <= hint.working_tokens:
+            if node.rendering.tokens_after <= hint.working_tokens:
                 return _whole(conversation, position, "the retriever is down")
             excerpt = Excerpt(
                 _head_and_tail(node.sent.text, original, conversation.counter, hint.view_tokens), original

@@ -6,19 +6,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentmem_gateway.conversation.conversation import Conversation
-from agentmem_gateway.conversation.purpose import Material, Purpose, find_purpose
+from agentmem_gateway.conversation.purpose import Material, Purpose
 from agentmem_gateway.conversation.tokens import Limits
 from agentmem_kv.settings import Settings, ToolPolicy
 
 # A view may cost a recall round. So it is used only in place of a text that is this many times its budget.
 _WORTH_A_VIEW = 2.5
-# Shares of the room that a fold leaves beside the head: for one complete result, and for all of one turn.
-_RESULT_SHARE = 1 / 3
-_TURN_SHARE = 2 / 3
+# Of the room that a fold leaves beside the head, this share may go to the complete results of one step.
+_STEP_SHARE = 0.75
+# The room that is assumed if the engine does not tell its window.
+_UNKNOWN_ROOM_TOKENS = 100_000
 _WORD = re.compile(r"\w[\w.-]*\w")
 _MAX_WORDS = 200
 # The start of JSON, or of a Python object as it is printed.
 _ENCODED = re.compile(r"\s*(?:[\[{]|\w+[=(])")
+_NAMES_PLACES = re.compile(r"""["'](?:file|path|uri)\w*["']""", re.IGNORECASE)
+# A question that no excerpt of a document can answer.
+_WANTS_ALL = re.compile(
+    r"\b(?:list|enumerate|review|proofread|summari[sz]e|translate|rewrite|audit|outline"
+    r"|(?:go|read) through)\b",
+    re.IGNORECASE,
+)
 _BY_POLICY = "tool_policies says so"
 
 
@@ -40,26 +48,32 @@ class Hint:
     first_line: int = 0
     # Why, if it becomes a view.
     reason: str = ""
+    # The working material that it counts as, if it turns out to be running text.
+    presumed: str = ""
 
 
 def decide(conversation: Conversation, settings: Settings, limits: Limits) -> dict[int, Whole | Hint]:
     """For each new result that is not short, by its position."""
     sizes = {
         position: tokens
-        for position in conversation.new_positions
-        if position in conversation.origins and position >= conversation.fold.cut
-        if (tokens := conversation.nodes[position].rendering.tokens_before)
+        for position in conversation.new_results
+        if not conversation.wire.loads_tools(conversation.sent[position])
+        if (tokens := conversation.nodes[position].rendering.tokens_after)
         > (_policy(conversation, settings, position).threshold_tokens or settings.threshold_tokens)
     }
-    tools = conversation.request.tools
-    purposes = {position: find_purpose(conversation.origins[position].call, tools) for position in sizes}
+    purposes = {position: conversation.purpose(position) for position in sizes}
     if not limits.may_shorten:
         return _only_to_fit(conversation, settings, limits, purposes)
-    room = max(limits.fold_tokens - conversation.head.used_tokens, 0) if limits.fold_tokens else math.inf
+    room = (
+        max(limits.fold_tokens - conversation.head.used_tokens, 0)
+        if limits.fold_tokens
+        else _UNKNOWN_ROOM_TOKENS
+    )
+    most = math.inf if settings.whole_tokens is None else settings.whole_tokens
     decided, left = dict[int, Whole | Hint](), dict[int, float]()
     for position in by_match(conversation, list(sizes)):
         step = conversation.origins[position].step
-        ceiling = min(settings.whole_tokens, room * _RESULT_SHARE, left.setdefault(step, room * _TURN_SHARE))
+        ceiling = min(most, left.setdefault(step, room * _STEP_SHARE))
         decided[position] = decision = _decide_one(
             conversation, settings, position, purposes[position], int(ceiling)
         )
@@ -76,13 +90,15 @@ def _decide_one(
         return (
             Hint(view_tokens, 0, 0, purpose.first_line, _BY_POLICY) if policy.offload else Whole(_BY_POLICY)
         )
-    if not purpose.material:
+    # Hits are not copied, so those that come as JSON are better compacted. Without places, they are records.
+    is_encoded = purpose.material is Material.HITS and _ENCODED.match(node.sent.text)
+    if not purpose.material or (is_encoded and not _NAMES_PLACES.search(node.sent.text, 0, 2000)):
         data_tokens = min(ceiling, int(settings.view_budget * _WORTH_A_VIEW))
         reason = f"it is data, and even compacted it takes over {data_tokens:,} tokens"
-        return Hint(view_tokens, data_tokens, ceiling, purpose.first_line, reason)
-    # Hits are not copied, so those that come as JSON are better compacted.
-    is_encoded = purpose.material is Material.HITS and _ENCODED.match(node.sent.text)
-    if node.rendering.tokens_before <= ceiling and not is_encoded:
+        wants_all = _WANTS_ALL.search(conversation.origins[position].question[:5000])
+        presumed = purpose.presumed or (Material.DOCUMENT if wants_all else "")
+        return Hint(view_tokens, data_tokens, ceiling, purpose.first_line, reason, presumed)
+    if node.rendering.tokens_after <= ceiling and not is_encoded:
         return Whole(because_it_is(purpose.material))
     reason = because_it_is(purpose.material, over_tokens=ceiling)
     return Hint(view_tokens, ceiling, ceiling, purpose.first_line, reason)
@@ -96,7 +112,7 @@ def _only_to_fit(
     if context_tokens := limits.context_tokens:
         room = min(context_tokens - (limits.reply_tokens or 0), limits.fold_tokens or context_tokens)
         excess = conversation.used_tokens - room
-    sizes = {position: conversation.nodes[position].rendering.tokens_before for position in purposes}
+    sizes = {position: conversation.nodes[position].rendering.tokens_after for position in purposes}
     for position in sorted(purposes, key=lambda at: (bool(purposes[at].material), -sizes[at])):
         if not _policy(conversation, settings, position).offload:
             decided[position] = Whole(_BY_POLICY)

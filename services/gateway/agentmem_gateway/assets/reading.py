@@ -66,7 +66,7 @@ class Reader:
             recall_tool=recall_tool.NAME,
         )
         return recall_request(
-            arguments, style, budget_tokens or self._settings.whole_tokens, budget_tokens or _ROOM_TOKENS
+            arguments, style, budget_tokens or self._settings.lines_tokens, budget_tokens or _ROOM_TOKENS
         )
 
     async def answer_client(self, caller: Caller, arguments: RecallArguments) -> str | None:

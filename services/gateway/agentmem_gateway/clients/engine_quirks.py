@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_kv.text import JsonObject
+from agentmem_kv.tokens import TokenCounter
 
 # vLLM takes this member on every route that generates text. Prompts with different salts share no cache.
 SALT_KEY = "cache_salt"
@@ -18,6 +19,8 @@ _WINDOW = re.compile(r"(?:context length|model length|max_model_len|context size
 _PROMPT_ONLY = re.compile(r"without any output tokens|prompt \(length \d+\) is longer than")
 _REPLY_ONLY = re.compile(r"max_(?:completion_)?tokens=\d+ cannot be greater")
 _UNKNOWN_MEMBER_WORDS = (b"unexpected", b"unrecognized", b"unknown", b"not permitted")
+# vLLM's parsers for these models drop a call whose name is not among the request's tools.
+_CHECKS_NAMES = re.compile(r"glm|minimax|minicpm|<arg_key>", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ def read_overflow(refusal: EngineRefusal) -> Overflow | None:
         not _PROMPT_ONLY.search(refusal.message),
         bool(_REPLY_ONLY.search(refusal.message)),
     )
+
+
+def drops_unlisted_calls(model: str, counter: TokenCounter) -> bool:
+    """An alias may hide the model's family, so its tokenizer's name and marks count too."""
+    return bool(_CHECKS_NAMES.search(" ".join([model, counter.name, *counter.control_tokens])))
 
 
 def refuses_salt(refusal: EngineRefusal) -> bool:

@@ -82,6 +82,7 @@ class Retriever:
         *,
         data_tokens: int = 0,
         working_tokens: int = 0,
+        presumed: str = "",
         data: bytes = b"",
     ) -> Excerpt:
         """An original that fits the size for its kind comes back complete. `data` spares reading it."""
@@ -92,6 +93,7 @@ class Retriever:
             addition=addition,
             data_tokens=data_tokens,
             working_tokens=working_tokens,
+            presumed_material=presumed,
             data=data,
         )
         response = await self._call(tenant, lambda stub: stub.BuildView, request, _key(original))

@@ -1,13 +1,17 @@
 """A request's messages, each with what it has become for the engine."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from agentmem_gateway.conversation import listing
 from agentmem_gateway.conversation.draft import Draft
 from agentmem_gateway.conversation.head import Head
 from agentmem_gateway.conversation.history import Origin
-from agentmem_gateway.conversation.stored import Fold, Rendering, Shown
+from agentmem_gateway.conversation.known_clients import is_from_the_user
+from agentmem_gateway.conversation.listing import Line
+from agentmem_gateway.conversation.purpose import Material, Purpose, find_purpose
+from agentmem_gateway.conversation.stored import Fold, Pointer, Rendering, Shown
 from agentmem_gateway.conversation.tokens import TEMPLATE_TOKENS, media_tokens
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request, Wire
@@ -34,7 +38,7 @@ class Node:
     @property
     def extra_tokens(self) -> int:
         """What it adds to the prompt beside its text. A stand-in keeps this."""
-        return media_tokens(self.sent) + self.rendering.uncounted_tokens
+        return media_tokens(self.rendering.own) + self.rendering.uncounted_tokens
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Conversation:
     unfolded: "Conversation | None" = None
     # How the user messages start that hold a program's output.
     output_markers: tuple[str, ...] = ()
+    # All versions of one request's conversation share this.
+    _purposes: dict[int, Purpose] = field(default_factory=dict, compare=False)
 
     def with_renderings(self, renderings: Mapping[int, Rendering]) -> "Conversation":
         if not renderings:
@@ -86,6 +92,54 @@ class Conversation:
     @cached_property
     def new_positions(self) -> Sequence[int]:
         return [position for position, node in enumerate(self.nodes) if node.is_new]
+
+    @cached_property
+    def new_results(self) -> Sequence[int]:
+        return [at for at in self.new_positions if at in self.origins and at >= self.fold.cut]
+
+    def purpose(self, position: int) -> Purpose:
+        """What the result at this position was asked for."""
+        if position not in self._purposes:
+            purpose = find_purpose(self.origins[position].call, self.request.tools)
+            if is_from_the_user(self.nodes[position].sent.text):
+                purpose = replace(purpose, material=Material.ANSWER, reads=(), edits=())
+            self._purposes[position] = purpose
+        return self._purposes[position]
+
+    def lines(self, position: int) -> list[Line]:
+        """The lines of a result as the client sent it, each parted from any number that its tool gave it."""
+        text = self.nodes[position].sent.text
+        is_numbered = listing.has_numbers(text, self.purpose(position))
+        return listing.read_lines(text) if is_numbered else [*map(Line, text.split("\n"))]
+
+    def shows_whole(self, position: int) -> bool:
+        """Whether the prompt has all of this result, which must be past the fold's cut."""
+        return not self.shown_at(position)
+
+    @cached_property
+    def shortened(self) -> Collection[int]:
+        """The positions of the results that were rendered whole, but in a shorter form."""
+        renderings = ((position, self.nodes[position].rendering) for position in self.origins)
+        return {at for at, own in renderings if not own.shown and own.tokens_after < own.tokens_before}
+
+    @cached_property
+    def pointers(self) -> Mapping[int, Sequence[Pointer]]:
+        """The pointers that the prompt holds, by the position of their result."""
+        return {
+            position: pointers
+            for position in self.origins
+            if position >= self.fold.cut and position not in self.fold.stand_ins
+            if (pointers := self.nodes[position].rendering.pointers)
+        }
+
+    def in_full(self, position: int) -> Message:
+        """A result that was rendered whole, with the lines in place of its pointers."""
+        rendering = self.nodes[position].rendering
+        text = rendering.own.text
+        for pointer in rendering.pointers:
+            text = text.replace(pointer.marker, pointer.text, 1)
+        message = self.wire.with_text(rendering.own, text) if rendering.pointers else rendering.own
+        return self.wire.replay(message, self.nodes[position].sent)
 
     @cached_property
     def fold(self) -> Fold:

@@ -51,6 +51,8 @@ class Head:
     # Text that the client marked as changing on every request. It moves to the end of the prompt.
     per_request: str
     per_request_tokens: int
+    # The names of the tools that are listed without their schemas.
+    deferred: frozenset[str] = frozenset()
 
     @property
     def used_tokens(self) -> int:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 from agentmem_gateway.wire.message import Call, Message
 from agentmem_kv.internal.v1.retriever_pb2 import Query
+from agentmem_kv.speakers import users_words
 from agentmem_kv.text import both_ends, encode
 
 _QUERY_CHARS = 2000
@@ -50,10 +51,10 @@ def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
     waiting, called_at = list[Call](), 0
     for position, message in enumerate(messages):
         if message.role == "user":
-            if _is_reminder(messages, position):
-                question = f"{both_ends(task, _QUERY_CHARS)}\n{message.text}"
+            if (words := users_words(message.text)) and _is_reminder(messages, position):
+                question = f"{both_ends(task, _QUERY_CHARS)}\n{words}"
             else:
-                question = task = message.text or task
+                question = task = words or task
         elif message.role == "assistant":
             step, remarks, waiting, called_at = step + 1, message.text, list(message.calls), position
         elif message.role == "tool":
@@ -66,15 +67,18 @@ def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
 
 def routine_messages(messages: Sequence[Message]) -> set[int]:
     """The positions of user messages that a program seems to have written: reminders and tool output."""
-    openings = {}
+    openings, wordless = {}, set()
     for position, message in enumerate(messages):
-        if message.role != "user" or not (found := _MARKED_OPENING.match(text := message.text.strip())):
+        if message.role != "user":
             continue
+        text = users_words(message.text).strip()
+        if not text and not message.media:
+            wordless.add(position)
         # A message that opens with a tag but does not end with one has a person's words after the tags.
-        if text[0] != "<" or text[-1] == ">":
+        elif (found := _MARKED_OPENING.match(text)) and (text[0] != "<" or text[-1] == ">"):
             openings[position] = found[0]
     counts = Counter(openings.values())
-    return {
+    return wordless | {
         position
         for position, opening in openings.items()
         if counts[opening] >= _ROUTINE_COUNT or _is_reminder(messages, position)
@@ -82,21 +86,25 @@ def routine_messages(messages: Sequence[Message]) -> set[int]:
 
 
 def _is_reminder(messages: Sequence[Message], position: int) -> bool:
-    """A reminder is text in tags that comes straight after a tool result."""
+    """Text in tags that comes straight after a tool result is the reminder of a client that is not known."""
     if not position or messages[position - 1].role != "tool":
         return False
-    text = messages[position].text.strip()
+    text = users_words(messages[position].text).strip()
     return text.startswith("<") and text.endswith(">")
 
 
 def open_question(messages: Sequence[Message]) -> str:
     """All that the user has said since the last reply or result. A system message may follow it."""
     unanswered = [*takewhile(lambda message: message.role not in ("assistant", "tool"), reversed(messages))]
-    return "\n".join(message.text for message in reversed(unanswered) if message.role == "user")
+    return "\n".join(_said(reversed(unanswered)))
 
 
 def latest_question(messages: Sequence[Message]) -> str:
-    return next((message.text for message in reversed(messages) if message.role == "user"), "")
+    return next(_said(reversed(messages)), "")
+
+
+def _said(messages: Iterable[Message]) -> Iterator[str]:
+    return filter(None, (users_words(message.text) for message in messages if message.role == "user"))
 
 
 def _ends(text: str) -> bytes:

@@ -1,10 +1,12 @@
 """What the gateway knows of particular agents. It is all here, and each entry says whom it is for."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from agentmem_gateway.wire.message import Message
+from agentmem_gateway.wire.message import Call, Message
 from agentmem_gateway.wire.protocol import Request, Wire
+from agentmem_kv.text import dump_json
 
 # The headers in which an agent names its session.
 SESSION_HEADERS = (
@@ -28,6 +30,20 @@ _SIDE_INSTRUCTIONS = (
 # These agents give the model tools whenever it works for their user.
 _ALWAYS_WITH_TOOLS = ("x-claude-code-session-id", "x-opencode-session-id")
 _SIDE_CHARS = 1500
+# How Claude Code starts a result that holds what the user answered, or said in refusing a call.
+_FROM_THE_USER = (
+    "User has answered your question",
+    "Your questions have been answered",
+    "User has approved your plan",
+    "The user doesn't want to proceed with this tool use",
+)
+# Claude Code's answer to an edit.
+_EDITED = re.compile(r"The file (.{1,1000}?) has been updated")
+# Codex's lines before a command's output.
+_COMMAND_FRAME = re.compile(
+    r"(?P<echo>Command: .*\n)?Chunk ID: \w+\n(?:Wall time: 0[.\d]* seconds\n)?(?P<kept>(?:Wall time: .*\n)?"
+    r"Process .*\n)Original token count: \d+\n(?=Output:\n)"
+)
 
 
 def session_of(headers: Mapping[str, str]) -> str:
@@ -51,6 +67,20 @@ def without_noise(wire: Wire, system: Sequence[Message]) -> list[Message]:
 
 def _quiet(text: str) -> str:
     return text.partition("\n")[2] if text.startswith(_NOISE) else text
+
+
+def is_from_the_user(result: str) -> bool:
+    return result.startswith(_FROM_THE_USER)
+
+
+def without_bookkeeping(result: str, call: Call) -> str:
+    """Without a random id, a size, a time under a second, and the echo of the call's command or path."""
+    if (edited := _EDITED.match(result)) and dump_json(edited[1]) in call.signature:
+        return "The file" + result[edited.end(1) :]
+    if not (frame := _COMMAND_FRAME.match(result)):
+        return result
+    has_command = isinstance(call.values, dict) and "cmd" in call.values
+    return ("" if has_command else frame["echo"] or "") + frame["kept"] + result[frame.end() :]
 
 
 def is_side_request(request: Request, headers: Mapping[str, str]) -> bool:

@@ -23,6 +23,8 @@ class Material(StrEnum):
     REPORT = "a subagent's report"
     HITS = "a list of search hits"
     DIFF = "a diff"
+    ANSWER = "the user's answer"
+    DOCUMENT = "a document that the user wants gone through"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Purpose:
     first_line: int = 0
     # Equal for calls that run the same thing.
     action: str = ""
+    # What a word in the tool's name suggests. It holds only if the result turns out to be running text.
+    presumed: Material | None = None
 
     @property
     def is_partial(self) -> bool:
@@ -54,7 +58,13 @@ _SEARCHING = _set("grep glob search find ls rg ripgrep tree directory dir refere
 _RUNNING = _set("run test tests pytest exec execute build lint check compile download upload")
 _OPENING = _set("read view open cat file files")
 _INSTRUCTING = _set("skill skills instructions rules guidelines playbook runbook")
+_INSTRUCTS = re.compile(r"\b(?:load|invoke|execute)s? (?:\w+ ){0,3}skill", re.IGNORECASE)
 _DELEGATING = _set("task agent subagent delegate")
+_ASKS_THE_USER = re.compile(r"\b(?:ask|request)\w* (?:\w+ ){0,2}(?:user|human)\b", re.IGNORECASE)
+_PATTERN_KEYS = _set("pattern regex regexp glob")
+_BY_NUMBER_KEY = re.compile(
+    r"(?:start|end|first|last|from|to|insert|at)?line(?:number|num|no|range|start|end)?s?|range"
+)
 _DELEGATES = re.compile(r"\bsub-?agent|\b(?:launch|spawn|delegat)\w* (?:\w+ ){0,4}agent", re.IGNORECASE)
 _NUMBERS_LINES = re.compile(r"line numbers?|cat -n|numbered", re.IGNORECASE)
 _PATH_KEY = re.compile(r"(?:path|(?<!pro)file|filename)s?$")
@@ -104,27 +114,58 @@ def find_purpose(call: Call, tools: Sequence[Tool]) -> Purpose:
     return replace(_of_tool(name, description, arguments, paths), action=call.signature)
 
 
+def edits_by_number(tool: Tool) -> bool:
+    """Whether the tool changes a file at lines that it is given by number."""
+    words = _words(tool.name)
+    if not words & _EDITING or words & {"comment", "review"}:
+        return False
+    return any(_BY_NUMBER_KEY.fullmatch(_plain(key)) for key in _property_names(tool.parameters))
+
+
+def _property_names(schema: Any, depth: int = 3) -> Iterator[str]:
+    """Those of nested objects, and of lists of objects, count too."""
+    inner = schema.get("items", schema) if isinstance(schema, dict) and depth else None
+    if isinstance(inner, dict) and isinstance(properties := inner.get("properties"), dict):
+        for name, member in properties.items():
+            yield name
+            yield from _property_names(member, depth - 1)
+
+
+def _words(name: str) -> set[str]:
+    return set(_spaced(name).split())
+
+
+def _spaced(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:200])).lower()
+
+
 def _of_tool(name: str, description: str, arguments: dict[str, Any], paths: tuple[str, ...]) -> Purpose:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:200])}
+    words, opening = _words(name), description[:300]
     if words & _EDITING and not words & {"read", "view", "get"}:
         patches = "\n".join(value for value in arguments.values() if isinstance(value, str))
         return Purpose(edits=(*paths, *map(_normal, _PATCHED.findall(patches))))
-    if words & _INSTRUCTING:
+    if _ASKS_THE_USER.search(f"{_spaced(name)}. {opening}") or (words == {"question"} and arguments):
+        return Purpose(Material.ANSWER)
+    if _INSTRUCTS.search(opening):
         return Purpose(Material.INSTRUCTIONS)
-    if _DELEGATES.search(description[:300]) or (
-        words & _DELEGATING and arguments.keys() & {"prompt", "task"}
-    ):
+    if _DELEGATES.search(opening) or (words & _DELEGATING and arguments.keys() & {"prompt", "task"}):
         return Purpose(Material.REPORT)
-    if words & {"diff", "patch"}:
-        return Purpose(Material.DIFF)
-    if words & _SEARCHING or {"list", "files"} <= words or "pattern" in arguments:
+    searches = words & _SEARCHING or {"list", "files"} <= words
+    if arguments.keys() & _PATTERN_KEYS or (searches and paths):
         return Purpose(Material.HITS)
     if _GUIDE.fullmatch(basename(str(arguments.get("url", ""))[:300])):
         return Purpose(Material.INSTRUCTIONS)
     # A path may also be that of a web service.
     is_file = words & _OPENING or any(splitext(path)[1] for path in paths)
     if not paths or not is_file or words & _RUNNING:
-        return Purpose()
+        suggested = (
+            (Material.INSTRUCTIONS, words & _INSTRUCTING),
+            (Material.REPORT, words & _DELEGATING),
+            (Material.HITS, searches),
+        )
+        return Purpose(presumed=next((material for material, found in suggested if found), None))
+    if words & {"diff", "patch"}:
+        return Purpose(Material.DIFF)
     given = {key: value for key, value in arguments.items() if value not in (None, "", 0, "0", -1, [])}
     limits = [str(value) for key, value in given.items() if _LIMIT_KEY.fullmatch(key)]
     # An offset may count from 0, or count bytes. Only a line's number says where the text starts.
@@ -232,7 +273,11 @@ def _arguments(values: Any) -> Iterator[tuple[str, Any]]:
         for name, inner in (
             list(value.items())[:_MAX_ARGUMENTS] if isinstance(value, dict) else [(key, value)]
         ):
-            yield re.sub(r"[\W_]", "", name[:100].lower()), inner
+            yield _plain(name), inner
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[\W_]", "", key[:100].lower())
 
 
 def _paths(arguments: dict[str, Any]) -> tuple[str, ...]:

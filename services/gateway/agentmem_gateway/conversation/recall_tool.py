@@ -18,7 +18,7 @@ from agentmem_kv.text import JsonObject, dump_json, encode
 NAME = "agentmem_recall"
 _ID_ALPHABET = string.ascii_letters + string.digits
 _SELECTORS = {
-    "sql": "SELECT over table data",
+    "sql": "SELECT ... FROM data",
     "path": "JSON Pointer",
     "lines": "120-180, or all",
     "grep": "regex",
@@ -55,13 +55,12 @@ def is_offered(request: Request) -> bool:
 
 
 def definition(wire: Wire, name: str, hint: str) -> Tool:
-    properties = {
-        "ref": {"type": "string"},
-        **{key: {"type": "string", "description": text} for key, text in _SELECTORS.items()},
-        "offset": {"type": "integer"},
-    }
+    """Its keys are in canonical order."""
+    others = {key: {"type": "string", "description": text} for key, text in _SELECTORS.items()}
+    others["offset"] = {"type": "integer", "description": "where a cut answer says to go on"}
+    properties = {"ref": {"type": "string"}, **dict(sorted(others.items()))}
     description = (
-        f"Read more of a tool result that is shown as an excerpt. Give its {SCHEME} ref and one other"
+        f"Read more of a result that is shown as an excerpt. Give its {SCHEME} ref and one other"
         f" argument. Other tools take a ref in place of the whole result. {hint}"
     )
     parameters = {"type": "object", "properties": properties, "required": ["ref"]}

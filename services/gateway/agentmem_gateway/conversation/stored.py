@@ -21,10 +21,13 @@ from agentmem_kv.text import JsonObject, dump_json
 _WIRES = {wire.name: wire for wire in WIRES}
 _SHAPING_SETTINGS = {
     *("threshold_tokens", "view_budget", "whole_tokens", "follow_up_budget", "tool_policies"),
+    *("line_numbers", "tool_budget"),
     *("profile", "embedding_model", "rerank_model", "fusion"),
 }
 # Released stores left these out of their ids, also where a user had set them.
-_FORMER_DEFAULTS = [("follow_up_budget", 400)]
+_FORMER_DEFAULTS = [("follow_up_budget", 400), ("whole_tokens", 8000)]
+# How a head is worded. A conversation keeps the edition of its first message, so that its head never changes.
+FIRST_EDITION, EDITION = 0, 1
 
 
 def derive(parent: bytes, *fields: object) -> bytes:
@@ -45,6 +48,27 @@ def namespace_id(caller: Caller, request: Request, recall_name: str, shaping: Js
     if request.wire.name:
         who.append({"wire": request.wire.name})
     return derive(b"", who, request.model, recall_name, caller.mode, shaping)
+
+
+def first_recall_tool(hint: str) -> tuple[str, JsonObject]:
+    """The recall tool's description and schema in the first edition. Every edition's ids hash these."""
+    selectors = {
+        "sql": "SELECT over table data",
+        "path": "JSON Pointer",
+        "lines": "120-180, or all",
+        "grep": "regex",
+        "query": "what to find",
+    }
+    properties = {
+        "ref": {"type": "string"},
+        **{key: {"type": "string", "description": text} for key, text in selectors.items()},
+        "offset": {"type": "integer"},
+    }
+    description = (
+        "Read more of a tool result that is shown as an excerpt. Give its mem:// ref and one other"
+        f" argument. Other tools take a ref in place of the whole result. {hint}"
+    )
+    return description.rstrip(), {"type": "object", "properties": properties, "required": ["ref"]}
 
 
 def head_digest(tools_json: str, messages_json: str) -> str:
@@ -110,6 +134,22 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class Pointer:
+    """One line that stands for lines of a result, because an earlier result shows them."""
+
+    marker: str
+    # The earlier result's position.
+    source: int
+    # The index of the first of the lines in the client's text, and the lines as they would be shown.
+    start: int
+    text: str
+
+    @property
+    def span(self) -> range:
+        return range(self.start, self.start + self.text.count("\n") + 1)
+
+
+@dataclass(frozen=True)
 class Segment:
     """A stored transcript of the messages from position `start` up to position `end`."""
 
@@ -121,7 +161,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class StandIn:
-    """A shorter message that takes the place of one message."""
+    """A message that takes the place of one message. For a result, it is whole if it names no original."""
 
     message: Message
     tokens: int
@@ -166,6 +206,8 @@ class Rendering:
     decision: Decision | None = None
     # For a reply: by how much the engine's count of its prompt passed the gateway's, mostly for images.
     uncounted_tokens: int = 0
+    pointers: tuple[Pointer, ...] = ()
+    edition: int = EDITION
 
     @property
     def own(self) -> Message:
@@ -192,6 +234,10 @@ class Rendering:
             fields["uncounted_tokens"] = self.uncounted_tokens
         if self.decision:
             fields["decision"] = asdict(self.decision)
+        if self.pointers:
+            fields["pointers"] = [*map(asdict, self.pointers)]
+        if self.edition != FIRST_EDITION:
+            fields["edition"] = self.edition
         return dump_json(fields).encode()
 
     @classmethod
@@ -207,6 +253,8 @@ class Rendering:
             tuple(fields.get("memories", ())),
             Decision(**fields["decision"]) if "decision" in fields else None,
             fields.get("uncounted_tokens", 0),
+            tuple(Pointer(**pointer) for pointer in fields.get("pointers", ())),
+            fields.get("edition", FIRST_EDITION),
         )
 
 

@@ -1,14 +1,11 @@
 """A few words by which a person recognises a message or a conversation."""
 
-import re
-
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.wire.message import Call
+from agentmem_kv.speakers import users_words
 from agentmem_kv.text import shorten
 
 _LABEL_CHARS = 120
-# Agents put reminders and context before the user's words, in tags or as messages of their own.
-_TAGGED = re.compile(r"\s*<([\w:-]+)[^<>]*>")
 _OPENING_MESSAGES = 5
 
 
@@ -27,10 +24,7 @@ def task_of(conversation: Conversation) -> str:
 
 
 def _own_words(text: str) -> str:
-    start = 0
-    while (tag := _TAGGED.match(text, start)) and (end := text.find(f"</{tag[1]}>", start)) >= 0:
-        start = end + len(tag[1]) + 3
-    return text[start : start + 1000].strip()
+    return users_words(text)[:1000].strip()
 
 
 def _called(call: Call) -> str:

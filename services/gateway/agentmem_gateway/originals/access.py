@@ -51,7 +51,7 @@ class Originals:
         original = Shown(SCHEME + arguments.ref, hasher.hexdigest())
         await self._note_use(tenant, original, degraded)
         style = await self.style(self._settings.recall_budget)
-        request = arguments.request(style, self._settings.whole_tokens)
+        request = arguments.request(style, self._settings.lines_tokens)
         request.room_tokens = _ROOM_TOKENS
         excerpt = await self._retriever.recall(tenant, original, request)
         degraded.update(excerpt.degraded)

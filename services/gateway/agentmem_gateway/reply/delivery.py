@@ -80,7 +80,9 @@ async def prepare_delivery(
             )
     hides_calls = len(for_client) < len(choice.message.calls)
     is_first = bool(conversation.nodes) and conversation.nodes[-1].is_new
-    adds_to_echo = len(rendering.messages) > 1 or rendering.shown or uncounted_tokens or hides_calls
+    adds_to_echo = (
+        not is_same or len(rendering.messages) > 1 or rendering.shown or uncounted_tokens or hides_calls
+    )
     thinks = written.reasoning or written.text != written.text_without_thinking
     is_plain = is_first and not (adds_to_echo or thinks)
     return Delivery(replace(choice, message=visible, hides_calls=hides_calls), node, records, is_plain)

@@ -45,7 +45,7 @@ class HiddenRounds:
         self, settings: Settings, window: Window, recall: Recall, expander: Expander, degraded: Degraded
     ) -> None:
         self._max_rounds, self._recall_budget = settings.max_recall_rounds, settings.recall_budget
-        self._whole_tokens = settings.whole_tokens
+        self._lines_tokens = settings.lines_tokens
         self._window, self._recall, self._expander, self._degraded = window, recall, expander, degraded
         self._request, self._wire = window.conversation.request, window.conversation.wire
         # The name counts even if the tool is not offered: follow-up evidence shows it, and models copy that.
@@ -87,7 +87,7 @@ class HiddenRounds:
                     first.message, {index: Answer(text) for index, text in calls.complaints.items()}
                 )
                 return None
-        elif calls.for_client and (held := await self._held(first)):
+        elif calls.for_client and (held := await self._held(first, calls.for_client)):
             await self._hide(first.message, held)
             return None
         deliveries = [await self._deliver(*pair) for pair in zip(choices, sorted_calls, strict=True)]
@@ -126,7 +126,7 @@ class HiddenRounds:
                 calls.complaints[index] = f"Error: the call was not run. {complaint}"
         return calls
 
-    async def _held(self, choice: Choice) -> dict[int, Answer]:
+    async def _held(self, choice: Choice, for_client: Sequence[Expansion]) -> dict[int, Answer]:
         """A call is held only if the model has a round and the tokens left to make it again."""
         has_tokens = 2 * self._spent_tokens <= (self._request.max_tokens or float("inf"))
         if (
@@ -135,10 +135,9 @@ class HiddenRounds:
             and not choice.cut_short
             and len(self.usages) <= self._max_rounds
         ):
-            for index, call in enumerate(choice.message.calls):
-                if not self._as_recall(call) and (
-                    answer := await self._recall.hold(call, self._recall_budget)
-                ):
+            indexes = (at for at, call in enumerate(choice.message.calls) if not self._as_recall(call))
+            for index, expansion in zip(indexes, for_client, strict=False):
+                if answer := await self._recall.hold(expansion.expanded, self._recall_budget):
                     return {index: answer}
         return {}
 
@@ -181,7 +180,7 @@ class HiddenRounds:
             answer = Answer(f"Error: one step can have at most {MAX_RECALLS_PER_ROUND} recall calls.")
         else:
             await self._window.make_room(self._recall_budget + _ROUND_TOKENS)
-            answer = await self._recall.answer(call, self._recall_budget, self._whole_tokens)
+            answer = await self._recall.answer(call, self._recall_budget, self._lines_tokens)
         await self._window.count_answer(answer)
         return self._wire.make_result(call.id, answer.text)
 

@@ -129,6 +129,7 @@ class Turn:
         report = Report(
             rounds.usages,
             *window.token_counts,
+            window.token_counts[0] - window.sent_tokens,
             sorted(self._degraded),
             folded,
             decisions(window.conversation),
@@ -201,7 +202,7 @@ class Turn:
             model=safe_name(self._request.model),
             mode=self._caller.mode,
             tokens_before=tokens_before,
-            tokens_after=tokens_after,
+            tokens_after=(window and window.sent_tokens) or tokens_after,
             rounds=self._engine.rounds,
             folded_rounds=[index for index, (old, new) in enumerate(pairwise(folds)) if new is not old],
             conversations=conversations,

@@ -12,6 +12,7 @@ from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.history import latest_question, make_query
 from agentmem_gateway.conversation.recall_tool import RecallArguments, read_arguments
 from agentmem_gateway.conversation.stored import Shown
+from agentmem_gateway.reply import deferred_tools
 from agentmem_gateway.reply.extension import Extension
 from agentmem_gateway.reply.references import unknown_reference
 from agentmem_gateway.reply.window import Answer, Window
@@ -46,6 +47,8 @@ class Recall:
             attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.type": "datastore"}
             tracing.annotate(span, attributes | {"gen_ai.tool.name": call.name})
             arguments = read_arguments(call)
+            if answer := deferred_tools.answer_recall(self._window, arguments):
+                return answer
             for extension in self._extensions:
                 if answer := await extension.answer_recall(
                     self._caller, self._window, arguments, budget_tokens, self._degraded
@@ -54,7 +57,9 @@ class Recall:
             return await self._from_original(arguments, budget_tokens, lines_tokens)
 
     async def hold(self, call: Call, budget_tokens: int) -> Answer | None:
-        """What a feature wants the model to read before this call goes to the client."""
+        """What the model must read before this call goes to the client: a schema, or a feature's text."""
+        if answer := deferred_tools.hold(self._window, call):
+            return answer
         for extension in self._extensions:
             if answer := await extension.hold_call(
                 self._caller, self._window, call, budget_tokens, self._degraded

@@ -22,7 +22,7 @@ class Result:
     key_name: str
     model: str
     mode: str
-    # None if the request failed before its prompt was built.
+    # The client's prompt, and the prompts of all rounds. None if the request failed before one was built.
     tokens_before: int | None
     tokens_after: int | None
     rounds: Sequence[Round]
@@ -63,7 +63,8 @@ def decisions(conversation: Conversation) -> list[JsonObject]:
     found = []
     for position in range(conversation.last_reply + 1, len(conversation.nodes)):
         decision = conversation.nodes[position].rendering.decision
-        if position in conversation.fold.stand_ins and position in conversation.origins:
+        stand_in = conversation.fold.stand_ins.get(position)
+        if stand_in and stand_in.shown and position in conversation.origins:
             decision = Decision("view", "the prompt would not fit, so only its start is shown")
         if decision:
             found.append({"message": conversation.head.length + position, **asdict(decision)})

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentmem_gateway.assemble.repair import repairing
@@ -13,6 +14,7 @@ from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.own_tools import keeps_references
 from agentmem_gateway.conversation.stored import Shown
 from agentmem_gateway.conversation.tool_schema import Schema
+from agentmem_gateway.reply import deferred_tools, quotes
 from agentmem_gateway.reply.file_text import text_to_pass_on
 from agentmem_gateway.reply.window import Window
 from agentmem_gateway.wire.message import Call
@@ -51,7 +53,16 @@ class Expander:
 
     async def expand(self, call: Call, added_chars: int) -> Expansion:
         """`added_chars` is what the reply's earlier calls have expanded to. Raises BadCall."""
-        expansion, tools = Expansion(call, call, MAX_EXPANDED_CHARS - added_chars), self._request.tools
+        mended, conversation = call, self._window.conversation
+        if quotes.may_quote(conversation, call):
+            mended = await asyncio.to_thread(quotes.restored, conversation, call)
+        expansion = await self._filled_in(mended, MAX_EXPANDED_CHARS - added_chars)
+        with suppress(ValueError, RecursionError):
+            expansion.expanded = deferred_tools.typed(self._window, expansion.expanded)
+        return replace(expansion, written=call)
+
+    async def _filled_in(self, call: Call, allowed_chars: int) -> Expansion:
+        expansion, tools = Expansion(call, call, allowed_chars), self._request.tools
         if not any(sign in call.arguments for sign in _SIGNS) or keeps_references(tools, call.name):
             return expansion
         try:
@@ -60,7 +71,7 @@ class Expander:
             )
         except (ValueError, RecursionError):
             self._check_text(call.arguments, "The arguments are not valid JSON, so {} cannot be filled in.")
-            return Expansion(call, call, expansion.allowed_chars)
+            return Expansion(call, call, allowed_chars)
         if expansion.used:
             arguments = await asyncio.to_thread(exact_json.dumps, value, spaced=True)
             expansion.expanded = self._request.wire.with_arguments(call, arguments)
@@ -86,7 +97,7 @@ class Expander:
 
     def _check_text(self, text: str, complaint: str) -> None:
         """Refuses text that holds a known reference, or a marker that the model copied from a view."""
-        if not self._window.known.by_digest:
+        if not self._window.known.by_digest and not self._window.conversation.pointers:
             return
         for found in ANY_REFERENCE.finditer(text):
             if self._window.known.find(found[1]):

@@ -63,6 +63,8 @@ class Window:
         self.lowered_budget: int | None = None
         self._folded_on_refusal = self._engine_limits_reply = False
         self._answered_counts: tuple[int, int] | None = None
+        # The size of all the prompts that the engine has answered, by the gateway's count.
+        self.sent_tokens = 0
 
     @property
     def token_counts(self) -> tuple[int, int]:
@@ -75,6 +77,7 @@ class Window:
     def note_answered(self) -> None:
         """The engine has answered a round, so a later fold does not change the first prompt's size."""
         self._answered_counts = self.token_counts
+        self.sent_tokens += self.prompt.tokens_after + self.hidden_tokens
 
     @property
     def used_tokens(self) -> int:

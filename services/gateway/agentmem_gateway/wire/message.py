@@ -5,7 +5,7 @@ Each object keeps the JSON that it was read from in `raw`. Only a wire may look 
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -103,9 +103,15 @@ class Tool:
     raw: JsonObject
     # The tools inside it, if it is only a group.
     members: tuple["Tool", ...] = ()
+    # Whether the client wants it left out of the prompt until a search for tools has loaded it.
+    loads_late: bool = False
+
+
+def each_tool(tools: Sequence[Tool]) -> Iterator[Tool]:
+    """The tools, with each group's members in place of the group."""
+    return (inner for tool in tools for inner in tool.members or (tool,))
 
 
 def find_tool(tools: Sequence[Tool], name: str) -> Tool:
     """A tool that is not listed has no description and no schema."""
-    candidates = (inner for tool in tools for inner in tool.members or (tool,))
-    return next((tool for tool in candidates if tool.name == name), None) or Tool(name, "", None, {})
+    return next((tool for tool in each_tool(tools) if tool.name == name), None) or Tool(name, "", None, {})

@@ -4,7 +4,7 @@ A wire is a lens over the client's own JSON. It never translates: it edits only 
 asked to, so members that the gateway does not know pass through in both directions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from agentmem_gateway.wire.message import Call, Message, Part, Tool
 from agentmem_gateway.wire.reply import Facts, Reply, Report
 from agentmem_gateway.wire.sse import Event
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.text import JsonObject
+from agentmem_kv.text import JsonObject, dump_json
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Request:
     user: str | None
     cache_salt: str | None
     raw: JsonObject
+
+    def forces(self, tool: Tool) -> bool:
+        """Whether the client's choice of tools names this one. The engine then decodes by its schema."""
+        choice = self.raw.get("tool_choice")
+        return isinstance(choice, dict) and f'{tool.name.rpartition("__")[2]}"' in dump_json(choice)
 
     def with_model(self, model: str) -> "Request":
         return replace(self, model=model, raw=self.raw | {"model": model})
@@ -62,6 +67,20 @@ class MessageLens(Protocol):
     def make_result(self, call_id: str, text: str) -> Message: ...
 
     def make_tool(self, name: str, description: str, parameters: JsonObject) -> Tool: ...
+
+    def with_definition(self, tool: Tool, description: str, parameters: JsonObject) -> Tool:
+        """The same function with another description and schema, which the engine need not enforce."""
+
+    def with_members(self, group: Tool, members: Sequence[Tool]) -> Tool:
+        return group
+
+    def loads_tools(self, message: Message) -> bool:
+        """Whether the message is part of the client's own search for tools, and so must outlast folds."""
+        return False
+
+    def with_loaded_tools(self, message: Message, describe: Callable[[str], str]) -> Message:
+        """Where the message only names the tools that it loads, it gets each tool's text instead."""
+        return message
 
     def with_text(self, message: Message, text: str) -> Message:
         """Replaces all the text. Media stay."""

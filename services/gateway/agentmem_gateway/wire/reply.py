@@ -57,6 +57,8 @@ class Report:
     usages: Sequence[Usage | None]
     tokens_before: int
     tokens_after: int
+    # The client's prompt, less the prompts of all rounds.
+    tokens_saved: int
     degraded: Sequence[str]
     folded: bool
     # How each long result since the model's last reply is shown, and why.
@@ -79,6 +81,7 @@ class Report:
             **({} if cached_tokens is None else {"cached_tokens": cached_tokens}),
             "tokens_before": self.tokens_before,
             "tokens_after": self.tokens_after,
+            "tokens_saved": self.tokens_saved,
             "degraded": list(self.degraded),
             **({"folded": True} if self.folded else {}),
             **({"results": list(self.results)} if self.results else {}),

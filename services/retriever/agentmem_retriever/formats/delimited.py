@@ -105,6 +105,8 @@ def _try(sample: str, delimiter: str) -> _Dialect | None:
         return None
     if re.search(r"\d\d:\d\d:\d\d$", body[0].cells[0]) and re.match(r"\d{3}\b", body[0].cells[1]):
         return None  # A log with milliseconds after a comma.
+    if all(re.match(r"\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", row.cells[-1]) for row in body[:3]):
+        return None  # A CI service's log, with the job and the step before each line.
     return _Dialect(delimiter, width, fit)
 
 

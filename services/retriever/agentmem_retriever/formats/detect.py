@@ -23,6 +23,7 @@ from agentmem_retriever.formats import (
     xml,
     yaml,
 )
+from agentmem_retriever.units.cuts import find_notices
 from agentmem_retriever.units.document import Document, Source
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,10 @@ _READERS: list[Callable[[Source], Document | None]] = [
 
 
 def read(text: str, first_line: int = 1) -> Document:
-    return _read(Source(text, _read, first_line))
+    document = _read(Source(text, _read, first_line))
+    # Inside a wrapper, the text's own lines may be escaped or numbered.
+    document.cuts = (document.payload and find_notices(document.payload)) or find_notices(text)
+    return document
 
 
 def _read(source: Source) -> Document:

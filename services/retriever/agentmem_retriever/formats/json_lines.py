@@ -15,6 +15,7 @@ from agentmem_retriever.units.document import Document, Source
 from agentmem_retriever.units.failures import SEVERE
 from agentmem_retriever.units.identity import Names
 from agentmem_retriever.units.literals import read_literal
+from agentmem_retriever.units.reports import add_failures
 from agentmem_retriever.units.splitting import add_line
 from agentmem_retriever.wording import counted
 
@@ -56,6 +57,8 @@ def read(source: Source) -> Document | None:
         unit.pinned = True
     if walker.turns > len(document.units) // 2:
         document.layout, document.summary = replace(turns.LAYOUT, gap=""), []
+    else:
+        add_failures(document, records, source.text)
     if not others:
         document.compact = lambda: compact_form(records, source)
     return document

@@ -1,6 +1,7 @@
 """Markdown."""
 
 import re
+from dataclasses import replace
 
 from agentmem_retriever.units.document import Document, Source
 from agentmem_retriever.units.sections import HEADING, find_blocks, read_sections
@@ -29,4 +30,6 @@ def read(source: Source) -> Document | None:
         headings >= 2 or (marked >= 6 and (headings or source.share(_MARKUP.match) > 0.25))
     ):
         return None
-    return read_sections(source.lines, f"Markdown, {counted(len(source.lines), 'line')}")
+    return replace(
+        read_sections(source.lines, f"Markdown, {counted(len(source.lines), 'line')}"), is_text=True
+    )

@@ -28,6 +28,7 @@ def read(source: Source) -> Document | None:
     }
     marked = [f"# {line}" if at in titled else line for at, line in enumerate(lines)]
     document = read_sections(marked, f"prose, {counted(len(lines), 'line')}")
+    document.is_text = True
     for unit in document.units:
         if unit.line - 1 in titled:
             unit.text = lines[unit.line - 1]

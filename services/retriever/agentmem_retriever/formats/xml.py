@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 from xml.parsers import expat
 
 from agentmem_kv.text import valid
-from agentmem_retriever.units.document import Document, Source
+from agentmem_retriever.units.document import TOOL_WORDS, Document, Source
+from agentmem_retriever.units.splitting import add_line
 from agentmem_retriever.units.values import read_value
 
 _START = re.compile(r"^[ \t]*(<(?:\?xml|!DOCTYPE|!--|[A-Za-z_][\w:.-]*[\s>]))", re.MULTILINE)
@@ -27,7 +28,7 @@ def read(source: Source) -> Document | None:
         return None
     text = source.text[start.start(1) :]
     try:
-        top, elements, whole = _parse(text)
+        top, elements, whole, after = _parse(text)
     except ValueError:
         return None
     roots = [each for each in top.content if isinstance(each, _Element)]
@@ -38,12 +39,12 @@ def read(source: Source) -> Document | None:
     kind = "XML" if whole else "XML that is cut short"
     document = read_value(source, {roots[0].tag: _value(roots[0], repeated)}, f"{kind}, shown as JSON")
     document.partial = not whole
-    compact, has_words_before = document.compact or str, bool(source.text[: start.start(1)].strip())
+    compact, words = document.compact or str, f"{source.text[: start.start(1)]}\n{after}".strip()
+    for line in filter(str.strip, words.split("\n")):
+        document.units[add_line(document, line, 0)].must_show = TOOL_WORDS
 
     def compact_if_lossless() -> str:
-        loses = (
-            not whole or has_words_before or "<!--" in text or len(roots) > 1 or _has_inline_tags(roots[0])
-        )
+        loses = not whole or words or "<!--" in text or len(roots) > 1 or _has_inline_tags(roots[0])
         return source.text if loses else compact()
 
     document.compact = compact_if_lossless
@@ -54,7 +55,8 @@ def _refuse(*_: object) -> NoReturn:
     raise ValueError("entities are never expanded")
 
 
-def _parse(text: str) -> tuple[_Element, int, bool]:
+def _parse(text: str) -> tuple[_Element, int, bool, str]:
+    """The tree, the number of its elements, whether it is whole, and any words that follow it."""
     stack, elements = [_Element("", {})], 0
 
     def open_element(tag: str, attributes: dict[str, str]) -> None:
@@ -72,13 +74,14 @@ def _parse(text: str) -> tuple[_Element, int, bool]:
     parser.EndElementHandler = lambda _: stack.pop()
     parser.CharacterDataHandler = lambda data: stack[-1].content.append(data)
     parser.EntityDeclHandler = _refuse
-    data = valid(text).encode()
+    data, after = valid(text).encode(), b""
     try:
         parser.Parse(data, True)
     except expat.ExpatError as error:
         if parser.ErrorByteIndex < len(data) - 300:
             raise ValueError("not XML") from error
-    return stack[0], elements, len(stack) == 1
+        after = data[parser.ErrorByteIndex :] if len(stack) == 1 else b""
+    return stack[0], elements, len(stack) == 1, after.decode(errors="ignore")
 
 
 def _find_repeated(element: _Element, repeated: set[tuple[str, str]]) -> None:

@@ -82,13 +82,18 @@ def search(data: bytes, regex: Any, numbers: Sequence[int]) -> Found | None:
 
 
 def _windows(line: bytes, spans: list[tuple[int, int]]) -> list[str]:
-    windows, shown_to = [], -1
+    """The matches in a long line, with the text around them. No text is shown twice."""
+    windows: list[list[int]] = []
     for start, end in spans:
-        if end > shown_to:
-            first, shown_to = (
-                max(start - _MARGIN_BYTES, 0),
-                min(end, start + _LONG_LINE_CHARS) + _MARGIN_BYTES,
-            )
-            text = line[first:shown_to].decode(errors="ignore")
-            windows.append(("…" if first else "") + text + ("…" if shown_to < len(line) else ""))
-    return windows
+        end, shown_to = min(end, start + _LONG_LINE_CHARS), windows[-1][1] if windows else 0
+        is_near = windows and start - _MARGIN_BYTES <= shown_to
+        if is_near and shown_to - windows[-1][0] < _LONG_LINE_CHARS:
+            windows[-1][1] = end + _MARGIN_BYTES
+        elif end > shown_to:
+            if windows and start < shown_to:  # A match is not parted between two windows.
+                shown_to = windows[-1][1] = start
+            windows.append([max(start - _MARGIN_BYTES, shown_to), end + _MARGIN_BYTES])
+    return [
+        ("…" if first else "") + line[first:last].decode(errors="ignore") + ("…" if last < len(line) else "")
+        for first, last in windows
+    ]

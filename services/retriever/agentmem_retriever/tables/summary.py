@@ -41,7 +41,7 @@ def summarise(tables: Sequence[Table]) -> list[str]:
 def name_columns(names: Sequence[str], pointer: str = "") -> str:
     """The line that tells the model what `sql` can use."""
     place = f" of {pointer}" if pointer else ""
-    return listed(f"{COLUMNS}{place} (table data)", [shorten(name, 40) for name in names], 220)
+    return listed(f"{COLUMNS}{place}, for SELECT … FROM data", [shorten(name, 40) for name in names], 220)
 
 
 def _naming_merit(column: Column) -> float:

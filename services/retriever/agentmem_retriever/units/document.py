@@ -116,6 +116,8 @@ class Document:
     units: list[Unit] = field(default_factory=list)
     # What the reader had to assume. Always shown.
     notes: list[str] = field(default_factory=list)
+    # The tool's own notices that it left part of its output out. Always shown.
+    cuts: list[str] = field(default_factory=list)
     # Facts about the whole, most useful first. Shown as far as there is room.
     summary: list[str] = field(default_factory=list)
     # These are made on demand. `value` is what JSON Pointers address; the first table is `data`.
@@ -134,6 +136,8 @@ class Document:
     readable: list[str] | None = None
     # What kind of working material it is, such as "source code". Empty for data.
     material: str = ""
+    # Whether it is mostly running text, as instructions and reports are.
+    is_text: bool = False
 
     def add(self, unit: Unit) -> int:
         self.units.append(unit)

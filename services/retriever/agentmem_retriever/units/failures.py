@@ -121,6 +121,21 @@ def mark_verdict(document: Document, lines: Sequence[str], *, run: bool) -> None
         unit.must_show = TOOL_WORDS
 
 
+def telling_lines(lines: Sequence[str]) -> list[str]:
+    """Of one failure's message and trace, the lines that say what went wrong and where."""
+    filled = [(at, line) for at, line in enumerate(map(_bare, lines)) if line and not _is_fine(line)]
+    if any(line.startswith("E ") for _, line in filled):
+        marked = (line for _, line in filled if line.startswith(("E ", ">")) or _OWN_PLACE.match(line))
+        return [" ".join(line.split()) for line in marked]
+    own = [line for at, line in filled if not _is_library_frame(lines, at)]
+    places = [line for line in own if _PLACE.search(line)]
+    telling = [line for line in own if _DETAIL.search(line) or _EXCEPTION.match(line)]
+    return [
+        line.strip()
+        for line in dict.fromkeys([*own[:2], *telling[:_FIRST_LINES], *places[:1], *telling[-1:]])
+    ]
+
+
 def _failures(lines: Sequence[str], max_alike: int) -> Iterator[_Failure]:
     alike, found, done = Counter[str](), 0, 0
     for at, line in enumerate(lines):

@@ -1,26 +1,20 @@
 """What the fields of a tree of values are worth: which give the verdict, and which are only links."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agentmem_kv import exact_json
 from agentmem_retriever.tables.records import pointer_step
 from agentmem_retriever.tables.table import is_link
-from agentmem_retriever.units.document import FAILURE, TOOL_WORDS, Document
+from agentmem_retriever.units.document import TOOL_WORDS, Unit
 
 _TOOL_KEY = re.compile(
     r"(?:is_?)?errors?|stderr|status|ok|success|warnings?|message|(?:return|exit|status)_?code|truncated"
     r"|has_?(?:more|next\w*)|next\w*|\w*cursor|total\w*|count|incomplete\w*|elided\w*",
     re.IGNORECASE,
 )
-_FAILURE_KEYS = frozenset(
-    ("error", "errors", "failure", "failures", "failureMessages", "exception", "traceback", "longrepr")
-)
-_OUTCOME_KEYS = frozenset(("status", "result", "outcome", "conclusion", "Action"))
-_FAILED = frozenset(("fail", "failed", "failure", "error"))
 _MAIN_LINK = re.compile(r"/(?:url|link|href|(?:html|web)_?url|permalink)$", re.IGNORECASE)
-_MAX_FAILURES = 5
 _UNITS_OF_A_FIELD = 3
 
 
@@ -31,40 +25,11 @@ def prior(pointer: str, value: Any) -> float:
     return -0.5 if value in (None, "", [], {}) else 0.0
 
 
-class Marker:
-    """Each method is told of a value whose units have just been added, from index `first` on."""
-
-    def __init__(self, document: Document) -> None:
-        self._document, self._failures = document, 0
-
-    def member(self, key: str, value: Any, first: int, *, is_outside_records: bool) -> None:
-        if is_outside_records and _TOOL_KEY.fullmatch(key) and len(self._document.units) - first <= 20:
-            self._mark(first, TOOL_WORDS)
-        elif key in _FAILURE_KEYS and _says_something(value):
-            self._mark_failure(first)
-
-    def record(self, record: Any, first: int) -> None:
-        if self._failures >= _MAX_FAILURES or not isinstance(record, dict):
-            return
-        is_one_unit = len(self._document.units) == first + 1
-        if any(str(record[key]).lower() in _FAILED for key in _OUTCOME_KEYS & record.keys()) or (
-            is_one_unit and any(_says_something(record[key]) for key in _FAILURE_KEYS & record.keys())
-        ):
-            self._mark_failure(first)
-
-    def _mark_failure(self, first: int) -> None:
-        if self._failures < _MAX_FAILURES:
-            self._mark(first, FAILURE - 2 * self._failures)
-            self._failures += 1
-
-    def _mark(self, first: int, worth: float) -> None:
-        units = self._document.units
-        for unit in [unit for unit in units[first : first + 10] if unit.text][:_UNITS_OF_A_FIELD]:
-            unit.must_show = max(unit.must_show, worth)
-
-
-def _says_something(value: Any) -> bool:
-    return bool(value) and value not in ("0", "false", "none")
+def mark_tool_words(key: str, units: Sequence[Unit]) -> None:
+    """For a member outside all records. A status, a count or a cursor is shown in every view."""
+    if _TOOL_KEY.fullmatch(key) and len(units) <= 20:
+        for unit in [unit for unit in units[:10] if unit.text][:_UNITS_OF_A_FIELD]:
+            unit.must_show = TOOL_WORDS
 
 
 def leaf_lines(value: Any, pointer: str = "", *, without: str = "") -> Iterator[str]:

@@ -10,7 +10,7 @@ from agentmem_retriever.tables.cells import text_table
 from agentmem_retriever.tables.summary import summarise
 from agentmem_retriever.tables.table import Table, is_link
 from agentmem_retriever.tables.totals import find_totals
-from agentmem_retriever.units.document import NONE, Document, Layout, Unit
+from agentmem_retriever.units.document import NONE, TOOL_WORDS, Document, Layout, Unit
 from agentmem_retriever.units.splitting import add_line, pieces
 from agentmem_retriever.wording import counted
 
@@ -44,11 +44,14 @@ class RowWriter:
         self._records: list[Row] = []
         self._record_units: list[int] = []
         self._other_lines: list[int] = []
+        # The units of the remarks since the last row.
+        self._closing: list[int] = []
 
     def add(self, row: Row, depth: int | None = None, *, is_record: bool = True) -> None:
         """`depth` is given where rows are indented under others."""
         while self._above and (depth is None or self._above[-1][0] >= depth):
             self._above.pop()
+        self._closing.clear()
         parent = self._above[-1][1] if self._above else self._top
         unit = self._add_wide(row, parent) if self._wide else self._add_narrow(row, parent)
         if depth is not None:
@@ -62,7 +65,9 @@ class RowWriter:
     def add_remark(self, row: Row) -> None:
         self._above.clear()
         self._other_lines.append(row.line)
-        add_line(self._document, " ".join(" ".join(row.cells).split()), row.line, self._top)
+        self._closing.append(
+            add_line(self._document, " ".join(" ".join(row.cells).split()), row.line, self._top)
+        )
 
     def finish(self, kind: str, *, decimal_comma: bool = False) -> Document | None:
         document = self._document
@@ -75,6 +80,10 @@ class RowWriter:
         table = text_table(
             "rows", self._names, [self._records[at].cells for at in kept], decimal_comma=decimal_comma
         )
+        # What follows the last row may be the tool's verdict, such as "Query cancelled".
+        for unit in self._closing[-2:]:
+            if len(document.units[unit].text) <= 2 * _LONG_CELL_CHARS:
+                document.units[unit].must_show = TOOL_WORDS
         for row in _odd_rows(table):
             document.units[self._record_units[kept[row]]].pinned = True
         document.shape = f"{kind}, {counted(len(kept), 'row')}"

@@ -17,6 +17,7 @@ from agentmem_retriever.units.compact import compact_form
 from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
 from agentmem_retriever.units.fields import leaf_lines
 from agentmem_retriever.units.identity import Names, Path
+from agentmem_retriever.units.reports import add_failures
 from agentmem_retriever.units.splitting import pieces, without_blobs
 from agentmem_retriever.wording import counted, listed
 
@@ -66,6 +67,7 @@ def read_value(source: Source, value: Any, kind: str) -> Document:
     document = Document(kind, LAYOUT, value=lambda: value, compact=lambda: compact_form(value, source))
     walker = Walker(source, document)
     walker.add(value, Position())
+    document.is_text = walker.text_chars > len(source.text) * _PAYLOAD_SHARE
     if walker.payload:
         pointer, text, inner = walker.payload
         document.shape = f"{inner.shape.partition(_INSIDE)[0]}{_INSIDE}{kind}"
@@ -87,6 +89,8 @@ def read_value(source: Source, value: Any, kind: str) -> Document:
         document.tables = tables
         document.shape += f", {counted(len(tables()[0]), 'record')}"
         document.notes, document.summary = list(tables()[0].assumptions), summarise(tables())
+    if isinstance(value, dict | list):
+        add_failures(document, value, source.text)
     if isinstance(value, dict) and (sizes := _sizes(value, tables()[0].pointer if tables() else "")):
         document.summary.insert(min(1, len(document.summary)), listed("Sizes", sizes, 200))
     return document
@@ -108,9 +112,10 @@ class Walker:
         # The string that is most of the original, if there is one: its pointer, its text and its document.
         self.payload: tuple[str, str, Document] | None = None
         self.messages = 0
-        self._marker = fields.Marker(document)
         # The units that messages were cut into.
         self.turns = 0
+        # The size of its long running texts.
+        self.text_chars = 0
 
     def add(self, value: Any, at: Position, skip: Sequence[Path] = ()) -> None:
         if isinstance(value, str) and len(value) > _SMALL_CHARS:
@@ -131,14 +136,10 @@ class Walker:
                 if (key,) not in skip:
                     first = len(self._document.units)
                     self.add(item, at.step(key, group), [path[1:] for path in skip if path[0] == key])
-                    self._marker.member(key, item, first, is_outside_records=not at.said and at.depth < 3)
+                    if not at.said and at.depth < 3:
+                        fields.mark_tool_words(key, self._document.units[first : first + 21])
 
     def add_record(self, record: Any, at: Position, names: Names) -> None:
-        first = len(self._document.units)
-        self._add_record(record, at, names)
-        self._marker.record(record, first)
-
-    def _add_record(self, record: Any, at: Position, names: Names) -> None:
         if isinstance(record, dict) and self._add_message(record, at):
             return None
         if not isinstance(record, (dict, list)):
@@ -215,6 +216,7 @@ class Walker:
                 self._document.add(Unit(without_blobs(piece).strip(), at.parent, at.line, at.place, at.keys))
             return None
         inner = self._source.read_inner(text)
+        self.text_chars += len(text) if inner.is_text else 0
         is_payload = len(text) > len(self._source.text) * _PAYLOAD_SHARE and not self.payload
         heading = self._document.add(Unit("", at.parent, at.line, at.place.rstrip(), at.keys))
         self._document.graft(inner, heading, numbered=is_payload)

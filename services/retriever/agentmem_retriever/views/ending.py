@@ -24,6 +24,8 @@ class Ending:
         self._advice = f"if the answer is not shown, call {recall_tool}" if recall_tool else ""
         if recall_tool and original.has_records and not original.cues.is_dialogue:
             self._advice += ' with "sql": "SELECT … FROM data WHERE …"'
+        if recall_tool and original.document.cuts:
+            self._advice += "; for what the tool cut, call that tool again for less"
         self._shown_before = np.zeros(self._index.size, np.bool_) if shown_before is None else shown_before
         self._words, self._matches = "", np.zeros(0, np.int64)
         if ranking.relevant.any():

@@ -67,10 +67,18 @@ def select(original: Original, call: RecallCall, style: Style) -> Excerpt | None
 
 def _sql(original: Original, call: RecallCall, style: Style) -> str:
     found = sql.select(original.database, call.sql)
-    subject = (
-        style.reference if original.has_records else f"the lines of {style.reference}, which has no records"
+    subject = style.reference if original.has_records else f"the lines of {style.reference}"
+    return page(
+        f"[SQL over {subject}: {found.title}{_cut_remark(original)}]",
+        found.body,
+        call.offset,
+        style,
+        found.total,
     )
-    return page(f"[SQL over {subject}: {found.title}]", found.body, call.offset, style, found.total)
+
+
+def _cut_remark(original: Original) -> str:
+    return ". The tool cut its output, and this covers only what it gave" if original.document.cuts else ""
 
 
 def _path(original: Original, call: RecallCall, style: Style) -> str:
@@ -110,7 +118,7 @@ def _grep(original: Original, call: RecallCall, style: Style) -> str:
         misses.append(found)
     else:
         found = misses[0]
-    title = f"[{style.reference}: {found.title}]"
+    title = f"[{style.reference}: {found.title}{_cut_remark(original)}]"
     return page(title, found.body, call.offset, style, found.total).rstrip("\n")
 
 

@@ -54,6 +54,7 @@ def write_view(original: Original, query: Query, ranking: Ranking, style: Style)
     share = layout.summary_share if ranking.relevant.any() else _OVERVIEW_SUMMARY_SHARE
     head = [
         f"[Excerpt of {style.reference}: {shorten(document.shape, budget // 2)}]",
+        *_about_cuts(document.cuts, budget),
         *_fitting(document.notes, budget * _NOTES_SHARE, style.counter),
         *_fitting(_ordered_summary(document.summary, query), budget * share, style.counter),
     ]
@@ -119,6 +120,13 @@ def _finish(
             return Excerpt(
                 text, original.fingerprints[selection.units].tolist(), ending.ranking.degraded, tokens
             )
+
+
+def _about_cuts(notices: Sequence[str], budget_tokens: int) -> list[str]:
+    quoted = " ".join(shorten(notice, budget_tokens // 3) for notice in notices)
+    return (
+        [f"The tool cut its output, so counts and recall cover only what it gave: {quoted}"] if quoted else []
+    )
 
 
 def _fitting(lines: list[str], limit_tokens: float, counter: TokenCounter) -> list[str]:

@@ -26,17 +26,17 @@ from agentmem_kv.internal.v1 import memory_store_pb2 as agentmem__kv_dot_interna
 from agentmem_kv.v1 import memory_pb2 as agentmem__kv_dot_v1_dot_memory__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'agentmem_kv/internal/v1/retriever.proto\x12\x17\x61gentmem_kv.internal.v1\x1a*agentmem_kv/internal/v1/memory_store.proto\x1a\x1b\x61gentmem_kv/v1/memory.proto\"_\n\x07Subject\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x11\n\treference\x18\x03 \x01(\t\x12\r\n\x05shown\x18\x04 \x03(\x07\x12\x12\n\nfirst_line\x18\x05 \x01(\x05\"=\n\x05Query\x12\x10\n\x08question\x18\x01 \x01(\x0c\x12\x11\n\targuments\x18\x02 \x01(\x0c\x12\x0f\n\x07remarks\x18\x03 \x01(\x0c\"F\n\x05Style\x12\x15\n\rbudget_tokens\x18\x01 \x01(\x05\x12\x11\n\ttokenizer\x18\x02 \x01(\t\x12\x13\n\x0brecall_tool\x18\x03 \x01(\t\"H\n\x07\x45xcerpt\x12\x0c\n\x04text\x18\x01 \x01(\x0c\x12\r\n\x05shown\x18\x02 \x03(\x07\x12\x10\n\x08\x64\x65graded\x18\x03 \x03(\t\x12\x0e\n\x06tokens\x18\x04 \x01(\x05\"\x93\x02\n\x10\x42uildViewRequest\x12\x31\n\x07subject\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12-\n\x05query\x18\x02 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Query\x12-\n\x05style\x18\x03 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\x12\x33\n\x08\x61\x64\x64ition\x18\x04 \x01(\x0e\x32!.agentmem_kv.internal.v1.Addition\x12\x13\n\x0b\x64\x61ta_tokens\x18\x05 \x01(\x05\x12\x16\n\x0eworking_tokens\x18\x06 \x01(\x05\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\"\x85\x01\n\x11\x42uildViewResponse\x12\x31\n\x07\x65xcerpt\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Excerpt\x12+\n\x04\x66orm\x18\x02 \x01(\x0e\x32\x1d.agentmem_kv.internal.v1.Form\x12\x10\n\x08material\x18\x03 \x01(\t\"\xa3\x01\n\x0f\x46ollowUpRequest\x12\x32\n\x08subjects\x18\x01 \x03(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12-\n\x05query\x18\x02 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Query\x12-\n\x05style\x18\x03 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\"h\n\x10\x46ollowUpResponse\x12\x0f\n\x07subject\x18\x01 \x01(\x05\x12\x31\n\x07\x65xcerpt\x18\x02 \x01(\x0b\x32 .agentmem_kv.internal.v1.Excerpt\x12\x10\n\x08\x63overage\x18\x03 \x01(\x01\"\x88\x02\n\rRecallRequest\x12\x31\n\x07subject\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12-\n\x05style\x18\x02 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\x12\x0b\n\x03sql\x18\x03 \x01(\x0c\x12\x0c\n\x04path\x18\x04 \x01(\x0c\x12\r\n\x05lines\x18\x05 \x01(\x0c\x12\x0c\n\x04grep\x18\x06 \x01(\x0c\x12\r\n\x05query\x18\x07 \x01(\x0c\x12\x0e\n\x06offset\x18\x08 \x01(\x03\x12\x18\n\x0broom_tokens\x18\t \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0clines_tokens\x18\n \x01(\x05\x42\x0e\n\x0c_room_tokens\"C\n\x0eRecallResponse\x12\x31\n\x07\x65xcerpt\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Excerpt\"c\n\rLocateRequest\x12\x32\n\x08subjects\x18\x01 \x03(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12\x0c\n\x04grep\x18\x02 \x01(\x0c\x12\x10\n\x08question\x18\x03 \x01(\x0c\" \n\x0eLocateResponse\x12\x0e\n\x06scores\x18\x01 \x03(\x01\"U\n\x0eResolveRequest\x12\x31\n\x07subject\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12\x10\n\x08\x66ragment\x18\x02 \x01(\x0c\"%\n\x0fResolveResponse\x12\x12\n\nvalue_json\x18\x01 \x01(\t\"/\n\rForgetRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x10\n\x0e\x46orgetResponse\"\xdd\x01\n\x13\x46indMemoriesRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x35\n\x06search\x18\x02 \x01(\x0b\x32%.agentmem_kv.v1.SearchMemoriesRequest\x12-\n\x05style\x18\x03 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\x12\x0f\n\x07unasked\x18\x04 \x01(\x08\x12\x13\n\x0bwithout_ids\x18\x05 \x03(\t\x12\x0b\n\x03ids\x18\x06 \x03(\t\"o\n\x14\x46indMemoriesResponse\x12\'\n\x04hits\x18\x01 \x03(\x0b\x32\x19.agentmem_kv.v1.MemoryHit\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0e\n\x06quoted\x18\x03 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x04 \x03(\t*N\n\x08\x41\x64\x64ition\x12\x18\n\x14\x41\x44\x44ITION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x41\x44\x44ITION_RELEVANT\x10\x01\x12\x11\n\rADDITION_MORE\x10\x02*>\n\x04\x46orm\x12\x14\n\x10\x46ORM_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x46ORM_COMPACT\x10\x01\x12\x0e\n\nFORM_WHOLE\x10\x02\x32\xb3\x05\n\x10RetrieverService\x12\x62\n\tBuildView\x12).agentmem_kv.internal.v1.BuildViewRequest\x1a*.agentmem_kv.internal.v1.BuildViewResponse\x12_\n\x08\x46ollowUp\x12(.agentmem_kv.internal.v1.FollowUpRequest\x1a).agentmem_kv.internal.v1.FollowUpResponse\x12Y\n\x06Recall\x12&.agentmem_kv.internal.v1.RecallRequest\x1a\'.agentmem_kv.internal.v1.RecallResponse\x12Y\n\x06Locate\x12&.agentmem_kv.internal.v1.LocateRequest\x1a\'.agentmem_kv.internal.v1.LocateResponse\x12\\\n\x07Resolve\x12\'.agentmem_kv.internal.v1.ResolveRequest\x1a(.agentmem_kv.internal.v1.ResolveResponse\x12Y\n\x06\x46orget\x12&.agentmem_kv.internal.v1.ForgetRequest\x1a\'.agentmem_kv.internal.v1.ForgetResponse\x12k\n\x0c\x46indMemories\x12,.agentmem_kv.internal.v1.FindMemoriesRequest\x1a-.agentmem_kv.internal.v1.FindMemoriesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'agentmem_kv/internal/v1/retriever.proto\x12\x17\x61gentmem_kv.internal.v1\x1a*agentmem_kv/internal/v1/memory_store.proto\x1a\x1b\x61gentmem_kv/v1/memory.proto\"_\n\x07Subject\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x11\n\treference\x18\x03 \x01(\t\x12\r\n\x05shown\x18\x04 \x03(\x07\x12\x12\n\nfirst_line\x18\x05 \x01(\x05\"=\n\x05Query\x12\x10\n\x08question\x18\x01 \x01(\x0c\x12\x11\n\targuments\x18\x02 \x01(\x0c\x12\x0f\n\x07remarks\x18\x03 \x01(\x0c\"F\n\x05Style\x12\x15\n\rbudget_tokens\x18\x01 \x01(\x05\x12\x11\n\ttokenizer\x18\x02 \x01(\t\x12\x13\n\x0brecall_tool\x18\x03 \x01(\t\"H\n\x07\x45xcerpt\x12\x0c\n\x04text\x18\x01 \x01(\x0c\x12\r\n\x05shown\x18\x02 \x03(\x07\x12\x10\n\x08\x64\x65graded\x18\x03 \x03(\t\x12\x0e\n\x06tokens\x18\x04 \x01(\x05\"\xae\x02\n\x10\x42uildViewRequest\x12\x31\n\x07subject\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12-\n\x05query\x18\x02 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Query\x12-\n\x05style\x18\x03 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\x12\x33\n\x08\x61\x64\x64ition\x18\x04 \x01(\x0e\x32!.agentmem_kv.internal.v1.Addition\x12\x13\n\x0b\x64\x61ta_tokens\x18\x05 \x01(\x05\x12\x16\n\x0eworking_tokens\x18\x06 \x01(\x05\x12\x0c\n\x04\x64\x61ta\x18\x07 \x01(\x0c\x12\x19\n\x11presumed_material\x18\x08 \x01(\t\"\x85\x01\n\x11\x42uildViewResponse\x12\x31\n\x07\x65xcerpt\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Excerpt\x12+\n\x04\x66orm\x18\x02 \x01(\x0e\x32\x1d.agentmem_kv.internal.v1.Form\x12\x10\n\x08material\x18\x03 \x01(\t\"\xa3\x01\n\x0f\x46ollowUpRequest\x12\x32\n\x08subjects\x18\x01 \x03(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12-\n\x05query\x18\x02 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Query\x12-\n\x05style\x18\x03 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\"h\n\x10\x46ollowUpResponse\x12\x0f\n\x07subject\x18\x01 \x01(\x05\x12\x31\n\x07\x65xcerpt\x18\x02 \x01(\x0b\x32 .agentmem_kv.internal.v1.Excerpt\x12\x10\n\x08\x63overage\x18\x03 \x01(\x01\"\x88\x02\n\rRecallRequest\x12\x31\n\x07subject\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12-\n\x05style\x18\x02 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\x12\x0b\n\x03sql\x18\x03 \x01(\x0c\x12\x0c\n\x04path\x18\x04 \x01(\x0c\x12\r\n\x05lines\x18\x05 \x01(\x0c\x12\x0c\n\x04grep\x18\x06 \x01(\x0c\x12\r\n\x05query\x18\x07 \x01(\x0c\x12\x0e\n\x06offset\x18\x08 \x01(\x03\x12\x18\n\x0broom_tokens\x18\t \x01(\x03H\x00\x88\x01\x01\x12\x14\n\x0clines_tokens\x18\n \x01(\x05\x42\x0e\n\x0c_room_tokens\"C\n\x0eRecallResponse\x12\x31\n\x07\x65xcerpt\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Excerpt\"c\n\rLocateRequest\x12\x32\n\x08subjects\x18\x01 \x03(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12\x0c\n\x04grep\x18\x02 \x01(\x0c\x12\x10\n\x08question\x18\x03 \x01(\x0c\" \n\x0eLocateResponse\x12\x0e\n\x06scores\x18\x01 \x03(\x01\"U\n\x0eResolveRequest\x12\x31\n\x07subject\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Subject\x12\x10\n\x08\x66ragment\x18\x02 \x01(\x0c\"%\n\x0fResolveResponse\x12\x12\n\nvalue_json\x18\x01 \x01(\t\"/\n\rForgetRequest\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\x10\n\x0e\x46orgetResponse\"\xdd\x01\n\x13\x46indMemoriesRequest\x12-\n\x05\x61\x63tor\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Actor\x12\x35\n\x06search\x18\x02 \x01(\x0b\x32%.agentmem_kv.v1.SearchMemoriesRequest\x12-\n\x05style\x18\x03 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Style\x12\x0f\n\x07unasked\x18\x04 \x01(\x08\x12\x13\n\x0bwithout_ids\x18\x05 \x03(\t\x12\x0b\n\x03ids\x18\x06 \x03(\t\"o\n\x14\x46indMemoriesResponse\x12\'\n\x04hits\x18\x01 \x03(\x0b\x32\x19.agentmem_kv.v1.MemoryHit\x12\x0c\n\x04text\x18\x02 \x01(\x0c\x12\x0e\n\x06quoted\x18\x03 \x03(\t\x12\x10\n\x08\x64\x65graded\x18\x04 \x03(\t*N\n\x08\x41\x64\x64ition\x12\x18\n\x14\x41\x44\x44ITION_UNSPECIFIED\x10\x00\x12\x15\n\x11\x41\x44\x44ITION_RELEVANT\x10\x01\x12\x11\n\rADDITION_MORE\x10\x02*>\n\x04\x46orm\x12\x14\n\x10\x46ORM_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x46ORM_COMPACT\x10\x01\x12\x0e\n\nFORM_WHOLE\x10\x02\x32\xb3\x05\n\x10RetrieverService\x12\x62\n\tBuildView\x12).agentmem_kv.internal.v1.BuildViewRequest\x1a*.agentmem_kv.internal.v1.BuildViewResponse\x12_\n\x08\x46ollowUp\x12(.agentmem_kv.internal.v1.FollowUpRequest\x1a).agentmem_kv.internal.v1.FollowUpResponse\x12Y\n\x06Recall\x12&.agentmem_kv.internal.v1.RecallRequest\x1a\'.agentmem_kv.internal.v1.RecallResponse\x12Y\n\x06Locate\x12&.agentmem_kv.internal.v1.LocateRequest\x1a\'.agentmem_kv.internal.v1.LocateResponse\x12\\\n\x07Resolve\x12\'.agentmem_kv.internal.v1.ResolveRequest\x1a(.agentmem_kv.internal.v1.ResolveResponse\x12Y\n\x06\x46orget\x12&.agentmem_kv.internal.v1.ForgetRequest\x1a\'.agentmem_kv.internal.v1.ForgetResponse\x12k\n\x0c\x46indMemories\x12,.agentmem_kv.internal.v1.FindMemoriesRequest\x1a-.agentmem_kv.internal.v1.FindMemoriesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'agentmem_kv.internal.v1.retriever_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ADDITION']._serialized_start=2134
-  _globals['_ADDITION']._serialized_end=2212
-  _globals['_FORM']._serialized_start=2214
-  _globals['_FORM']._serialized_end=2276
+  _globals['_ADDITION']._serialized_start=2161
+  _globals['_ADDITION']._serialized_end=2239
+  _globals['_FORM']._serialized_start=2241
+  _globals['_FORM']._serialized_end=2303
   _globals['_SUBJECT']._serialized_start=141
   _globals['_SUBJECT']._serialized_end=236
   _globals['_QUERY']._serialized_start=238
@@ -46,33 +46,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXCERPT']._serialized_start=373
   _globals['_EXCERPT']._serialized_end=445
   _globals['_BUILDVIEWREQUEST']._serialized_start=448
-  _globals['_BUILDVIEWREQUEST']._serialized_end=723
-  _globals['_BUILDVIEWRESPONSE']._serialized_start=726
-  _globals['_BUILDVIEWRESPONSE']._serialized_end=859
-  _globals['_FOLLOWUPREQUEST']._serialized_start=862
-  _globals['_FOLLOWUPREQUEST']._serialized_end=1025
-  _globals['_FOLLOWUPRESPONSE']._serialized_start=1027
-  _globals['_FOLLOWUPRESPONSE']._serialized_end=1131
-  _globals['_RECALLREQUEST']._serialized_start=1134
-  _globals['_RECALLREQUEST']._serialized_end=1398
-  _globals['_RECALLRESPONSE']._serialized_start=1400
-  _globals['_RECALLRESPONSE']._serialized_end=1467
-  _globals['_LOCATEREQUEST']._serialized_start=1469
-  _globals['_LOCATEREQUEST']._serialized_end=1568
-  _globals['_LOCATERESPONSE']._serialized_start=1570
-  _globals['_LOCATERESPONSE']._serialized_end=1602
-  _globals['_RESOLVEREQUEST']._serialized_start=1604
-  _globals['_RESOLVEREQUEST']._serialized_end=1689
-  _globals['_RESOLVERESPONSE']._serialized_start=1691
-  _globals['_RESOLVERESPONSE']._serialized_end=1728
-  _globals['_FORGETREQUEST']._serialized_start=1730
-  _globals['_FORGETREQUEST']._serialized_end=1777
-  _globals['_FORGETRESPONSE']._serialized_start=1779
-  _globals['_FORGETRESPONSE']._serialized_end=1795
-  _globals['_FINDMEMORIESREQUEST']._serialized_start=1798
-  _globals['_FINDMEMORIESREQUEST']._serialized_end=2019
-  _globals['_FINDMEMORIESRESPONSE']._serialized_start=2021
-  _globals['_FINDMEMORIESRESPONSE']._serialized_end=2132
-  _globals['_RETRIEVERSERVICE']._serialized_start=2279
-  _globals['_RETRIEVERSERVICE']._serialized_end=2970
+  _globals['_BUILDVIEWREQUEST']._serialized_end=750
+  _globals['_BUILDVIEWRESPONSE']._serialized_start=753
+  _globals['_BUILDVIEWRESPONSE']._serialized_end=886
+  _globals['_FOLLOWUPREQUEST']._serialized_start=889
+  _globals['_FOLLOWUPREQUEST']._serialized_end=1052
+  _globals['_FOLLOWUPRESPONSE']._serialized_start=1054
+  _globals['_FOLLOWUPRESPONSE']._serialized_end=1158
+  _globals['_RECALLREQUEST']._serialized_start=1161
+  _globals['_RECALLREQUEST']._serialized_end=1425
+  _globals['_RECALLRESPONSE']._serialized_start=1427
+  _globals['_RECALLRESPONSE']._serialized_end=1494
+  _globals['_LOCATEREQUEST']._serialized_start=1496
+  _globals['_LOCATEREQUEST']._serialized_end=1595
+  _globals['_LOCATERESPONSE']._serialized_start=1597
+  _globals['_LOCATERESPONSE']._serialized_end=1629
+  _globals['_RESOLVEREQUEST']._serialized_start=1631
+  _globals['_RESOLVEREQUEST']._serialized_end=1716
+  _globals['_RESOLVERESPONSE']._serialized_start=1718
+  _globals['_RESOLVERESPONSE']._serialized_end=1755
+  _globals['_FORGETREQUEST']._serialized_start=1757
+  _globals['_FORGETREQUEST']._serialized_end=1804
+  _globals['_FORGETRESPONSE']._serialized_start=1806
+  _globals['_FORGETRESPONSE']._serialized_end=1822
+  _globals['_FINDMEMORIESREQUEST']._serialized_start=1825
+  _globals['_FINDMEMORIESREQUEST']._serialized_end=2046
+  _globals['_FINDMEMORIESRESPONSE']._serialized_start=2048
+  _globals['_FINDMEMORIESRESPONSE']._serialized_end=2159
+  _globals['_RETRIEVERSERVICE']._serialized_start=2306
+  _globals['_RETRIEVERSERVICE']._serialized_end=2997
 # @@protoc_insertion_point(module_scope)

@@ -215,12 +215,15 @@ class BuildViewRequest(_message.Message):
     DATA_TOKENS_FIELD_NUMBER: _builtins.int
     WORKING_TOKENS_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    PRESUMED_MATERIAL_FIELD_NUMBER: _builtins.int
     addition: Global___Addition.ValueType
     data_tokens: _builtins.int
     """The most tokens in which data, and working material, may be shown complete."""
     working_tokens: _builtins.int
     data: _builtins.bytes
     """The original itself, if the store may not have it yet."""
+    presumed_material: _builtins.str
+    """The kind of working material that it counts as, if it is running text."""
     @_builtins.property
     def subject(self) -> Global___Subject: ...
     @_builtins.property
@@ -237,10 +240,11 @@ class BuildViewRequest(_message.Message):
         data_tokens: _builtins.int = ...,
         working_tokens: _builtins.int = ...,
         data: _builtins.bytes = ...,
+        presumed_material: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "style", b"style", "subject", b"subject"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "data", b"data", "data_tokens", b"data_tokens", "query", b"query", "style", b"style", "subject", b"subject", "working_tokens", b"working_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["addition", b"addition", "data", b"data", "data_tokens", b"data_tokens", "presumed_material", b"presumed_material", "query", b"query", "style", b"style", "subject", b"subject", "working_tokens", b"working_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -133,7 +133,7 @@ def _kept_messages(conversation: Conversation, plan: Plan) -> list[Message]:
     for position in sorted([*plan.instructions, *results]):
         if position in results:
             messages.append(_with_calls_of(conversation, position, results[position]))
-            messages += [conversation.sent[result] for result in results[position]]
+            messages += [conversation.in_full(result) for result in results[position]]
             previous = results[position][-1]
             continue
         if messages and position > previous + 1:

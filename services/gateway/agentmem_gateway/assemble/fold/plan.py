@@ -47,6 +47,7 @@ class Plan:
     # The positions that get a stand-in.
     shortened: list[int] = field(default_factory=list)
     # A later copy of a result only points to its first view. When that view is folded, it moves to the copy.
+    # So do the lines that a pointer stands for.
     moved_views: dict[int, StandIn] = field(default_factory=dict)
     # The size of the prompt after the fold.
     tokens: int = 0
@@ -73,6 +74,12 @@ class Planner:
         ]
         asked = [position for position, message in enumerate(sent) if message.role == "user"]
         self._last, self._task = asked[-1:], [at for at in asked if at not in self._routine][-1:]
+        self._loads = [at for at in self._given if conversation.wire.loads_tools(sent[at])]
+        # What a pointer points to may leave the prompt, so the plan reckons with the lines themselves.
+        for position in conversation.pointers:
+            node = conversation.nodes[position]
+            self._sizes[position] = self._in_full(position).tokens + TEMPLATE_TOKENS + node.extra_tokens
+        self._planned_from = list(self._sizes)
         self._opening_tokens = 0
         if self._fold.cut:
             self._opening_tokens, self._sizes[0] = self._sizes[0], 0
@@ -83,7 +90,8 @@ class Planner:
 
     def plan(self) -> Plan:
         sent, plan = self._conversation.sent, self._plan
-        cuts = [cut for cut in _possible_cuts(sent) if cut > self._fold.cut]
+        inside_loads = {at + 1 for at in self._loads}.intersection(self._loads)
+        cuts = [cut for cut in _possible_cuts(sent) if cut > self._fold.cut and cut not in inside_loads]
         steps = [cut for cut in cuts if sent[cut].role == "assistant"]
         latest = self._start_of_latest_steps(steps)
         self._move_views(latest)
@@ -107,6 +115,7 @@ class Planner:
             for position, view in plan.moved_views.items()
             if position >= plan.cut and position not in plan.shortened
         }
+        self._mend_pointers()
         plan.tokens = self._conversation.head.used_tokens + self._total()
         return plan
 
@@ -114,6 +123,7 @@ class Planner:
         """The results that stay whole if the limit allows, the most precious first."""
         protected, used = [], 0
         for positions, share in (
+            (self._worth.binding, _TASK_SHARE),
             (self._worth.instructions, _LOADED_SHARE),
             (self._worth.files, _FILES_SHARE),
         ):
@@ -126,10 +136,25 @@ class Planner:
     def _carried_tokens(self, position: int) -> int:
         """At most what a result and the message with its call take."""
         nodes = self._conversation.nodes
-        pair = nodes[position], nodes[self._conversation.origins[position].called_at]
-        return STUB_TOKENS + sum(
-            node.rendering.tokens_before + media_tokens(node.sent) + TEMPLATE_TOKENS for node in pair
-        )
+        call, result = nodes[self._conversation.origins[position].called_at], nodes[position]
+        tokens = call.rendering.tokens_before + self._in_full(position).tokens
+        return tokens + media_tokens(call.sent) + result.extra_tokens + STUB_TOKENS + 2 * TEMPLATE_TOKENS
+
+    def _in_full(self, position: int) -> StandIn:
+        rendering = self._conversation.nodes[position].rendering
+        added = sum(self._conversation.counter.size(pointer.text) for pointer in rendering.pointers)
+        return StandIn(self._conversation.in_full(position), rendering.tokens_after + added)
+
+    def _mend_pointers(self) -> None:
+        """A result keeps its pointers only if all that they point to stays where it is."""
+        plan, gone = self._plan, set(self._plan.shortened)
+        for position, pointers in self._conversation.pointers.items():
+            if position < plan.cut or position in gone:
+                continue
+            if any(pointer.source < plan.cut or pointer.source in gone for pointer in pointers):
+                plan.moved_views[position] = self._in_full(position)
+            else:
+                self._sizes[position] = self._conversation.sizes[position]
 
     def _shorten_older(self, latest: int) -> None:
         """Stale results go first, then ordinary messages, and then files that are too many to protect.
@@ -140,7 +165,10 @@ class Planner:
         worth, target = self._worth, self._target
         self._shorten([at for at in worth.superseded if at < self._conversation.last_reply], target)
         self._shorten([at for at in worth.outdated if at < latest], target)
-        first_change, precious = min(self._plan.shortened, default=0), [*worth.instructions, *worth.files]
+        first_change, precious = (
+            min(self._plan.shortened, default=0),
+            [*worth.binding, *worth.instructions, *worth.files],
+        )
         ordinary = sorted(set(range(self._fold.cut, latest)).difference(precious))
         self._shorten([at for at in ordinary if at >= first_change], target)
         self._shorten([at for at in reversed(ordinary) if at < first_change], target)
@@ -148,7 +176,7 @@ class Planner:
 
     def _spare_the_start(self) -> None:
         """Takes the first stand-ins back, if that leaves more tokens in the engine's cache than it adds."""
-        plan, before = self._plan, self._conversation.sizes
+        plan, before = self._plan, self._planned_from
         if plan.cut != self._fold.cut:
             return
         changed, stale = sorted(plan.shortened), {*self._worth.superseded, *self._worth.outdated}
@@ -249,8 +277,8 @@ class Planner:
         last, task = self._last, self._task
         opening = [position for index, position in enumerate(given) if position == index] or given[:1]
         rest = sorted([*given[:_EARLY_MESSAGES], *reversed(given)], key=self._routine.__contains__)
-        kept, used, privileged = [], 0, {*opening, *task}
-        for position in dict.fromkeys([*last, *opening, *task, *rest]):
+        kept, used, privileged = [], 0, {*opening, *task, *self._loads}
+        for position in dict.fromkeys([*last, *opening, *task, *self._loads, *rest]):
             if position >= cut:
                 continue
             node = nodes[position]

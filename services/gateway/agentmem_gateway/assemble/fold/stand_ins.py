@@ -46,7 +46,7 @@ def make_stand_in(
     """None if the stand-in would be no smaller than the message. `limit_tokens` is for the whole prompt."""
     wire, node = conversation.wire, conversation.nodes[position]
     rendering = node.rendering
-    if rendering.tokens_after <= _SHORT_TOKENS:
+    if (rendering.tokens_after <= _SHORT_TOKENS and not rendering.pointers) or wire.loads_tools(node.sent):
         return None
     message, shown = plain_message(wire, node), list[Shown]()
 
@@ -76,7 +76,8 @@ def make_stand_in(
     elif len(rendering.messages) == 1:
         return None
     tokens = count_tokens(conversation.counter, [message])
-    return StandIn(message, tokens, tuple(shown)) if tokens < rendering.tokens_after else None
+    is_smaller = tokens < (rendering.tokens_before if rendering.pointers else rendering.tokens_after)
+    return StandIn(message, tokens, tuple(shown)) if is_smaller else None
 
 
 def _kept_start(conversation: Conversation, position: int, limit_tokens: int) -> str:
@@ -86,7 +87,8 @@ def _kept_start(conversation: Conversation, position: int, limit_tokens: int) ->
     unanswered = len(conversation.nodes) - 1 - conversation.last_reply
     share = max(limit_tokens - conversation.head.used_tokens, 0) // (2 * unanswered)
     rendering = conversation.nodes[position].rendering
-    text, tokens = rendering.own.text, min(rendering.tokens_after // 2, share - _SHORT_TOKENS)
+    text = conversation.in_full(position).text
+    tokens = min(rendering.tokens_after // 2, share - _SHORT_TOKENS)
     return text[: conversation.counter.fitting_chars(text, tokens)] if tokens > 0 else ""
 
 

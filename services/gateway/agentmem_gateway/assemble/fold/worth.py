@@ -7,7 +7,7 @@ from posixpath import basename
 
 from agentmem_gateway.assemble.showing import because_it_is
 from agentmem_gateway.conversation.conversation import Conversation
-from agentmem_gateway.conversation.purpose import Material, find_purpose
+from agentmem_gateway.conversation.purpose import Material
 
 # A file counts as being worked on while one of this many of the latest calls names it.
 _RECENT_CALLS = 30
@@ -25,6 +25,8 @@ class Worth:
     superseded: list[int] = field(default_factory=list)
     # The file has been edited since.
     outdated: list[int] = field(default_factory=list)
+    # What the user answered to a question, and the tools that the client has loaded.
+    binding: list[int] = field(default_factory=list)
     # Both are shown whole. Files are in the order in which calls last named them.
     instructions: list[int] = field(default_factory=list)
     files: list[int] = field(default_factory=list)
@@ -59,17 +61,21 @@ def judge(conversation: Conversation) -> Worth:
         if not _is_in_prompt(conversation, position) and position < conversation.fold.cut:
             continue
         origin = conversation.origins[position]
-        purpose = find_purpose(origin.call, conversation.request.tools)
+        purpose = conversation.purpose(position)
         rendering = conversation.nodes[position].rendering
         reason = rendering.decision.reason if rendering.decision else ""
-        if purpose.action in actions or read.has_all(purpose.reads):
+        if purpose.material is Material.ANSWER or conversation.wire.loads_tools(conversation.sent[position]):
+            if not rendering.shown and _is_in_prompt(conversation, position) and origin.called_at < position:
+                worth.binding.append(position)
+        elif purpose.action in actions or read.has_all(purpose.reads):
             worth.superseded.append(position)
         elif edited.has_all(purpose.reads):
             worth.outdated.append(position)
         elif not rendering.shown and _is_in_prompt(conversation, position) and origin.called_at < position:
             names = [basename(path) for path in purpose.reads]
             ages = [age for age, arguments in enumerate(recent) if any(name in arguments for name in names)]
-            if purpose.material is Material.INSTRUCTIONS or reason == because_it_is(Material.INSTRUCTIONS):
+            instructs = Material.INSTRUCTIONS in (purpose.material, None if reason else purpose.presumed)
+            if instructs or reason == because_it_is(Material.INSTRUCTIONS):
                 worth.instructions.append(position)
             elif purpose.material is Material.FILE and ages:
                 last_named[position] = ages[0]
@@ -87,5 +93,6 @@ def judge(conversation: Conversation) -> Worth:
 def _is_in_prompt(conversation: Conversation, position: int) -> bool:
     fold, sent = conversation.fold, conversation.sent[position]
     if position >= fold.cut:
-        return position not in fold.stand_ins
-    return any(kept.call_id == sent.call_id and kept.text == sent.text for kept in fold.opening)
+        return position not in fold.stand_ins or not fold.stand_ins[position].shown
+    kept = [message.text for message in fold.opening if message.call_id == sent.call_id]
+    return bool(kept) and (sent.text in kept or conversation.in_full(position).text in kept)

@@ -62,7 +62,8 @@ class ChatMessages(MessageLens):
     def read_tool(self, raw: JsonObject) -> Tool:
         function = raw.get("function") or {}
         description = str(function.get("description") or "")
-        return Tool(function.get("name") or "", description, function.get("parameters"), raw)
+        late = bool(raw.get("defer_loading") or function.get("defer_loading"))
+        return Tool(function.get("name") or "", description, function.get("parameters"), raw, (), late)
 
     def without_marks(self, raw: JsonObject) -> JsonObject:
         return raw
@@ -107,6 +108,9 @@ class ChatMessages(MessageLens):
     def make_tool(self, name: str, description: str, parameters: JsonObject) -> Tool:
         function = {"name": name, "description": description, "parameters": parameters}
         return self.read_tool({"type": "function", "function": function})
+
+    def with_definition(self, tool: Tool, description: str, parameters: JsonObject) -> Tool:
+        return self.make_tool(tool.name, description, parameters)
 
     def with_text(self, message: Message, text: str) -> Message:
         if not message.media:

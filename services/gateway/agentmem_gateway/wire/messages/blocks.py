@@ -5,7 +5,7 @@ never leaves the gateway.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -19,6 +19,7 @@ JOIN = "agentmem_join"
 # The piece is the request's `system`; goes on with the message before it; is a result that the gateway made.
 SYSTEM, CONTINUES, MADE = "system", "continues", "made"
 _MARK = "cache_control"
+_LOADED = "tool_reference"
 _THOUGHTS = ("thinking", "redacted_thinking")
 
 
@@ -109,7 +110,8 @@ class Blocks(MessageLens):
         return read_message(raw)
 
     def read_tool(self, raw: JsonObject) -> Tool:
-        return Tool(raw.get("name") or "", str(raw.get("description") or ""), raw.get("input_schema"), raw)
+        description, late = str(raw.get("description") or ""), bool(raw.get("defer_loading"))
+        return Tool(raw.get("name") or "", description, raw.get("input_schema"), raw, (), late)
 
     def without_marks(self, raw: JsonObject) -> JsonObject:
         return _unmarked(raw)
@@ -142,6 +144,20 @@ class Blocks(MessageLens):
 
     def make_tool(self, name: str, description: str, parameters: JsonObject) -> Tool:
         return self.read_tool({"name": name, "description": description, "input_schema": parameters})
+
+    def with_definition(self, tool: Tool, description: str, parameters: JsonObject) -> Tool:
+        kept = {key: tool.raw[key] for key in (_MARK, "defer_loading") if key in tool.raw}
+        return self.read_tool(self.make_tool(tool.name, description, parameters).raw | kept)
+
+    def loads_tools(self, message: Message) -> bool:
+        return message.role == "tool" and any(part.kind == _LOADED for part in message.media)
+
+    def with_loaded_tools(self, message: Message, describe: Callable[[str], str]) -> Message:
+        blocks = [
+            _text(describe(str(part.raw.get("tool_name")))) if part.kind == _LOADED else part.raw
+            for part in message.parts or ()
+        ]
+        return _with_result(message, blocks)
 
     def with_text(self, message: Message, text: str) -> Message:
         if message.role == "tool":

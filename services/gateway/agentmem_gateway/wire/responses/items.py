@@ -6,6 +6,7 @@ reasoning, text and calls that makes one reply. `FROM` marks what the client gav
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -18,6 +19,7 @@ NAME = "responses"
 FROM = "from"
 CALLS = ("function_call", "custom_tool_call")
 RESULTS = ("function_call_output", "custom_tool_call_output")
+_LOADS = ("tool_search_call", "tool_search_output", "additional_tools")
 TEXTS = ("input_text", "output_text", "text")
 
 
@@ -123,6 +125,16 @@ class Items(MessageLens):
         # Without `strict: false`, the protocol makes every argument required.
         tool = {"name": name, "description": description, "parameters": parameters, "strict": False}
         return self.read_tool({"type": "function", **tool})
+
+    def with_definition(self, tool: Tool, description: str, parameters: JsonObject) -> Tool:
+        made = self.make_tool(tool.raw["name"], description, parameters)
+        return replace(made, name=tool.name)
+
+    def with_members(self, group: Tool, members: Sequence[Tool]) -> Tool:
+        return self.read_tool(group.raw | {"tools": [member.raw for member in members]})
+
+    def loads_tools(self, message: Message) -> bool:
+        return message.role == "other" and message.raw["items"][0].get("type") in _LOADS
 
     def with_text(self, message: Message, text: str) -> Message:
         if message.role == "assistant":

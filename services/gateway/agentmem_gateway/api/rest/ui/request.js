@@ -74,14 +74,16 @@ function rounds(request) {
   return table(columns, request.rounds.map(row));
 }
 
-function saving({ status, tokens_before: before, tokens_after: after, head_added_tokens: head }) {
+function saving({ status, rounds, tokens_before: before, tokens_after: after, head_added_tokens: head }) {
   if (status !== 200 || before == null) return null;
-  const sizes = `The client sent ${count(before)} tokens, and the model's first prompt had ${count(after)}`;
+  const prompts = rounds.filter((round) => !round.is_refused).length;
+  const got = prompts > 1 ? `the model's ${prompts} prompts had` : "the model's prompt had";
+  const sizes = `The client sent ${count(before)} tokens, and ${got} ${count(after)}`;
   if (after <= before) return `${sizes}: ${count(before - after)} saved.`;
   const inHead = Math.max(0, Math.min(head ?? after - before, after - before));
   const parts = [
     inHead && `${count(inHead)} in the tools and the system prompt, for the recall tool and any pinned memories`,
-    after - before > inHead && `${count(after - before - inHead)} of evidence, memories and earlier hidden rounds`,
+    after - before > inHead && `${count(after - before - inHead)} of evidence, memories and hidden rounds`,
   ];
   return `${sizes}. The gateway added more than it left out: ${parts.filter(Boolean).join("; ")}.`;
 }

@@ -1,0 +1,203 @@
+"""A shorter form that the model has copied into an edit becomes the file's own text again.
+
+A line that lost its number still starts with the separator, which a model may take for part of the file.
+Nothing is changed unless the prompt has that form, and the file does not have the text as it was written.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
+from posixpath import basename
+from typing import Any
+
+from agentmem_gateway.conversation.conversation import Conversation
+from agentmem_gateway.conversation.purpose import find_purpose
+from agentmem_gateway.wire.message import Call
+from agentmem_kv import exact_json
+
+_OLD_KEY = re.compile(r"old|search|find|original", re.IGNORECASE)
+_NEW_KEY = re.compile(r"new|replace", re.IGNORECASE)
+_HUNK = re.compile(r"(?:^[ +-].*\n|^\n(?=[ +-]))+", re.MULTILINE)
+_IS_PATCH = re.compile(r"^(?:\*\*\* Update File: |@@)|\*\*\* Begin Patch", re.MULTILINE)
+_MAX_QUOTED_LINES = 3000
+
+
+def may_quote(conversation: Conversation, call: Call) -> bool:
+    is_edit = bool(find_purpose(call, conversation.request.tools).edits)
+    return bool(conversation.shortened) and (is_edit or bool(conversation.pointers))
+
+
+def restored(conversation: Conversation, call: Call) -> Call:
+    try:
+        values = exact_json.loads(call.arguments)
+        mended = _Mender(conversation, call).mend(values)
+        if mended == values:
+            return call
+        return conversation.wire.with_arguments(call, exact_json.dumps(mended, spaced=True))
+    except (ValueError, RecursionError):
+        return call
+
+
+class _Mender:
+    def __init__(self, conversation: Conversation, call: Call) -> None:
+        self._conversation = conversation
+        names = {basename(path) for path in find_purpose(call, conversation.request.tools).edits}
+        self._is_edit = bool(names)
+        # What the model knows of the files that it edits: each read, and each read after the edits since.
+        self._versions: list[str] = []
+        separators = Counter[str]()
+        for position, origin in conversation.origins.items():
+            if not any(name in origin.call.arguments for name in names):
+                continue
+            lines = self._conversation.lines(position)
+            if position in conversation.shortened:
+                separators.update(line.separator for line in lines if line.number)
+            for old, new in _replacements(origin.call.values) if conversation.purpose(position).edits else ():
+                known = next((text for text in reversed(self._versions) if old and old in text), None)
+                self._versions.append(known.replace(old, new) if known else new)
+            self._versions.append("\n".join(line.text for line in lines))
+        self._separator = separators.most_common(1)[0][0] if separators else ""
+
+    def mend(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(self.mend, value)]
+        if isinstance(value, dict):
+            pair = _pair(value) if self._is_edit else ()
+            mended = (
+                dict(zip(pair, self._replacement(*(value[key] for key in pair)), strict=True)) if pair else {}
+            )
+            return {key: mended[key] if key in mended else self.mend(item) for key, item in value.items()}
+        if not exact_json.is_text(value):
+            return value
+        if self._is_edit and _IS_PATCH.search(value):
+            return _HUNK.sub(lambda hunk: self._hunk(hunk[0]), self._without_pointers(value, in_patch=True))
+        return self._without_pointers(self._copied(value) if self._is_edit else value)
+
+    def _without_pointers(self, text: str, *, in_patch: bool = False) -> str:
+        """A marker that could stand for different lines stays, and the model is told of it."""
+        if "⋯" not in text:
+            return text
+        meanings: dict[str, set[str]] = {}
+        for position, pointers in self._conversation.pointers.items():
+            for pointer in (pointer for pointer in pointers if pointer.marker in text):
+                lines = self._conversation.lines(position)[pointer.span.start : pointer.span.stop]
+                meanings.setdefault(pointer.marker, set()).add("\n".join(line.text for line in lines))
+        mended = []
+        for line in text.split("\n"):
+            sign = line[:1] if in_patch and line[:1] in " +-" else ""
+            meant = meanings.get(line[len(sign) :].strip(), ())
+            mended += [sign + own for own in next(iter(meant)).split("\n")] if len(meant) == 1 else [line]
+        return "\n".join(mended)
+
+    def _replacement(self, old: str, new: str) -> tuple[str, str]:
+        quoted, written = (self._without_pointers(text).split("\n") for text in (old, new))
+        own = self._as_in_file(quoted)
+        mended, mend_line = list[str](), self._line_mender(quoted, own)
+        for kind, start, end, first, last in SequenceMatcher(None, quoted, written).get_opcodes():
+            changed = (mend_line(written[at], is_first=not at) for at in range(first, last))
+            mended += own[start:end] if kind == "equal" else changed
+        return "\n".join(own), "\n".join(mended)
+
+    def _hunk(self, hunk: str) -> str:
+        lines = hunk.split("\n")[:-1]
+        quoted = [line[1:] for line in lines if line[:1] != "+"]
+        own = self._as_in_file(quoted)
+        if own == quoted:
+            return hunk
+        kept, mend_line = iter(own), self._line_mender(["", *quoted], ["", *own])
+        return "".join(
+            f"{line[:1]}{mend_line(line[1:], is_first=False) if line[:1] == '+' else next(kept)}\n"
+            for line in lines
+        )
+
+    def _as_in_file(self, quoted: list[str]) -> list[str]:
+        """Each quoted line may have its number, only its separator, or neither."""
+        text = "\n".join(quoted)
+        if not self._separator or len(quoted) > _MAX_QUOTED_LINES or not text.strip():
+            return quoted
+        if any(text in version for version in self._versions):
+            return quoted
+        readings = [dict.fromkeys([_bare(line, self._separator), line]) for line in quoted]
+        pattern = re.compile("\n".join(f"(?:{'|'.join(map(re.escape, each))})" for each in readings))
+        found = next(filter(None, map(pattern.search, reversed(self._versions))), None)
+        if found is None:
+            return quoted
+        # The first line may fit either way, as the end of a deeper line. It is read like the others.
+        first, *rest = found[0].split("\n")
+        is_labelled = rest != quoted[1:] and any(
+            line.startswith(self._separator) and line != own
+            for line, own in zip(quoted[1:], rest, strict=True)
+        )
+        return [_bare(quoted[0], self._separator) if is_labelled else first, *rest]
+
+    def _line_mender(self, quoted: Sequence[str], own: Sequence[str]) -> Callable[..., str]:
+        """How to read the lines that replace the quoted ones: as the model wrote those."""
+        separator = self._separator
+        labelled = [line for line, real in zip(quoted, own, strict=True) if line != real]
+        keeps_separators = any(line.startswith(separator) for line in labelled)
+        if separator and not labelled:
+            # A quote from inside one line tells nothing. But no line of this file starts with the separator.
+            is_foreign = not any(f"\n{separator}" in f"\n{version}" for version in self._versions)
+            keeps_separators = is_foreign and separator != "\t" and len(quoted) == 1
+
+        def mend_line(line: str, *, is_first: bool) -> str:
+            if is_first and quoted[0] == own[0]:
+                return line
+            has_number = labelled and not line.startswith(separator)
+            return _bare(line, separator) if keeps_separators or has_number else line
+
+        return mend_line
+
+    def _copied(self, text: str) -> str:
+        """Text for a whole file, in which the model has copied lines as they were shown."""
+        lines = text.split("\n")
+        filled = [line for line in lines if line.strip() and "⋯" not in line]
+        if len(filled) < 3 or not any(line[:1] in " 0123456789\t→:|│" for line in filled[:2]):
+            return text
+        read = [
+            line for position in self._conversation.shortened for line in self._conversation.lines(position)
+        ]
+        for separator in {line.separator for line in read if line.number}:
+            if all(_bare(line, separator) != line for line in filled):
+                known = {line.text for line in read}
+                as_written = sum(line in known for line in filled)
+                as_bare = sum(_bare(line, separator) in known for line in filled)
+                is_thinned = any(line.startswith(separator) for line in filled)
+                has_anchor = separator != "\t" or any(line[0].isdigit() for line in filled)
+                is_same_file = separator == self._separator
+                if (
+                    is_thinned
+                    and (has_anchor or is_same_file)
+                    and as_bare > max(as_written, len(filled) // 2)
+                ):
+                    return "\n".join(_bare(line, separator) for line in lines)
+        return text
+
+
+def _bare(line: str, separator: str) -> str:
+    label = re.match(rf"(?: *\d{{1,7}})?(?:{re.escape(separator)}|{re.escape(separator.rstrip(' '))}$)", line)
+    return line[label.end() :] if label else line
+
+
+def _pair(members: dict[str, Any]) -> tuple[str, ...]:
+    """The names of the arguments that hold the text to replace, and the text to put in its place."""
+    texts = [key for key, value in members.items() if exact_json.is_text(value) and "path" not in key.lower()]
+    old, new = (next(filter(key.match, texts), None) for key in (_OLD_KEY, _NEW_KEY))
+    return (old, new) if old and new else ()
+
+
+def _replacements(value: Any) -> Iterator[tuple[str, str]]:
+    """What an earlier edit replaced, and by what. Text that it wrote whole replaces nothing."""
+    if isinstance(value, dict) and (pair := _pair(value)):
+        yield value[pair[0]], value[pair[1]]
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _replacements(item)
+    elif isinstance(value, str) and _IS_PATCH.search(value):
+        for hunk in _HUNK.findall(value):
+            lines = hunk.split("\n")[:-1]
+            old, new = ("\n".join(line[1:] for line in lines if line[:1] != sign) for sign in "+-")
+            yield old, new
+    elif isinstance(value, str) and "\n" in value:
+        yield "", value
