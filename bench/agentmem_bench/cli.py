@@ -197,6 +197,17 @@ def prefill(
 
 
 @app.command()
+def edits(
+    upstream: Annotated[str, typer.Option(metavar="URL", help="An engine whose model can call tools.")],
+    tokenizer: Tokenizer = TOKENIZER,
+) -> None:
+    """Have a real model make small edits, with every line of the file numbered and with few."""
+    from agentmem_bench import edits
+
+    edits.run(upstream, tokenizer)
+
+
+@app.command()
 def tasks(
     upstream: Annotated[str, typer.Option(metavar="URL", help="An engine whose model can call tools.")],
     arms: Annotated[

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ from urllib.parse import quote
 from agentmem_cli.remote import Remote
 from agentmem_kv.errors import InvalidRequest
 
-# An agent's own cut of a long output loses what a view would keep, so it is set this high.
-_OUTPUT_TOKENS = 250_000
 _REPLY_TOKENS = 32_000
 _PROVIDER = "agentmem"
+_OTHER_PROVIDER = re.compile(
+    r"CLAUDE_CODE_USE_(?:BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)|ANTHROPIC_UNIX_SOCKET"
+)
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,9 @@ def _claude(target: Target) -> Launch:
         "ANTHROPIC_API_KEY": "",
         **{f"ANTHROPIC_{name}": target.model for name in models},
         "ANTHROPIC_CUSTOM_HEADERS": "\n".join(filter(None, headers)),
-        # Otherwise tools join in mid-conversation, which costs the whole cached prefix.
-        "ENABLE_TOOL_SEARCH": "false",
-        "MAX_MCP_OUTPUT_TOKENS": str(_OUTPUT_TOKENS),
-        "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": str(_OUTPUT_TOKENS),
+        # Otherwise an `env` block in a settings.json beats these variables, and the key goes to its host.
+        "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",
+        **{name: "" for name in os.environ if _OTHER_PROVIDER.fullmatch(name)},
     }
     if target.window_tokens:
         variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(target.window_tokens)
@@ -65,7 +66,6 @@ def _codex(target: Target) -> Launch:
     settings = {
         "model": target.model,
         "model_provider": _PROVIDER,
-        "tool_output_token_limit": _OUTPUT_TOKENS,
         **({"model_context_window": target.window_tokens} if target.window_tokens else {}),
         f"{provider}.name": "AgentMem-KV",
         f"{provider}.base_url": f"{target.origin}/v1",
@@ -88,7 +88,7 @@ def _opencode(target: Target) -> Launch:
     config = {
         "model": f"{_PROVIDER}/{target.model}",
         "small_model": f"{_PROVIDER}/{target.model}",
-        "tool_output": {"max_lines": _OUTPUT_TOKENS // 4, "max_bytes": 4 * _OUTPUT_TOKENS},
+        "enabled_providers": [_PROVIDER],
         "provider": {
             _PROVIDER: {
                 "npm": "@ai-sdk/openai-compatible",
@@ -120,9 +120,13 @@ _AGENTS: dict[str, Callable[[Target], Launch]] = {
 }
 
 
+def launch(name: str, target: Target) -> Launch:
+    return _AGENTS[name](target)
+
+
 def run_agent(remote: Remote, command: Sequence[str], model: str, scope: str) -> NoReturn:
     """The agent takes this process's place."""
-    if (launch := _AGENTS.get(Path(command[0]).stem)) is None:
+    if (name := Path(command[0]).stem) not in _AGENTS:
         raise InvalidRequest(f"{command[0]!r} is not a known agent. Those are: {', '.join(_AGENTS)}")
     if (program := shutil.which(command[0])) is None:
         raise InvalidRequest(f"{command[0]!r} is not installed, or not on the PATH")
@@ -133,5 +137,7 @@ def run_agent(remote: Remote, command: Sequence[str], model: str, scope: str) ->
         raise InvalidRequest("The engine lists no model. Start it, or name one with --model")
     key = remote.headers.get("authorization", "").removeprefix("Bearer ") or "unused"
     headers = {"x-agentmem-scope": scope, "x-agentmem-inject": "true"} if scope else {}
-    variables, arguments = launch(Target(remote.origin, key, found["model"], found["window_tokens"], headers))
+    variables, arguments = launch(
+        name, Target(remote.origin, key, found["model"], found["window_tokens"], headers)
+    )
     os.execve(program, [command[0], *arguments, *command[1:]], os.environ | variables)

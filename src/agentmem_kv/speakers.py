@@ -13,9 +13,9 @@ _TAGS = (
     # Codex
     "|environment_context|user_instructions|turn_aborted|subagent_notification|user_shell_command|skill"
 )
-# A client's block starts a line. A tag inside a sentence is the user's, who is talking about that tag.
+# A client's block starts a line, or follows another. A tag inside a sentence is the user's, who is talking about that tag.
 _OPENING = re.compile(
-    rf"^[ \t]*(?:<({_TAGS})(?: [^<>\n]{{0,300}})?>|# AGENTS\.md instructions.*\s*<(INSTRUCTIONS)>)",
+    rf"(?:^|(?<=</system-reminder>))[ \t]*(?:<({_TAGS})(?: [^<>\n]{{0,300}})?>|# AGENTS\.md instructions.*\s*<(INSTRUCTIONS)>)",
     re.MULTILINE,
 )
 # Messages that are wholly the client's, and have no tag.

@@ -74,11 +74,11 @@ def vllm(tmp_path_factory):
         yield client
 
 
-def run_agent(stack, folder, *command):
+def run_agent(stack, folder, *command, scope=()):
     """The folder is the agent's home too."""
     path = [PROGRAMS, Path(shutil.which("node")).parent, *os.defpath.split(":")]
     return subprocess.run(
-        [sys.executable, "-m", "agentmem_cli", "run", "--url", stack.url, "--", *command],
+        [sys.executable, "-m", "agentmem_cli", "run", "--url", stack.url, *scope, "--", *command],
         env={
             "HOME": str(folder),
             "PWD": str(folder),

@@ -9,10 +9,15 @@ import pytest
 import yaml
 
 from agentmem_cli import parsers
+from agentmem_gateway.clients.engine_quirks import drops_unlisted_calls
+from agentmem_gateway.conversation import catalogue
+from agentmem_gateway.wire.chat.wire import CHAT
+from agentmem_kv.tokens import ESTIMATE
 from tests.model_replies import CALLS
 from tests.real.cluster import rendered
 from tests.real.composed import configuration
 from tests.real.engines import MODEL, ROOT
+from tests.samples import tool
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
 
@@ -61,9 +66,12 @@ def read(tmp_path_factory):
         **{name: composed(**dict(zip(HEADER[1:], row, strict=True))) for name, *row in FAMILIES},
         **benchmarked(),
     }
+    request = parsers.probe(MODEL)
+    brief = catalogue.stub(CHAT, CHAT.read_tool(request["tools"][0])).raw
+    tools = {"whole": request["tools"], "brief": [brief], "unlisted": [tool("another")]}
     done = subprocess.run(
         [ROOT / "scripts/vllm-cpu.sh", "run", "python", "-P", Path(__file__).with_name("vllm_parsers.py")],
-        input=json.dumps({"lines": lines, "calls": CALLS, "request": parsers.probe(MODEL)}),
+        input=json.dumps({"lines": lines, "calls": CALLS, "request": request, "tools": tools}),
         capture_output=True,
         text=True,
     )
@@ -94,4 +102,15 @@ def test_the_variables_and_the_chart_s_values_start_the_same_engine(read):
 
 
 def test_each_parser_that_the_doctor_names_reads_that_way_of_calling(read):
-    assert read["calls"] == {name: [["get_weather", {"city": "Oslo"}]] for name in CALLS}
+    assert read["calls"]["whole"] == {name: [["get_weather", {"city": "Oslo"}]] for name in CALLS}
+
+
+def test_each_parser_keeps_a_call_to_a_tool_that_is_listed_briefly(read):
+    assert read["calls"]["brief"] == read["calls"]["whole"]
+
+
+def test_the_gateway_knows_which_parsers_drop_a_call_to_an_unlisted_tool(read):
+    dropping = [
+        name for name, found in read["calls"]["unlisted"].items() if found != read["calls"]["whole"][name]
+    ]
+    assert dropping == [name for name in CALLS if drops_unlisted_calls(name, ESTIMATE)]

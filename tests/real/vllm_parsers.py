@@ -21,7 +21,7 @@ def read_line(arguments):
     return vars(parsed)
 
 
-def read_calls(name, text):
+def read_calls(name, text, request):
     parser = ParserManager.get_parser(name, enable_auto_tools=True)(tokenizer, request.tools)
     found = parser.parse(text, request, True, tokenizer.encode(text))[2]
     return [[each.name, json.loads(each.arguments)] for each in found or ()]
@@ -36,5 +36,11 @@ tokenizer = AutoTokenizer.from_pretrained(request.model)
 marks = re.findall(r"<[|\uff5c]tool[^>]*>|\[TOOL_CALLS\]", " ".join(given["calls"].values()))
 tokenizer.add_tokens([*marks, "<|python_tag|>"])
 lines = {name: read_line(arguments) for name, arguments in given["lines"].items()}
-calls = {name: read_calls(name, text) for name, text in given["calls"].items()}
+calls = {
+    way: {
+        name: read_calls(name, text, ChatCompletionRequest(**given["request"] | {"tools": tools}))
+        for name, text in given["calls"].items()
+    }
+    for way, tools in given["tools"].items()
+}
 print("\n" + json.dumps({"lines": lines, "calls": calls}, default=str))

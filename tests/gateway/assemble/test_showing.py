@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from agentmem_bench.generated import words
+from agentmem_bench.generated import log, words
+from agentmem_bench.prompts import texts
 from agentmem_bench.scripted import ScriptedEngine
+from agentmem_kv.tokens import ESTIMATE
 from tests.conftest import Agent
 from tests.samples import (
     call,
@@ -21,6 +23,8 @@ from tests.samples import (
     reference,
     result,
     says,
+    steps,
+    tool,
     user,
 )
 
@@ -57,8 +61,10 @@ def test_results_that_once_lost_what_mattered(agent, small, case, room):
     messages = after(case["tool"], text, case["question"], **case["arguments"])
     rounds = [calls(recall(ref=reference(text), **case["recall"]))] if "recall" in case else []
     agent.chat(messages, *rounds)
-    wanted = [text] if case["must_show"] == "all" else case["must_show"]
-    assert [part for part in wanted if part not in agent.seen[-1]["content"]] == []
+    wanted, seen = case["must_show"], agent.seen[-1]["content"]
+    if wanted == "all":
+        wanted, seen = [re.sub(r"(?m)^ *\d+\t", "\t", text)], re.sub(r"(?m)^\d+\t", "\t", seen)
+    assert [part for part in wanted if part not in seen] == []
 
 
 @pytest.mark.parametrize(
@@ -86,14 +92,88 @@ def test_working_material_is_shown_as_it_is(agent, messages, reason):
     assert agent.seen == messages
 
 
-def test_a_file_that_is_read_again_comes_whole_again(agent):
-    messages = after("read_file", code(300), path="a.py")
-    messages += [calls(call("read_file", "call00002", path="a.py")), result(code(300), "call00002")]
-    agent.chat(messages)
-    assert agent.seen == messages
+def test_a_long_file_is_whole_while_the_window_has_room_for_work(agent):
+    messages = after("read_file", code(1400), path="a.py")
+    usage = agent.complete(messages)["usage"]["agentmem"]
+    assert (agent.seen, usage["tokens_before"] > 25_000) == (messages, True)
+    longer = after("read_file", code(2000), path="a.py")
+    assert decision(agent, longer)[0] == "view"
 
 
-def test_above_the_ceiling_a_file_becomes_an_outline_under_its_own_numbers(agent):
+@pytest.mark.parametrize(
+    "tool", ["list_firewall_rules", "search_orders", "get_agent", "order_diff", "list_skills", "find"]
+)
+@pytest.mark.parametrize("text", [orders_json(), log("a", 900)], ids=["records", "log"])
+def test_a_word_in_the_tool_s_name_does_not_make_data_working_material(agent, tool, text):
+    assert decision(agent, after(tool, text, shop="main"))[0] == "view"
+
+
+def test_a_document_is_whole_if_the_user_wants_it_gone_through(agent):
+    asked = [after("fetch", prose(90), question, key=7) for question in ("Review it.", "Where is the yarn?")]
+    assert [decision(agent, messages)[0] for messages in asked] == ["whole", "view"]
+    assert decision(agent, lookup(orders_json(), "List the refunded orders."))[0] == "view"
+
+
+def test_the_client_s_words_are_not_the_question(agent):
+    issues = [
+        {"id": at, "title": f"{NAMES[at]} breaks the release build", "body": prose(1, at)}
+        for at in range(100)
+    ]
+    issues[61]["title"] = "VAT is rounded down"
+    rules = (
+        "<system-reminder>\n"
+        + "Before a release, run the build. It breaks easily. " * 80
+        + "\n</system-reminder>"
+    )
+    parts = [{"type": "text", "text": text} for text in (rules, "The VAT checks fail", rules)]
+    agent.chat([user(parts), *lookup(json.dumps(issues))[1:]])
+    assert "VAT is rounded down" in agent.seen[-1]["content"]
+    agent.chat([*lookup(json.dumps(issues), "Fetch them."), says("Ready."), user(rules)])
+    assert agent.seen[-1] == user(rules)
+
+
+@pytest.mark.parametrize("count", [40, 120])
+@pytest.mark.parametrize(
+    ("tool", "answer"),
+    [
+        ("AskUserQuestion", "Never touch ledger_2019. " + prose(3)),
+        ("request_user_input", '{"answers": {"a": "Never touch ledger_2019"}}'),
+        (
+            "Edit",
+            "The user doesn't want to proceed with this tool use. The user said: Never touch ledger_2019",
+        ),
+        (
+            "bash",
+            f"{prose(4)}\n<system-reminder>\nThe user sent a new message while you were working:\n"
+            "Never touch ledger_2019\n</system-reminder>",
+        ),
+    ],
+    ids=["asked", "requested", "refused", "typed meanwhile"],
+)
+def test_the_user_s_answer_outlasts_folds(small, tool, answer, count):
+    messages = [
+        user("Clean up."),
+        calls(call(tool, "ask000001", questions=["Which?"])),
+        result(answer, "ask000001"),
+    ]
+    for length in (count, 2 * count):
+        assert small.complete([*messages, *steps(length)])["usage"]["agentmem"]["folded"]
+        assert result(answer, "ask000001") in small.seen
+
+
+def test_savings_count_a_head_that_grew_and_every_round(agent):
+    tools = [tool(name, path="string", depth="integer") for name in NAMES[:150]]
+    for replies in ([], [calls(recall(grep="ORD-1001"))]):
+        body = agent.body([user("Hello")] if not replies else lookup(orders_json()), tools=tools)
+        usage = agent.complete(body["messages"], *replies, tools=tools)["usage"]["agentmem"]
+        before, *sent = (sum(map(ESTIMATE.count, texts(prompt))) for prompt in (body, *agent.prompts))
+        assert (usage["tokens_saved"], len(sent)) == (before - sum(sent), 1 + len(replies))
+        (logged, *_) = agent.stack.client.call("/ui/api/overview")["requests"]
+        assert logged["tokens_before"] - logged["tokens_after"] == usage["tokens_saved"]
+
+
+def test_above_the_ceiling_a_file_becomes_an_outline_under_its_own_numbers(start):
+    agent = start(whole_tokens=8000)
     messages = after("bash", text := code(900), f"Mend {NAMES[500]}", command="sed -n '1001,3700p' a.py")
     assert decision(agent, messages) == (
         "view",

@@ -7,7 +7,7 @@ import pytest
 from agentmem_gateway.conversation.purpose import Material, find_purpose
 from agentmem_gateway.wire.message import Call, Tool
 
-FILE, GUIDE, REPORT, HITS, DIFF = Material
+FILE, GUIDE, REPORT, HITS, DIFF, ANSWER, _ = Material
 
 
 def purpose(name, description="", /, **arguments):
@@ -51,11 +51,14 @@ def test_commands(command, material, reads, edits):
         (purpose("exec", cmd=["bash", "-lc", "cat a.py"]), FILE),
         (purpose("read", filePath="skills/x/SKILL.md"), GUIDE),
         (purpose("fetch", url="https://example.com/CONTRIBUTING.md"), GUIDE),
-        (purpose("loadSkill", name="release"), GUIDE),
+        (purpose("Skill", "Invoke a skill.", name="release"), GUIDE),
+        (purpose("list_firewall_rules"), None),
+        (purpose("AskUserQuestion", questions=[]), ANSWER),
+        (purpose("get_user", id=7), None),
         (purpose("Task", prompt="Look around"), REPORT),
         (purpose("ask", "Launch a new agent to do research", about="x"), REPORT),
         (purpose("Grep", pattern="x", path="src"), HITS),
-        (purpose("get_pull_request_diff", number=1), DIFF),
+        (purpose("get_diff", path="a.py"), DIFF),
         (purpose("run_tests", path="tests/test_a.py"), None),
         (purpose("read_file", path="orders.csv"), None),
         (purpose("http_get", path="/api/orders"), None),

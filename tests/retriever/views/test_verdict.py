@@ -85,7 +85,7 @@ def test_a_message_between_the_states_of_a_progress_bar_is_kept():
 )
 def test_gaps_are_marked_and_columns_are_named(text):
     shown = view(text, f"{NAMES[400]} kettle ladder").split("\n")
-    assert ("[⋯]" in shown, "Columns (table data): line, text" in shown) == (True, True)
+    assert ("[⋯]" in shown, "Columns, for SELECT … FROM data: line, text" in shown) == (True, True)
 
 
 def test_matches_are_counted():
@@ -115,7 +115,7 @@ def test_links_leave_room_for_the_columns_that_answer(as_csv):
     text = "\n".join(lines) if as_csv else json.dumps(records)
     shown = view(text, f"Compare {', '.join(NAMES[140:146])}")
     assert all(str(7040 + at) in shown for at in range(6))
-    assert "(table data): name, stars, " in shown
+    assert "FROM data: name, stars, " in shown
     assert f"{NAMES[150]}/{links[5]}" in view(text, f"What is the {links[5]} of {NAMES[150]}?")
 
 

@@ -180,7 +180,7 @@ def test_pasted_yaml_has_its_records(pasted):
 
 def test_sql_says_when_it_has_only_lines():
     broken = YAML.replace("ORD-1100", "a: b: [")
-    assert "which has no records" in answer(broken, sql="SELECT count(*) FROM data")
+    assert "(columns: line, text)" in answer(broken, sql="SELECT count(*) FROM data")
 
 
 def test_a_line_deep_in_a_record_s_text_comes_with_the_record_s_name():

@@ -102,7 +102,7 @@ class Conversation:
         if position not in self._purposes:
             purpose = find_purpose(self.origins[position].call, self.request.tools)
             if is_from_the_user(self.nodes[position].sent.text):
-                purpose = replace(purpose, material=Material.ANSWER, reads=(), edits=())
+                purpose = replace(purpose, material=Material.ANSWER)
             self._purposes[position] = purpose
         return self._purposes[position]
 

@@ -30,6 +30,7 @@ _SIDE_INSTRUCTIONS = (
 # These agents give the model tools whenever it works for their user.
 _ALWAYS_WITH_TOOLS = ("x-claude-code-session-id", "x-opencode-session-id")
 _SIDE_CHARS = 1500
+_RELAYED_CHARS = 20_000
 # How Claude Code starts a result that holds what the user answered, or said in refusing a call.
 _FROM_THE_USER = (
     "User has answered your question",
@@ -70,7 +71,11 @@ def _quiet(text: str) -> str:
 
 
 def is_from_the_user(result: str) -> bool:
-    return result.startswith(_FROM_THE_USER)
+    """What the user types while a tool runs may also come as a reminder at the end of that tool's result."""
+    reminder = result.rfind("<system-reminder>\nThe user sent ", -_RELAYED_CHARS)
+    return result.startswith(_FROM_THE_USER) or (
+        reminder >= 0 and result.rstrip().endswith("</system-reminder>")
+    )
 
 
 def without_bookkeeping(result: str, call: Call) -> str:

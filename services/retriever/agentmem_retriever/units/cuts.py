@@ -11,10 +11,11 @@ _LEFT_OUT = r"(?:truncated|omitted|elided|clipped|cut off|cut short|not shown|hi
 _NUMBER = r"\d[\d,. ]*k?"
 _SAYS_SO = (
     rf"(?:truncated|clipped|elided|cut off)\b|{_NUMBER} ?(?:\w+ )?{_UNITS} (?:\w+ )?{_LEFT_OUT}"
-    rf"|{_NUMBER} ?(?:more|additional|further) (?:\w+ )?{_UNITS}|more {_UNITS} (?:are )?(?:available|remain|follow)"
-    rf"|(?:showing|displaying|returned|only|first|last|top) (?:\w+ ){{0,3}}{_NUMBER}[^\n]{{0,20}}\b(?:of|out of) \w* ?\d"
-    rf"|{_NUMBER} ?of {_NUMBER} ?{_UNITS} (?:shown|displayed|returned)|(?:limited to|capped at) (?:\w+ ){{0,2}}\d"
-    r"|(?:output|row|result|size) limit|too (?:large|long)"
+    rf"|{_NUMBER} ?(?:more|additional|further) (?:\w+ )?{_UNITS}"
+    rf"|more {_UNITS} (?:are )?(?:available|remain|follow)"
+    rf"|(?:showing|displaying|returned|only|first|last|top) (?:\w+ ){{0,3}}{_NUMBER}.{{0,20}}\bof \w* ?\d"
+    rf"|{_NUMBER} ?of {_NUMBER} ?{_UNITS} (?:shown|displayed|returned)"
+    r"|(?:limited to|capped at) (?:\w+ ){0,2}\d|(?:output|row|result|size) limit|too (?:large|long)"
 )
 # A notice is a short line of its own that opens like a remark, or a counted gap inside a line.
 _OPENS_A_REMARK = r"[\[(<*#-]|\.\.\.|…|\d[\d,]* |(?:and|output|results?|response|warning|note|showing|only)\b"

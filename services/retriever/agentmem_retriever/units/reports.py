@@ -5,6 +5,7 @@ No runner is known by name. A failure is the innermost named record that says it
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from agentmem_retriever.units.document import FAILURE, Document, Unit
 from agentmem_retriever.units.failures import telling_lines
 from agentmem_retriever.units.terminal import settled
 
-_SIGNS = ("fail", "Fail", "FAIL", "rror", "RROR", '"err"', "xception", "false", "imedOut", "roken")
+_SIGNS = ("fail", "Fail", "FAIL", "rror", "RROR", '"err', "xception", "false", "imedOut", "roken")
 _OUTCOME_KEYS = frozenset("status result outcome conclusion action event state".split())
 _FAILED = frozenset("fail failed failure error errored broken timedout timeout unexpected".split())
 _PASSED = frozenset("pass passed success ok skipped expected".split())
@@ -77,6 +78,9 @@ def _find(value: Any, pointer: str, depth: int) -> list[_Failure]:
     if outcome is True and depth > 1:  # A test that passes may log an error, or fail at its first try.
         return []
     for key, item in (value.items() if is_record else enumerate(value)) if depth < _MAX_DEPTH else ():
+        if isinstance(item, str) and item[:1] in ("{", "["):  # A wrapper may hold the report as text.
+            with suppress(ValueError):
+                item = exact_json.loads(item)
         if isinstance(item, dict | list) and len(inner) < _MAX_FAILURES:
             inner += _find(item, f"{pointer}/{pointer_step(str(key))}", depth + 1)
     if not is_record or not (inner or outcome is False):

@@ -67,7 +67,9 @@ def select(original: Original, call: RecallCall, style: Style) -> Excerpt | None
 
 def _sql(original: Original, call: RecallCall, style: Style) -> str:
     found = sql.select(original.database, call.sql)
-    subject = style.reference if original.has_records else f"the lines of {style.reference}"
+    subject = (
+        style.reference if original.has_records else f"the lines of {style.reference} (columns: line, text)"
+    )
     return page(
         f"[SQL over {subject}: {found.title}{_cut_remark(original)}]",
         found.body,

@@ -388,6 +388,7 @@ components:
                 cached_tokens: *integer
                 tokens_before: *integer
                 tokens_after: *integer
+                tokens_saved: *integer
                 results:
                   description: How each long result since the model's last reply is shown.
                   type: array

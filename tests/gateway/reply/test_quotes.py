@@ -1,0 +1,106 @@
+"""Whatever form of a file the model quotes in an edit, the tool gets the file's own text."""
+
+import json
+
+import pytest
+
+from tests.gateway.assemble.test_shorter import NAMES, numbered, read, source, step
+from tests.samples import call, calls, result, says, user
+
+FILE = source()
+# Lines 9 to 11, of which the prompt shows only the second with its number.
+OLD = f"\tif len(rows) > 1 {{\n\t\treturn rows[1] // {NAMES[1]}\n\t}}"
+NEW = f"\tif len(rows) > 1 {{\n\t\tlog(rows)\n\t\treturn rows[1] // {NAMES[1]}\n\t}}"
+
+
+def delivered(agent, history, tool="Edit", **arguments):
+    messages = [user("Mend it."), *history]
+    made = agent.chat(messages, calls(call(tool, "edit00001", **arguments)))
+    agent.chat([*messages, made, result("Done", "edit00001")])
+    assert json.loads(agent.seen[-2]["tool_calls"][0]["function"]["arguments"]) == arguments
+    return json.loads(made["tool_calls"][0]["function"]["arguments"])
+
+
+def edited(agent, history, old, new, file=FILE):
+    got = delivered(agent, history, file_path="/src/app/tax.go", old_string=old, new_string=new)
+    assert file.count(got["old_string"]) == 1
+    return file.replace(got["old_string"], got["new_string"])
+
+
+def labelled(text, separator, *, numbers, first):
+    lines = [f"{'10' * (numbers and 'return rows[1]' in line)}{separator}{line}" for line in text.split("\n")]
+    return "\n".join(lines if first else [text.split("\n")[0].lstrip(), *lines[1:]])
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize("numbers", [True, False])
+@pytest.mark.parametrize(("style", "separator"), [("tab", "\t"), ("arrow", "→"), ("colon", ": ")])
+def test_separators_and_numbers_are_taken_off(agent, style, separator, numbers, first):
+    old, new = (labelled(text, separator, numbers=numbers, first=first) for text in (OLD, NEW))
+    assert edited(agent, read(numbered(FILE, style)), old, new) == FILE.replace(OLD, NEW)
+
+
+def test_one_line_with_its_separator_and_a_number_alone_are_taken_off(agent):
+    history, line = read(numbered(FILE)), f"func {NAMES[2]}(rows []int) int {{"
+    for label in ("\t", "15\t"):
+        got = edited(agent, history, label + line, f"{label}// Adds.\n{label}{line}")
+        assert got == FILE.replace(line, f"// Adds.\n{line}")
+    old, new = (text.replace("\t\treturn", "10\t\t\treturn") for text in (OLD, NEW))
+    assert edited(agent, history, old, new) == FILE.replace(OLD, NEW)
+
+
+def test_an_edit_that_is_right_stays_as_it_is(agent):
+    deeper = "\n".join(f"\t{line}" for line in OLD.split("\n"))
+    history = read(numbered(FILE))
+    assert edited(agent, history, OLD, deeper) == (file := FILE.replace(OLD, deeper))
+    # The block now looks just as the prompt showed it, and that is the file's own text.
+    history += step("Edit", "Done", 2, file_path="app/tax.go", old_string=OLD, new_string=deeper)
+    assert edited(agent, history, deeper, f"{deeper}\n\t\tdone()", file) == FILE.replace(
+        OLD, f"{deeper}\n\t\tdone()"
+    )
+
+
+def test_text_that_no_reading_finds_and_other_files_are_left_to_the_tool(agent):
+    for path, old in (
+        ("app/tax.go", "\t\tnothing\n\t\tlike it"),
+        ("b.go", labelled(OLD, "\t", numbers=True, first=True)),
+    ):
+        arguments = {"file_path": path, "old_string": old, "new_string": "\t\tx"}
+        assert delivered(agent, read(numbered(FILE)), **arguments) == arguments
+
+
+def test_each_of_several_edits_is_mended(agent):
+    old, new = (labelled(text, "→", numbers=True, first=True) for text in (OLD, NEW))
+    edits = [{"oldText": old, "newText": new}, {"oldText": "a", "newText": "b"}]
+    got = delivered(agent, read(numbered(FILE, "arrow")), "edit_file", path="app/tax.go", edits=edits)
+    assert got["edits"] == [{"oldText": OLD, "newText": NEW}, edits[1]]
+
+
+def test_a_patch_is_mended(agent):
+    def patch(label):
+        hunk = [f"{'+' if 'log' in line else ' '}{label}{line}" for line in NEW.split("\n")]
+        lines = ["*** Begin Patch", "*** Update File: app/tax.go", "@@", *hunk, "*** End Patch"]
+        return "\n".join(["apply_patch <<'EOF'", *lines, "EOF"])
+
+    history = step("exec_command", numbered(FILE, "padded"), cmd="nl -ba app/tax.go")
+    for label in ("\t", ""):
+        assert delivered(agent, history, "exec_command", cmd=patch(label)) == {"cmd": patch("")}
+
+
+def test_a_file_that_is_written_as_it_was_shown_loses_the_labels(agent):
+    agent.chat([user("Mend it."), *(history := read(numbered(FILE)))])
+    copied = agent.seen[-1]["content"].replace("weigh", "count", 1)
+    got = delivered(agent, history, "Write", file_path="copy.go", content=copied)
+    assert got["content"] == FILE.replace("weigh", "count", 1)
+    indented = "".join(f"\t{line}\n" for line in FILE.split("\n"))
+    assert delivered(agent, history, "Write", file_path="README.md", content=indented)["content"] == indented
+
+
+def test_a_pointer_gives_its_lines_and_a_made_up_one_is_refused(agent):
+    history = [*read(numbered(FILE)), *read(numbered(FILE), 2)]
+    agent.chat([user("Mend it."), *history])
+    first, pointer, _ = agent.seen[-1]["content"].split("\n")
+    old = f"{first.removeprefix('1' + chr(9))}\n{pointer}"
+    assert edited(agent, history, old, f"// Taxes.\n{old}") == f"// Taxes.\n{FILE}"
+    made_up = call("Write", file_path="tax.go", content="a\n[⋯ lines 5-9 are the same as before]")
+    assert agent.chat([user("Mend it."), *history], calls(made_up), says("Sorry."))["content"] == "Sorry."
