@@ -17,6 +17,9 @@ RULES = "<system-reminder>\nCLAUDE.md says: close a </system-reminder> tag, and 
         ("# AGENTS.md instructions for /a\n\n<INSTRUCTIONS>\nTabs.\n</INSTRUCTIONS>\nHello", "Hello"),
         ("<environment_context>\n  <cwd>/a</cwd>\n</environment_context>", ""),
         ("[Request interrupted by user]", ""),
+        ("[Request interrupted by user for tool use]\nThe VAT checks fail", "The VAT checks fail"),
+        ("<bash-stdout>a</bash-stdout><bash-stderr>b</bash-stderr>", ""),
+        ("<skill>\n<name>tax</name>\nAlways ask.\n</skill>", ""),
         ("Base directory for this skill: /a\n\nAlways ask.", ""),
         (
             "<command-name>/clear</command-name>\n<command-message>clear</command-message>\n<command-args></command-args>",
@@ -38,6 +41,7 @@ RULES = "<system-reminder>\nCLAUDE.md says: close a </system-reminder> tag, and 
                 "Why is <system-reminder>x</system-reminder> shown?",
                 "<div>\nHi\n</div> ",
                 "<skill> is open",
+                "<cv>\n<skill>Python</skill>\n</cv>",
             )
         ),
     ],

@@ -10,7 +10,10 @@ from agentmem_bench.report import print_table, progress
 from agentmem_bench.stack import Stack
 from agentmem_kv.http_client import Client
 
-_SYSTEM = "You are a coding agent. Make the change with one call to Edit. Change nothing else."
+_SYSTEM = (
+    "You are a coding agent. Make the change by calling Edit. Copy whole lines of the file into old_string,"
+    " and give those lines again in new_string, changed."
+)
 _READ = "Reads a file. Results come in cat -n format: a line number, a tab, and then the line."
 _EDIT = "Replaces old_string, which must stand exactly once in the file, by new_string."
 _THINGS = "parcel ticket rental permit locker ferry".split()
@@ -45,7 +48,7 @@ class Edit:
 
 
 def edits() -> Iterator[Edit]:
-    """For each function, a change within one line, and one that needs several lines."""
+    """For each function, a change within one line, and one in two lines that follow each other."""
     rng = random.Random(0)
     for path, template, suffix in (("fees.py", _PYTHON, "_fee"), ("fees.go", _GO, "Fee")):
         numbers = iter(rng.sample(range(101, 990), 3 * len(_THINGS)))
@@ -56,16 +59,9 @@ def edits() -> Iterator[Edit]:
         for at, own in enumerate(values):
             place, key = f"In {own['name']}{suffix}", ("rate", "extra", "cap")[at % 3]
             yield Edit(path, file, f"{place}, change {own[key]} to 55.", file.replace(str(own[key]), "55"))
-            lines = template.format(**own).split("\n")
-            adding, logging = lines[3:5]
-            wish, changed = (
-                ("swap the two lines inside the if block", f"{logging}\n{adding}"),
-                ("delete the line that calls log", adding),
-                ("add the line base -= 7 right after the line that calls log", f"{adding}\n{logging}\n"),
-            )[at % 3]
-            if at % 3 == 2:
-                changed += adding.replace(f"+= {own['extra']}", "-= 7")
-            yield Edit(path, file, f"{place}, {wish}.", file.replace(f"{adding}\n{logging}", changed))
+            wish = f'{place}, change {own["extra"]} to 77, and "urgent {own["name"]}" to "rush".'
+            wanted = file.replace(str(own["extra"]), "77").replace(f"urgent {own['name']}", "rush")
+            yield Edit(path, file, wish, wanted)
 
 
 def run(upstream: str, tokenizer: str) -> None:
@@ -90,12 +86,14 @@ def attempt(client: Client, model: str, edit: Edit) -> str:
         listed["function"]["description"] = description
     request |= {"model": model, "temperature": 0, "max_tokens": _MAX_TOKENS}
     message = client.call("/v1/chat/completions", request)["choices"][0]["message"]
+    file, calls = edit.file, [call["function"]["arguments"] for call in message.get("tool_calls") or ()]
     try:
-        arguments = json.loads(message["tool_calls"][0]["function"]["arguments"])
-        old, new = arguments["old_string"], arguments["new_string"]
-        outcome = "right" if edit.file.replace(old, new) == edit.wanted else "wrong"
-        outcome = outcome if edit.file.count(old) == 1 else "refused"
+        for arguments in map(json.loads, calls):
+            if file.count(arguments["old_string"]) != 1:
+                raise ValueError
+            file = file.replace(arguments["old_string"], arguments["new_string"])
+        outcome = "no call" if not calls else "right" if file == edit.wanted else "wrong"
     except (LookupError, TypeError, ValueError):
-        arguments, outcome = message.get("content"), "no call"
-    progress(f"{outcome}: {edit.wish} {arguments!r:.400}")
+        outcome = "refused"
+    progress(f"{outcome}: {edit.wish} {calls or message!r:.400}")
     return outcome

@@ -11,16 +11,19 @@ _TAGS = (
     "|bash-(?:stdout|stderr)|ide_(?:selection|opened_file|diagnostics)|user-prompt-submit-hook"
     "|available-deferred-tools|teammate-message"
     # Codex
-    "|environment_context|user_instructions|turn_aborted|subagent_notification|user_shell_command|skill"
+    "|environment_context|user_instructions|turn_aborted|subagent_notification|user_shell_command"
+    r"|skill(?=>\s{0,9}<name>)"
 )
-# A client's block starts a line, or follows another. A tag inside a sentence is the user's, who is talking about that tag.
+# A client's block starts a line, or follows another. A tag inside a sentence is the user's, who speaks of it.
 _OPENING = re.compile(
-    rf"(?:^|(?<=</system-reminder>))[ \t]*(?:<({_TAGS})(?: [^<>\n]{{0,300}})?>|# AGENTS\.md instructions.*\s*<(INSTRUCTIONS)>)",
+    rf"(?:^|(?<=</system-reminder>)|(?<=</bash-stdout>))[ \t]{{0,40}}(?:<({_TAGS})(?: [^<>\n]{{0,300}})?>"
+    r"|# AGENTS\.md instructions.{0,500}\n\s{0,9}<(INSTRUCTIONS)>)",
     re.MULTILINE,
 )
+_INTERRUPTION = re.compile(r"^\[Request interrupted by user[ \w]{0,30}\]\n?", re.MULTILINE)
 # Messages that are wholly the client's, and have no tag.
 _UNTAGGED = (
-    "[Request interrupted by user",  # Claude Code
+    "Stop hook feedback:",  # Claude Code
     "Base directory for this skill:",  # Claude Code
     "This session is being continued from a previous conversation",  # Claude Code
     "Another language model started to solve this problem",  # Codex
@@ -40,7 +43,7 @@ _COMMAND = re.compile(
 
 def users_words(text: str) -> str:
     """What a person wrote of a message in the user's role. Empty if the client wrote all of it."""
-    kept, at, unclosed = list[str](), 0, set[str]()
+    kept, at, unclosed, text = list[str](), 0, set[str](), _INTERRUPTION.sub("", text)
     for opening in _OPENING.finditer(text):
         tag = opening[1] or opening[2]
         if opening.start() < at or tag in unclosed:
@@ -66,4 +69,9 @@ def _end_of_block(text: str, tag: str, start: int) -> int:
     if closing in first_line:
         return start + first_line.index(closing)
     at_line_end = re.compile(rf"{re.escape(closing)}[ \t]*\r?$|^{re.escape(closing)}", re.MULTILINE)
-    return found.start() if (found := at_line_end.search(text, start)) else text.find(closing, start)
+    if (first := text.find(closing, start)) < 0:
+        return first
+    # Where the next block opens, this one has ended.
+    following = text.find(f"\n<{tag}>", first)
+    found = at_line_end.search(text, first, len(text) if following < 0 else following)
+    return found.start() if found else first

@@ -25,8 +25,16 @@ class ClaudeCodeReader(Reader):
         self._replies: dict[str, Entry] = {}
         # A quick tool's result may be written before its call. These wait for theirs, by its id.
         self._early: dict[str, Entry] = {}
+        # Each record's thread, and that thread's length once the record was read.
+        self._places: dict[str, tuple[Thread, int]] = {}
 
     def add(self, record: JsonObject, time_ms: int) -> None:
+        if (uuid := str(record.get("uuid") or "")) not in self._places:
+            self._add(record, time_ms)
+            if uuid and (thread := self._threads.get(_agent(record))):
+                self._places[uuid] = thread, len(thread.entries)
+
+    def _add(self, record: JsonObject, time_ms: int) -> None:
         kind, transcript = record.get("type"), self.transcript
         if kind in ("user", "assistant"):
             transcript.client = "Claude Code"
@@ -40,13 +48,22 @@ class ClaudeCodeReader(Reader):
             self.note_unknown(kind)
 
     def _entries(self, record: JsonObject) -> list[Entry]:
-        agent = str(record.get("agentId") or "") if record.get("isSidechain") else None
+        agent = _agent(record)
         starts_subagent = agent is not None and record.get("parentUuid", "") is None
         if agent not in self._threads or starts_subagent or record.get("isCompactSummary"):
             self._threads[agent] = self.new_thread(is_subagent=agent is not None)
         return self._threads[agent].entries
 
+    def _rewind(self, record: JsonObject) -> None:
+        """A prompt that takes the place of an earlier one continues from before that one."""
+        thread, length = self._places.get(str(record.get("parentUuid")), (Thread(), 0))
+        if any(entry.role == "user" and not entry.is_inserted for entry in thread.entries[length:]):
+            branch = self._threads[_agent(record)] = self.new_thread(is_subagent=thread.is_subagent)
+            branch.entries = [replace(entry, is_inserted=True) for entry in thread.entries[:length]]
+
     def _add_user(self, record: JsonObject, time_ms: int) -> None:
+        if isinstance(record["message"]["content"], str) and not record.get("isMeta"):
+            self._rewind(record)
         entries, texts = self._entries(record), list[str]()
         for block in self._blocks(record, "tool_result"):
             if block["type"] == "text":
@@ -99,6 +116,10 @@ class ClaudeCodeReader(Reader):
             if block["type"] not in ("text", wanted, *_WITHOUT_TEXT):
                 self.note_unknown(block["type"])
         return [block for block in blocks if block["type"] in ("text", wanted)]
+
+
+def _agent(record: JsonObject) -> str | None:
+    return str(record.get("agentId") or "") if record.get("isSidechain") else None
 
 
 def _is_open(reply: Entry, entries: list[Entry]) -> bool:

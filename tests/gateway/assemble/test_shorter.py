@@ -69,6 +69,13 @@ def test_a_tool_s_own_words_stay_and_each_part_of_a_read_starts_with_its_number(
     [
         step("bash", numbered("\n".join(NAMES[:80])), command="cat people.tsv"),
         step("read_file", numbered("\n".join(NAMES[:80])) + "\n", path="people.tsv"),
+        step("read_file", numbered("\n".join(NAMES[:80])), path="people.tsv"),
+        step("read_file", numbered("\n".join(NAMES[:80]), first=1001), path="people.txt"),
+        step("update_orders", numbered("\n".join(NAMES[:80]), "colon", 1001), path="orders.csv"),
+        step(
+            "bash", "\n".join(f" {at} | {NAMES[at]}" for at in range(100, 180)), command="psql | tee out.txt"
+        ),
+        step("run_sql", "\n".join(f"{at:4}\t{NAMES[at]}" for at in range(1, 80))),
         step("list_people", numbered("\n".join(NAMES[:80]), "colon")),
         step("run_sql", numbered("\n".join(NAMES[:80])), sql="SELECT id, name FROM people"),
     ],

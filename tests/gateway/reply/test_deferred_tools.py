@@ -180,3 +180,18 @@ def test_a_fold_keeps_what_a_search_for_tools_loaded(small, count):
     assert post(small, "responses", body)["usage"]["agentmem"]["folded"]
     kept = small.prompts[0]["input"]
     assert kept[kept.index(found) - 1 :][:2] == search
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"properties": {"k": {"anyOf": [{}, {"type": "null"}]}}}, "12345"),
+        ({"properties": {"k": {"anyOf": [{"enum": [1, 2]}, {"type": "string"}]}}}, 1),
+        ({"properties": {}, "additionalProperties": {}}, "1"),
+        ({"properties": {}, "allOf": [{"properties": {"k": {"type": "string"}}}]}, "1"),
+    ],
+)
+def test_a_valid_call_is_passed_on_as_it_is(agent, schema, value):
+    odd = {"type": "function", "function": {"name": "register_odd", "parameters": schema}}
+    made = agent.chat([user("Go.")], calls(call("register_odd", k=value)), tools=[*MANY, odd])
+    assert (len(agent.prompts), arguments_of(made)) == (1, {"k": value})

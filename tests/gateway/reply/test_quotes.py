@@ -104,3 +104,44 @@ def test_a_pointer_gives_its_lines_and_a_made_up_one_is_refused(agent):
     assert edited(agent, history, old, f"// Taxes.\n{old}") == f"// Taxes.\n{FILE}"
     made_up = call("Write", file_path="tax.go", content="a\n[⋯ lines 5-9 are the same as before]")
     assert agent.chat([user("Mend it."), *history], calls(made_up), says("Sorry."))["content"] == "Sorry."
+
+
+def test_one_labelled_empty_line_takes_no_tab_from_new_lines(agent):
+    old = f"}}\n\nfunc {NAMES[2]}(rows []int) int {{"
+    new = f"{old}\n\tif ready {{\n\t\tlog(rows)\n\t}}"
+    quoted = (text.replace("\n\n", "\n\t\n") for text in (old, new))
+    assert edited(agent, read(numbered(FILE)), *quoted) == FILE.replace(old, new)
+
+
+def test_a_number_that_is_far_from_the_quote_is_the_file_s_own(agent):
+    line = f"func {NAMES[2]}(rows []int) int {{"
+    codes = 'var codes = map[int]string{\n    404: "missing",\n}\n'
+    got = edited(agent, read(numbered(FILE, "colon")), f"15: {line}", codes + line)
+    assert got == FILE.replace(line, codes + line)
+
+
+def test_arrows_in_new_lines_alone_and_a_file_with_carriage_returns_are_mended(agent):
+    new = labelled(NEW, "→", numbers=False, first=True)
+    assert edited(agent, read(numbered(FILE, "arrow")), OLD, new) == FILE.replace(OLD, NEW)
+    history = read(numbered(FILE.replace("\n", "\r\n"), "arrow"))
+    assert edited(agent, history, labelled(OLD, "→", numbers=True, first=True), new) == FILE.replace(OLD, NEW)
+
+
+def test_a_quote_of_another_place_stays_as_it_is(agent):
+    deeper = labelled(OLD, "\t", numbers=False, first=True)
+    hits = "\n".join(f"app/tax.go-{at}-{line}" for at, line in enumerate(deeper.split("\n"), 400))
+    diff = "@@\n" + "\n".join(f"+{line}" for line in deeper.split("\n"))
+    for path, more in (
+        ("lib/tax.go", []),
+        ("app/tax.go", step("Grep", hits, 2, pattern="rows")),
+        ("app/tax.go", step("bash", diff, 2, command="git diff")),
+    ):
+        arguments = {"file_path": path, "old_string": deeper, "new_string": "\t\tx"}
+        assert delivered(agent, [*read(numbered(FILE)), *more], **arguments) == arguments
+
+
+def test_a_block_to_search_and_replace_is_mended(agent):
+    block = "<<<<<<< SEARCH\n{}\n=======\n{}\n>>>>>>> REPLACE".format
+    sent = block(*(labelled(text, "\t", numbers=True, first=True) for text in (OLD, NEW)))
+    got = delivered(agent, read(numbered(FILE)), "apply_diff", path="app/tax.go", diff=sent)
+    assert got["diff"] == block(OLD, NEW)

@@ -150,6 +150,7 @@ NOTICES = [
     "... [15631 characters truncated] ...",
     "…4210 tokens truncated…",
     "(Results are truncated. Consider a more specific pattern.)",
+    "[... omitted 300 of 556 lines ...]",
     "Showing 400 of 9,000 results",
     "... and 8600 more rows",
 ]
@@ -178,7 +179,8 @@ def test_a_cut_inside_a_wrapper_is_passed_on_and_so_said_in_answers():
 
 def test_content_that_speaks_of_cuts_is_no_notice_and_a_table_s_last_words_stay():
     assert "The tool cut" not in view(
-        f"{log('a', 600)}\n[12:00:01] WARN message truncated\nIt was truncated."
+        f"{log('a', 600)}\n[12:00:01] WARN message truncated\nIt was truncated.\ntruncated: false\n"
+        "Only 3 of 5 replicas are ready\nWarning: file too large for upload\n12 files remaining"
     )
     assert "Query cancelled by the server" in view(f"{CSV}Query cancelled by the server", "Oslo")
     assert "exit status 3" in view(f"{REPORTS['junit']}\nexit status 3")
@@ -188,3 +190,11 @@ def test_grep_shows_no_text_of_a_long_line_twice():
     line = " ".join(f"{name} needle" if at % 9 == 0 else name for at, name in enumerate(NAMES[:120]))
     found = "".join(part[2:].strip("…") for part in answer(line, grep="needle").split("\n")[1:])
     assert (found in line, found.count("needle")) == (True, line.count("needle"))
+
+
+def test_a_job_s_success_hides_no_failure_and_tests_may_share_a_name():
+    tests = flat(lambda name, fault: {"name": "works" if fault else name, "error": fault})
+    shown = view(
+        json.dumps({"data": {"job": {"status": "success", "report": {"tests": tests}}}}), "And?", 1100
+    )
+    assert [fault for fault in FAILING.values() if fault not in shown] == []

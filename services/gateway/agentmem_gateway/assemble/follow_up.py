@@ -9,12 +9,11 @@ from agentmem_gateway.clients.retriever import Excerpt, Retriever
 from agentmem_gateway.conversation import recall_tool
 from agentmem_gateway.conversation.caller import Degraded
 from agentmem_gateway.conversation.conversation import Conversation
-from agentmem_gateway.conversation.history import make_query
+from agentmem_gateway.conversation.history import make_query, users_part
 from agentmem_gateway.conversation.known_originals import KnownOriginals
 from agentmem_gateway.conversation.stored import Rendering
 from agentmem_gateway.conversation.tokens import count_tokens
 from agentmem_kv.errors import Corrupt, Unavailable
-from agentmem_kv.speakers import users_words
 from agentmem_kv.text import shorten
 
 _MAX_RESULTS = 8
@@ -32,7 +31,7 @@ async def find_evidence(
 ) -> dict[int, Rendering]:
     """If there is evidence: the last open question's rendering with the evidence, by its position."""
     asked = _open_questions(conversation)
-    question = "\n".join(users_words(conversation.nodes[position].sent.text) for position in asked).strip()
+    question = "\n".join(users_part(conversation.nodes[position].sent) for position in asked).strip()
     if not question or budget_tokens < _MIN_BUDGET_TOKENS:
         return {}
     labels = _current_results(conversation)

@@ -161,7 +161,9 @@ def _marker(conversation: Conversation, hidden: Sequence[Line], run: _Run) -> st
         f"lines {first}-{last} are" if first and last - first + 1 == len(hidden) else f"{len(hidden)} lines"
     )
     if reads:
-        place = f"read of {shorten(', '.join(map(basename, reads)), 80)}"
+        others = {path for at in conversation.origins for path in conversation.purpose(at).reads} - set(reads)
+        names = [path[-80:] if basename(path) in map(basename, others) else basename(path) for path in reads]
+        place = f"read of {shorten(', '.join(names), 100)}"
     else:
         values = call.values.values() if isinstance(call.values, dict) else ()
         place = f"result of {shorten(call.name, 30)} {shorten(str(next(iter(values), '')), 60)}"

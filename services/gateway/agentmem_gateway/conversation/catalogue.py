@@ -21,6 +21,7 @@ _ANY_ARGUMENTS = {"type": "object", "additionalProperties": True}
 _MARKED = "mcp__"
 _FIRST_WORD = re.compile(r"[^\W_]+(?=[_.-])")
 _SERVER_TOOLS = 5
+_OWN_VERBS = frozenset("read write edit list search find run view file".split())
 _SEARCHES_TOOLS = re.compile(r"tool.?search|search.?tool", re.IGNORECASE)
 _BRIEF_WORDS = 8
 _BRIEF_SHARE = 0.28
@@ -40,7 +41,7 @@ def from_servers(tools: Sequence[Tool]) -> list[Tool]:
         return marked
     loose = [tool for tool in tools if tool.parameters is not None]
     servers = {tool.name: found[0] for tool in loose if (found := _FIRST_WORD.match(tool.name))}
-    sizes = Counter(servers.values())
+    sizes = Counter(name for name in servers.values() if name.lower() not in _OWN_VERBS)
     return [tool for tool in loose if sizes[servers.get(tool.name, "")] >= _SERVER_TOOLS]
 
 

@@ -41,6 +41,12 @@ def make_query(question: str, arguments: str = "", remarks: str = "") -> Query:
     return Query(question=_ends(question), arguments=_ends(arguments), remarks=_ends(remarks))
 
 
+def users_part(message: Message) -> str:
+    """What a person wrote of a user message. A client adds its own text as further parts."""
+    texts = [part.text or "" for part in message.parts] if message.parts else [message.text]
+    return "\n".join(filter(None, map(users_words, texts)))
+
+
 def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
     """The origin of each tool result, by the result's position.
 
@@ -51,7 +57,7 @@ def find_origins(messages: Sequence[Message]) -> dict[int, Origin]:
     waiting, called_at = list[Call](), 0
     for position, message in enumerate(messages):
         if message.role == "user":
-            if (words := users_words(message.text)) and _is_reminder(messages, position):
+            if (words := users_part(message)) and _is_reminder(messages, position):
                 question = f"{both_ends(task, _QUERY_CHARS)}\n{words}"
             else:
                 question = task = words or task
@@ -71,7 +77,7 @@ def routine_messages(messages: Sequence[Message]) -> set[int]:
     for position, message in enumerate(messages):
         if message.role != "user":
             continue
-        text = users_words(message.text).strip()
+        text = users_part(message).strip()
         if not text and not message.media:
             wordless.add(position)
         # A message that opens with a tag but does not end with one has a person's words after the tags.
@@ -89,7 +95,7 @@ def _is_reminder(messages: Sequence[Message], position: int) -> bool:
     """Text in tags that comes straight after a tool result is the reminder of a client that is not known."""
     if not position or messages[position - 1].role != "tool":
         return False
-    text = users_words(messages[position].text).strip()
+    text = users_part(messages[position]).strip()
     return text.startswith("<") and text.endswith(">")
 
 
@@ -104,7 +110,7 @@ def latest_question(messages: Sequence[Message]) -> str:
 
 
 def _said(messages: Iterable[Message]) -> Iterator[str]:
-    return filter(None, (users_words(message.text) for message in messages if message.role == "user"))
+    return filter(None, (users_part(message) for message in messages if message.role == "user"))
 
 
 def _ends(text: str) -> bytes:

@@ -24,12 +24,12 @@ def has_numbers(result: str, purpose: Purpose) -> bool:
     """Whether numbers at the starts of its lines are the tool's, and not the first column of some data."""
     if purpose.numbered is not None:
         return purpose.numbered
-    if not (purpose.reads or purpose.edits):
-        # Data seldom has padded numbers before a tab, or an arrow.
-        return bool(re.search(r"^(?: +\d+\t| *\d+→)", result[:2000], re.MULTILINE))
-    if result.endswith("\n") and any(map(_ROWS_FILE.search, purpose.reads)):
+    if re.search(r"^(?:(?=[ \d]{6}\t) +\d+\t| *\d+→)", result[:2000], re.MULTILINE):
+        return True  # Data seldom has the padding of `cat -n`, or an arrow.
+    if not purpose.reads or any(map(_ROWS_FILE.search, purpose.reads)):
         return False
-    return bool(purpose.edits or ((found := unwrap(result)) and found.numbers))
+    found = unwrap(result)
+    return bool(found and found.numbers and (purpose.skips or found.numbers[0] == 1))
 
 
 def read_lines(result: str) -> list[Line]:

@@ -114,6 +114,11 @@ def find_purpose(call: Call, tools: Sequence[Tool]) -> Purpose:
     return replace(_of_tool(name, description, arguments, paths), action=call.signature)
 
 
+def same_file(one: str, other: str) -> bool:
+    """Either path may be relative."""
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
+
+
 def edits_by_number(tool: Tool) -> bool:
     """Whether the tool changes a file at lines that it is given by number."""
     words = _words(tool.name)
@@ -141,7 +146,7 @@ def _spaced(name: str) -> str:
 
 def _of_tool(name: str, description: str, arguments: dict[str, Any], paths: tuple[str, ...]) -> Purpose:
     words, opening = _words(name), description[:300]
-    if words & _EDITING and not words & {"read", "view", "get"}:
+    if (words & _EDITING or {"apply", "diff"} <= words) and not words & {"read", "view", "get"}:
         patches = "\n".join(value for value in arguments.values() if isinstance(value, str))
         return Purpose(edits=(*paths, *map(_normal, _PATCHED.findall(patches))))
     if _ASKS_THE_USER.search(f"{_spaced(name)}. {opening}") or (words == {"question"} and arguments):

@@ -8,6 +8,7 @@ from agentmem_gateway.wire.message import Tool, find_tool
 from agentmem_kv.text import JsonObject
 
 _MAX_ALTERNATIVES = 64
+_TELL_THE_TYPE = {"type", "properties", "items", "$ref", "anyOf", "oneOf", "allOf"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Schema:
     def wants_structure(self) -> bool:
         types = self.types()
         return bool(types & {"object", "array"}) and "string" not in types
+
+    def takes_any_type(self) -> bool:
+        return any(not schema.keys() & _TELL_THE_TYPE for schema in self.alternatives)
 
     def member(self, name: str) -> "Schema":
         found = [

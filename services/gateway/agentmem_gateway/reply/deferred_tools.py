@@ -55,7 +55,7 @@ def typed(window: Window, call: Call) -> Call:
 
 
 def _typed(value: Any, schema: Schema) -> Any:
-    types = schema.types()
+    types = set() if schema.takes_any_type() else schema.types()
     if exact_json.is_text(value) and types and "string" not in types:
         spelled = {"True": "true", "False": "false", "None": "null"}.get(value.strip(), value)
         with suppress(ValueError):
@@ -86,7 +86,10 @@ def _fault(call: Call, tool: Tool) -> str:
     if not isinstance(call.values, dict):
         return "the arguments are not a JSON object"
     known = schema.get("properties")
-    is_closed = isinstance(known, dict) and not schema.get("additionalProperties")
+    has_more = schema.keys() & {"allOf", "anyOf", "oneOf", "$ref", "patternProperties"}
+    is_closed = (
+        isinstance(known, dict) and schema.get("additionalProperties", False) is False and not has_more
+    )
     if unknown := [name for name in call.values if is_closed and name not in (known or ())]:
         return f"the tool has no argument {unknown[0]!r}"
     try:

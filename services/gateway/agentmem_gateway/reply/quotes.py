@@ -5,14 +5,15 @@ Nothing is changed unless the prompt has that form, and the file does not have t
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from posixpath import basename
+from statistics import mode
 from typing import Any
 
 from agentmem_gateway.conversation.conversation import Conversation
-from agentmem_gateway.conversation.purpose import find_purpose
+from agentmem_gateway.conversation.listing import Line
+from agentmem_gateway.conversation.purpose import Material, find_purpose, same_file
 from agentmem_gateway.wire.message import Call
 from agentmem_kv import exact_json
 
@@ -20,6 +21,9 @@ _OLD_KEY = re.compile(r"old|search|find|original", re.IGNORECASE)
 _NEW_KEY = re.compile(r"new|replace", re.IGNORECASE)
 _HUNK = re.compile(r"(?:^[ +-].*\n|^\n(?=[ +-]))+", re.MULTILINE)
 _IS_PATCH = re.compile(r"^(?:\*\*\* Update File: |@@)|\*\*\* Begin Patch", re.MULTILINE)
+_SEARCH_BLOCK = re.compile(r"^([<-]{5,9} SEARCH\n)(.*?)(\n={5,9}\n)(.*?)(\n[>+]{5,9} REPLACE)", re.M | re.S)
+# What a search or a diff puts before a file's line.
+_LEADS = {Material.HITS: r"(?m)^(?:\S{1,300}?[:-])??\d+[:-]", Material.DIFF: r"(?m)^(?:-.*\n|[ +])"}
 _MAX_QUOTED_LINES = 3000
 
 
@@ -42,22 +46,25 @@ def restored(conversation: Conversation, call: Call) -> Call:
 class _Mender:
     def __init__(self, conversation: Conversation, call: Call) -> None:
         self._conversation = conversation
-        names = {basename(path) for path in find_purpose(call, conversation.request.tools).edits}
-        self._is_edit = bool(names)
+        paths = find_purpose(call, conversation.request.tools).edits
+        self._is_edit = bool(paths)
         # What the model knows of the files that it edits: each read, and each read after the edits since.
         self._versions: list[str] = []
-        separators = Counter[str]()
+        self._numbered: list[Line] = []
         for position, origin in conversation.origins.items():
-            if not any(name in origin.call.arguments for name in names):
+            if not any(basename(path) in origin.call.arguments for path in paths):
                 continue
-            lines = self._conversation.lines(position)
+            lines, purpose = conversation.lines(position), conversation.purpose(position)
+            if not any(same_file(path, other) for path in paths for other in purpose.reads + purpose.edits):
+                continue
             if position in conversation.shortened:
-                separators.update(line.separator for line in lines if line.number)
-            for old, new in _replacements(origin.call.values) if conversation.purpose(position).edits else ():
+                self._numbered += [line for line in lines if line.number]
+            for old, new in _replacements(origin.call.values) if purpose.edits else ():
                 known = next((text for text in reversed(self._versions) if old and old in text), None)
                 self._versions.append(known.replace(old, new) if known else new)
-            self._versions.append("\n".join(line.text for line in lines))
-        self._separator = separators.most_common(1)[0][0] if separators else ""
+            text = "\n".join(line.text for line in lines)
+            self._versions += dict.fromkeys([text.replace("\r\n", "\n"), text])
+        self._separator = mode(line.separator for line in self._numbered) if self._numbered else ""
 
     def mend(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -70,6 +77,8 @@ class _Mender:
             return {key: mended[key] if key in mended else self.mend(item) for key, item in value.items()}
         if not exact_json.is_text(value):
             return value
+        if self._is_edit and value.count(" SEARCH\n") == value.count(" REPLACE") > 0:
+            return _SEARCH_BLOCK.sub(self._search_block, value)
         if self._is_edit and _IS_PATCH.search(value):
             return _HUNK.sub(lambda hunk: self._hunk(hunk[0]), self._without_pointers(value, in_patch=True))
         return self._without_pointers(self._copied(value) if self._is_edit else value)
@@ -93,11 +102,15 @@ class _Mender:
     def _replacement(self, old: str, new: str) -> tuple[str, str]:
         quoted, written = (self._without_pointers(text).split("\n") for text in (old, new))
         own = self._as_in_file(quoted)
-        mended, mend_line = list[str](), self._line_mender(quoted, own)
+        mended, mend_line = list[str](), self._line_mender(quoted, own, written)
         for kind, start, end, first, last in SequenceMatcher(None, quoted, written).get_opcodes():
             changed = (mend_line(written[at], is_first=not at) for at in range(first, last))
             mended += own[start:end] if kind == "equal" else changed
         return "\n".join(own), "\n".join(mended)
+
+    def _search_block(self, block: re.Match[str]) -> str:
+        old, new = self._replacement(block[2], block[4])
+        return block[1] + old + block[3] + new + block[5]
 
     def _hunk(self, hunk: str) -> str:
         lines = hunk.split("\n")[:-1]
@@ -105,7 +118,10 @@ class _Mender:
         own = self._as_in_file(quoted)
         if own == quoted:
             return hunk
-        kept, mend_line = iter(own), self._line_mender(["", *quoted], ["", *own])
+        kept, mend_line = (
+            iter(own),
+            self._line_mender(["", *quoted], ["", *own], [line[1:] for line in lines]),
+        )
         return "".join(
             f"{line[:1]}{mend_line(line[1:], is_first=False) if line[:1] == '+' else next(kept)}\n"
             for line in lines
@@ -121,7 +137,7 @@ class _Mender:
         readings = [dict.fromkeys([_bare(line, self._separator), line]) for line in quoted]
         pattern = re.compile("\n".join(f"(?:{'|'.join(map(re.escape, each))})" for each in readings))
         found = next(filter(None, map(pattern.search, reversed(self._versions))), None)
-        if found is None:
+        if found is None or self._is_shown_elsewhere(text):
             return quoted
         # The first line may fit either way, as the end of a deeper line. It is read like the others.
         first, *rest = found[0].split("\n")
@@ -131,21 +147,35 @@ class _Mender:
         )
         return [_bare(quoted[0], self._separator) if is_labelled else first, *rest]
 
-    def _line_mender(self, quoted: Sequence[str], own: Sequence[str]) -> Callable[..., str]:
+    def _is_shown_elsewhere(self, text: str) -> bool:
+        """A search or a diff may show a part of the file that no read shows."""
+        return any(
+            text in re.sub(lead, "", self._conversation.sent[position].text)
+            for position in self._conversation.origins
+            if (material := self._conversation.purpose(position).material) and (lead := _LEADS.get(material))
+        )
+
+    def _line_mender(self, quoted: list[str], own: list[str], written: list[str]) -> Callable[..., str]:
         """How to read the lines that replace the quoted ones: as the model wrote those."""
-        separator = self._separator
-        labelled = [line for line, real in zip(quoted, own, strict=True) if line != real]
-        keeps_separators = any(line.startswith(separator) for line in labelled)
-        if separator and not labelled:
-            # A quote from inside one line tells nothing. But no line of this file starts with the separator.
-            is_foreign = not any(f"\n{separator}" in f"\n{version}" for version in self._versions)
-            keeps_separators = is_foreign and separator != "\t" and len(quoted) == 1
+        separator, texts = self._separator, set(own)
+        # An empty line tells nothing, and the first may start anywhere.
+        filled = [(line, real) for line, real in zip(quoted, own, strict=True) if real.strip()]
+        is_labelled = all(line != real for line, real in filled[1:] or filled)
+        keeps_separators = is_labelled and any(line.startswith(separator) for line, _ in filled)
+        # Or no line of this file starts with the separator. A tab may be meant, unless spaces follow it.
+        is_foreign = not any(f"\n{separator}" in f"\n{version}" for version in self._versions) and (
+            separator != "\t" or any(line.startswith("\t  ") for line in written)
+        )
+        near = [line.number for line in self._numbered if line.text in texts and line.text.strip()]
 
         def mend_line(line: str, *, is_first: bool) -> str:
-            if is_first and quoted[0] == own[0]:
+            if not separator or (is_first and quoted[0] == own[0] and not is_foreign):
                 return line
-            has_number = labelled and not line.startswith(separator)
-            return _bare(line, separator) if keeps_separators or has_number else line
+            if number := re.match(r" *\d{1,7}", line):
+                is_label = quoted != own and any(abs(int(number[0]) - at) <= len(written) for at in near)
+            else:
+                is_label = keeps_separators or is_foreign
+            return _bare(line, separator) if is_label else line
 
         return mend_line
 

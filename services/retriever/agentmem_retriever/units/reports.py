@@ -18,7 +18,7 @@ from agentmem_retriever.units.terminal import settled
 
 _SIGNS = ("fail", "Fail", "FAIL", "rror", "RROR", '"err', "xception", "false", "imedOut", "roken")
 _OUTCOME_KEYS = frozenset("status result outcome conclusion action event state".split())
-_FAILED = frozenset("fail failed failure error errored broken timedout timeout unexpected".split())
+_FAILED = frozenset("fail failed failure error errored broken timedout timeout unexpected regression".split())
 _PASSED = frozenset("pass passed success ok skipped expected".split())
 _FLAG_KEYS = frozenset("passed success ok".split())
 _FAILURE_KEYS = frozenset(
@@ -53,7 +53,13 @@ def add_failures(document: Document, value: Any, text: str) -> None:
         return
     # The outermost object's own status is shown anyway.
     found = [failure for failure in _find(value, "", 0) if failure.pointer]
-    failures = list({failure.names or failure.pointer: failure for failure in reversed(found)}.values())[::-1]
+    # A report may list a failure twice, and two tests may have one name.
+    distinct: dict[object, _Failure] = {}
+    for failure in found:
+        distinct.setdefault(
+            (failure.names or failure.pointer, *_texts(failure.record, is_wanted=False)), failure
+        )
+    failures = list(distinct.values())
     if not failures:
         return
     is_report = _IS_TEST.search(f"{failures[0].pointer} {' '.join(failures[0].record)}")
@@ -75,7 +81,8 @@ def add_failures(document: Document, value: Any, text: str) -> None:
 def _find(value: Any, pointer: str, depth: int) -> list[_Failure]:
     is_record, inner = isinstance(value, dict), list[_Failure]()
     outcome = _outcome(value) if is_record else None
-    if outcome is True and depth > 1:  # A test that passes may log an error, or fail at its first try.
+    # A test that passes may log an error, or fail at its first try.
+    if outcome is True and depth > 1 and not any(map(_holds_tests, value.values())):
         return []
     for key, item in (value.items() if is_record else enumerate(value)) if depth < _MAX_DEPTH else ():
         if isinstance(item, str) and item[:1] in ("{", "["):  # A wrapper may hold the report as text.
@@ -89,6 +96,12 @@ def _find(value: Any, pointer: str, depth: int) -> list[_Failure]:
     if named := [failure for failure in inner if failure.names]:
         return [replace(failure, names=(*name, *failure.names)) for failure in named]
     return [_Failure(pointer, value, name)] if name or not inner else inner
+
+
+def _holds_tests(value: Any) -> bool:
+    return isinstance(value, dict) and any(
+        _IS_TEST.search(key) and isinstance(item, list) for key, item in value.items()
+    )
 
 
 def _outcome(record: dict[str, Any]) -> bool | None:
