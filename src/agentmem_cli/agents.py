@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import quote
 
+from agentmem_cli import places
 from agentmem_cli.remote import Remote
 from agentmem_kv.errors import InvalidRequest
 
@@ -124,7 +125,7 @@ def launch(name: str, target: Target) -> Launch:
     return _AGENTS[name](target)
 
 
-def run_agent(remote: Remote, command: Sequence[str], model: str, scope: str) -> NoReturn:
+def run_agent(remote: Remote, command: Sequence[str], model: str, scope: str, *, share: bool) -> NoReturn:
     """The agent takes this process's place."""
     if (name := Path(command[0]).stem) not in _AGENTS:
         raise InvalidRequest(f"{command[0]!r} is not a known agent. Those are: {', '.join(_AGENTS)}")
@@ -136,8 +137,12 @@ def run_agent(remote: Remote, command: Sequence[str], model: str, scope: str) ->
     if not found["model"]:
         raise InvalidRequest("The engine lists no model. Start it, or name one with --model")
     key = remote.headers.get("authorization", "").removeprefix("Bearer ") or "unused"
+    scope = scope or (places.repository_scope(".") if share else "")
     headers = {"x-agentmem-scope": scope, "x-agentmem-inject": "true"} if scope else {}
+    for_hooks = {places.THROUGH_GATEWAY: "1", places.SHARED_REPOSITORY: places.main_folder(".") * share}
+    if scope and (share or places.is_shared(".")):
+        headers["x-agentmem-visibility"] = "shared"
     variables, arguments = launch(
         name, Target(remote.origin, key, found["model"], found["window_tokens"], headers)
     )
-    os.execve(program, [command[0], *arguments, *command[1:]], os.environ | variables)
+    os.execve(program, [command[0], *arguments, *command[1:]], os.environ | for_hooks | variables)

@@ -82,6 +82,7 @@ def add(
     fields = {
         "scope": scope,
         "kind": kind,
+        "selected": True,
         "visibility": "private" if private else "",
     }
     if kind == Kind.CODE:
@@ -174,6 +175,16 @@ def rollback(
     typer.echo(
         _state(remote.call("PATCH", remote.path("/v1/assets", name), {"scope": scope, "version": version}))
     )
+
+
+@app.command()
+def purge(
+    name: Name, scope: Scope = "default", url: Url = None, key: Key = "", config: Config = None
+) -> None:
+    """Erase all versions but the one that is served, such as after a secret was taken out."""
+    remote = remote_of(url, key, config)
+    purged = remote.call("POST", remote.path("/v1/assets", name, "purge"), {"scope": scope})["versions"]
+    typer.echo(f"Erased {purged:,} version{'s' * (purged != 1)}.")
 
 
 @app.command()

@@ -32,8 +32,8 @@ console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 def run_demo(file: Path | None, question: str | None, model: str | None) -> None:
     settings = load_settings()
-    name, text = ("read_file", _read(file)) if file else ("pip_inspect", _pip_inspect())
-    request = tool_request(question or _QUESTION, name, {"path": file.name} if file else {}, text)
+    name, text = ("get_data", _read(file)) if file else ("pip_inspect", _pip_inspect())
+    request = tool_request(question or _QUESTION, name, {}, text)
     own = settings.model_dump(
         mode="json",
         exclude_unset=True,

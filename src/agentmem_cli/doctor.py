@@ -1,5 +1,6 @@
 """`agentmem-kv doctor`: is the engine set up as the gateway needs, and what breaks clients' prefixes?"""
 
+import os
 import re
 import secrets
 import time
@@ -211,9 +212,21 @@ def _passed_through(remote: Remote) -> Iterator[Finding]:
 
 def _stuck(remote: Remote, mend: bool) -> Iterator[Finding]:
     """It says nothing where all is well."""
-    if waiting := len([*Path(spool.home()).glob("*/events/*.json")]):
-        text = f"{waiting:,} events wait in {spool.home()}. The next hook that gets through sends them"
+    key = remote.headers.get("authorization", "").removeprefix("Bearer ")
+    folders = {
+        spool.Spool(remote.origin, one).folder for one in ("", key, os.environ.get("AGENTMEM_KEY", ""))
+    }
+    waiting = Counter(str(path.parents[1]) in folders for path in Path(spool.home()).glob("*/events/*.json"))
+    if waiting[True]:
+        text = f"{waiting[True]:,} events wait in {spool.home()}. The next hook that gets through sends them"
         yield Finding("note", "Hooks", text)
+    if waiting[False]:
+        text = f"{waiting[False]:,} events in {spool.home()} are for another gateway or key"
+        yield Finding(
+            "note",
+            "Hooks",
+            f"{text}. Only a hook with those sends them. They go after {spool.KEPT_DAYS} days",
+        )
     try:
         problems = remote.call("POST", "/v1/checkup", {"mend": mend}, _TIMEOUT_S)["problems"]
     except AgentMemError as error:

@@ -1,4 +1,4 @@
-"""Reading the folder that is to become an asset. Outside it, only its checkout's rules are read."""
+"""Reading the folder that is to become an asset. In a checkout, git says what is ignored."""
 
 import hashlib
 import os
@@ -6,10 +6,11 @@ import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from agentmem_kv import assets
 from agentmem_kv.errors import TooLarge
+from agentmem_kv.redaction import is_key_file
 
 Warn = Callable[[str], None]
 _SNIFFED_BYTES = 8000
@@ -25,7 +26,7 @@ class File:
 
 def read_folder(root: Path, kind: str, warn: Warn) -> list[File]:
     files, size_bytes = list[File](), 0
-    for path, entry in _entries(root.resolve(), _selection(root.resolve(), kind), "", warn):
+    for path, entry in _entries(root.resolve(), _Selection(root.resolve(), kind), "", warn):
         try:
             if (status := entry.stat()).st_size > assets.MAX_FILE_BYTES:
                 warn(f"{path}: left out, because it is over the limit of {assets.MAX_FILE_BYTES:,} bytes")
@@ -33,6 +34,11 @@ def read_folder(root: Path, kind: str, warn: Warn) -> list[File]:
             content = Path(entry.path).read_bytes()
         except OSError as error:
             warn(f"{path}: left out, because it cannot be read: {error.strerror}")
+            continue
+        if is_key_file(path, assets.as_text(content)) or is_key_file(
+            os.path.relpath(os.path.realpath(entry), root.resolve())
+        ):
+            warn(f"{path}: left out, because it holds keys")
             continue
         # A source file that is no text stays, so that the gateway says so.
         if kind == "code" and b"\0" in content[:_SNIFFED_BYTES] and not path.endswith(assets.SOURCE_SUFFIXES):
@@ -50,26 +56,32 @@ def read_folder(root: Path, kind: str, warn: Warn) -> list[File]:
     return files
 
 
-def _selection(root: Path, kind: str) -> assets.Selection:
-    """With the rules that the checkout has above the root, unless they ignore the root itself."""
-    selection = assets.Selection(kind)
-    if top := next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None):
-        above = [(folder, ".gitignore") for folder in reversed(root.parents) if folder.is_relative_to(top)]
-        for folder, name in [(top, ".git/info/exclude"), *above]:
-            with suppress(OSError):
-                below = "" if folder == root else f"{root.relative_to(folder).as_posix()}/"
-                selection.add_rules("", (folder / name).read_bytes(), below)
-    return selection if selection.has_root() else assets.Selection(kind)
+class _Selection(assets.Selection):
+    """Outside a checkout, or where git ignores the root itself, the .gitignore files below the root apply."""
+
+    def __init__(self, root: Path, kind: str) -> None:
+        super().__init__(kind)
+        self._root, self._listed = root, set[str]()
+
+    def enter(self, folder: str, entries: dict[str, os.DirEntry[str]]) -> None:
+        if not folder or (self._listed and ".git" in entries):  # A submodule has a list of its own.
+            names = git(self._root / folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+            for path in (PurePosixPath(folder, name) for name in names.split("\0") if name):
+                self._listed.update(map(str, (path, *path.parents)))
+        if not self._listed and (rules := entries.get(".gitignore")) and rules.is_file(follow_symlinks=False):
+            self.add_rules(folder, Path(rules.path).read_bytes())
+
+    def has(self, path: str) -> bool:
+        return super().has(path) and (not self._listed or path.rstrip("/") in self._listed)
 
 
 def _entries(
-    root: Path, selection: assets.Selection, folder: str, warn: Warn
+    root: Path, selection: _Selection, folder: str, warn: Warn
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
     try:
         with os.scandir(root / folder) as listed:
             entries = {entry.name: entry for entry in listed}
-        if (rules := entries.get(".gitignore")) and rules.is_file(follow_symlinks=False):
-            selection.add_rules(folder, Path(rules.path).read_bytes())
+        selection.enter(folder, entries)
     except OSError as error:
         warn(f"{folder or root}: left out, because it cannot be read: {error.strerror}")
         return

@@ -22,6 +22,7 @@ from agentmem_cli.options import (
     Port,
     Profile,
     RepositoryScope,
+    Share,
     Tokenizer,
     Upstream,
     Url,
@@ -163,7 +164,9 @@ def mcp(
 
 
 @app.command()
-def hook(url: Url = None, key: Key = "", scope: RepositoryScope = "", config: Config = None) -> None:
+def hook(
+    url: Url = None, key: Key = "", scope: RepositoryScope = "", share: Share = False, config: Config = None
+) -> None:
     """Serve one hook event of Claude Code or Codex, read from standard input. It always exits with 0."""
     from agentmem_cli.hooks.running import run_hook
 
@@ -182,6 +185,12 @@ def connect(
     url: Url = None,
     scope: RepositoryScope = "",
     all_tools: AllTools = False,
+    share: Annotated[
+        bool | None,
+        typer.Option(
+            "--share/--no-share", help="Share your turns in this repository.", show_default="as before"
+        ),
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take out what this command added.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask at a terminal.")] = False,
@@ -191,7 +200,7 @@ def connect(
 
     remote_of(url, "", None)  # It checks the URL.
     commands = None if undo else clients.Commands(connecting.own_program(), url, scope, all_tools)
-    connecting.connect(client, commands, dry_run=dry_run, asks=sys.stdin.isatty() and not yes)
+    connecting.connect(client, commands, share, dry_run=dry_run, asks=sys.stdin.isatty() and not yes)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -208,13 +217,14 @@ def run(
             envvar="AGENTMEM_SCOPE", metavar="NAME", help="Capture and inject this scope's memories."
         ),
     ] = "",
+    share: Share = False,
     config: Config = None,
 ) -> None:
     """Start a known agent, pointed at a running gateway: agentmem-kv run -- claude"""
     from agentmem_cli.agents import run_agent
     from agentmem_cli.remote import Remote
 
-    run_agent(Remote(url, key, load_settings(config), as_admin=False), command, model, scope)
+    run_agent(Remote(url, key, load_settings(config), as_admin=False), command, model, scope, share=share)
 
 
 @app.command()

@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from agentmem_cli.options import Config, Key, Scope, Url, remote_of
+from agentmem_cli import places
+from agentmem_cli.options import Config, Key, Scope, Share, Url, remote_of
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, NotFound, Unavailable
 from agentmem_kv.settings import load_settings
 from agentmem_kv.text import JsonObject, printable, shorten
@@ -169,8 +170,9 @@ def import_(
             show_default="a transcript's repository, or default",
         ),
     ] = "",
+    share: Share = False,
     private: Annotated[
-        bool, typer.Option("--private", help="Keep what is added to this key's owner.")
+        bool, typer.Option("--private", help="Keep all that is added to this key's owner, a snapshot's too.")
     ] = False,
     url: Url = None,
     key: Key = "",
@@ -186,7 +188,9 @@ def import_(
         raise InvalidRequest("There is no transcript to import. Name a file or a folder")
     for file in files:
         try:
-            done, problems = memory_import.import_file(remote, file, scope, private=private)
+            done, problems = memory_import.import_file(
+                remote, file, scope, "private" * private or "shared" * share
+            )
         except (Unavailable, Forbidden):
             raise
         except (AgentMemError, OSError, UnicodeError) as error:
@@ -205,7 +209,15 @@ def import_(
 @app.command()
 def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A snapshot.")],
-    scope: Scope = "default",
+    scope: Annotated[
+        str,
+        typer.Option(
+            envvar="AGENTMEM_SCOPE",
+            metavar="NAME",
+            help="The scope.",
+            show_default="default, if the snapshot is of it",
+        ),
+    ] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
     url: Url = None,
     key: Key = "",
@@ -219,14 +231,51 @@ def restore(
         wanted = memory_import.read_snapshot(file)
     except (OSError, UnicodeError, InvalidRequest) as error:
         raise AgentMemError(f"Nothing was restored, because {file} cannot be read. {error}") from error
-    wanted = memory_import.as_copied(wanted, scope, current := memory_import.exported(remote, scope))
+    is_named, scope = bool(scope), scope or "default"
+    current = memory_import.exported(remote, scope)
+    # A copy in the scope has other ids, and is no sign that the snapshot was made of that scope.
+    if not is_named and current and {one["id"] for one in current}.isdisjoint(one["id"] for one in wanted):
+        raise InvalidRequest(
+            f"Nothing was restored, because {file} is not of the scope default. Give --scope"
+        )
+    wanted = memory_import.as_copied(wanted, scope, current)
     doomed, added = memory_import.differences(current, wanted)
+    kept = 0
     if not dry_run:
         # Adding comes first, so that a snapshot which the gateway refuses deletes nothing.
         memory_import.add_memories(remote, scope, wanted)
         for memory_id in doomed:
-            with suppress(NotFound):  # It went with a memory that it was derived from.
-                remote.call("DELETE", f"/v1/memories/{memory_id}")
+            try:
+                with suppress(NotFound):  # It went with a memory that it was derived from.
+                    remote.call("DELETE", f"/v1/memories/{memory_id}")
+            except Forbidden:
+                kept += 1
         if doomed:
             memory_import.add_memories(remote, scope, wanted)
-    typer.echo(f"{'It would be' if dry_run else 'Restored:'} {len(doomed):,} removed, {added:,} added.")
+    typer.echo(
+        f"{'It would be' if dry_run else 'Restored:'} {len(doomed) - kept:,} removed, {added:,} added."
+    )
+    if kept:
+        raise AgentMemError(
+            f"{kept:,} memories stay as they are, because only their owners or an admin key can change them"
+        )
+
+
+@app.command("make-private")
+def make_private(
+    scope: Annotated[str, typer.Option(metavar="NAME", help="The scope.", show_default="all")] = "",
+    all_owners: Annotated[bool, typer.Option("--all-owners", help="Everyone's. Needs an admin key.")] = False,
+    url: Url = None,
+    key: Key = "",
+    config: Config = None,
+) -> None:
+    """Make your shared captures private. Saved facts stay as they are."""
+    body = {"scope": scope, "all_owners": all_owners}
+    changed = remote_of(url, key, config).call("POST", "/v1/sessions/make-private", body, _WAIT_S)["changed"]
+    typer.echo(f"Made {changed:,} episodes private.")
+
+
+@app.command("scope")
+def scope_() -> None:
+    """Print the scope that hooks use in this folder."""
+    typer.echo(printable(places.repository_scope(".")))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from markdown_it import MarkdownIt
 
@@ -13,7 +14,18 @@ from agentmem_kv.text import JsonObject
 _HEADINGS = {"fact": "Facts", "procedure": "Procedures"}
 _ID = re.compile(r"\s*<!-- ([0-9a-f]{24}) ([0-9a-f]{4}) -->\s*\Z")
 _COMMENT = re.compile(r"<!--(?:(?!<!--|-->).)*-->[ \t]*$", re.DOTALL | re.MULTILINE)
-_FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\A---\n(?:[a-z][\w-]*:.*\n(?:[ \t].*\n)*)+---\n")
+# A title that only says what the file is, such as "Project notes".
+_PLAIN_TITLE = re.compile(
+    r"(?:[\w.'-]+ ){0,2}(?:memory|memories|notes)(?:\.md| index)?|\S+\.md", re.IGNORECASE
+)
+# The only title of a file is the project's name, if it is one word and none of these.
+_QUALIFIES = re.compile(
+    r"never|always|avoid|do\b|don|no\b|not\b|forbid|ban|deprecat|obsolet|old|out|legacy|wrong|bad|anti|mistak|pitfall|reject"
+    r"|todo|idea|plan|stag|prod|dev|test|local",
+    re.IGNORECASE,
+)
+_LEAST_LIKENESS = 0.6
 
 
 def _oldest_first(memories: Sequence[JsonObject]) -> list[JsonObject]:
@@ -84,14 +96,38 @@ def read_markdown(text: str) -> Iterator[Note]:
             yield note
 
 
+def corrections(earlier: Sequence[JsonObject], texts: Sequence[str]) -> dict[int, str]:
+    """For each new text that is much like a memory which the file no longer has: that memory's id."""
+    said, known = (
+        {" ".join(text.split()) for text in texts},
+        {" ".join(one["text"].split()): one for one in earlier},
+    )
+    gone, found = {text: one["id"] for text, one in known.items() if text not in said}, dict[int, str]()
+    for at, text in enumerate(" ".join(text.split()) for text in texts):
+        # Only notes under the same headings are compared, and without those.
+        headings, _, own = text.partition(": ") if ": " in text else ("", "", text)
+        beside = {old.removeprefix(headings): old for old in gone if old.startswith(headings)}
+        for like in get_close_matches(own, beside, 1, _LEAST_LIKENESS) if text not in known else ():
+            found[at] = gone.pop(beside[like])
+    return found
+
+
 def _blocks(text: str) -> list[tuple[list[str], str]]:
     """A bullet is a block. So is a paragraph, with the steps, code, table or list that belong to it."""
     lines, headings, blocks = text.split("\n"), dict[str, str](), list[tuple[list[str], str]]()
     tokens, splits_list = MarkdownIt("commonmark").parse(text), False
+    titles = sum((token.type, token.tag) == ("heading_open", "h1") for token in tokens)
     for at, token in enumerate(tokens):
         own = [line.rstrip() for line in lines[slice(*token.map)]] if token.map else []
-        # The title of the file says nothing about a note that has a heading of its own.
-        above = [name for tag, name in headings.items() if tag != "h1" or len(headings) == 1]
+        title = headings.get("h1", "")
+        is_name = (
+            titles == 1 < len(headings)
+            and title.isascii()
+            and " " not in title
+            and not _QUALIFIES.match(title)
+        )
+        is_plain = is_name or (_PLAIN_TITLE.fullmatch(title) and not _QUALIFIES.match(title))
+        above = [name for tag, name in headings.items() if tag != "h1" or not is_plain]
         last = blocks[-1][1] if blocks and blocks[-1][0] == above and not _ID.search(blocks[-1][1]) else ""
         if token.type == "list_item_open" and token.level == 1 and splits_list:
             indent = len(found[0]) if (found := re.match(r"\s*\S+ ?", own[0])) else 0

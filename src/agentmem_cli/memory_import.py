@@ -8,11 +8,14 @@ from typing import TypeVar
 
 from agentmem_cli import memory_files, places
 from agentmem_cli.hooks import events
+from agentmem_cli.hooks.cleaning import Cleaner
 from agentmem_cli.hooks.running import ROUTE
 from agentmem_cli.hooks.spool import as_json
 from agentmem_cli.remote import Remote
+from agentmem_kv.echoes import MARK
 from agentmem_kv.errors import InvalidRequest
-from agentmem_kv.memories import MARK, NAME_CHARS, PRIVATE, PRIVATE_TAG, SHARED, derived_id, iso_time
+from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED, derived_id, iso_time, new_id
+from agentmem_kv.redaction import redacted
 from agentmem_kv.speakers import users_words
 from agentmem_kv.text import JsonObject
 from agentmem_kv.transcripts import reading
@@ -22,7 +25,7 @@ T = TypeVar("T")
 _LINKS = ("id", "superseded_by", "derived_from", "conflicts_with", "outdated_by")
 _TIMEOUT_S = 600
 _BATCH_BYTES = 4_000_000
-_MESSAGES, _MEMORIES, _EARLIER = 200, 10_000, 50
+_MESSAGES, _MEMORIES = 200, 10_000
 
 
 def _batches(items: Sequence[T], most: int) -> Iterator[list[T]]:
@@ -80,74 +83,81 @@ def _is_snapshot(path: Path) -> bool:
         return False
 
 
-def import_file(remote: Remote, path: Path, scope: str, *, private: bool) -> tuple[str, list[str]]:
-    """Returns what was done, and what could not be read."""
+def import_file(remote: Remote, path: Path, scope: str, visibility: str) -> tuple[str, list[str]]:
+    """Returns what was done, and what could not be read. An empty `visibility` is the default one."""
     if path.suffix.lower() == ".md":
-        return _import_markdown(remote, path, scope or "default", private), []
+        visibility = visibility or (PRIVATE if "authorization" in remote.headers else SHARED)
+        return _import_markdown(remote, path, scope or "default", visibility), []
     if _is_snapshot(path):
-        memories = [one | {"visibility": PRIVATE} if private else one for one in read_snapshot(path)]
+        memories = [
+            one | {"visibility": PRIVATE} if visibility == PRIVATE else one for one in read_snapshot(path)
+        ]
         memories = as_copied(memories, scope or "default", exported(remote, scope or "default"))
         return f"{add_memories(remote, scope, memories):,} new of {len(memories):,} memories", []
     transcript = reading.read(path)
+    if not (messages := [*_messages(transcript)]) and (transcript.problems or not transcript.client):
+        raise InvalidRequest(
+            f"No message could be read from it. {'; '.join(transcript.problems[:3])}".strip()
+        )
     scope = scope or (places.repository_scope(transcript.folder) if transcript.folder else "default")
-    body = {
-        "scope": scope,
-        "session": transcript.session[:NAME_CHARS],
-        "source": "transcript",
-        "private": private,
-    }
-    earlier, said, new = list[JsonObject](), 0, 0
-    for batch in _batches([*_messages(transcript)], _MESSAGES):
-        earlier += (one for one in batch if one["role"] == "context")
-        messages = [one for one in batch if one["role"] != "context"]
-        sent = json.loads(as_json(body | {"messages": messages, "earlier": earlier[-_EARLIER:]}))
-        new += remote.call("POST", ROUTE, sent, _TIMEOUT_S)["captured"]
-        earlier += (one for one in messages if PRIVATE_TAG in str(one["text"]).lower())
-        said += len(messages)
-    return f"{new:,} new of {said:,} messages, in the scope {scope}", transcript.problems
+    body = {"scope": scope, "session": transcript.session[:NAME_CHARS], "source": "transcript"}
+    sent = (
+        json.loads(as_json(body | {"messages": batch} | ({visibility: True} if visibility else {})))
+        for batch in _batches(messages, _MESSAGES)
+    )
+    new = sum(remote.call("POST", ROUTE, one, _TIMEOUT_S)["captured"] for one in sent)
+    return f"{new:,} new of {len(messages):,} messages, in the scope {scope}", transcript.problems
 
 
 def _messages(transcript: Transcript) -> Iterator[JsonObject]:
-    """As the gateway takes them. A message whose role is "context" showed the model memories."""
+    """As the gateway takes them, and as clean as a hook would send them."""
+    cleaner = Cleaner({})
     for thread in transcript.threads:
         for entry in thread.entries:
             if entry.role in ("user", "system") and MARK in entry.text:
-                yield events.message("context", entry.text)
+                cleaner.note_memories(entry.text[entry.text.index(MARK) :])
             if entry.is_inserted or entry.role == "system":
                 continue
             if entry.role == "tool":
                 (call,) = entry.calls
-                output = f"Error: {entry.text}" if entry.failed else entry.text
-                yield events.result(call.name, call.arguments, call.id, output, time_ms=entry.time_ms)
-            elif (text := users_words(entry.text) if entry.role == "user" else entry.text).strip():
-                # What a subagent is asked are the model's words, and not the user's.
-                role = "assistant" if thread.is_subagent else entry.role
-                yield events.message(role, text, time_ms=entry.time_ms)
+                said = events.result(
+                    call.name, call.arguments, call.id, "Error: " * entry.failed + entry.text
+                )
+            elif thread.is_subagent:  # What a subagent is asked are the model's words, and not the user's.
+                said = events.message("assistant", users_words(entry.text), interim=True)
+            else:
+                said = events.message(entry.role, entry.text, interim=bool(entry.calls))
+            if cleaned := cleaner.cleaned(said):
+                yield cleaned | {"time_ms": entry.time_ms}
 
 
-def _import_markdown(remote: Remote, path: Path, scope: str, private: bool) -> str:
-    """A note that has an id corrects that memory. A note that is gone deletes nothing."""
+def _import_markdown(remote: Remote, path: Path, scope: str, visibility: str) -> str:
+    """A note corrects the memory whose id it has, or whose place in the file it has taken."""
+    if not (notes := [*memory_files.read_markdown(path.read_text(encoding="utf-8-sig"))]):
+        raise InvalidRequest("It holds no note")
     known = {memory["id"]: memory for memory in exported(remote, scope)}
-    texts, new, changed = {tuple(memory["text"].split()) for memory in known.values()}, list[JsonObject](), 0
-    notes, now_ms = (
-        [*memory_files.read_markdown(path.read_text(encoding="utf-8-sig"))],
-        time.time_ns() // 1_000_000,
-    )
-    for at, note in enumerate(notes, -len(notes)):
-        own_id = note.id if note.id in known else derived_id(scope, note.id or note.text)
-        if tuple(note.text.split()) in texts:
-            continue
-        if own_id not in known:
-            # The times keep the file's order.
-            fields = {
-                "kind": note.kind,
-                "time": iso_time(now_ms + at),
-                "visibility": PRIVATE if private else SHARED,
-            }
-            new.append({"id": own_id, "text": note.text} | fields)
-        elif note.id and note.is_edited:
-            corrected = remote.call("PATCH", f"/v1/memories/{own_id}", {"text": note.text})
-            changed += corrected["text"] != known[own_id]["text"]
+    texts = {" ".join(memory["text"].split()): memory for memory in known.values()}
+    # A file's notes are one session, by which the next import knows them.
+    session, now_ms = f"{path.name[:100]} {derived_id(str(path.resolve()))[:8]}", time.time_ns() // 1_000_000
+    earlier = [memory for memory in reversed(known.values()) if memory["session"] == session]
+    replaced = memory_files.corrections(earlier, [redacted(note.text) for note in notes])
+    new, changed = list[JsonObject](), 0
+    for at, note in enumerate(notes):
+        own_id = note.id if note.id in known else replaced.get(at) or derived_id(scope, note.id or note.text)
+        if same := texts.get(" ".join(redacted(note.text).split())):
+            if visibility == SHARED != same["visibility"] and same["session"] == session:
+                remote.call("PATCH", f"/v1/memories/{same['id']}", {"visibility": SHARED})
+        elif own_id in known and (note.id or at in replaced):
+            if note.is_edited:
+                corrected = remote.call("PATCH", f"/v1/memories/{own_id}", {"text": note.text})
+                changed += corrected["text"] != known[own_id]["text"]
+        else:
+            # The times keep the file's order. Another owner may have the same note, in private.
+            fields = {"kind": note.kind, "time": iso_time(now_ms + at - len(notes)), "visibility": visibility}
+            is_free = own_id not in known and (note.id or visibility == SHARED)
+            new.append(
+                {"id": own_id if is_free else new_id(), "text": note.text, "session": session} | fields
+            )
     return f"{add_memories(remote, scope, new):,} new and {changed:,} corrected memories"
 
 

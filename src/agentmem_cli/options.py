@@ -62,6 +62,10 @@ Url = Annotated[
         show_default="the one on this machine",
     ),
 ]
+Share = Annotated[
+    bool,
+    typer.Option("--share", help="Let the team read your prompts, final answers and changed files' names."),
+]
 Key = Annotated[
     str,
     typer.Option(

@@ -1,7 +1,6 @@
 """What the services and the command agree on about assets."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,12 +9,11 @@ from pathspec import GitIgnoreSpec
 
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.internal.v1.assets_pb2 import Edition
-from agentmem_kv.memories import PRIVATE
 from agentmem_kv.text import valid
 from agentmem_kv.v1.asset_pb2 import Asset
 
 KINDS = ("skill", "wiki", "code")
-BUILDING, READY, FAILED, ARCHIVED = "building", "ready", "failed", "archived"
+BUILDING, READY, FAILED, ARCHIVED, PURGED = "building", "ready", "failed", "archived", "purged"
 NAME = re.compile(r"\w[\w.@+-]{0,63}")
 SKILL_FILE = "SKILL.md"
 PATH_CHARS = 1000
@@ -28,11 +26,8 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | 
 _PLAIN_FIELD = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 _COMMENT = re.compile(r"^description: *[^\"'>| ].* #", re.MULTILINE)
 _FRONT_MATTER_CHARS = 100_000
-# What is no part of a project's own text, or holds its secrets, even where nothing ignores it.
-_NEVER = re.compile(
-    r"node_modules|__pycache__|\.venv|\.hg|\.svn|\.DS_Store|.*\.env|\.envrc|\.env\.(?!example|sample).*",
-    re.IGNORECASE,
-)
+# What is no part of a project's own text, even where nothing ignores it.
+_NEVER = re.compile(r"node_modules|__pycache__|\.venv|\.hg|\.svn|\.DS_Store", re.IGNORECASE)
 
 
 def edition_of(asset: Asset, version: int = 0) -> Edition:
@@ -44,10 +39,6 @@ def edition_of(asset: Asset, version: int = 0) -> Edition:
         name=asset.name,
         revision=asset.revision,
     )
-
-
-def is_visible(asset: Asset, owner: str) -> bool:
-    return asset.visibility != PRIVATE or asset.owner == owner
 
 
 def erasure_digest(asset_id: str) -> str:
@@ -75,19 +66,16 @@ class Selection:
     def __init__(self, kind: str) -> None:
         self._kind = kind
         # By the folder that has them, which is empty or ends in a slash.
-        self._rules = defaultdict[str, list[tuple[str, GitIgnoreSpec]]](list)
+        self._rules: dict[str, GitIgnoreSpec] = {}
 
-    def add_rules(self, folder: str, content: bytes, below: str = "") -> None:
-        """A .gitignore. For one above the root, `below` is the root's path from there."""
+    def add_rules(self, folder: str, content: bytes) -> None:
+        """A .gitignore, where there is no git to ask."""
         lines = []
         for line in as_text(content).splitlines():
             with suppress(ValueError, re.error):  # Git passes over a wrong pattern too.
                 GitIgnoreSpec.from_lines([line])
                 lines.append(line)
-        self._rules[folder].append((below, GitIgnoreSpec.from_lines(lines, backend="simple")))
-
-    def has_root(self) -> bool:
-        return not any(below and rules.match_file(below) for below, rules in self._rules[""])
+        self._rules[folder] = GitIgnoreSpec.from_lines(lines, backend="simple")
 
     def reaches(self, path: str) -> bool:
         """Whether the file belongs, and each folder above it."""
@@ -104,9 +92,9 @@ class Selection:
             return False
         folders = [path[: at + 1] for at in range(len(path) - 2, -1, -1) if path[at] == "/"]
         for folder in (*folders, ""):
-            for below, rules in reversed(self._rules.get(folder, ())):
-                if (is_ignored := rules.check_file(below + path[len(folder) :]).include) is not None:
-                    return not is_ignored
+            rules = self._rules.get(folder)
+            if rules and (is_ignored := rules.check_file(path[len(folder) :]).include) is not None:
+                return not is_ignored
         return True
 
 

@@ -6,6 +6,7 @@ import secrets
 import time
 from datetime import UTC, datetime, timedelta
 
+from agentmem_kv.echoes import MARK
 from agentmem_kv.text import decode, dump_json
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -22,15 +23,8 @@ ID_DIGITS = 24
 ID = re.compile(rf"[0-9a-f]{{{ID_DIGITS}}}")
 NAME_CHARS = 512
 PINNED_BYTES = 8000
-# Text that shows memories to a model holds this, so that it is not remembered a second time.
-MARK = "agentmem-kv memory"
-WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 _PLAIN_WORD = re.compile(r"(?<!\w)-?\w+(?:[.,]\d+)*[+#%]*")
 _UNSAID = frozenset("a an the is are am has have s now currently".split())
-_FILLERS = frozenset(
-    "a an and are as assistant at be but by can do for from has have i if in is it my not of on or our s so "
-    "that the there this to tool use user was we were will with you your withheld".split()
-)
 
 
 def hashed(*fields: str) -> bytes:
@@ -63,13 +57,9 @@ def scope_digest(scope_id: bytes) -> str:
     return f"scope-{scope_id.hex()}"
 
 
-def words_of(text: str) -> frozenset[str]:
-    """The words by which one text is seen to repeat another."""
-    return frozenset(word.lower() for word in WORD.findall(text)) - _FILLERS
-
-
-def is_visible(memory: Memory, owner: str) -> bool:
-    return memory.visibility != PRIVATE or memory.owner == owner
+def quoted_ids(text: str) -> list[str]:
+    """The memories that a text shows under their labels."""
+    return re.findall(rf", id ({ID.pattern}):", text) if MARK in text else []
 
 
 def as_private(text: str) -> str:

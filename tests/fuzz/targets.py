@@ -32,13 +32,14 @@ with atheris.instrument_imports(
     from agentmem_gateway.conversation.tokens import count_tokens
     from agentmem_gateway.conversation.tool_schema import Schema
     from agentmem_gateway.inspector import line_changes
-    from agentmem_gateway.memory import echoes, redaction, rules
+    from agentmem_gateway.memory import rules
     from agentmem_gateway.memory.consolidation import asking, checking, lesson
     from agentmem_gateway.wire import sse
     from agentmem_gateway.wire.json_body import parse_json
     from agentmem_gateway.wire.message import Call
     from agentmem_gateway.wire.routes import WIRES
     from agentmem_gateway.wire.unparsed import split_unparsed_call
+    from agentmem_kv import echoes, redaction
     from agentmem_kv.errors import AgentMemError, InvalidRequest
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape

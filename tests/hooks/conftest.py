@@ -21,7 +21,7 @@ class Desk:
         )
         self.variables = {"url": stack.url}
 
-    def run(self, *arguments, given=""):
+    def run(self, *arguments, given="", folder=None):
         kept = {
             name: value
             for name, value in environment(self.variables).items()
@@ -29,7 +29,12 @@ class Desk:
         }
         command = [sys.executable, "-m", "agentmem_cli", *map(str, arguments)]
         return subprocess.run(
-            command, input=given, env=kept | {"HOME": str(self.home)}, capture_output=True, text=True
+            command,
+            cwd=folder,
+            input=given,
+            env=kept | {"HOME": str(self.home)},
+            capture_output=True,
+            text=True,
         )
 
     def hook(self, name, session="one", **fields):

@@ -202,7 +202,16 @@ def test_over_tls_only_a_trusted_gateway_gets_the_key(tmp_path, monkeypatch):
 def test_a_hook_imports_nothing_heavy():
     program = "import sys, agentmem_cli.entry, agentmem_cli.hooks.running; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
-    assert not {"typer", "pydantic", "grpc", "httpx2", "agentmem_kv", "http.client", "ssl"} & set(imported)
+    assert not {
+        "typer",
+        "pydantic",
+        "grpc",
+        "httpx2",
+        "google.protobuf",
+        "dataclasses",
+        "http.client",
+        "ssl",
+    } & set(imported)
 
 
 @pytest.mark.parametrize(
@@ -222,7 +231,8 @@ def test_clones_and_worktrees_share_a_scope(tmp_path, url):
         ["worktree", "add", "-q", "../b"],
     ):
         subprocess.run([*git, *arguments], check=True)
-    assert places.repository_scope(tmp_path / "b") == "a"
+    assert places.repository_scope(tmp_path / "b") == places.repository_scope(tmp_path / "a")
+    assert places.repository_scope(tmp_path / "a") != places.repository_scope(tmp_path / "c/a")
     subprocess.run([*git, "remote", "add", "origin", url], check=True)
     assert {places.repository_scope(tmp_path / folder) for folder in ("a/src", "b")} == {
         "github.com/acme/shop"

@@ -49,10 +49,10 @@ def test_replies_and_calls_that_quoted_an_original_go_with_it(ada, database):
         result("Saved", "call00002"),
     ]
     messages += [ada.chat(messages, says("Backups happen nightly.")), user("Thanks")]
-    assert "Zbigniew" in ada.beside("bob").ask("Who placed it?")
+    assert "Zbigniew" in ada.ask("Who placed it?")
     assert delete(ada, f"/v1/refs/{reference(RESULT)[6:]}").status == 204
     assert b"Zbigniew" not in stored(database)
-    assert "Zbigniew" not in ada.beside("bob").ask("Who placed it?")
+    assert "Zbigniew" not in ada.ask("Who placed it?")
     kept = "\n".join(ada.listed())
     assert [word in kept for word in ("Zbigniew", "nica", "puffin", "nightly", "surname")] == [False] * 2 + [
         True

@@ -4,6 +4,7 @@ import json
 import random
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from agentmem_bench.datasets.traces import Trace, tools_called
@@ -22,21 +23,23 @@ _FILLER = "work with care and tell the user what was done before going on to any
 
 def read(paths: Sequence[Path], meter: Meter) -> dict[str, list[Trace]]:
     """By client. Each thread of a session is one run. Files that are no transcripts are passed over."""
-    threads = defaultdict[str, list[list[JsonObject]]](list)
+    threads = defaultdict[str, list[list[Entry]]](list)
     for path in paths:
         if (transcript := reading.read(path)).client:
             for problem in transcript.problems:
                 progress(f"Warning: {path}: {problem}")
-            threads[transcript.client] += ([*map(_message, each.entries)] for each in transcript.threads)
+            threads[transcript.client] += (each.entries for each in transcript.threads)
     return {client: _with_head(own, meter) for client, own in threads.items()}
 
 
-def _with_head(threads: list[list[JsonObject]], meter: Meter) -> list[Trace]:
+def _with_head(entries: list[list[Entry]], meter: Meter) -> list[Trace]:
+    threads = [[*map(_message, own)] for own in entries]
+    inherited = [len([*takewhile(lambda entry: entry.is_inserted, own)]) for own in entries]
     tools = tools_called([message for thread in threads for message in thread])
     filler = " ".join(random.Random(0).choices(_FILLER, k=2 * HEAD_TOKENS))
     room = HEAD_TOKENS - meter.size({"tools": tools, "messages": []})
     system = {"role": "system", "content": filler[: meter.counter.fitting_chars(filler, room)].strip()}
-    return [Trace(tools, [system, *thread]) for thread in threads]
+    return [Trace(tools, [system, *thread], count) for thread, count in zip(threads, inherited, strict=True)]
 
 
 def _message(entry: Entry) -> JsonObject:

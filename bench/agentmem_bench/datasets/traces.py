@@ -18,11 +18,17 @@ from agentmem_kv.text import JsonObject
 class Trace:
     tools: list[JsonObject]
     messages: list[JsonObject]
+    # So many messages come from an earlier run, as after a rewind. They were not asked for again.
+    inherited: int = 0
 
     @property
     def steps(self) -> list[int]:
         """Where the model replied."""
-        return [at for at, message in enumerate(self.messages) if message["role"] == "assistant" and at]
+        return [
+            at
+            for at, message in enumerate(self.messages)
+            if message["role"] == "assistant" and at > self.inherited
+        ]
 
     @cached_property
     def needs(self) -> dict[int, list[str]]:

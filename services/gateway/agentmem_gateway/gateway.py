@@ -120,7 +120,7 @@ class Gateway:
         teamwork = Teamwork(store_features, waiting, memory_operations.page)
         handlers = [
             teamwork,
-            Sessions(settings, memory_client, pins, capture, stored_originals.style),
+            Sessions(settings, memory_client, pins, capture, store_features, stored_originals.style),
             assets,
             loadouts,
             Explainer(settings, assets, holdings, asset_reader),

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from agentmem_kv import erasures
+from agentmem_kv import erasures, rights
 from agentmem_kv.errors import DiskFull, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import scope_digest
@@ -46,6 +46,7 @@ def delete_original(database: Database, tenant: str, prefix: str) -> list[str]:
 def delete_memory(database: Database, actor: Actor, memory_id: str) -> None:
     def delete(trail: Trail) -> None:
         check_pin(actor, (stored := rows.visible(trail.connection, actor, memory_id)).memory)
+        rights.check_change(actor, stored.memory.owner, f"the memory {memory_id}")
         erasure.erase_memories(trail, [stored])
 
     _deleting(database, actor, delete)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 import zstandard
 
+from agentmem_kv import rights
 from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.references import MIN_DIGITS, SCHEME
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.schema import now_ms, original_chunks, originals, parts
+from agentmem_segment_store.schema import now_ms, original_chunks, original_readers, originals, parts
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class Stored:
     is_new: bool = field(default=False, compare=False)
 
 
-def put(database: Database, tenant: str, pieces: Iterable[bytes], held: Sequence[str] = ()) -> Stored:
+def put(
+    database: Database, tenant: str, pieces: Iterable[bytes], held: Sequence[str] = (), reader: bytes = b""
+) -> Stored:
     """`held` names the originals whose text this one holds. Raises NotFound if one has been deleted."""
     hasher, size_bytes, packed = hashlib.sha256(), 0, []
     for piece in pieces:
@@ -39,6 +42,7 @@ def put(database: Database, tenant: str, pieces: Iterable[bytes], held: Sequence
         row = {"prefix": stored.prefix, "size_bytes": size_bytes, "created_ms": now_ms()}
         database.insert(connection, originals, [key | row], replace=True)
         database.insert(connection, parts, [key | {"part": each} for each in sorted({*held} - {digest})])
+        database.insert(connection, original_readers, [key | {"reader": reader}] if reader else [])
         if known:
             if frames(connection, tenant, digest) == packed:
                 return stored
@@ -60,9 +64,13 @@ def frames(connection: sa.Connection, tenant: str, digest: str) -> list[bytes]:
     return list(connection.scalars(chunks.order_by(original_chunks.c.position)))
 
 
-def get(database: Database, tenant: str, prefix: str) -> Iterator[bytes]:
+def get(database: Database, tenant: str, prefix: str, reader: bytes = b"") -> Iterator[bytes]:
+    """Without a reader, it is for an admin, or for a conversation that holds the original."""
     with database.read() as connection:
         digest = resolve(connection, tenant, prefix)
+        allowed = original_readers.select().where(original_readers.c.reader.in_([reader, rights.EVERYONE]))
+        if reader and not connection.execute(allowed.filter_by(tenant=tenant, digest=digest)).first():
+            raise NotFound(f"{SCHEME}{prefix} is not stored")
         if not (packed := frames(connection, tenant, digest)):
             resolve(connection, tenant, prefix)  # It may have been deleted between the two reads.
     yield from checked(digest, packed)

@@ -31,6 +31,18 @@ original_chunks = sa.Table(
     ),
 )
 
+# Who may read an original by its reference: each owner who has stored it, or everyone.
+original_readers = sa.Table(
+    "original_readers",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("reader", sa.LargeBinary, primary_key=True),
+    sa.ForeignKeyConstraint(
+        ["tenant", "digest"], ["originals.tenant", "originals.digest"], ondelete="CASCADE"
+    ),
+)
+
 # `parent_id` is no foreign key: deleting an original takes nodes out of the middle of a chain.
 nodes = sa.Table(
     "nodes",

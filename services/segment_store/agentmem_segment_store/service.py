@@ -18,6 +18,7 @@ from agentmem_segment_store import checkup, dag, deletion, notes, originals
 from agentmem_segment_store.announcements import WAITERS
 from agentmem_segment_store.assets import operations as assets
 from agentmem_segment_store.database import Database
+from agentmem_segment_store.memory import sharing
 from agentmem_segment_store.memory.service import MemoryServicer
 from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
@@ -37,13 +38,13 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
     ) -> pb.PutOriginalResponse:
         first = next(request_iterator)
         pieces = (request.data for request in chain([first], request_iterator))
-        stored = originals.put(self._database, first.tenant, pieces, first.parts)
+        stored = originals.put(self._database, first.tenant, pieces, first.parts, first.reader)
         return pb.PutOriginalResponse(digest=stored.digest, prefix=stored.prefix, is_new=stored.is_new)
 
     def GetOriginal(
         self, request: pb.GetOriginalRequest, context: Context
     ) -> Iterator[pb.GetOriginalResponse]:
-        for piece in originals.get(self._database, request.tenant, request.prefix):
+        for piece in originals.get(self._database, request.tenant, request.prefix, request.reader):
             yield pb.GetOriginalResponse(data=piece)
 
     def DeleteOriginal(
@@ -110,7 +111,11 @@ def run(settings: Settings) -> None:
         def register(server: grpc.Server) -> None:
             pb_grpc.add_SegmentStoreServiceServicer_to_server(Servicer(database, retention), server)
             add_MemoryStoreServiceServicer_to_server(MemoryServicer(database), server)
-            features.serve(server, database, [*assets.OPERATIONS, *teamwork.OPERATIONS, checkup.run])
+            features.serve(
+                server,
+                database,
+                [*assets.OPERATIONS, *teamwork.OPERATIONS, checkup.run, sharing.make_private],
+            )
 
         rpc_server.serve("segment_store", settings, register, database.ping, _WORKERS + WAITERS)
         stop.set()

@@ -10,6 +10,7 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
+from agentmem_cli import places
 from agentmem_cli.hooks.events import EDITING_TOOLS
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import JsonObject
@@ -61,11 +62,24 @@ def _edit_json(change: Callable[[JsonObject], None], text: str) -> str:
     if json.dumps(settings) == before:
         return text
     indent = found[1] if (found := re.search(r"\n([ \t]+)", text)) else "  "
-    return (
-        json.dumps(settings, indent=indent, ensure_ascii=False) + "\n" * (text[-1:] in ("", "\n"))
-        if settings
-        else ""
-    )
+    edited = json.dumps(settings, indent=indent, ensure_ascii=False) + "\n" * (text[-1:] in ("", "\n"))
+    # Half of an emoji, which a client has cut in two, stays an escape.
+    return edited.encode(errors="backslashreplace").decode()
+
+
+def _set_share(client: str, share: bool | None, settings: JsonObject) -> None:
+    """None undoes the client's shares. False ends this repository's, whichever client they were made for."""
+    root = places.main_folder(".")
+    if share:
+        settings[client] = sorted({*settings.get(client, ()), root})
+    for name, roots in list(settings.items()) if not share else ():
+        settings[name] = [one for one in roots if (name != client if share is None else one != root)]
+        if not settings[name]:
+            del settings[name]
+
+
+def sharing(client: str, share: bool | None) -> dict[Path, Edit]:
+    return {Path(places.shares_file()): partial(_edit_json, partial(_set_share, client, share))}
 
 
 def _set_hooks(groups: JsonObject, settings: JsonObject) -> None:

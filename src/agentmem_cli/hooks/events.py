@@ -2,46 +2,53 @@
 
 import json
 import os
+import re
 
 Json = dict[str, object]
 EDITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
-# Of a longer text, the gateway would keep only the ends anyway.
-_KEPT_CHARS = 120_000
+_PATH_KEYS = ("file_path", "notebook_path", "filePath")
 _CHANGE_CHARS = 2000
+# What clients put beside a tool's output. Any other member is the tool's own word.
+_BOOKKEEPING = frozenset(
+    "type filePath numLines startLine totalLines mode numFiles numMatches filenames appliedLimit"
+    " appliedOffset bytes code codeText durationMs url isError isImage interrupted noOutputExpected"
+    " annotations _meta structuredContent metadata title".split()
+)
 
 
 def message(role: str, text: object, **more: object) -> Json:
-    said = text if isinstance(text, str) else as_text(text)
-    if len(said) > 2 * _KEPT_CHARS and "<private>" not in said.lower():
-        said = f"{said[:_KEPT_CHARS]}\n{said[-_KEPT_CHARS:]}"
-    return {"role": role, "text": said, **more}
+    return {"role": role, "text": as_text(text), **more}
 
 
 def result(tool: object, arguments: object, call_id: object, output: object, **more: object) -> Json:
+    return message("tool", output, tool=str(tool), arguments=arguments, call_id=str(call_id or ""), **more)
+
+
+def change(tool: object, arguments: object) -> str:
     """An edit's own result says little, so the change is remembered in its place."""
-    if (
-        tool in EDITING_TOOLS
-        and isinstance(arguments, dict)
-        and not as_text(output).startswith(("Error", "<tool_use_error"))
-    ):
-        parts = (
-            ("Replaced", "old_string"),
-            ("With", "new_string"),
-            ("Wrote", "content"),
-            ("Wrote", "new_source"),
-        )
-        changes = [f"{label}:\n{_start(str(arguments[key]))}" for label, key in parts if key in arguments]
-        output = "\n".join(changes) or output
-    spelled = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return message("tool", output, tool=str(tool), arguments=spelled, call_id=str(call_id or ""), **more)
+    parts = (
+        ("Replaced", "old_string"),
+        ("With", "new_string"),
+        ("Wrote", "content"),
+        ("Wrote", "new_source"),
+    )
+    given = arguments if tool in EDITING_TOOLS and isinstance(arguments, dict) else {}
+    return "\n".join(f"{label}:\n{_start(str(given[key]))}" for label, key in parts if key in given)
 
 
 def _start(text: str) -> str:
-    """It ends with a whole line, and before any private span, so that redaction still works."""
-    return (
-        text
-        if len(text) <= _CHANGE_CHARS
-        else text[:_CHANGE_CHARS].rpartition("\n")[0].partition("<private>")[0] + "\n…"
+    """It ends with a whole line, unless that leaves too little."""
+    if len(text) <= _CHANGE_CHARS:
+        return text
+    end = text.rfind("\n", _CHANGE_CHARS // 2, _CHANGE_CHARS)
+    return text[: _CHANGE_CHARS if end < 0 else end] + "\n…"
+
+
+def changed_files(tool: object, arguments: object) -> list[str]:
+    if str(tool).lower() in map(str.lower, EDITING_TOOLS) and isinstance(arguments, dict):
+        return [str(arguments[key]) for key in _PATH_KEYS if key in arguments]
+    return re.findall(
+        r'\*\*\* (?:Update|Add|Delete) File: ([^\\\n"]{1,500})', json.dumps(arguments, ensure_ascii=False)
     )
 
 
@@ -51,23 +58,28 @@ def as_text(output: object) -> str:
         return "\n".join(filter(None, map(as_text, output)))
     if not isinstance(output, dict):
         return "" if output is None else str(output)
-    if output.get("type") in ("image", "input_image"):
+    if output.get("type") in ("image", "input_image", "pdf", "document"):
         return ""
-    if "stdout" in output:
-        return as_text([output["stdout"], output.get("stderr")])
-    held = next(
-        (output[key] for key in ("file", "content", "text", "output", "result") if key in output), None
-    )
-    return json.dumps(output, ensure_ascii=False) if held is None else as_text(held)
+    own = {key: value for key, value in output.items() if key not in _BOOKKEEPING}
+    if "stdout" in own:
+        printed = [own.pop("stdout"), own.pop("stderr", "")]
+        return as_text([*printed, *(f"{key}: {as_text(value)}" for key, value in own.items() if value)])
+    if len(own) == 1 and own.keys() <= {"file", "content", "text", "output", "result"}:
+        return as_text(own.popitem()[1])
+    if "agentId" in own and "content" in own:  # A subagent's report, among its costs.
+        return as_text(own["content"])
+    return json.dumps(output, ensure_ascii=False)
 
 
 def read_event(event: Json) -> tuple[list[Json], str, str]:
-    """The messages, the moment for which memories are wanted, and that moment's subject."""
+    """The messages, the moment for which memories are wanted, and the file that an edit is about."""
     name, tool, arguments = event.get("hook_event_name"), event.get("tool_name"), event.get("tool_input")
+    is_subagent = name == "SubagentStop" or bool(event.get("agent_id"))
+    interim = {"interim": True} if is_subagent or event.get("interim") else {}
     if name == "SessionStart":
         return [], "compact" if event.get("source") == "compact" else "start", ""
     if name == "UserPromptSubmit":
-        return [prompt := message("user", event.get("prompt"))], "prompt", str(prompt["text"])
+        return [message("assistant" if is_subagent else "user", event.get("prompt"), **interim)], "prompt", ""
     if name == "PreToolUse" and tool in EDITING_TOOLS and isinstance(arguments, dict):
         path = str(arguments.get("file_path") or arguments.get("notebook_path") or "")
         return [], "edit" if path else "", os.path.basename(path)
@@ -75,7 +87,7 @@ def read_event(event: Json) -> tuple[list[Json], str, str]:
         output = event.get("tool_response") if name == "PostToolUse" else f"Error: {event.get('error')}"
         return [result(tool, arguments, event.get("tool_use_id"), output)], "", ""
     if name in ("Stop", "SubagentStop"):
-        return [message("assistant", event.get("last_assistant_message"))], "", ""
+        return [message("assistant", event.get("last_assistant_message"), **interim)], "", ""
     if event.get("type") == "agent-turn-complete":  # Codex's `notify`.
         asked = event.get("input-messages")
         prompts = [message("user", text) for text in asked[-1:]] if isinstance(asked, list) else []

@@ -14,14 +14,19 @@ const tell = (event) => new Promise((resolve) => {
 }).then((answer) => JSON.parse(answer).hookSpecificOutput?.additionalContext ?? "").catch(() => "");
 
 export const AgentMemKv = async ({ directory }) => {
-  const started = new Map();
-  const send = (session_id, hook_event_name, more) => tell({ session_id, hook_event_name, cwd: directory, ...more });
+  const started = new Map(), lastTexts = new Map(), subagents = new Set();
+  const send = (session_id, hook_event_name, more) =>
+    tell({ session_id, hook_event_name, cwd: directory, agent_id: subagents.has(session_id) ? session_id : "", ...more });
   return {
     config: async (config) => {
       config.mcp = { [server]: { type: "local", command: mcp }, ...config.mcp };
     },
-    event: async ({ event }) => {
-      if (event.type === "session.compacted") started.set(event.properties.sessionID, "compact");
+    event: async ({ event: { type, properties: { sessionID, info } = {} } }) => {
+      if (type === "session.compacted") started.set(sessionID, "compact");
+      if (type === "session.created" && info?.parentID) subagents.add(info.id);
+      // Only now is it known which text was the final answer.
+      const last_assistant_message = type === "session.idle" && lastTexts.get(sessionID);
+      if (last_assistant_message && lastTexts.delete(sessionID)) await send(sessionID, "Stop", { last_assistant_message });
     },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       const source = started.get(sessionID) ?? "startup";
@@ -36,7 +41,8 @@ export const AgentMemKv = async ({ directory }) => {
       await send(sessionID, "PostToolUse", { tool_name: tool, tool_input: args, tool_use_id: callID, tool_response: output?.output ?? output });
     },
     "experimental.text.complete": async ({ sessionID }, { text }) => {
-      await send(sessionID, "Stop", { last_assistant_message: text });
+      lastTexts.set(sessionID, text);
+      await send(sessionID, "Stop", { last_assistant_message: text, interim: true });
     },
   };
 };

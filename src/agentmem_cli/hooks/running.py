@@ -10,8 +10,9 @@ from contextlib import suppress
 
 from agentmem_cli import places
 from agentmem_cli.hooks import events, posting
+from agentmem_cli.hooks.cleaning import Cleaner, State
 from agentmem_cli.hooks.events import Json
-from agentmem_cli.hooks.spool import MAX_WAITING, Spool, as_json
+from agentmem_cli.hooks.spool import MAX_WAITING, Spool, as_json, sweep
 
 ROUTE = "/v1/sessions/observe"
 _DEADLINE_S = 2.0
@@ -21,7 +22,7 @@ _BACKGROUND_S = 60.0
 _EVENT_BYTES = 32 << 20
 # A client shows a model no more of a hook's output.
 _CONTEXT_CHARS = 10_000
-_SEEN, _EARLIER = 400, 30
+_SEEN = 400
 _REFUSED_FOR_GOOD = (400, 413)
 
 
@@ -42,6 +43,8 @@ def _options(arguments: list[str]) -> dict[str, str]:
         name, equals, value = word.removeprefix("--").partition("=")
         if word.startswith("--") and name in options:
             options[name] = value if equals else next(words, "")
+        elif word == "--share":
+            options["share"] = word
         elif word.startswith("{"):  # Codex's `notify` gives its event as an argument.
             options["event"] = word
         else:
@@ -68,82 +71,71 @@ def _local_url(config: str) -> str:
 def _serve(arguments: list[str]) -> None:
     options = _options(arguments)
     event = json.loads(options.get("event") or sys.stdin.buffer.read(_EVENT_BYTES))
-    messages, moment, subject = events.read_event(event)
-    messages = [
-        message | {"time_ms": time.time_ns() // 1_000_000 + at}
-        for at, message in enumerate(messages)
-        if message["text"] or message["role"] == "tool"
-    ]
-    if not (messages or moment):
+    raw, moment, subject = events.read_event(event)
+    if not (raw or moment):
         return
+    url, folder = options["url"], str(event.get("cwd") or ".")
     spool, session = (
-        Spool(options["url"], options["key"]),
+        Spool(url, options["key"]),
         str(event.get("session_id") or event.get("thread-id") or "unknown"),
     )
-    state = spool.session(session)
-    scope = options["scope"] or places.repository_scope(str(event.get("cwd") or "."))
+    # A subagent has a context of its own.
+    seen_by = f"seen {event.get('agent_id') or ''}"
+    with spool.session(session) as state:
+        cleaned = filter(None, map(Cleaner(state).cleaned, raw))
+        messages = [one | {"time_ms": time.time_ns() // 1_000_000 + at} for at, one in enumerate(cleaned)]
+    if moment == "prompt":
+        subject = str(messages[0]["text"]) if messages else ""
     body: Json = {
-        "scope": scope,
+        "scope": options["scope"] or places.repository_scope(folder),
         "session": session,
         "messages": messages,
-        "earlier": state.get("earlier", []),
     }
-    backlog, own, answer = spool.waiting(), "", Json()
+    if "share" in options or places.is_shared(folder):
+        body["shared"] = True
+    if moment == "start":
+        sweep()
+    spool.adopt(Spool(url, ""))
+    backlog, own = spool.waiting(), ""
     with suppress(OSError):  # Without a disk, it can still be sent.
         own = spool.add(body) if messages else ""
     for path in backlog[:-MAX_WAITING]:
         spool.drop(path)
-    gateway = _Gateway(options["url"], options["key"], spool)
-    try:
-        if spool.is_paused:
-            gateway.send_in_background()
-            return
-        is_caught_up = gateway.send(backlog, _CATCH_UP_S, _DEADLINE_S)
-        seen = state.get("again" if moment == "compact" else "seen", [])
-        answer = gateway.post(
-            as_json(body | {"moment": moment, "subject": subject, "seen": seen}), own, _DEADLINE_S
-        )
-        if context := str(answer.get("context", ""))[:_CONTEXT_CHARS]:
-            print(
-                json.dumps(
-                    {
-                        "hookSpecificOutput": {
-                            "hookEventName": event["hook_event_name"],
-                            "additionalContext": context,
-                        }
-                    }
-                ),
-                flush=True,
-            )
-        if not is_caught_up:
-            gateway.send_in_background()
-    finally:
-        spool.keep_session(session, _updated(state, moment, messages, answer))
-        if moment == "start":
-            spool.forget_old_sessions()
-
-
-def _updated(
-    state: dict[str, list[object]], moment: str, messages: list[Json], answer: Json
-) -> dict[str, list[object]]:
-    """`seen` are the memories in the model's context. It gets `again` after a compaction."""
-    quoted, episodes = (
-        ids if isinstance(ids := answer.get(name), list) else [] for name in ("quoted", "episodes")
-    )
-    # What a reply may repeat: memories, private spans, and the latest question.
-    earlier = [
-        one
-        for one in state.get("earlier", [])
-        if isinstance(one, dict)
-        and (one["role"] == "context" or "<private>" in one["text"].lower() or moment != "prompt")
-    ]
-    earlier += [{"role": "context", "text": answer["context"]}] if answer.get("context") else []
-    earlier += (events.message("user", message["text"]) for message in messages if message["role"] == "user")
-    return {
-        "seen": [*([] if moment == "compact" else state.get("seen", [])), *quoted, *episodes][-_SEEN:],
-        "again": [*state.get("again", []), *([*quoted, *episodes] if moment == "prompt" else [])][-_SEEN:],
-        "earlier": [*earlier[-_EARLIER:]],
+    gateway = _Gateway(url, options["key"], spool)
+    if spool.is_paused:
+        gateway.send_in_background()
+        return
+    is_caught_up = gateway.send(backlog, _CATCH_UP_S, _DEADLINE_S)
+    body |= {
+        "moment": moment,
+        "subject": subject,
+        "seen": state.get("again" if moment == "compact" else seen_by, []),
     }
+    if os.environ.get(places.THROUGH_GATEWAY) or os.environ.get("ANTHROPIC_BASE_URL", "").rstrip("/") == url:
+        body["has_pins"] = True
+    answer = gateway.post(as_json(body), own, _DEADLINE_S)
+    with spool.session(session) as state:
+        _note_answer(state, seen_by, moment, answer)
+    if context := str(answer.get("context", ""))[:_CONTEXT_CHARS]:
+        output = {"hookEventName": event["hook_event_name"], "additionalContext": context}
+        print(json.dumps({"hookSpecificOutput": output}), flush=True)
+    if not is_caught_up:
+        gateway.send_in_background()
+
+
+def _note_answer(state: State, seen_by: str, moment: str, answer: Json) -> None:
+    """`seen_by` names the memories in one model's context. It gets those of `again` after a compaction."""
+    ids = [
+        one
+        for name in ("quoted", "episodes")
+        if isinstance(listed := answer.get(name), list)
+        for one in listed
+    ]
+    state[seen_by] = [*([] if moment == "compact" else state.get(seen_by, [])), *ids][-_SEEN:]
+    if moment == "prompt":
+        state["again"] = [*state.get("again", []), *ids][-_SEEN:]
+    if answer.get("context"):
+        Cleaner(state).note_memories(str(answer["context"]))
 
 
 def _too_late(*_: object) -> None:
@@ -151,7 +143,7 @@ def _too_late(*_: object) -> None:
 
 
 class _Refused(Exception):
-    pass
+    """The gateway cannot take this event, but may take the next."""
 
 
 class _Gateway:
@@ -173,8 +165,12 @@ class _Gateway:
             signal.setitimer(signal.ITIMER_REAL, 0)
         if path and status in (200, *_REFUSED_FOR_GOOD):
             self._spool.drop(path)
+        elif path and status == 500:
+            self._spool.put_off(path)
         if status != 200:
-            raise _Refused(f"The gateway answered {status}: {answer[:300].decode(errors='replace')}")
+            about_event = status in (500, *_REFUSED_FOR_GOOD)
+            said = f"The gateway answered {status}: {answer[:300].decode(errors='replace')}"
+            raise _Refused(said) if about_event else RuntimeError(said)
         return dict(json.loads(answer))
 
     def send(self, paths: list[str], for_s: float, deadline_s: float) -> bool:
@@ -183,12 +179,8 @@ class _Gateway:
         for path in paths:
             if time.monotonic() > started + for_s:
                 return False
-            try:
-                with suppress(FileNotFoundError), open(path, "rb") as file:
-                    self.post(file.read(), path, deadline_s)
-            except _Refused:
-                if os.path.exists(path):
-                    raise
+            with suppress(FileNotFoundError, _Refused), open(path, "rb") as file:
+                self.post(file.read(), path, deadline_s)
         return True
 
     def send_in_background(self) -> None:

@@ -109,7 +109,7 @@ class AssetVersion(_message.Message):
     CREATED_MS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     status: _builtins.str
-    """"building", "ready" or "failed"."""
+    """"building", "ready", "failed" or "purged"."""
     error: _builtins.str
     description: _builtins.str
     revision: _builtins.str
@@ -187,6 +187,7 @@ class PutAssetRequest(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    SELECTED_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     name: _builtins.str
     owner: _builtins.str
@@ -196,6 +197,8 @@ class PutAssetRequest(_message.Message):
     revision: _builtins.str
     wait: _builtins.float
     """How many seconds to wait for the build. 30 by default."""
+    selected: _builtins.bool
+    """The caller has left out what git ignores, so no .gitignore is applied."""
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___AssetFile]: ...
     def __init__(
@@ -209,10 +212,11 @@ class PutAssetRequest(_message.Message):
         revision: _builtins.str = ...,
         files: _abc.Iterable[Global___AssetFile] | None = ...,
         wait: _builtins.float | None = ...,
+        selected: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "_wait", b"_wait", "owner", b"owner", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "_wait", b"_wait", "files", b"files", "kind", b"kind", "name", b"name", "owner", b"owner", "revision", b"revision", "scope", b"scope", "visibility", b"visibility", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "_wait", b"_wait", "files", b"files", "kind", b"kind", "name", b"name", "owner", b"owner", "revision", b"revision", "scope", b"scope", "selected", b"selected", "visibility", b"visibility", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__owner: _TypeAlias = _typing.Literal["owner"]  # noqa: Y015
     _WhichOneofArgType__owner: _TypeAlias = _typing.Literal["_owner", b"_owner"]  # noqa: Y015
@@ -234,6 +238,7 @@ class PutAssetResponse(_message.Message):
     ASSET_FIELD_NUMBER: _builtins.int
     MISSING_FIELD_NUMBER: _builtins.int
     UNCHANGED_FIELD_NUMBER: _builtins.int
+    KEY_FILES_FIELD_NUMBER: _builtins.int
     unchanged: _builtins.bool
     """True if the files were those of the version that is served."""
     @_builtins.property
@@ -242,16 +247,21 @@ class PutAssetResponse(_message.Message):
     def missing(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The hashes whose content must be sent. Until it is, no version is made."""
 
+    @_builtins.property
+    def key_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The paths that were left out because they hold keys."""
+
     def __init__(
         self,
         *,
         asset: Global___Asset | None = ...,
         missing: _abc.Iterable[_builtins.str] | None = ...,
         unchanged: _builtins.bool = ...,
+        key_files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "missing", b"missing", "unchanged", b"unchanged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "key_files", b"key_files", "missing", b"missing", "unchanged", b"unchanged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -467,6 +477,56 @@ class DeleteAssetResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteAssetResponse: _TypeAlias = DeleteAssetResponse  # noqa: Y015
+
+@_typing.final
+class PurgeAssetRequest(_message.Message):
+    """Names an asset."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    scope: _builtins.str
+    name: _builtins.str
+    owner: _builtins.str
+    def __init__(
+        self,
+        *,
+        scope: _builtins.str = ...,
+        name: _builtins.str = ...,
+        owner: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "owner", b"owner"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "name", b"name", "owner", b"owner", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__owner: _TypeAlias = _typing.Literal["owner"]  # noqa: Y015
+    _WhichOneofArgType__owner: _TypeAlias = _typing.Literal["_owner", b"_owner"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__owner) -> _WhichOneofReturnType__owner | None: ...
+
+Global___PurgeAssetRequest: _TypeAlias = PurgeAssetRequest  # noqa: Y015
+
+@_typing.final
+class PurgeAssetResponse(_message.Message):
+    """What was erased."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSIONS_FIELD_NUMBER: _builtins.int
+    versions: _builtins.int
+    def __init__(
+        self,
+        *,
+        versions: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PurgeAssetResponse: _TypeAlias = PurgeAssetResponse  # noqa: Y015
 
 @_typing.final
 class ListAssetVersionsRequest(_message.Message):
@@ -1187,19 +1247,25 @@ class BoundAsset(_message.Message):
 
     SCOPE_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     name: _builtins.str
+    owner: _builtins.str
+    """Whose asset was bound. The gateway keeps it, so that no other owner can take the name over."""
     def __init__(
         self,
         *,
         scope: _builtins.str = ...,
         name: _builtins.str = ...,
+        owner: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "owner", b"owner"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "scope", b"scope"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_owner", b"_owner", "name", b"name", "owner", b"owner", "scope", b"scope"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__owner: _TypeAlias = _typing.Literal["owner"]  # noqa: Y015
+    _WhichOneofArgType__owner: _TypeAlias = _typing.Literal["_owner", b"_owner"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__owner) -> _WhichOneofReturnType__owner | None: ...
 
 Global___BoundAsset: _TypeAlias = BoundAsset  # noqa: Y015
 

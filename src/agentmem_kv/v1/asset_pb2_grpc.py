@@ -63,6 +63,11 @@ class AssetServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_asset__pb2.DeleteAssetRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_asset__pb2.DeleteAssetResponse.FromString,
                 _registered_method=True)
+        self.PurgeAsset = channel.unary_unary(
+                '/agentmem_kv.v1.AssetService/PurgeAsset',
+                request_serializer=agentmem__kv_dot_v1_dot_asset__pb2.PurgeAssetRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_asset__pb2.PurgeAssetResponse.FromString,
+                _registered_method=True)
         self.ListAssetVersions = channel.unary_unary(
                 '/agentmem_kv.v1.AssetService/ListAssetVersions',
                 request_serializer=agentmem__kv_dot_v1_dot_asset__pb2.ListAssetVersionsRequest.SerializeToString,
@@ -162,6 +167,13 @@ class AssetServiceServicer:
 
     def DeleteAsset(self, request, context):
         """Deletes an asset with all its versions.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PurgeAsset(self, request, context):
+        """Erases the files of all versions but the one that is served.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -278,6 +290,11 @@ def add_AssetServiceServicer_to_server(servicer, server):
                     servicer.DeleteAsset,
                     request_deserializer=agentmem__kv_dot_v1_dot_asset__pb2.DeleteAssetRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_asset__pb2.DeleteAssetResponse.SerializeToString,
+            ),
+            'PurgeAsset': grpc.unary_unary_rpc_method_handler(
+                    servicer.PurgeAsset,
+                    request_deserializer=agentmem__kv_dot_v1_dot_asset__pb2.PurgeAssetRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_asset__pb2.PurgeAssetResponse.SerializeToString,
             ),
             'ListAssetVersions': grpc.unary_unary_rpc_method_handler(
                     servicer.ListAssetVersions,
@@ -479,6 +496,33 @@ class AssetService:
             '/agentmem_kv.v1.AssetService/DeleteAsset',
             agentmem__kv_dot_v1_dot_asset__pb2.DeleteAssetRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_asset__pb2.DeleteAssetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PurgeAsset(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.AssetService/PurgeAsset',
+            agentmem__kv_dot_v1_dot_asset__pb2.PurgeAssetRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_asset__pb2.PurgeAssetResponse.FromString,
             options,
             channel_credentials,
             insecure,

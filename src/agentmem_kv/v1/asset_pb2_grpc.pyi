@@ -47,6 +47,8 @@ class AssetServiceStub:
     """Rolls an asset back, archives it, or changes its visibility."""
     DeleteAsset: _grpc.UnaryUnaryMultiCallable[_asset_pb2.DeleteAssetRequest, _asset_pb2.DeleteAssetResponse]
     """Deletes an asset with all its versions."""
+    PurgeAsset: _grpc.UnaryUnaryMultiCallable[_asset_pb2.PurgeAssetRequest, _asset_pb2.PurgeAssetResponse]
+    """Erases the files of all versions but the one that is served."""
     ListAssetVersions: _grpc.UnaryUnaryMultiCallable[_asset_pb2.ListAssetVersionsRequest, _asset_pb2.ListAssetVersionsResponse]
     """Lists an asset's versions, the latest first."""
     ListAssetFiles: _grpc.UnaryUnaryMultiCallable[_asset_pb2.ListAssetFilesRequest, _asset_pb2.ListAssetFilesResponse]
@@ -91,6 +93,8 @@ class AssetServiceAsyncStub(AssetServiceStub):
     """Rolls an asset back, archives it, or changes its visibility."""
     DeleteAsset: _aio.UnaryUnaryMultiCallable[_asset_pb2.DeleteAssetRequest, _asset_pb2.DeleteAssetResponse]  # type: ignore[assignment]
     """Deletes an asset with all its versions."""
+    PurgeAsset: _aio.UnaryUnaryMultiCallable[_asset_pb2.PurgeAssetRequest, _asset_pb2.PurgeAssetResponse]  # type: ignore[assignment]
+    """Erases the files of all versions but the one that is served."""
     ListAssetVersions: _aio.UnaryUnaryMultiCallable[_asset_pb2.ListAssetVersionsRequest, _asset_pb2.ListAssetVersionsResponse]  # type: ignore[assignment]
     """Lists an asset's versions, the latest first."""
     ListAssetFiles: _aio.UnaryUnaryMultiCallable[_asset_pb2.ListAssetFilesRequest, _asset_pb2.ListAssetFilesResponse]  # type: ignore[assignment]
@@ -162,6 +166,14 @@ class AssetServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_asset_pb2.DeleteAssetResponse, _abc.Awaitable[_asset_pb2.DeleteAssetResponse]]:
         """Deletes an asset with all its versions."""
+
+    @_abc_1.abstractmethod
+    def PurgeAsset(
+        self,
+        request: _asset_pb2.PurgeAssetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_asset_pb2.PurgeAssetResponse, _abc.Awaitable[_asset_pb2.PurgeAssetResponse]]:
+        """Erases the files of all versions but the one that is served."""
 
     @_abc_1.abstractmethod
     def ListAssetVersions(

@@ -24,19 +24,23 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61gentmem_kv/v1/session.proto\x12\x0e\x61gentmem_kv.v1\"p\n\x0fObservedMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0f\n\x07time_ms\x18\x03 \x01(\x03\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x06 \x01(\t\"\xe5\x01\n\x0eObserveRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x31\n\x08messages\x18\x04 \x03(\x0b\x32\x1f.agentmem_kv.v1.ObservedMessage\x12\x30\n\x07\x65\x61rlier\x18\x05 \x03(\x0b\x32\x1f.agentmem_kv.v1.ObservedMessage\x12\x0e\n\x06moment\x18\x06 \x01(\t\x12\x0f\n\x07subject\x18\x07 \x01(\t\x12\x0c\n\x04seen\x18\x08 \x03(\t\x12\x0f\n\x07private\x18\t \x01(\x08\"V\n\x0fObserveResponse\x12\x10\n\x08\x63\x61ptured\x18\x01 \x01(\x05\x12\x10\n\x08\x65pisodes\x18\x02 \x03(\t\x12\x0f\n\x07\x63ontext\x18\x03 \x01(\t\x12\x0e\n\x06quoted\x18\x04 \x03(\t2\\\n\x0eSessionService\x12J\n\x07Observe\x12\x1e.agentmem_kv.v1.ObserveRequest\x1a\x1f.agentmem_kv.v1.ObserveResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x61gentmem_kv/v1/session.proto\x12\x0e\x61gentmem_kv.v1\"\x98\x01\n\x0fObservedMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0f\n\x07time_ms\x18\x03 \x01(\x03\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x06 \x01(\t\x12\x0f\n\x07interim\x18\x07 \x01(\x08\x12\x15\n\rchanged_files\x18\x08 \x03(\t\"\x87\x02\n\x0eObserveRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x31\n\x08messages\x18\x04 \x03(\x0b\x32\x1f.agentmem_kv.v1.ObservedMessage\x12\x30\n\x07\x65\x61rlier\x18\x05 \x03(\x0b\x32\x1f.agentmem_kv.v1.ObservedMessage\x12\x0e\n\x06moment\x18\x06 \x01(\t\x12\x0f\n\x07subject\x18\x07 \x01(\t\x12\x0c\n\x04seen\x18\x08 \x03(\t\x12\x0f\n\x07private\x18\t \x01(\x08\x12\x0e\n\x06shared\x18\n \x01(\x08\x12\x10\n\x08has_pins\x18\x0b \x01(\x08\"V\n\x0fObserveResponse\x12\x10\n\x08\x63\x61ptured\x18\x01 \x01(\x05\x12\x10\n\x08\x65pisodes\x18\x02 \x03(\t\x12\x0f\n\x07\x63ontext\x18\x03 \x01(\t\x12\x0e\n\x06quoted\x18\x04 \x03(\t\"?\n\x1aMakeCapturesPrivateRequest\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x12\n\nall_owners\x18\x02 \x01(\x08\".\n\x1bMakeCapturesPrivateResponse\x12\x0f\n\x07\x63hanged\x18\x01 \x01(\x05\x32\xcc\x01\n\x0eSessionService\x12J\n\x07Observe\x12\x1e.agentmem_kv.v1.ObserveRequest\x1a\x1f.agentmem_kv.v1.ObserveResponse\x12n\n\x13MakeCapturesPrivate\x12*.agentmem_kv.v1.MakeCapturesPrivateRequest\x1a+.agentmem_kv.v1.MakeCapturesPrivateResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'agentmem_kv.v1.session_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_OBSERVEDMESSAGE']._serialized_start=48
-  _globals['_OBSERVEDMESSAGE']._serialized_end=160
-  _globals['_OBSERVEREQUEST']._serialized_start=163
-  _globals['_OBSERVEREQUEST']._serialized_end=392
-  _globals['_OBSERVERESPONSE']._serialized_start=394
-  _globals['_OBSERVERESPONSE']._serialized_end=480
-  _globals['_SESSIONSERVICE']._serialized_start=482
-  _globals['_SESSIONSERVICE']._serialized_end=574
+  _globals['_OBSERVEDMESSAGE']._serialized_start=49
+  _globals['_OBSERVEDMESSAGE']._serialized_end=201
+  _globals['_OBSERVEREQUEST']._serialized_start=204
+  _globals['_OBSERVEREQUEST']._serialized_end=467
+  _globals['_OBSERVERESPONSE']._serialized_start=469
+  _globals['_OBSERVERESPONSE']._serialized_end=555
+  _globals['_MAKECAPTURESPRIVATEREQUEST']._serialized_start=557
+  _globals['_MAKECAPTURESPRIVATEREQUEST']._serialized_end=620
+  _globals['_MAKECAPTURESPRIVATERESPONSE']._serialized_start=622
+  _globals['_MAKECAPTURESPRIVATERESPONSE']._serialized_end=668
+  _globals['_SESSIONSERVICE']._serialized_start=671
+  _globals['_SESSIONSERVICE']._serialized_end=875
 # @@protoc_insertion_point(module_scope)

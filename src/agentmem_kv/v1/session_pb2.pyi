@@ -30,6 +30,8 @@ class ObservedMessage(_message.Message):
     TOOL_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
+    INTERIM_FIELD_NUMBER: _builtins.int
+    CHANGED_FILES_FIELD_NUMBER: _builtins.int
     role: _builtins.str
     """"user", "assistant" or "tool". In `earlier`, "context" is text that showed the model memories."""
     text: _builtins.str
@@ -39,6 +41,12 @@ class ObservedMessage(_message.Message):
     """For a tool's result: its call, with the arguments in JSON."""
     arguments: _builtins.str
     call_id: _builtins.str
+    interim: _builtins.bool
+    """It is neither the user's prompt nor the final answer, so it is never shared."""
+    @_builtins.property
+    def changed_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a final answer: the files that its turn changed."""
+
     def __init__(
         self,
         *,
@@ -48,10 +56,12 @@ class ObservedMessage(_message.Message):
         tool: _builtins.str = ...,
         arguments: _builtins.str = ...,
         call_id: _builtins.str = ...,
+        interim: _builtins.bool = ...,
+        changed_files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "call_id", b"call_id", "role", b"role", "text", b"text", "time_ms", b"time_ms", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "call_id", b"call_id", "changed_files", b"changed_files", "interim", b"interim", "role", b"role", "text", b"text", "time_ms", b"time_ms", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -72,6 +82,8 @@ class ObserveRequest(_message.Message):
     SUBJECT_FIELD_NUMBER: _builtins.int
     SEEN_FIELD_NUMBER: _builtins.int
     PRIVATE_FIELD_NUMBER: _builtins.int
+    SHARED_FIELD_NUMBER: _builtins.int
+    HAS_PINS_FIELD_NUMBER: _builtins.int
     scope: _builtins.str
     session: _builtins.str
     source: _builtins.str
@@ -81,6 +93,11 @@ class ObserveRequest(_message.Message):
     subject: _builtins.str
     """The prompt, or the path of the file that is about to be edited."""
     private: _builtins.bool
+    """On a gateway without keys, captures are marked as shared unless this is set."""
+    shared: _builtins.bool
+    """Shares the prompts and the final answers with the tenant."""
+    has_pins: _builtins.bool
+    """The session's requests pass through the gateway, so its system prompt has the pinned memories."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ObservedMessage]:
         """Up to 1,000."""
@@ -105,10 +122,12 @@ class ObserveRequest(_message.Message):
         subject: _builtins.str = ...,
         seen: _abc.Iterable[_builtins.str] | None = ...,
         private: _builtins.bool = ...,
+        shared: _builtins.bool = ...,
+        has_pins: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["earlier", b"earlier", "messages", b"messages", "moment", b"moment", "private", b"private", "scope", b"scope", "seen", b"seen", "session", b"session", "source", b"source", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["earlier", b"earlier", "has_pins", b"has_pins", "messages", b"messages", "moment", b"moment", "private", b"private", "scope", b"scope", "seen", b"seen", "session", b"session", "shared", b"shared", "source", b"source", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -150,3 +169,50 @@ class ObserveResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ObserveResponse: _TypeAlias = ObserveResponse  # noqa: Y015
+
+@_typing.final
+class MakeCapturesPrivateRequest(_message.Message):
+    """Whose captures are meant."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SCOPE_FIELD_NUMBER: _builtins.int
+    ALL_OWNERS_FIELD_NUMBER: _builtins.int
+    scope: _builtins.str
+    """By default, all scopes."""
+    all_owners: _builtins.bool
+    """Every owner's, and not only this key's. Needs an admin key."""
+    def __init__(
+        self,
+        *,
+        scope: _builtins.str = ...,
+        all_owners: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_owners", b"all_owners", "scope", b"scope"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MakeCapturesPrivateRequest: _TypeAlias = MakeCapturesPrivateRequest  # noqa: Y015
+
+@_typing.final
+class MakeCapturesPrivateResponse(_message.Message):
+    """How many were shared."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGED_FIELD_NUMBER: _builtins.int
+    changed: _builtins.int
+    def __init__(
+        self,
+        *,
+        changed: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MakeCapturesPrivateResponse: _TypeAlias = MakeCapturesPrivateResponse  # noqa: Y015

@@ -40,6 +40,11 @@ class SessionServiceStub:
                 request_serializer=agentmem__kv_dot_v1_dot_session__pb2.ObserveRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_v1_dot_session__pb2.ObserveResponse.FromString,
                 _registered_method=True)
+        self.MakeCapturesPrivate = channel.unary_unary(
+                '/agentmem_kv.v1.SessionService/MakeCapturesPrivate',
+                request_serializer=agentmem__kv_dot_v1_dot_session__pb2.MakeCapturesPrivateRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_v1_dot_session__pb2.MakeCapturesPrivateResponse.FromString,
+                _registered_method=True)
 
 
 class SessionServiceServicer:
@@ -53,6 +58,13 @@ class SessionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MakeCapturesPrivate(self, request, context):
+        """Makes shared captures private, and withdraws what was derived from them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SessionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +72,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     servicer.Observe,
                     request_deserializer=agentmem__kv_dot_v1_dot_session__pb2.ObserveRequest.FromString,
                     response_serializer=agentmem__kv_dot_v1_dot_session__pb2.ObserveResponse.SerializeToString,
+            ),
+            'MakeCapturesPrivate': grpc.unary_unary_rpc_method_handler(
+                    servicer.MakeCapturesPrivate,
+                    request_deserializer=agentmem__kv_dot_v1_dot_session__pb2.MakeCapturesPrivateRequest.FromString,
+                    response_serializer=agentmem__kv_dot_v1_dot_session__pb2.MakeCapturesPrivateResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +107,33 @@ class SessionService:
             '/agentmem_kv.v1.SessionService/Observe',
             agentmem__kv_dot_v1_dot_session__pb2.ObserveRequest.SerializeToString,
             agentmem__kv_dot_v1_dot_session__pb2.ObserveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MakeCapturesPrivate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.v1.SessionService/MakeCapturesPrivate',
+            agentmem__kv_dot_v1_dot_session__pb2.MakeCapturesPrivateRequest.SerializeToString,
+            agentmem__kv_dot_v1_dot_session__pb2.MakeCapturesPrivateResponse.FromString,
             options,
             channel_credentials,
             insecure,

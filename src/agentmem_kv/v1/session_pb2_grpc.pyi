@@ -35,6 +35,8 @@ class SessionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> SessionServiceAsyncStub: ...
     Observe: _grpc.UnaryUnaryMultiCallable[_session_pb2.ObserveRequest, _session_pb2.ObserveResponse]
     """Captures a session's new messages, and gives the memories that bear on this moment."""
+    MakeCapturesPrivate: _grpc.UnaryUnaryMultiCallable[_session_pb2.MakeCapturesPrivateRequest, _session_pb2.MakeCapturesPrivateResponse]
+    """Makes shared captures private, and withdraws what was derived from them."""
 
 @_typing.type_check_only
 class SessionServiceAsyncStub(SessionServiceStub):
@@ -43,6 +45,8 @@ class SessionServiceAsyncStub(SessionServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Observe: _aio.UnaryUnaryMultiCallable[_session_pb2.ObserveRequest, _session_pb2.ObserveResponse]  # type: ignore[assignment]
     """Captures a session's new messages, and gives the memories that bear on this moment."""
+    MakeCapturesPrivate: _aio.UnaryUnaryMultiCallable[_session_pb2.MakeCapturesPrivateRequest, _session_pb2.MakeCapturesPrivateResponse]  # type: ignore[assignment]
+    """Makes shared captures private, and withdraws what was derived from them."""
 
 class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Memory for agents whose requests do not pass through the gateway. It is also a REST route."""
@@ -54,5 +58,13 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_session_pb2.ObserveResponse, _abc.Awaitable[_session_pb2.ObserveResponse]]:
         """Captures a session's new messages, and gives the memories that bear on this moment."""
+
+    @_abc_1.abstractmethod
+    def MakeCapturesPrivate(
+        self,
+        request: _session_pb2.MakeCapturesPrivateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_session_pb2.MakeCapturesPrivateResponse, _abc.Awaitable[_session_pb2.MakeCapturesPrivateResponse]]:
+        """Makes shared captures private, and withdraws what was derived from them."""
 
 def add_SessionServiceServicer_to_server(servicer: SessionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -53,9 +53,9 @@ class Member:
         }
         return self.agent.chat(messages, *replies, headers=self.headers | own)
 
-    def ask(self, question, reply="Done."):
+    def ask(self, question, reply="Done.", **headers):
         """What the engine saw of a new conversation with injection."""
-        self.chat([user(question)], says(reply), inject="true")
+        self.chat([user(question)], says(reply), inject="true", **headers)
         return json.dumps(self.agent.seen)
 
 

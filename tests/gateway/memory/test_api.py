@@ -71,10 +71,10 @@ def test_a_list_goes_by_time_in_pages(ada):
     assert ada.request("GET", scope=ada.scope, after="x").json()["error"]["param"] == "after"
 
 
-def test_an_update_is_a_new_version_and_can_be_conditional(ada, bob):
+def test_an_update_is_a_new_version_and_can_be_conditional(ada, bob, root):
     path = "/" + ada.save("The port is 8080", tags=["ops"])["id"]
     assert ada.found("port") == ["The port is 8080"]
-    changed = bob.call("PATCH", path, {"text": "The socket is 9090", "version": 1})
+    changed = root.call("PATCH", path, {"text": "The socket is 9090", "version": 1})
     assert (changed["version"], changed["tags"], changed["owner"]) == (2, ["ops"], "ada")
     assert (ada.found("port"), ada.found("socket")) == ([], ["The socket is 9090"])
     assert ada.request("PATCH", path, {"tags": [], "version": 1}).status == 409
@@ -82,7 +82,7 @@ def test_an_update_is_a_new_version_and_can_be_conditional(ada, bob):
     assert ada.call("PATCH", path, {"tags": []})["tags"] == []
     ada.call("DELETE", path)
     assert (ada.found("socket"), ada.request("GET", path).status) == ([], 404)
-    assert ada.trail() == [("created", "ada"), ("updated", "bob"), ("updated", "ada"), ("deleted", "ada")]
+    assert ada.trail() == [("created", "ada"), ("updated", "ops"), ("updated", "ada"), ("deleted", "ada")]
 
 
 def test_a_key_supersedes_by_time_and_the_older_stays_as_history(ada, bob):

@@ -19,7 +19,9 @@ from tests.test_command import run
 
 
 def test_a_conversation_gives_a_summary_facts_and_profiles_that_cite_it(learner):
-    learner.chat([user("I live in Oslo. The billing service runs on port 8443.")], says("Noted."))
+    learner.chat(
+        [user("I live in Oslo. The billing service runs on port 8443.")], says("Noted."), visibility="shared"
+    )
     port = claim("billing service runs on port 8443", "billing service", "runs on", "port 8443")
     summary = "The user lives in Oslo and named the billing service's port. They also own a Ferrari."
     report = consolidate(learner, answer(lives_in("Oslo"), port, lives_in("Rome"), summary=summary))

@@ -50,10 +50,10 @@ def test_turns_and_results_become_episodes_once(ada, bob):
     ]
     messages += [ada.chat(messages, says("<think>Hm.</think>There are two.")), user("Thanks")]
     ada.chat(messages, says("Welcome."))
-    episodes = bob.call("GET", scope=bob.scope)["memories"][::-1]
+    episodes = ada.call("GET", scope=ada.scope)["memories"][::-1]
     for system in ("Rules", "Other rules"):
         ada.chat([messages[0] | {"content": system}, *messages[1:]], says("Welcome."))
-    assert len(bob.listed()) == len(episodes)
+    assert (len(ada.listed()), bob.listed()) == (len(episodes), [])
     assert [each["text"] for each in episodes] == [
         f"user: {question}",
         'tool list_orders({"shop": "main"}): Two orders',
@@ -81,10 +81,11 @@ def test_a_captured_result_is_redacted_and_goes_with_its_original(ada, bob, root
     text = f"api_key=S3cret\n{orders_json(seed=71)}"
     ada.chat(lookup(text, "List <private>S3cret</private> them"))
     tracking = orders(seed=71)[250]["tracking"]
-    (own,), (others,) = ada.search(tracking), bob.search(tracking)
-    assert (own["source"]["reference"], "reference" in others["source"]) == (reference(text), False)
+    (own,) = ada.search(tracking)
+    assert (own["source"]["reference"], bob.search(tracking)) == (reference(text), [])
     assert "S3cret" not in json.dumps(root.call("GET", "/export", scope=root.scope))
-    assert tracking in bob.ask(f"Which order has the code {tracking}?")
+    ada.ask(f"Which order has the code {tracking}?")
+    assert tracking in ada.agent.seen[-1]["content"]
     client = ada.agent.stack.client
     assert client.request("DELETE", f"/v1/refs/{reference(text)[6:]}", headers=root.headers).status == 204
     assert own["id"] not in [each["id"] for each in ada.search(tracking)]
@@ -92,8 +93,8 @@ def test_a_captured_result_is_redacted_and_goes_with_its_original(ada, bob, root
 
 
 def test_a_fact_reaches_another_conversation_dated_and_sourced_and_no_one_else(ada, bob):
-    ada.chat([user("We deploy to the region Oslo")], session="monday")
-    ada.chat([user("We secretly deploy to the region Rome")], visibility="private")
+    ada.chat([user("We deploy to the region Oslo")], session="monday", visibility="shared")
+    ada.chat([user("We secretly deploy to the region Rome")])
     ada.save("Lunch is at noon")
     bob.ask(QUESTION)
     question, asking, answer = bob.agent.seen
@@ -135,10 +136,10 @@ def test_a_superseded_or_deleted_fact_is_not_injected_again_even_after_the_same_
     # The conversation that had it goes on without it, and its reply is not captured again.
     ada.chat([user(QUESTION), says(reply), user("Good")], inject="true")
     assert [each["role"] for each in ada.agent.seen] == ["user", "assistant", "user"]
-    assert not {"Narvik", "Cusco"} & {*ada.ask(QUESTION).replace(".", " ").replace('"', " ").split()}
+    assert [region in ada.ask(QUESTION) for region in ("Narvik", "Cusco")] == [True, False]
 
 
-def test_a_reply_does_not_copy_what_memories_told_it(ada, bob):
+def test_a_reply_does_not_copy_what_memories_told_it(ada):
     secret = ada.save("We deploy to the region Tromso, since it is cold", visibility="private")
     messages = [user(QUESTION)]
     messages += [ada.chat(messages, calls(call("list_orders")), inject="true"), result("None")]
@@ -149,7 +150,7 @@ def test_a_reply_does_not_copy_what_memories_told_it(ada, bob):
     messages += [ada.chat(messages, says("Tromso."), inject="true"), user("Thanks")]
     ada.call("DELETE", f"/{secret['id']}")
     ada.chat([{"role": "system", "content": "Another head"}, *messages])
-    assert [each for each in bob.listed() if each.startswith("assistant")] == [
+    assert [each for each in ada.listed() if each.startswith("assistant")] == [
         "assistant: Done.",
         "assistant: Lunch has moved to two.",
     ]

@@ -34,7 +34,7 @@ def test_a_conversation_that_goes_on_without_a_memory_does_not_bring_it_back(ada
         user("Again"),
     ]
     assert "agentmem_recall" not in json.dumps(ada.agent.seen)
-    ada.chat(messages[-2:], says("Narvik. Anything else?"))
+    ada.chat(messages[-2:], says("Narvik. Anything else?"), visibility="shared")
     assert "Narvik" not in json.dumps(ada.listed(kind="episode"))
     assert bob.listed()[0] == "assistant: Anything else?"
     assert "withheld" not in json.dumps(ada.trail())
@@ -87,8 +87,10 @@ def test_a_reply_does_not_repeat_a_private_span_or_a_secret(ada):
     assert ada.listed()[0] == "assistant: I will log in with [redacted] now."
 
 
-def test_a_private_turn_stays_private_when_it_is_sent_again_without_the_header(ada, bob):
+def test_a_private_turn_stays_private_when_it_is_sent_again_as_shared(ada, bob):
     messages = [user("I am being treated for asthma")]
     messages += [ada.chat(messages, says("Get well soon."), visibility="private"), user("Now the deploy")]
-    ada.chat([{"role": "system", "content": "Another head"}, *messages], says("Deployed."))
+    ada.chat(
+        [{"role": "system", "content": "Another head"}, *messages], says("Deployed."), visibility="shared"
+    )
     assert bob.listed() == ["assistant: Deployed.", "user: Now the deploy"]

@@ -1,11 +1,14 @@
 """What is taken for a secret, and what is not."""
 
+import base64
+import json
 import random
 import string
+import textwrap
 
 import pytest
 
-from agentmem_gateway.memory.redaction import redacted
+from agentmem_kv.redaction import is_key_file, redacted, remembered
 
 
 @pytest.mark.parametrize(
@@ -26,6 +29,16 @@ from agentmem_gateway.memory.redaction import redacted
         "password: 'a S3cret'",
         "my password is S3cret!",
         "mysql --password S3cret",
+        "DB_PASSWORD_PROD=S3cret GITHUB_TOKEN_CI=S3cret API_KEY_2=S3cret ADMIN_PW=S3cret",
+        '{"passwordProd": "S3cretS3cret", "client-secret-eu": "S3cretS3cret"}',
+        '{"SecretString": "{\\"u\\":\\"S3cret\\"}"}',
+        "mysql -u root -pS3cret shop; mysqldump -h db -p'S3cret' shop",
+        "sshpass -p S3cret ssh x; docker login -u me -p S3cret; redis-cli -a S3cret; zip -P S3cret a.zip",
+        "a <private >S3cret</private > b <private reason='x'>S3cret</ private>",
+        "CREATE USER a IDENTIFIED BY 'S3cret'; machine x login me password S3cret",
+        "https://hooks.slack.com/services/T000/B000/S3cretS3cretS3cret https://a/b?sig=S3cretS3cretS3cret",
+        '{"auths": {"r": {"auth": "S3cretS3cretS3cret"}}}',
+        "STRIPE_WEBHOOK=S3cretS3cretS3cretS3cret",
         f'{{"SessionToken": "{"x" * 600}S3cret"}}',
         "DB_PASS=S3cret STRIPE_KEY=S3cret SECRET_KEY_BASE=S3cret Pwd=S3cret;",
         "**Password:** S3cret, or the password is `S3cret`",
@@ -42,7 +55,18 @@ from agentmem_gateway.memory.redaction import redacted
         "-----BEGIN RSA " + "PRIVATE KEY-----\nS3cret\n-----END RSA PRIVATE KEY-----",
         *(
             f"use {prefix}S3cret{'x' * 30}"
-            for prefix in ("sk-", "ghp_", "hf_", "xoxb-", "AIza", "eyJabcdefgh.eyJ")
+            for prefix in (
+                "sk-",
+                "whsec_",
+                "shpat_",
+                "dckr_pat_",
+                "hvs.",
+                "ghp_",
+                "hf_",
+                "xoxb-",
+                "AIza",
+                "eyJabcdefgh.eyJ",
+            )
         ),
     ],
 )
@@ -58,6 +82,9 @@ def test_secrets_are_redacted(text):
         "The password is stored in the vault. max_tokens: 4096",
         "The bearer of bad news took a task-oriented-approach-to-everything.",
         "See https://example.com:8080/a@b and commit 3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376",
+        "GIT_COMMIT=3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376 TOKEN_FILE=/etc/t MAX_TOKEN_COUNT=40000",
+        "mysql -u root -p shop; mkdir -p build/out; docker run -p 8080:80 app; ssh -p 2222 host",
+        "token_type: bearer, password_reset_view = render, secret_name: billing-db-2024",
         "if token == expected: return",
         "Move the api key to us-east-1 first. Reset your password 2024-05-01 at noon",
         'PASSWORD=${DB_PASSWORD} token: {{ vault.token }} api_key="<your-key>" secret=$SECRET password: ****',
@@ -87,3 +114,43 @@ def test_generated_passwords_are_redacted_whole(form):
         if any(part in redacted(form.format(each)) for part in (each[:8], each[-8:]))
     ]
     assert kept == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "printenv DB_PASSWORD",
+        'echo "${GITHUB_TOKEN}"',
+        "gh auth token",
+        "cat /run/secrets/db",
+        "cat ~/.config/app/token",
+        "kubectl get secret db -o jsonpath={.data.pw} | base64 -d",
+        "cat .pgpass",
+    ],
+)
+def test_what_a_command_prints_of_a_secret_is_not_remembered(command):
+    assert remembered("Output:\ncorrecthorse\n", json.dumps({"command": command})) == "Output:\n[redacted]"
+
+
+@pytest.mark.parametrize("command", ["git rev-parse HEAD", "printenv HOME", "cat src/token.py", "echo $USER"])
+def test_what_other_commands_print_is(command):
+    assert (
+        remembered(commit := "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376", json.dumps({"cmd": command}))
+        == commit
+    )
+
+
+def test_a_picture_is_not_remembered():
+    data = base64.b64encode(random.Random(1).randbytes(3000)).decode()
+    for form in (f"data:image/png;base64,{data}", data, textwrap.fill(data[:3952], 76)):
+        assert remembered(f'See "{form}"', "{}") == 'See "[binary data]"'
+
+
+def test_a_key_file_is_known_by_its_name_or_its_key():
+    key = "-----BEGIN OPENSSH " + "PRIVATE KEY-----\n"
+    assert [
+        is_key_file("notes.txt", text) for text in (key + "b3BlbnNzaC1rZXk" * 4, f"HEADER = {key!r}")
+    ] == [True, False]
+    assert not any(
+        map(is_key_file, ["id_rsa.pub", ".env.example", "app/credentials.py", "keys.md", "monkey"])
+    )

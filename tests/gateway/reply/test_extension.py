@@ -47,7 +47,10 @@ async def run(settings, extension, body):
     engine = Engine(settings)
     catalog, retriever = Catalog(engine, ""), Retriever(Replicas("retriever", settings), "fast")
     assembler = Assembler(
-        settings, catalog, Heads(Canonicalizer(Replicas("canonicalizer", settings))), retriever
+        settings,
+        catalog,
+        Heads(Canonicalizer(Replicas("canonicalizer", settings)), settings.tool_budget),
+        retriever,
     )
     store, upstream = (
         Store(Replicas("segment_store", settings)),

@@ -71,7 +71,10 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
     page.locator("#requests a").last.click()
     expect(page.locator("#request")).to_contain_text("An earlier reply")
 
-    page.get_by_text("Forget the key").click()
+    page.evaluate("document.querySelectorAll('main input:not([type=file])').forEach(one => one.value = '7')")
+    with page.expect_navigation():
+        page.get_by_text("Forget the key").click()
+    assert page.evaluate("[...document.querySelectorAll('input, textarea')].every(one => one.value !== '7')")
     sign_in("other")
     expect(page.locator("#requests")).to_contain_text("None yet")
     assert "planted" not in page.content()

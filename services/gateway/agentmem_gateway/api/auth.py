@@ -21,6 +21,7 @@ _KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
 # looked for, because it would match by chance.
 _SHORTEST_SOUGHT_KEY = 6
 _SECRET_WORDS = ("key", "auth", "token", "secret", "cookie")
+_VISIBILITY = "x-agentmem-visibility"
 _WITHOUT_KEYS = ApiKey(key="unused", tenant="default", admin=True)
 
 
@@ -59,6 +60,7 @@ class Auth:
             _scope(headers, entry),
             forwarded,
             key_name=self._names.get(entry.key, ""),
+            has_key=bool(self._keys),
         )
 
 
@@ -69,7 +71,7 @@ def _scope(headers: Mapping[str, str], key: ApiKey) -> Scope:
     scope = Scope(
         name,
         _name(headers, "x-agentmem-session") or known_clients.session_of(headers)[:NAME_CHARS],
-        _choice(headers, "x-agentmem-visibility", SHARED, PRIVATE) == PRIVATE,
+        _choice(headers, _VISIBILITY, SHARED, PRIVATE) if _VISIBILITY in headers else "",
         _choice(headers, "x-agentmem-inject", "false", "true") == "true",
     )
     if scope.inject and not scope.name:

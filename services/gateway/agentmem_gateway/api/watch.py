@@ -99,7 +99,9 @@ class Watch:
         for extension in self._extensions:
             extension.on_finished(record)
         tokens = _token_counts(record.result) if record.result else {}
-        _end_span(record, tokens)
+        # A span has the sizes that the headers have. Its children tell of further rounds.
+        first = record.result and record.result.first_tokens_after
+        _end_span(record, tokens | ({"after": first} if first else {}))
         _count(self._route, record, tokens)
         _log(self._route, record, tokens)
 

@@ -21,6 +21,8 @@ from agentmem_kv.text import encode
 from agentmem_kv.tokens import TokenCounter
 
 _PARALLEL_VIEWS = 4
+# Without the retriever, a longer result of an unknown kind is taken for data.
+_UNJUDGED_TOKENS = 8000
 
 
 class Offloader:
@@ -130,7 +132,8 @@ class Offloader:
             )
         except (Unavailable, Corrupt):
             self._degraded.add(retriever_client.PART)
-            if node.rendering.tokens_after <= hint.working_tokens:
+            most = hint.working_tokens if hint.presumed else min(hint.working_tokens, _UNJUDGED_TOKENS)
+            if node.rendering.tokens_after <= most:
                 return _whole(conversation, position, "the retriever is down")
             excerpt = Excerpt(
                 _head_and_tail(node.sent.text, original, conversation.counter, hint.view_tokens), original

@@ -6,17 +6,19 @@ from typing import Any
 
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.store import PART, Store
-from agentmem_gateway.conversation.caller import Degraded
+from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.draft import Draft
 from agentmem_gateway.conversation.stored import Rendering, Shown
+from agentmem_kv import rights
 from agentmem_kv.errors import Unavailable
 
 
 class RequestStore:
     """Once a call has failed, no further write or lookup is tried. So a request waits for the store once."""
 
-    def __init__(self, store: Store, nodes: Nodes, tenant: str, degraded: Degraded) -> None:
-        self._store, self._nodes, self._tenant, self._degraded = store, nodes, tenant, degraded
+    def __init__(self, store: Store, nodes: Nodes, caller: Caller, degraded: Degraded) -> None:
+        self._store, self._nodes, self._tenant, self._degraded = store, nodes, caller.tenant, degraded
+        self._reader = rights.reader(caller.owner)
         self.saves = True
         self._failure = Unavailable(f"The {PART} service is unavailable")
         # The records that came with the conversation's nodes. None is for one that is not stored.
@@ -102,7 +104,7 @@ class RequestStore:
         if self.is_down:
             raise Unavailable(self._failure.message)
         try:
-            original, is_new = await self._store.put_original(self._tenant, text, parts)
+            original, is_new = await self._store.put_original(self._tenant, text, self._reader, parts)
         except Unavailable as error:
             self._note_down(error)
             raise

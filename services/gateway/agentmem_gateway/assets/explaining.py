@@ -10,7 +10,7 @@ from agentmem_gateway.assets.operations import Assets, why_not_served
 from agentmem_gateway.assets.reading import Reader
 from agentmem_gateway.conversation.caller import Caller, Scope
 from agentmem_gateway.conversation.checks import check_name
-from agentmem_kv import assets
+from agentmem_kv import rights
 from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.assets_pb2 import AssetQuery
 from agentmem_kv.settings import Settings
@@ -101,7 +101,7 @@ class Explainer:
             )
 
     def _permitted(self, agent: Caller, asset: api.Asset) -> tuple[bool, str]:
-        if not assets.is_visible(asset, agent.owner):
+        if not rights.is_visible(asset, agent.owner):
             return False, f"It is private to {asset.owner!r}"
         for other in self._holdings.offered(agent):
             if other.id == asset.id:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from agentmem_gateway.clients.features import Features
 from agentmem_gateway.conversation.caller import Caller
-from agentmem_kv import assets
+from agentmem_kv import assets, rights
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1.assets_pb2 import Catalogue, CatalogueQuery
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
@@ -49,12 +49,13 @@ class Holdings:
             return [
                 one
                 for one in self._by_scope.get((caller.tenant, scope), ())
-                if assets.is_visible(one, caller.owner)
+                if rights.is_visible(one, caller.owner)
             ]
 
         found, loadout = visible(caller.scope.name), self.loadout(caller.tenant, caller.owner)
         for bound in loadout.assets if loadout else ():
-            found += (asset for asset in visible(bound.scope) if asset.name.lower() == bound.name.lower())
+            named = (asset for asset in visible(bound.scope) if asset.name.lower() == bound.name.lower())
+            found += (asset for asset in named if asset.owner in (bound.owner, caller.owner))
         by_name: dict[str, Asset] = {}
         for asset in found:
             if asset.version and asset.status != assets.ARCHIVED:

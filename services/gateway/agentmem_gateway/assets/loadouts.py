@@ -46,6 +46,8 @@ class Loadouts:
         )
         for loadout in found.loadouts:
             loadout.spent_tokens = self._holdings.spent(caller.tenant, loadout.owner)
+            for bound in loadout.assets:
+                bound.ClearField("owner")
         return found
 
     async def delete_loadout(

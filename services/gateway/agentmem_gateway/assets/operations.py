@@ -1,6 +1,7 @@
 """The operations on assets, whichever protocol they arrive in."""
 
 import asyncio
+from contextlib import suppress
 
 from agentmem_gateway.assets import rules
 from agentmem_gateway.assets.builder import Builder
@@ -11,8 +12,8 @@ from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_choice, check_limit, check_name, check_range
 from agentmem_gateway.conversation.recall_tool import RecallArguments
 from agentmem_kv import assets
-from agentmem_kv.errors import Conflict
-from agentmem_kv.internal.v1.assets_pb2 import AssetQuery
+from agentmem_kv.errors import Conflict, Corrupt, NotFound
+from agentmem_kv.internal.v1.assets_pb2 import AssetQuery, BlobQuery, Blobs
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.v1 import asset_pb2 as api
 
@@ -31,13 +32,30 @@ class Assets:
             request.wait if request.HasField("wait") else _WAIT_S,
         )
         check_range("wait", wait_s, 0, 600)
-        await asyncio.to_thread(rules.prepare, request)
+        key_files = await asyncio.to_thread(rules.prepare, request, await self._stored_rules(actor, request))
         response = await self._store.perform(actor, request, api.PutAssetResponse, _UPLOAD_TIMEOUT_S)
+        response.key_files.extend(key_files)
         if response.asset.building_version and not response.missing:
             await asyncio.wait([self._builder.start(caller.tenant, response.asset)], timeout=wait_s)
             response.asset.CopyFrom(await self._stored(actor, request))
         await self._holdings.refresh()
         return response
+
+    async def _stored_rules(self, actor: Actor, upload: api.PutAssetRequest) -> dict[str, bytes]:
+        """What the store lacks is listed as missing, and applies once it is sent."""
+        found = dict[str, bytes]()
+        if digests := {file.sha256 for file in rules.rule_files(upload) if not file.HasField("content")}:
+            with suppress(NotFound):
+                asset = await self._stored(actor, upload)
+                for digest in digests:
+                    with suppress(Corrupt):
+                        query = BlobQuery(asset_id=asset.id, keys=[digest])
+                        found.update((await self._store.perform(actor, query, Blobs)).blobs)
+        return found
+
+    async def purge_asset(self, caller: Caller, request: api.PurgeAssetRequest) -> api.PurgeAssetResponse:
+        actor = rules.actor_for(caller, request)
+        return await self._store.perform(actor, request, api.PurgeAssetResponse, _UPLOAD_TIMEOUT_S)
 
     async def list_assets(self, caller: Caller, request: api.ListAssetsRequest) -> api.ListAssetsResponse:
         if request.all_owners:

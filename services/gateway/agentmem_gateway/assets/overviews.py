@@ -15,10 +15,10 @@ from agentmem_gateway.clients.features import Features
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_kv import assets
+from agentmem_kv.echoes import words_of
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1.assets_pb2 import AssetQuery, Edition, OverviewQuery, Topic, Topics
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
-from agentmem_kv.memories import words_of
 from agentmem_kv.text import JsonObject, shorten, valid
 from agentmem_kv.v1.asset_pb2 import Asset
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from typing import Literal, Protocol
 
 from agentmem_gateway.conversation.caller import Caller
@@ -10,6 +11,7 @@ from agentmem_kv import assets
 from agentmem_kv.errors import TooLarge
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import PRIVATE, SHARED
+from agentmem_kv.redaction import is_key_file
 from agentmem_kv.text import shorten
 from agentmem_kv.v1.asset_pb2 import AssetFile, PutAssetRequest
 
@@ -43,8 +45,15 @@ def check_visibility(visibility: str) -> None:
     check_choice("visibility", visibility or SHARED, (SHARED, PRIVATE))
 
 
-def prepare(upload: PutAssetRequest) -> None:
-    """Checks it, hashes its content, sorts its files, and drops those that do not belong."""
+def rule_files(upload: PutAssetRequest) -> list[AssetFile]:
+    return [file for file in upload.files if f"/{file.path}".endswith("/.gitignore") and not upload.selected]
+
+
+def prepare(upload: PutAssetRequest, stored: Mapping[str, bytes]) -> list[str]:
+    """Checks it, hashes its content, sorts its files, and drops those that do not belong.
+
+    `stored` has the rules that it names only by their hashes. Returns the key files that it dropped.
+    """
     check_choice("kind", upload.kind, assets.KINDS)
     check_visibility(upload.visibility)
     check_name("revision", upload.revision)
@@ -60,14 +69,23 @@ def prepare(upload: PutAssetRequest) -> None:
         _check_file(file)
         if by_path.setdefault(file.path, file) is not file:
             refuse("files", f"has the path {file.path!r} twice")
-        if f"/{file.path}".endswith("/.gitignore"):
-            selection.add_rules(file.path.removesuffix(".gitignore"), file.content)
-
-    kept = PutAssetRequest(files=[by_path[path] for path in sorted(by_path) if selection.reaches(path)])
-    if not kept.files:
+    for file in (rules := rule_files(upload)):
+        selection.add_rules(
+            file.path.removesuffix(".gitignore"), file.content or stored.get(file.sha256, b"")
+        )
+    wanted = {path: by_path[path] for path in sorted(by_path) if selection.reaches(path)}
+    keys = [path for path, file in wanted.items() if is_key_file(path, assets.as_text(file.content))]
+    for path in keys:
+        del wanted[path]
+    if not wanted:
         refuse("files", f"has no file that belongs in an asset of the kind {upload.kind}")
+    kept = PutAssetRequest(files=wanted.values())
+    for file in (file for file in rules if file.path not in wanted):  # A later sync may name it by its hash.
+        kept.files.append(file)
+        kept.files[-1].path = ""
     del upload.files[:]
     upload.MergeFrom(kept)
+    return keys
 
 
 def _check_file(file: AssetFile) -> None:

@@ -22,6 +22,8 @@ _LISTING_TIMEOUT_S = 2.0
 _FRESH_S = 60.0
 _RETRY_S = 5.0
 _LEARNED_MODELS = 100
+# After this long, the engine's own list counts again. It may have been given a larger window.
+_DOUBT_S = 3600.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Catalog:
         self._tokenizers = Tokenizers()
         self._listed: dict[str, JsonObject] = {}
         self._windows: dict[str, int | None] = {}
-        self._learned: Lru[str, int] = Lru(_LEARNED_MODELS)
+        self._learned: Lru[str, tuple[int, float]] = Lru(_LEARNED_MODELS)
         self._listed_at = float("-inf")
         self._listing: asyncio.Task[None] | None = None
 
@@ -51,11 +53,15 @@ class Catalog:
             self._tokenizers.get, tokenizer
         )
         name = name or str(entry.get("id") or "")
-        return Model(counter, self._windows.get(entry.get("id", "")) or self._learned.get(name[:500]), name)
+        listed = self._windows.get(entry.get("id", ""))
+        learned, learned_at = self._learned.get(name[:500]) or (None, 0.0)
+        if listed and (not learned or listed < learned or time.monotonic() - learned_at > _DOUBT_S):
+            return Model(counter, listed, name)
+        return Model(counter, learned, name)
 
     def learn_window(self, name: str, window_tokens: int) -> None:
-        """Remembers the window that a refusal named, for an engine that does not list its windows."""
-        self._learned.put(name[:500], window_tokens)
+        """Remembers the window that an engine has shown, which may not list one, or list a wrong one."""
+        self._learned.put(name[:500], (window_tokens, time.monotonic()))
 
     async def _entry(self, name: str) -> JsonObject:
         known = bool(self._find(name))

@@ -1,9 +1,11 @@
 """What the gateway knows of particular engines: the words of their errors, and their odd habits."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from agentmem_gateway.wire.errors import EngineRefusal
+from agentmem_gateway.wire.message import Message
 from agentmem_kv.text import JsonObject
 from agentmem_kv.tokens import TokenCounter
 
@@ -18,6 +20,8 @@ _TOO_LONG = re.compile(
 _WINDOW = re.compile(r"(?:context length|model length|max_model_len|context size)\D{1,8}(\d{3,9})")
 _PROMPT_ONLY = re.compile(r"without any output tokens|prompt \(length \d+\) is longer than")
 _REPLY_ONLY = re.compile(r"max_(?:completion_)?tokens=\d+ cannot be greater")
+_SMALLEST_WINDOW = 1024
+_MOST_CHARS_PER_TOKEN = 6
 _UNKNOWN_MEMBER_WORDS = (b"unexpected", b"unrecognized", b"unknown", b"not permitted")
 # vLLM's parsers for these models drop a call whose name is not among the request's tools.
 _CHECKS_NAMES = re.compile(r"glm|minimax|minicpm|<arg_key>", re.IGNORECASE)
@@ -44,6 +48,23 @@ def read_overflow(refusal: EngineRefusal) -> Overflow | None:
         not _PROMPT_ONLY.search(refusal.message),
         bool(_REPLY_ONLY.search(refusal.message)),
     )
+
+
+def has_dropped_history(messages: Sequence[Message], sent_tokens: int, counted_tokens: int) -> bool:
+    """Ollama cuts a prompt to its window without a word. Only its count of the prompt tells.
+
+    A template may leave out reasoning, and the engine's tokenizer may be thriftier than the gateway's.
+    """
+    if not _SMALLEST_WINDOW <= counted_tokens < sent_tokens * 0.8:
+        return False
+    said = sum(
+        len(one.text_without_thinking) + sum(len(call.arguments) for call in one.calls) for one in messages
+    )
+    thought = sum(len(one.reasoning) + len(one.text) - len(one.text_without_thinking) for one in messages)
+    kept_tokens = sent_tokens * said / max(said + thought, 1)
+    if counted_tokens.bit_count() == 1:  # Windows are powers of two, and prompts seldom are.
+        return counted_tokens < kept_tokens * 0.8
+    return counted_tokens < min(kept_tokens / 2, said / _MOST_CHARS_PER_TOKEN)
 
 
 def drops_unlisted_calls(model: str, counter: TokenCounter) -> bool:

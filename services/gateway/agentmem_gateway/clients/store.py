@@ -43,17 +43,19 @@ class Store:
         with self._writing():
             return (await self._backend.call(lambda stub: stub.PutNodes, request, timeout_s)).nodes
 
-    async def put_original(self, tenant: str, text: str, parts: Sequence[str] = ()) -> tuple[Shown, bool]:
+    async def put_original(
+        self, tenant: str, text: str, reader: bytes, parts: Sequence[str] = ()
+    ) -> tuple[Shown, bool]:
         """Also says whether it is new. `parts` are the digests of the originals whose text this one holds."""
         pieces = [pb.PutOriginalRequest(tenant=tenant, data=data) for data in rpc.chunks(encode(text))]
-        pieces[0].parts.extend(parts)
+        pieces[0].parts[:], pieces[0].reader = parts, reader
         timeout_s = _NODE_TIMEOUT_S + len(pieces)
         with self._writing():
             response = await self._backend.upload(lambda stub: stub.PutOriginal, pieces, timeout_s)
         return Shown(SCHEME + response.prefix, response.digest), response.is_new
 
-    async def read_original(self, tenant: str, prefix: str) -> AsyncIterator[bytes]:
-        request = pb.GetOriginalRequest(tenant=tenant, prefix=prefix)
+    async def read_original(self, tenant: str, prefix: str, reader: bytes = b"") -> AsyncIterator[bytes]:
+        request = pb.GetOriginalRequest(tenant=tenant, prefix=prefix, reader=reader)
         async with aclosing(
             self._backend.stream(lambda stub: stub.GetOriginal, request, _ORIGINAL_TIMEOUT_S)
         ) as pieces:

@@ -17,7 +17,8 @@ class Scope:
 
     name: str = ""
     session: str = ""
-    private: bool = False
+    # "private" or "shared", if the request says so.
+    visibility: str = ""
     inject: bool = False
     # From the owner's loadout: further scopes, which are only read, and a limit on what is injected.
     also: tuple[str, ...] = ()
@@ -44,6 +45,7 @@ class Caller:
     key_name: str = ""
     # From the owner's loadout: the model that replaces the one a request names.
     model: str = ""
+    has_key: bool = False
 
     @property
     def actor(self) -> Actor:

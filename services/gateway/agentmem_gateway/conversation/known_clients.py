@@ -15,6 +15,12 @@ SESSION_HEADERS = (
     "x-opencode-session-id",  # opencode
     "x-session-id",  # opencode, and routers
 )
+# The headers that only a subagent's requests have.
+_SUBAGENT_HEADERS = (
+    "x-claude-code-agent-id",  # Claude Code
+    "x-openai-subagent",  # Codex
+    "x-parent-session-id",  # opencode
+)
 # How lines start that open a system text, change between requests, and say nothing to the model.
 _NOISE = ("x-anthropic-billing-header",)  # Claude Code. vLLM drops the line too.
 # A side request is one that an agent makes for itself, and not for its user. These are its words.
@@ -49,6 +55,10 @@ _COMMAND_FRAME = re.compile(
 
 def session_of(headers: Mapping[str, str]) -> str:
     return next((headers[name] for name in SESSION_HEADERS if headers.get(name)), "")
+
+
+def is_subagent(headers: Mapping[str, str]) -> bool:
+    return any(map(headers.get, _SUBAGENT_HEADERS))
 
 
 def without_noise(wire: Wire, system: Sequence[Message]) -> list[Message]:

@@ -9,15 +9,19 @@ from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass, field
 
+from agentmem_gateway.conversation import known_clients
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.conversation import Conversation
-from agentmem_gateway.conversation.history import latest_question
+from agentmem_gateway.conversation.history import latest_question, routine_messages, users_part
 from agentmem_gateway.memory.client import MemoryClient
-from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, is_quotation
+from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, has_failed
 from agentmem_gateway.memory.pins import Pins
+from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
+from agentmem_kv.echoes import MARK, is_quotation
 from agentmem_kv.errors import AgentMemError, DiskFull, Unavailable
-from agentmem_kv.memories import MARK, PRIVATE_TAG
+from agentmem_kv.lru import Lru
+from agentmem_kv.memories import PRIVATE_TAG, SHARED
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +32,7 @@ _REPLY_WAIT_S = 2.0
 # If more than this is waiting, requests wait for the store. If the store is down, old episodes are dropped.
 _WAITING_CHARS = 64 << 20
 _PARALLEL_LANES = 8
+_INJECTED_CHARS = 16 << 20
 
 
 @dataclass
@@ -45,6 +50,8 @@ class Capture:
         # By tenant and conversation, the oldest first.
         self._lanes: dict[tuple[str, bytes], _Lane] = {}
         self._waiting_chars, self._store_is_down = 0, False
+        # By tenant, owner and session: the memories that the gateway has put into its prompts, as text.
+        self.injected: Lru[tuple[str, str, str], list[str]] = Lru(_INJECTED_CHARS)
         self._slots = asyncio.Semaphore(_PARALLEL_LANES)
 
     async def add_request(self, caller: Caller, conversation: Conversation) -> None:
@@ -53,12 +60,18 @@ class Capture:
             with suppress(Unavailable):
                 await self.flush_for(caller.tenant)
         nodes, answered, said = conversation.nodes, conversation.last_reply, []
+        routine, is_subagent = (
+            routine_messages(conversation.sent),
+            known_clients.is_subagent(caller.engine_headers),
+        )
         for position in sorted({*conversation.new_positions, *range(answered + 1, len(nodes))}):
             node, origin = nodes[position], conversation.origins.get(position)
             reference = node.rendering.shown[0].reference if origin and node.rendering.shown else ""
-            said.append(
-                Said(node.sent, node.id, origin.call if origin else None, reference, position > answered)
-            )
+            message = node.sent
+            if is_subagent and message.role == "user":  # What a subagent is asked are a model's words.
+                message = CHAT.make_text("assistant", users_part(message))
+            call, is_interim = origin.call if origin else None, is_subagent or position in routine
+            said.append(Said(message, node.id, call, reference, position > answered, is_interim=is_interim))
         self._add(caller, conversation, said, ())
 
     async def add_reply(
@@ -69,7 +82,10 @@ class Capture:
         node_id: bytes,
         hidden: Sequence[Message],
     ) -> None:
-        worker = self._add(caller, conversation, [Said(message, node_id)], hidden)
+        is_interim = bool(message.calls) or known_clients.is_subagent(caller.engine_headers)
+        changed = [] if is_interim or caller.scope.visibility != SHARED else _changed_files(conversation)
+        said = Said(message, node_id, is_latest=True, is_interim=is_interim, changed_files=changed)
+        worker = self._add(caller, conversation, [said], hidden)
         if not self._store_is_down:
             await asyncio.wait([worker], timeout=_REPLY_WAIT_S)
 
@@ -115,7 +131,7 @@ class Capture:
                 batch.caller.tenant, await asyncio.to_thread(episodes.second_lookup, met)
             )
         request = await asyncio.to_thread(episodes.request, met)
-        written = (await self._client.put(request)).written if request.memories else 0
+        written = (await self._client.put(request)).written if request.memories or request.now_shared else 0
         return written, [memory.id for memory in request.memories if memory.text]
 
     async def close(self) -> None:
@@ -153,7 +169,10 @@ class Capture:
             message.text for message in (*conversation.sent, *recalled, *hidden) if message.role == "tool"
         )
         hooked = (
-            message.text for message in conversation.sent if message.role == "system" and MARK in message.text
+            part
+            for message in conversation.sent
+            if message.role in ("system", "developer", "user") and MARK in message.text
+            for part in [message.text[message.text.index(MARK) :].partition("</system-reminder>")[0]]
         )
         batch = Batch(
             caller,
@@ -185,6 +204,14 @@ class Capture:
             except Unavailable:
                 await asyncio.sleep(_RETRY_S)
         del self._lanes[key]
+
+
+def _changed_files(conversation: Conversation) -> list[str]:
+    """Since the last final answer."""
+    sent = conversation.sent
+    start = max((at for at, one in enumerate(sent) if one.role == "assistant" and not one.calls), default=0)
+    done = (at for at in conversation.origins if at > start and not has_failed(sent[at].text))
+    return [path for at in done for path in conversation.purpose(at).edits]
 
 
 def session_of(caller: Caller, conversation: Conversation) -> str:

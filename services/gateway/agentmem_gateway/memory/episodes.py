@@ -9,12 +9,11 @@ from functools import cached_property
 from itertools import islice
 
 from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.conversation.history import find_origins, users_part
 from agentmem_gateway.conversation.purpose import Purpose, find_purpose
-from agentmem_gateway.memory import echoes, redaction
 from agentmem_gateway.wire.message import Call, Message, Tool
-from agentmem_kv import memories
+from agentmem_kv import echoes, memories, redaction
 from agentmem_kv.internal.v1.memory_store_pb2 import PutMemoriesRequest
-from agentmem_kv.references import omission
 from agentmem_kv.text import dump_json, encode, shorten, valid
 
 _FAILURE = re.compile(
@@ -23,12 +22,11 @@ _FAILURE = re.compile(
 )
 # The ways by which a message can come.
 SOURCES = ("gateway", "hook", "transcript")
-_KEPT_CHARS = 100_000
 _ARGUMENT_CHARS = 200
-# A cut may separate a secret from its label. So this much text on both sides of a cut is redacted too.
-_MARGIN_CHARS = 5000
+_JUDGED_ARGUMENT_CHARS = 5000
 # This many sentences of the latest replies are looked up, to learn what they took from memories.
 _EARLIER_SENTENCES = 500
+_LATEST_RESULTS = 300
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,10 @@ class Said:
     is_latest: bool = False
     # Its own time, if that is known.
     time_ms: int = 0
+    # Whether it is neither the user's prompt nor a final answer, although its role could be.
+    is_interim: bool = False
+    # For a final answer: the files that its turn changed.
+    changed_files: Sequence[str] = ()
 
     @property
     def is_open_question(self) -> bool:
@@ -71,6 +73,7 @@ class Ids:
         self._key = hmac.digest(secret.encode(), b"episodes", "sha256")
 
     def episode(self, caller: Caller, message: Message, call: Call | None, *, private: bool) -> str:
+        """Owners who say the same each have their own episode. `private` says that the id names the owner."""
         whose = [caller.scope.name, caller.owner] if private else [caller.scope.name]
         return self._of([*whose, message.role, call.signature if call else None], _text(message))
 
@@ -85,13 +88,16 @@ class Ids:
     def private_call(self, caller: Caller, call: Call) -> str:
         return self._of([caller.scope.name, caller.owner, "call"], call.signature)
 
-    def arrival(self, caller: Caller, said: Said, source: str) -> str:
-        """Each source words a message differently. They share the call's id, or the last text part."""
+    def arrival(self, caller: Caller, said: Said, source: str, kept: str = "") -> str:
+        """Each source words a message differently. They share the call's id, or the last text part.
+
+        A hook sends only what is `kept` of a message.
+        """
         message = said.message
         last = next((part.text for part in reversed(message.parts or ()) if part.text), message.text)
         return self._of(
             [caller.scope.name, caller.scope.session, source, message.role],
-            (said.call and said.call.id) or last.strip(),
+            (said.call and said.call.id) or kept or last.strip(),
         )
 
     def _of(self, whose: Sequence[object], text: str) -> str:
@@ -112,10 +118,10 @@ class Episodes:
     def first_lookup(self) -> list[str]:
         """What to look up: earlier sentences, private calls and copies, and other arrivals."""
         said = self._batch.said
-        copies = (self._id(one, private=True) for one in said if not one.is_open_question)
+        copies = filter(None, map(self._other_copy, said))
         calls = (self._ids.private_call(self._caller, one.call) for one in said if one.call)
         elsewhere = (arrival for one in said for arrival in self._other_arrivals(one))
-        return [*self._earlier, *calls, *elsewhere, *(() if self._caller.scope.private else copies)]
+        return [*self._earlier, *calls, *elsewhere, *copies]
 
     def second_lookup(self, met: Collection[str]) -> list[str]:
         return list(self._earlier_words(met))
@@ -132,13 +138,13 @@ class Episodes:
             # What was once kept private stays so when the history is sent again.
             purpose = find_purpose(said.call, batch.tools) if said.call else Purpose()
             text = _redacted_text(said.message, said.call) or "(no output)" * bool(purpose.edits)
+            private = self._is_private(said)
+            if not private and caller.has_key and batch.source != SOURCES[0]:
+                request.now_shared.append(self._id(said, private=True))
             if not text or any(
-                known in met for known in (self._id(said, private=True), *self._other_arrivals(said))
+                known in met for known in (self._other_copy(said), *self._other_arrivals(said))
             ):
                 continue
-            if caller.scope.session:
-                withheld.append(self._ids.arrival(caller, said, batch.source))
-            private = caller.scope.private
             if said.call:
                 # The result may repeat what the call took.
                 tainted = self._takes_private(said.call) or self._ids.private_call(caller, said.call) in met
@@ -150,12 +156,15 @@ class Episodes:
                 touch.action, touch.is_latest = memories.hashed(purpose.action), said.is_latest
                 touch.reads = valid(purpose.reads[0]) if len(purpose.reads) == 1 else ""
                 touch.edits.extend(() if has_failed(text) else map(valid, purpose.edits))
-                text = f"tool {shorten(said.call.name, 64)}({arguments}): {text}"
-            elif said.message.role == "assistant":
+                speaker = f"tool {shorten(said.call.name, 64)}({arguments})"
+            elif (speaker := said.message.role) == "assistant":
                 text = self._own_words(text, earlier, withheld)
-                text = text and f"assistant: {text}"
-            else:
-                text = f"{said.message.role}: {text}"
+            if caller.scope.session:
+                withheld += (self._ids.arrival(caller, said, batch.source, kept) for kept in ("", text))
+            text = text and f"{speaker}: {text}"
+            if said.changed_files and caller.has_key and not private:
+                names = shorten(", ".join(dict.fromkeys(said.changed_files)), 2000)
+                text = f"{text or 'assistant:'}\nFiles changed: {redaction.redacted(names)}"
             # A millisecond apart, so that a timeline has them in order.
             self._add(request, said, text, said.time_ms or batch.time_ms + offset_ms, private=private)
         for withheld_id in dict.fromkeys(withheld):
@@ -184,15 +193,37 @@ class Episodes:
         if said.call:
             request.digests[memory.id] = hashlib.sha256(encode(said.message.text)).hexdigest()
 
+    def _is_private(self, said: Said) -> bool:
+        """Only a turn is ever shared. Without keys there is nobody to keep anything from."""
+        visibility, is_turn = (
+            self._caller.scope.visibility,
+            not (said.call or said.message.calls or said.is_interim),
+        )
+        if not self._caller.has_key:
+            return visibility == memories.PRIVATE
+        return not (visibility == memories.SHARED and is_turn)
+
+    def _other_copy(self, said: Said) -> str:
+        """The other id under which history that is sent again may be stored, or have been deleted."""
+        if self._caller.has_key and not said.is_latest and self._batch.source == SOURCES[0]:
+            return self._ids.episode(self._caller, said.message, said.call, private=False)
+        is_new = said.is_open_question or self._caller.has_key or self._is_private(said)
+        return "" if is_new else self._id(said, private=True)
+
     def _other_arrivals(self, said: Said) -> list[str]:
-        """Only a session that has a name can come by several ways."""
+        """Only a session that has a name can come by several ways. A transcript can come twice."""
+        caller, own = self._caller, self._batch.source
         sources = [
-            source for source in SOURCES if source != self._batch.source and self._caller.scope.session
+            source for source in SOURCES if (source != own or own == "transcript") and caller.scope.session
         ]
-        return [self._ids.arrival(self._caller, said, source) for source in sources]
+        is_prompt = sources and said.message.role == "user"
+        forms = {"", _redacted_text(said.message) if is_prompt else ""}
+        return [self._ids.arrival(caller, said, source, kept) for source in sources for kept in forms]
 
     def _id(self, said: Said, *, private: bool) -> str:
-        return self._ids.episode(self._caller, said.message, said.call, private=private)
+        return self._ids.episode(
+            self._caller, said.message, said.call, private=private or self._caller.has_key
+        )
 
     def _own_words(self, reply: str, earlier: echoes.Source, withheld: list[str]) -> str:
         """The reply without its echoes. The ids of what is left out are added to `withheld`."""
@@ -206,7 +237,7 @@ class Episodes:
         return self._without_secrets("".join(kept)).strip()
 
     def _takes_private(self, call: Call) -> bool:
-        return echoes.echo_of(call.arguments[:_MARGIN_CHARS], self._sources, self._asked).private
+        return echoes.echo_of(call.arguments[:_JUDGED_ARGUMENT_CHARS], self._sources, self._asked).private
 
     def _arguments(self, call: Call, purpose: Purpose) -> str:
         """Of long arguments, only paths stay. An original's text in them would outlive its deletion."""
@@ -215,9 +246,7 @@ class Episodes:
         return self._without_secrets(redaction.redacted(kept))
 
     def _without_secrets(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, redaction.REDACTED)
-        return text
+        return redaction.masked(text, self._secrets)
 
     @cached_property
     def _secrets(self) -> list[str]:
@@ -226,7 +255,19 @@ class Episodes:
             for said in reversed(self._batch.said)
             if said.message.role != "user"
         ]
-        return redaction.repeated_secrets(written, "\n".join(message.text for message in self._batch.history))
+        history = self._batch.history
+        answered = [(one.message, one.call) for one in self._batch.said if one.call]
+        answered += [(history[at], origin.call) for at, origin in find_origins(history).items()][
+            -_LATEST_RESULTS:
+        ]
+        printed = [
+            word
+            for result, call in answered
+            for word in redaction.printed_secrets(result.text, call.arguments)
+        ]
+        calls = [*(call for _, call in answered), *(call for message in history for call in message.calls)]
+        source = "\n".join([*(message.text for message in history), *(call.arguments for call in calls)])
+        return [*filter(redaction.is_unusual, printed), *redaction.repeated_secrets(written, source)]
 
     @cached_property
     def _sources(self) -> list[echoes.Source]:
@@ -240,7 +281,7 @@ class Episodes:
 
     @cached_property
     def _asked(self) -> frozenset[str]:
-        return memories.words_of(redaction.without_spans(self._batch.question))
+        return echoes.words_of(redaction.without_spans(self._batch.question))
 
     @cached_property
     def _earlier(self) -> dict[str, str]:
@@ -265,7 +306,7 @@ class Episodes:
             self._ids.taken(echo_id, word): word
             for echo_id, sentence in self._earlier.items()
             if echo_id in met
-            for word in memories.words_of(sentence)
+            for word in echoes.words_of(sentence)
         }
 
 
@@ -277,20 +318,11 @@ def _redacted_text(message: Message, call: Call | None = None) -> str:
     """Empty if there is nothing to remember."""
     if message.role not in ("user", "assistant", "tool"):
         return ""
-    text = redaction.without_spans(_text(message), to_the_end=not call).strip()
-    if call and is_quotation(text):
+    text = users_part(message) if message.role == "user" else _text(message)
+    if call and echoes.is_quotation(text):
         return ""
-    if len(text) <= _KEPT_CHARS + 2 * _MARGIN_CHARS:
-        return redaction.redacted(text)
-    half, wider = _KEPT_CHARS // 2, _KEPT_CHARS // 2 + _MARGIN_CHARS
-    start, end = redaction.redacted(text[:wider])[:half], redaction.redacted(text[-wider:])[_MARGIN_CHARS:]
-    return f"{start}\n{omission(f'about {len(text) - _KEPT_CHARS} characters')}\n{end}"
+    return redaction.remembered(text, call.arguments if call else None)
 
 
 def has_failed(result: str) -> bool:
     return bool(_FAILURE.search(result[:200]))
-
-
-def is_quotation(result: str) -> bool:
-    """Whether a tool's result shows memories."""
-    return memories.MARK in result[:200]

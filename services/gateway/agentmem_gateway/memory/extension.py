@@ -46,6 +46,7 @@ _SCOPE_TOKENS = 250
 _LIMIT_SHARE = 0.25
 # A request waits this long for such memories. A large scope that is not indexed yet takes longer.
 _UNASKED_S = 5.0
+_KEPT_QUOTATIONS = 30
 
 
 class MemoryExtension(Extension):
@@ -179,6 +180,10 @@ class MemoryExtension(Extension):
         except (Unavailable, Corrupt, TimeoutError):
             degraded.add(PART)
             return None
+        if quoted and caller.scope.session:  # The session's hooks need to know.
+            key = caller.tenant, caller.owner, caller.scope.session
+            shown = [*(self._capture.injected.get(key) or ()), *texts][-_KEPT_QUOTATIONS:]
+            self._capture.injected.put(key, shown, sum(map(len, shown)))
         return Answer("\n".join(filter(None, texts)), memories=quoted)
 
     def _ids_in_prompt(self, caller: Caller, window: Window) -> list[str]:
@@ -200,4 +205,5 @@ class MemoryExtension(Extension):
             for position in whole[-_OWN_MESSAGES:]
             for private in (False, True)
         ]
-        return [*episodes, *map(memories.id_of, quoted)]
+        hooked = (memory_id for at in whole for memory_id in memories.quoted_ids(nodes[at].sent.text))
+        return [*episodes, *hooked, *map(memories.id_of, quoted)]

@@ -77,8 +77,8 @@ class Memories:
                 )
             if "time_ms" in fields and memory.key:
                 refuse("time", "cannot be changed where it orders a key's memories. Save a new one")
-            if "visibility" in fields and memory.owner != caller.owner and not caller.admin:
-                raise Forbidden("Only a memory's owner can change its visibility", param="visibility")
+            if change.visibility == memories.SHARED and caller.has_key and memories.is_tool_result(memory):
+                refuse("visibility", "of a tool's output is always private. Save what matters as a fact")
             if "visibility" in fields and memory.derived_from and not {"text", "value"} & {*fields}:
                 refuse("visibility", "of a derived memory is that of its sources")
             _clear_what_follows(memory, fields)

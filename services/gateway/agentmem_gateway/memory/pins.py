@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.memory.client import MemoryClient
-from agentmem_kv import memories
+from agentmem_kv import echoes, memories
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1.memory_store_pb2 import ListPinsRequest
 from agentmem_kv.text import decode
@@ -28,7 +28,7 @@ class Pins:
 
     def text_for(self, caller: Caller) -> str:
         lines = self._lines.get((caller.tenant, caller.owner))
-        return "\n".join([f"Pinned in {memories.MARK}:", *lines.values()]) if lines else ""
+        return "\n".join([f"Pinned in {echoes.MARK}:", *lines.values()]) if lines else ""
 
     def ids_for(self, caller: Caller) -> list[str]:
         return list(self._lines.get((caller.tenant, caller.owner), ()))

@@ -9,7 +9,7 @@ import re2
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.history import leaves
 from agentmem_gateway.wire.message import Call
-from agentmem_kv import memories
+from agentmem_kv import rights
 from agentmem_kv.text import valid
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -30,7 +30,7 @@ def matching(reminders: Iterable[Memory], caller: Caller, call: Call) -> list[st
     ids, texts = [], list[str]()
     for memory in reminders:
         tool, pattern = memory.trigger.tool, memory.trigger.pattern
-        if tool.lower() not in ("", call.name.lower()) or not memories.is_visible(memory, caller.owner):
+        if tool.lower() not in ("", call.name.lower()) or not rights.is_visible(memory, caller.owner):
             continue
         if pattern and not texts:
             texts = [valid(text[:_SEARCHED_CHARS]) for text in (call.arguments, *leaves(call.values))][:200]

@@ -10,9 +10,9 @@ import re2
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_limit, check_name, refuse
 from agentmem_gateway.memory import reminders
-from agentmem_gateway.memory.redaction import redacted
-from agentmem_kv import memories
+from agentmem_kv import memories, rights
 from agentmem_kv.errors import Forbidden
+from agentmem_kv.redaction import redacted
 from agentmem_kv.settings import Stream
 from agentmem_kv.text import decode, encode, shorten
 from agentmem_kv.v1 import memory_pb2 as api
@@ -71,7 +71,7 @@ def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
         )
     if memory.pinned_for and memory.kind == "episode":
         refuse(f"{at}pinned_for", "is for facts and procedures only")
-    if not all(memories.is_visible(memory, owner) for owner in memory.pinned_for):
+    if not all(rights.is_visible(memory, owner) for owner in memory.pinned_for):
         refuse(f"{at}pinned_for", "names an owner who may not see this private memory")
     is_held_by_gateways = memory.pinned_for or memory.HasField("trigger")
     text = _text(f"{at}text", memory.text, memories.PINNED_BYTES if is_held_by_gateways else MAX_TEXT_BYTES)

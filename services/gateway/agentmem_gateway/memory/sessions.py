@@ -6,28 +6,37 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from agentmem_gateway.clients.features import Features
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_choice, check_name, check_range, refuse
 from agentmem_gateway.conversation.history import make_query
 from agentmem_gateway.memory.capture import Capture
 from agentmem_gateway.memory.client import MemoryClient
-from agentmem_gateway.memory.episodes import SOURCES, Batch, Said, is_quotation
+from agentmem_gateway.memory.episodes import SOURCES, Batch, Said
 from agentmem_gateway.memory.pins import Pins
-from agentmem_gateway.memory.redaction import without_spans
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
 from agentmem_kv import memories
+from agentmem_kv.echoes import is_quotation
 from agentmem_kv.internal.v1.memory_store_pb2 import PageMemoriesRequest
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, Style
+from agentmem_kv.redaction import without_spans
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, dump_json, valid
 from agentmem_kv.v1.memory_pb2 import ListMemoriesRequest, SearchMemoriesRequest
-from agentmem_kv.v1.session_pb2 import ObservedMessage, ObserveRequest, ObserveResponse
+from agentmem_kv.v1.session_pb2 import (
+    MakeCapturesPrivateRequest,
+    MakeCapturesPrivateResponse,
+    ObservedMessage,
+    ObserveRequest,
+    ObserveResponse,
+)
 
 _MOMENTS = ("start", "prompt", "edit", "compact")
 _MESSAGES = 1000
 _LATEST_MS = 253_402_300_799_000
 _HITS = 12
+_CHANGE_TIMEOUT_S = 3600.0
 # The share of `memory_budget` for the start of a session, and for a file's history.
 _START_SHARE, _EDIT_SHARE = 0.5, 0.25
 _SMALLEST_TOKENS = 150
@@ -40,32 +49,43 @@ class Sessions:
         client: MemoryClient,
         pins: Pins,
         capture: Capture,
+        store: Features,
         style: Callable[[int], Awaitable[Style]],
     ) -> None:
-        self._settings, self._client, self._pins, self._capture, self._style = (
-            settings,
-            client,
-            pins,
-            capture,
-            style,
-        )
+        self._settings, self._client, self._pins = settings, client, pins
+        self._capture, self._store, self._style = capture, store, style
 
     async def observe(self, caller: Caller, request: ObserveRequest) -> ObserveResponse:
         request.scope, request.source = request.scope or caller.scope.name, request.source or "hook"
         _check(request)
-        private = request.private or caller.scope.private
-        caller = replace(
-            caller, scope=replace(caller.scope, name=request.scope, session=request.session, private=private)
+        visibility = (
+            request.private * memories.PRIVATE or caller.scope.visibility or request.shared * memories.SHARED
         )
+        scope = replace(caller.scope, name=request.scope, session=request.session, visibility=visibility)
+        caller = replace(caller, scope=scope)
+        injected = self._capture.injected.get((caller.tenant, caller.owner, request.session)) or []
+        if request.moment == "prompt":
+            request.seen.extend(memory_id for text in injected for memory_id in memories.quoted_ids(text))
         response = ObserveResponse()
         # The search comes first, so that it does not find the prompt itself.
         if request.moment:
             await self._add_context(caller, request, response)
         if request.messages:
             response.captured, response.episodes[:] = await self._capture.store(
-                _batch(caller, request, self._pins.text_for(caller))
+                _batch(caller, request, [*injected, self._pins.text_for(caller)])
             )
         return response
+
+    async def make_captures_private(
+        self, caller: Caller, request: MakeCapturesPrivateRequest
+    ) -> MakeCapturesPrivateResponse:
+        check_name("scope", request.scope)
+        if request.all_owners:
+            caller.require_admin()
+        await self._capture.flush_for(caller.tenant)
+        return await self._store.perform(
+            caller.actor, request, MakeCapturesPrivateResponse, _CHANGE_TIMEOUT_S
+        )
 
     async def _add_context(self, caller: Caller, request: ObserveRequest, response: ObserveResponse) -> None:
         budget_tokens, seen, texts = (
@@ -74,7 +94,7 @@ class Sessions:
             [],
         )
         scopes, is_start = caller.scope.searched, request.moment in ("start", "compact")
-        if is_start:
+        if is_start and not request.has_pins:
             texts.append(self._pins.text_for(caller))
         for scope in scopes if request.moment != "edit" else scopes[:1]:
             search = SearchMemoriesRequest(
@@ -171,7 +191,7 @@ def _hash(*parts: object) -> bytes:
     return hashlib.sha256(dump_json(parts).encode()).digest()
 
 
-def _batch(caller: Caller, request: ObserveRequest, pinned: str) -> Batch:
+def _batch(caller: Caller, request: ObserveRequest, shown: Sequence[str]) -> Batch:
     """The session stands for a conversation, and each message for a node, although neither is stored."""
     conversation_id, said = _hash(caller.tenant, caller.owner, request.session), []
     for observed in request.messages:
@@ -189,6 +209,8 @@ def _batch(caller: Caller, request: ObserveRequest, pinned: str) -> Batch:
                 call,
                 is_latest=request.source == "hook",
                 time_ms=observed.time_ms,
+                is_interim=observed.interim,
+                changed_files=observed.changed_files,
             )
         )
     every: Sequence[ObservedMessage] = [*request.earlier, *request.messages]
@@ -205,7 +227,7 @@ def _batch(caller: Caller, request: ObserveRequest, pinned: str) -> Batch:
         said,
         [*map(_message, every)],
         question,
-        [*quotations, pinned],
+        [*quotations, *shown],
         (),
         request.source,
     )

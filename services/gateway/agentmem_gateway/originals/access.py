@@ -9,10 +9,11 @@ from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.clients.store import Store
 from agentmem_gateway.conversation import recall_tool
-from agentmem_gateway.conversation.caller import Degraded
+from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.draft import Draft
 from agentmem_gateway.conversation.history import make_query
 from agentmem_gateway.conversation.stored import Rendering, Shown, lone_original_id
+from agentmem_kv import rights
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.internal.v1.retriever_pb2 import Style
 from agentmem_kv.references import DIGITS, SCHEME
@@ -30,38 +31,39 @@ class Originals:
         self._settings, self._catalog, self._retriever = settings, catalog, retriever
         self._store, self._nodes = store, nodes
 
-    def read(self, tenant: str, reference: str) -> AsyncIterator[bytes]:
-        return self._store.read_original(tenant, reference_digits(reference))
+    def read(self, caller: Caller, reference: str) -> AsyncIterator[bytes]:
+        reader = b"" if caller.admin else rights.reader(caller.owner)
+        return self._store.read_original(caller.tenant, reference_digits(reference), reader)
 
-    async def offload(self, tenant: str, text: str, question: str, degraded: Degraded) -> str:
-        """Stores the text, and returns its view."""
-        original, _ = await self._store.put_original(tenant, text)
-        await self._note_use(tenant, original, degraded)
+    async def offload(self, caller: Caller, text: str, question: str, degraded: Degraded) -> str:
+        """Stores the text for the whole tenant, and returns its view."""
+        original, _ = await self._store.put_original(caller.tenant, text, rights.EVERYONE)
+        await self._note_use(caller, original, degraded)
         style = await self.style(self._settings.view_budget)
-        excerpt = await self._retriever.view(tenant, original, make_query(question), style)
+        excerpt = await self._retriever.view(caller.tenant, original, make_query(question), style)
         degraded.update(excerpt.degraded)
         return excerpt.text
 
-    async def recall(self, tenant: str, arguments: recall_tool.RecallArguments, degraded: Degraded) -> str:
+    async def recall(self, caller: Caller, arguments: recall_tool.RecallArguments, degraded: Degraded) -> str:
         if not DIGITS.fullmatch(arguments.ref):
             raise InvalidRequest(f"'ref' must be {SCHEME} and 12 to 64 hex digits", param="ref")
         hasher = hashlib.sha256()
-        async for piece in self._store.read_original(tenant, arguments.ref):
+        async for piece in self.read(caller, arguments.ref):
             hasher.update(piece)
         original = Shown(SCHEME + arguments.ref, hasher.hexdigest())
-        await self._note_use(tenant, original, degraded)
+        await self._note_use(caller, original, degraded)
         style = await self.style(self._settings.recall_budget)
         request = arguments.request(style, self._settings.lines_tokens)
         request.room_tokens = _ROOM_TOKENS
-        excerpt = await self._retriever.recall(tenant, original, request)
+        excerpt = await self._retriever.recall(caller.tenant, original, request)
         degraded.update(excerpt.degraded)
         return excerpt.text
 
-    async def _note_use(self, tenant: str, original: Shown, degraded: Degraded) -> None:
+    async def _note_use(self, caller: Caller, original: Shown, degraded: Degraded) -> None:
         """Retention keeps only what a conversation quotes, so the original gets a one-node conversation."""
         node_id = lone_original_id(original.digest)
         draft = Draft(node_id, Rendering([], 0, 0, (original,)), conversation_id=node_id)
-        await RequestStore(self._store, self._nodes, tenant, degraded).save([draft])
+        await RequestStore(self._store, self._nodes, caller, degraded).save([draft])
 
     async def style(self, budget_tokens: int) -> Style:
         """How to write an excerpt when no request names a model."""

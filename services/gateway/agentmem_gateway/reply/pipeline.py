@@ -67,7 +67,7 @@ class Turn:
         request = request.with_model(caller.model) if caller.model else request
         caller = replace(caller, is_aside=known_clients.is_side_request(request, caller.engine_headers))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
-        self._store = RequestStore(pipeline.store, pipeline.nodes, caller.tenant, degraded)
+        self._store = RequestStore(pipeline.store, pipeline.nodes, caller, degraded)
         self._engine = EngineCalls(pipeline.upstream, caller, request)
         self._relay = request.wire.relay(request, recall_tool.free_name(request.tools))
         # These are set as the request gets that far.
@@ -108,6 +108,7 @@ class Turn:
                     async for payload in payloads:
                         for visible in relay.add(payload):  # Text streams at once. Calls wait.
                             yield visible
+                window.check_taken(sent, self._engine.rounds[-1].prompt_tokens)
             except EngineRefusal as refusal:
                 await window.recover(refusal, sent)  # It folds a prompt that is too long, or raises.
                 continue
@@ -203,6 +204,7 @@ class Turn:
             mode=self._caller.mode,
             tokens_before=tokens_before,
             tokens_after=(window and window.sent_tokens) or tokens_after,
+            first_tokens_after=tokens_after,
             rounds=self._engine.rounds,
             folded_rounds=[index for index, (old, new) in enumerate(pairwise(folds)) if new is not old],
             conversations=conversations,

@@ -25,6 +25,8 @@ class Result:
     # The client's prompt, and the prompts of all rounds. None if the request failed before one was built.
     tokens_before: int | None
     tokens_after: int | None
+    # Of the first round alone.
+    first_tokens_after: int | None
     rounds: Sequence[Round]
     # The indexes of the rounds whose prompt had just been folded.
     folded_rounds: Sequence[int]

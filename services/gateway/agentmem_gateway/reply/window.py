@@ -10,19 +10,19 @@ from agentmem_gateway.assemble.assembler import Assembly
 from agentmem_gateway.assemble.fold.make import fold
 from agentmem_gateway.assemble.request_store import RequestStore
 from agentmem_gateway.clients.catalog import Catalog
-from agentmem_gateway.clients.engine_quirks import read_overflow
+from agentmem_gateway.clients.engine_quirks import has_dropped_history, read_overflow
 from agentmem_gateway.conversation import recall_tool
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.known_originals import KnownOriginals
 from agentmem_gateway.conversation.prompt import lay_out
 from agentmem_gateway.conversation.stored import Shown, derive
 from agentmem_gateway.conversation.tokens import TEMPLATE_TOKENS, count_all
-from agentmem_gateway.wire.errors import EngineRefusal
+from agentmem_gateway.wire.errors import EngineRefusal, error_body
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request
-from agentmem_kv.errors import NotFound
+from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.references import MIN_DIGITS
-from agentmem_kv.text import encode, shorten
+from agentmem_kv.text import dump_json, encode, shorten
 
 # The gateway's count of a prompt may be too low by this factor.
 _COUNT_MARGIN = 1.02
@@ -146,6 +146,18 @@ class Window:
         if await self._fold(budget_tokens):
             self.lowered_budget = budget_tokens
 
+    def check_taken(self, sent: Request, counted_tokens: int | None) -> None:
+        """Raises if the engine has silently dropped part of the prompt. A stream cannot be tried again."""
+        sent_tokens = self.used_tokens - self.conversation.head.used_tokens
+        if not counted_tokens or not has_dropped_history(sent.messages, sent_tokens, counted_tokens):
+            return
+        self._catalog.learn_window(sent.model, counted_tokens)
+        error = InvalidRequest(
+            f"The prompt is too long: the engine's maximum context length is {counted_tokens} tokens. It got"
+            f" about {self.used_tokens:,}, and silently dropped the rest. Give the engine a larger window."
+        )
+        raise error if sent.stream else EngineRefusal(400, dump_json(error_body(error)).encode())
+
     async def recover(self, refusal: EngineRefusal, sent: Request) -> None:
         """Returns if the refused request is worth another try. Otherwise it raises the client's error.
 
@@ -160,7 +172,7 @@ class Window:
         may_be_the_reply = asked and overflow.may_be_the_reply and not self._engine_limits_reply
         only_reply_is_large = window is not None and used <= window * 3 // 4 and used + asked > window * 0.9
         # The prompt may be larger than the gateway counted, so the fold aims well below that count.
-        limit = min(self.limits.fold_tokens or used, used * 3 // 4)
+        limit = min(self.limits.fold_tokens or used, min(used, window or used) * 3 // 4)
         is_the_reply = may_be_the_reply and (only_reply_is_large or (overflow.is_the_reply and used <= limit))
         if not is_the_reply and not self._folded_on_refusal:
             self._folded_on_refusal = True

@@ -23,6 +23,8 @@ from agentmem_retriever.wording import counted
 
 _BATCH_FILES = 25
 _KEYS = 500
+# The helper may have died of something else, so such a file is parsed again at the next build.
+_CRASHED = "the parser crashed on it"
 _WARNINGS = 100
 _DESCRIPTION_CHARS = 1024
 
@@ -47,10 +49,10 @@ class Build:
             by_key |= {
                 key: index.files[path]
                 for path, key in keys.items()
-                if index.digests.get(path) == digests[path]
+                if index.digests.get(path) == digests[path] and index.files[path].problem != _CRASHED
             }
         for key, packed in self._blobs(sorted({*keys.values()} - by_key.keys()), indexes=True):
-            if indexed := unpack(packed):
+            if (indexed := unpack(packed)) and indexed.problem != _CRASHED:
                 by_key[key] = indexed
         new = [
             *{
@@ -84,7 +86,7 @@ class Build:
             self._store.perform(self._tenant, made, Empty)
         self._by_key |= {key: unpack(data) or Indexed() for key, data in made.blobs.items()}
 
-    def _indexed(self, helper: Helper, files: Sequence[tuple[str, bytes]], tries: int = 2) -> list[bytes]:
+    def _indexed(self, helper: Helper, files: Sequence[tuple[str, bytes]], tries: int = 3) -> list[bytes]:
         """If the helper dies, the files are tried singly, to find the one that kills it."""
         try:
             return helper.call(
@@ -93,7 +95,7 @@ class Build:
         except Unavailable:
             if tries > 1:
                 return [self._indexed(helper, [file], tries - 1)[0] for file in files]
-            return [pack(Indexed(problem="the parser crashed on it"))]
+            return [pack(Indexed(problem=_CRASHED))]
 
 
 def verdict(index: Index) -> BuildState:

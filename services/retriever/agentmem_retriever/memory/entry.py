@@ -36,7 +36,8 @@ class Entry:
 
 def units_of(memory: Memory) -> list[Unit]:
     """At least one. In a transcript, each knows its speaker. Date, tags and key find the first."""
-    before, *turns = _TURN.split(decode(memory.text))
+    whole = decode(memory.text)
+    before, *turns = [whole] if memories.is_tool_result(memory) else _TURN.split(whole)
     spoken = [("", before), *zip(turns[::2], turns[1::2], strict=True)]
     units = [
         Unit(piece, speaker=speaker.lower())

@@ -14,7 +14,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from agentmem_kv import memories
+from agentmem_kv import memories, rights
 from agentmem_kv.text import dump_json
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_retriever.memory.entry import Entry, units_of
@@ -22,7 +22,7 @@ from agentmem_retriever.search.cues import ASSISTANTS
 from agentmem_retriever.search.postings import Flags, Postings, Terms
 
 # Of `pack`. Raise it when that changes, or how memories fall into units and terms.
-FORMAT = 1
+FORMAT = 2
 SHARED, NEVER = 0, (1 << 63) - 1
 # For each memory. A session and an owner are hashes of their names.
 ROW = np.dtype(
@@ -124,7 +124,7 @@ def _row(memory: Memory, units: int, only_asks: bool) -> tuple[int, ...]:
         memory.expires_at_ms if memory.HasField("expires_at_ms") else NEVER,
         # What is derived does not use up its session's share of the hits.
         number_of(memory.session) if memory.session and not memory.derived_from else number_of("", memory.id),
-        number_of(memory.owner) if memory.visibility == memories.PRIVATE else SHARED,
+        number_of(memory.owner) if rights.is_personal(memory) else SHARED,
         units,
         memories.KINDS.index(memory.kind),
         bool(memory.source.node),

@@ -28,7 +28,8 @@ _NOTICE = re2.compile(
 )
 # A log's own event, a list's item or a row may speak of something else that was cut.
 _IS_CONTENT = re2.compile(
-    r"""^\w+ ?(?:=|: (?i:false|no|0)\b)|\d\d:\d\d:\d\d|^\s*(?:[-*#] |\[?[{"'])|[,;\t|][^,;\t|]*[,;\t|][^ \d]"""
+    r"^\w+ ?(?:=|: (?i:false|no|0)\b)|"
+    r"""\d\d:\d\d:\d\d|^\s*(?:[-*#] |\[?[{"'])|[,;\t|][^,;\t|]*[,;\t|][^ \d]"""
 )
 _LOOKED_AT = 200
 

@@ -18,8 +18,14 @@ from agentmem_segment_store.schema import assets, loadouts, spendings
 def put(database: Database, actor: Actor, request: api.PutLoadoutRequest) -> api.PutLoadoutResponse:
     loadout = request.loadout
     with changing(database, actor) as connection:
+        own = sa.select(loadouts.c.body).filter_by(tenant=actor.tenant, owner=loadout.owner.encode())
+        before = api.Loadout.FromString(connection.scalar(own) or b"").assets
+        owners = {(bound.scope, bound.name.lower()): bound.owner for bound in before}
         for bound in loadout.assets:
-            rows.named(connection, Actor(tenant=actor.tenant, owner=loadout.owner), bound.scope, bound.name)
+            found = rows.named(
+                connection, Actor(tenant=actor.tenant, owner=loadout.owner), bound.scope, bound.name
+            )
+            bound.owner = owners.get((bound.scope, bound.name.lower()), found.asset.owner)
         row = {"tenant": actor.tenant, "owner": loadout.owner.encode(), "stamp": rows.new_stamp()}
         database.insert(connection, loadouts, [row | {"body": loadout.SerializeToString()}], replace=True)
     return api.PutLoadoutResponse(loadout=loadout)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from google.protobuf.empty_pb2 import Empty
 
-from agentmem_kv import assets
+from agentmem_kv import rights
 from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.internal.v1.assets_pb2 import BlobQuery, Blobs, ManifestQuery
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
@@ -28,7 +28,7 @@ def listing(database: Database, actor: Actor, request: api.ListAssetsRequest) ->
         asset
         for asset in (Row.of(row).shown(brief=True) for row in found)
         if request.scope in ("", asset.scope)
-        and (request.all_owners or assets.is_visible(asset, actor.owner))
+        and (request.all_owners or rights.is_visible(asset, actor.owner))
     )
     return api.ListAssetsResponse(
         assets=sorted(wanted, key=lambda asset: (asset.scope, asset.name, asset.visibility))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 import zstandard
 
+from agentmem_kv import rights
 from agentmem_kv.assets import ARCHIVED, READY
-from agentmem_kv.errors import Conflict, Forbidden, NotFound
+from agentmem_kv.errors import Conflict, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import PRIVATE, SHARED, hashed
 from agentmem_kv.v1.asset_pb2 import Asset, AssetVersion, ListAssetFilesResponse
@@ -80,8 +81,7 @@ class Row:
             connection.execute(assets.insert().values(key | values))
 
     def check_writer(self, actor: Actor) -> None:
-        if self.asset.owner != actor.owner and not actor.admin:
-            raise Forbidden(f"Only its owner or an admin key can change the asset {self.asset.name!r}")
+        rights.check_change(actor, self.asset.owner, f"the asset {self.asset.name!r}")
 
 
 def find(connection: sa.Connection, actor: Actor, scope: str, name: str) -> Row | None:

@@ -15,8 +15,8 @@ from agentmem_kv.v1 import asset_pb2 as api
 from agentmem_segment_store import notes, schema
 from agentmem_segment_store.assets import rows
 from agentmem_segment_store.assets.rows import Row
-from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import asset_files, asset_versions, now_ms
+from agentmem_segment_store.database import Database, batches
+from agentmem_segment_store.schema import asset_files, asset_indexes, asset_versions, now_ms
 
 
 def changing(
@@ -26,13 +26,13 @@ def changing(
 
 
 def put(database: Database, actor: Actor, request: api.PutAssetRequest) -> api.PutAssetResponse:
-    """The gateway has sorted the files, and hashed their content."""
+    """The gateway has sorted the files, and hashed their content. One without a path is only to be kept."""
     contents = {
         file.sha256: {"size_bytes": len(file.content), "data": zstandard.compress(file.content)}
         for file in request.files
         if file.HasField("content")
     }
-    manifest = api.ListAssetFilesResponse(files=request.files)
+    manifest = api.ListAssetFilesResponse(files=[file for file in request.files if file.path])
     for file in manifest.files:
         file.ClearField("content")
     with changing(database, actor) as connection:
@@ -47,7 +47,7 @@ def put(database: Database, actor: Actor, request: api.PutAssetRequest) -> api.P
         # Content that is sent again replaces what is there, which may be damaged.
         files = [row.own | {"key": key} | content for key, content in contents.items()]
         database.insert(connection, asset_files, files, replace=True)
-        if missing := sorted({file.sha256 for file in manifest.files} - sizes.keys()):
+        if missing := sorted({file.sha256 for file in request.files} - sizes.keys()):
             return api.PutAssetResponse(asset=row.shown(), missing=missing)
         asset = row.asset
         if unchanged := _is_version(connection, row, asset.version, manifest, request.revision):
@@ -160,3 +160,38 @@ def delete(database: Database, actor: Actor, request: api.DeleteAssetRequest) ->
     database.with_room(transaction)
     database.with_room(database.scrub)
     return api.DeleteAssetResponse()
+
+
+def purge(database: Database, actor: Actor, request: api.PurgeAssetRequest) -> api.PurgeAssetResponse:
+    """A purged version keeps its number, because retrievers know an index by it."""
+
+    def transaction() -> int:
+        with changing(database, actor) as connection:
+            (row := rows.named(connection, actor, request.scope, request.name)).check_writer(actor)
+            if row.asset.building_version:
+                raise Conflict(f"A version of {row.asset.name!r} is being built. Purge once it is ready")
+            others = sa.select(asset_versions.c.body).filter_by(**row.own)
+            bodies = connection.scalars(others.where(asset_versions.c.version != row.asset.version)).all()
+            doomed = [one for one in map(api.AssetVersion.FromString, bodies) if one.status != assets.PURGED]
+            for version in doomed:
+                version.status, version.description, version.error = assets.PURGED, "", ""
+                del version.warnings[:]
+                stored = asset_versions.update().filter_by(**row.own, version=version.version)
+                connection.execute(
+                    stored.values(body=version.SerializeToString(), manifest=zstandard.compress(b""))
+                )
+            served = rows.manifest_of(connection, row, row.asset.version).files if row.asset.version else ()
+            held = {*connection.scalars(sa.select(asset_files.c.key).filter_by(**row.own))}
+            for some in batches(sorted(held - {file.sha256 for file in served})):
+                connection.execute(
+                    asset_files.delete().filter_by(**row.own).where(asset_files.c.key.in_(some))
+                )
+            connection.execute(asset_indexes.delete().filter_by(**row.own))
+            own = schema.assets.update().filter_by(tenant=actor.tenant, id=row.asset.id)
+            connection.execute(own.values(overviews=None, overviews_version=0, stamp=rows.new_stamp()))
+            notes.note(database, connection, actor.tenant, [assets.erasure_digest(row.asset.id)])
+            return len(doomed)
+
+    purged = database.with_room(transaction)
+    database.with_room(database.scrub)
+    return api.PurgeAssetResponse(versions=purged)

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 import sqlalchemy as sa
 
+from agentmem_kv.echoes import words_of
 from agentmem_kv.errors import Corrupt
-from agentmem_kv.memories import words_of
 from agentmem_kv.text import decode
 from agentmem_segment_store import originals
 from agentmem_segment_store.memory import rows

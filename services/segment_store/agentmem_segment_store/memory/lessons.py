@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
+from agentmem_kv import rights
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
@@ -154,7 +155,12 @@ def _inherit(trail: Trail, memory: Memory) -> bool:
     sources = [
         stored.memory for stored in rows.by_ids(trail.connection, trail.actor.tenant, memory.derived_from)
     ]
-    private_to = {source.owner for source in sources if source.visibility == names.PRIVATE}
+    # Without keys, a tool's output has no owner to keep it for.
+    private_to = {
+        one.owner
+        for one in sources
+        if one.visibility == names.PRIVATE or (one.owner and rights.is_personal(one))
+    }
     memory.visibility = names.PRIVATE if private_to else names.SHARED
     if expiries := [source.expires_at_ms for source in sources if source.HasField("expires_at_ms")]:
         memory.expires_at_ms = min(expiries)

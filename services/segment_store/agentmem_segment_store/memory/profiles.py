@@ -23,15 +23,13 @@ def rebuild(trail: Trail, scope: str) -> None:
         .where(memories.c.chain_id.is_not(None))
         .order_by(memories.c.time_ms.desc())
     )
-    # By the owner whom they are about, or under None.
+    # By the owner whom they are about or who alone may read them, or under None.
     chosen = defaultdict[str | None, list[Memory]](list)
     for stored in filter(None, map(rows.unpacked, connection.execute(latest.limit(_SCANNED)))):
         fact = stored.memory
         if names.is_statement(fact) and not fact.conflicts_with and len(fact.text) <= _FACT_BYTES:
-            if names.is_about_user(fact):
-                chosen[fact.owner].append(fact)
-            elif fact.visibility != names.PRIVATE:
-                chosen[None].append(fact)
+            is_own = names.is_about_user(fact) or fact.visibility == names.PRIVATE
+            chosen[fact.owner if is_own else None].append(fact)
     for owner, facts in chosen.items():
         profile = _profile(scope, owner, facts[:_FACTS])
         old = rows.by_ids(connection, tenant, [profile.id])

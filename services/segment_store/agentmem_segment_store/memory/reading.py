@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
+from agentmem_kv import rights
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.text import decode, encode
 from agentmem_kv.v1 import memory_pb2 as api
@@ -56,7 +57,7 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
 def _is_wanted(memory: api.Memory, actor: pb.Actor, query: api.ListMemoriesRequest) -> bool:
     wanted = query.filter
     return (
-        (wanted.all_owners or names.is_visible(memory, actor.owner))
+        (wanted.all_owners or rights.is_visible(memory, actor.owner))
         and (query.history or wanted.HasField("as_of_ms") or not memory.superseded_by)
         and not names.has_expired(memory)
         and (not wanted.kinds or memory.kind in wanted.kinds)

@@ -7,6 +7,7 @@ from posixpath import basename
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
+from agentmem_kv import rights
 from agentmem_kv.internal.v1.memory_store_pb2 import Touch
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.memory import facts, rows
@@ -45,7 +46,7 @@ def repeated_in(connection: sa.Connection, tenant: str, episode: Memory) -> list
     """The results of other sessions that this episode's session got again."""
     noted = sa.select(memory_repeats.c.memory_id).filter_by(tenant=tenant, session_id=_session_id(episode))
     found = rows.by_ids(connection, tenant, connection.scalars(noted.limit(_MOST_REPEATS)).all())
-    return [stored.memory for stored in found if names.is_visible(stored.memory, episode.owner)]
+    return [stored.memory for stored in found if rights.is_visible(stored.memory, episode.owner)]
 
 
 def _session_id(episode: Memory) -> bytes:

@@ -11,6 +11,7 @@ import zstandard
 from google.protobuf.message import DecodeError
 
 from agentmem_kv import memories as names
+from agentmem_kv import rights
 from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.text import encode
@@ -111,7 +112,7 @@ def visible(connection: sa.Connection, actor: Actor, memory_id: str) -> Stored:
         row
         and stored
         and not names.has_expired(stored.memory)
-        and (actor.admin or names.is_visible(stored.memory, actor.owner))
+        and (actor.admin or rights.is_visible(stored.memory, actor.owner))
     ):
         raise NotFound(f"There is no memory {memory_id}")
     return stored
@@ -155,7 +156,7 @@ class Trail:
             shared
             | {"memory_id": memory.id, "action": action, "actor": encode(self.actor.owner)}
             | {"time_ms": now_ms(), "version": memory.version}
-            | {"private_to": encode(memory.owner) if memory.visibility == names.PRIVATE else None}
+            | {"private_to": encode(memory.owner) if rights.is_personal(memory) else None}
         )
         return (
             shared

@@ -1,10 +1,12 @@
 """Taking a memory out of use, along with the stored prompts that quote it."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
+from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store import notes
 from agentmem_segment_store.memory import rows
 from agentmem_segment_store.memory.rows import Stored, Trail
@@ -41,8 +43,29 @@ def unquote(trail: Trail, old: Stored) -> None:
 def remove(trail: Trail, doomed: Sequence[Stored], action: str) -> None:
     """What was derived from them goes too, unless they are episodes that are only evicted."""
     _remove(trail, doomed, action)
+    close_gaps(trail, [one.memory for one in doomed])
     is_kept = action == "evicted"
     remove_derived(trail, [one.memory.id for one in doomed if not (is_kept and one.memory.kind == "episode")])
+
+
+def close_gaps(trail: Trail, gone: Sequence[Memory]) -> None:
+    """What one of these superseded by its key now gives way to the key's next memory, or holds again."""
+    for chain_id, scope in {(rows.chain_id(one), one.scope) for one in gone if one.key}:
+        # Rows of the first release have no chain.
+        unchained = memories.c.chain_id.is_(None) & (memories.c.worth.is_(None) | (memories.c.worth > 1))
+        own = memories.c.scope_id == names.hashed(scope), (memories.c.chain_id == chain_id) | unchained
+        found = rows.select(trail.connection, trail.actor.tenant, *own)
+        chain = [one for one in found if rows.chain_id(one.memory) == chain_id]
+        chain.sort(key=lambda one: (not one.memory.superseded_by, one.memory.time_ms, one.seq))
+        ids = {"", *(one.memory.id for one in chain)}
+        for stored, later in zip_longest(chain, chain[1:]):
+            if stored.memory.superseded_by not in ids:
+                retire(trail, stored)
+                stored.memory.superseded_by = later.memory.id if later else ""
+                stored.memory.ClearField("valid_to_ms")
+                if later:
+                    stored.memory.valid_to_ms = later.memory.time_ms
+                trail.rewrite(stored.memory, "revised")
 
 
 def remove_derived(trail: Trail, source_ids: Sequence[str]) -> None:

@@ -7,13 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from agentmem_kv import memories as names
+from agentmem_kv import rights
 from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.references import SCHEME
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store import originals
 from agentmem_segment_store.database import Database, Row, batches
-from agentmem_segment_store.memory import copies, keys, results, rows, withdrawal
+from agentmem_segment_store.memory import copies, keys, results, rows, sharing, withdrawal
 from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.memory.rows import Trail
 from agentmem_segment_store.schema import memories, memory_events, memory_sources, now_ms
@@ -23,7 +24,8 @@ _MOST_REMINDERS = 200
 
 def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
     may_supersede = any(memory.key or memory.subject for memory in request.memories)
-    with changing(database, request.actor, alone=may_supersede) as trail:
+    with changing(database, request.actor, alone=may_supersede or bool(request.now_shared)) as trail:
+        sharing.set_visibility(trail, request.now_shared, names.SHARED)
         _renew(trail, request)
         new, waiting = _untaken(trail, request), list[Row]()
         if request.action == "captured":
@@ -68,11 +70,14 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
             return old.memory == memory  # The call may have been made twice.
         keys.check_pin(actor, old.memory)
+        rights.check_change(actor, old.memory.owner, f"the memory {memory.id}")
         still_true = (old.memory.text, old.memory.visibility) == (memory.text, memory.visibility)
         (withdrawal.retire if still_true else withdrawal.unquote)(trail, old)
         if rows.key_id(memory) not in (None, rows.key_id(old.memory)):
             keys.supersede(trail, memory)
         trail.rewrite(memory, "updated")
+        if rows.chain_id(memory) != rows.chain_id(old.memory):
+            withdrawal.close_gaps(trail, [old.memory])
         for version in (old.memory, memory):
             trail.note_fact(version)
         if not memory.derived_from:
@@ -94,9 +99,7 @@ def _check_sources(trail: Trail, imported: Sequence[Memory]) -> None:
     """A derived memory can outdate its sources, so it may name only those that its importer could change."""
     scopes = {source_id: memory.scope for memory in imported for source_id in memory.derived_from}
     for source in (stored.memory for stored in rows.by_ids(trail.connection, trail.actor.tenant, scopes)):
-        may_change = trail.actor.admin or (
-            names.is_visible(source, trail.actor.owner) and not source.pinned_for
-        )
+        may_change = trail.actor.admin or (source.owner == trail.actor.owner and not source.pinned_for)
         if source.scope != scopes[source.id] or not may_change:
             raise InvalidRequest(
                 f"'derived_from' names {source.id}, which is in another scope, or not this key's to change",

@@ -3,10 +3,11 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import sqlalchemy as sa
 
-from agentmem_kv import teamwork
+from agentmem_kv import rights, teamwork
 from agentmem_kv.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.v1 import teamwork_pb2 as api
@@ -81,6 +82,7 @@ def get(database: Database, actor: Actor, request: api.GetActionRequest) -> api.
 
 def update(database: Database, actor: Actor, request: api.UpdateActionRequest) -> api.UpdateActionResponse:
     with board.opened(database, actor, request.scope, request.id) as (team, action):
+        _check_change(actor, action, request)
         if action.status == teamwork.DONE or (action.status == teamwork.CLAIMED and request.after):
             raise Conflict(f"The action {action.title!r} is {action.status} already")
         for field, value in request.ListFields():
@@ -99,6 +101,21 @@ def update(database: Database, actor: Actor, request: api.UpdateActionRequest) -
             board.save(team, action)
         team.announce()
         return api.UpdateActionResponse(action=board.shown(team, board.get(team, action.id)))
+
+
+def _check_change(actor: Actor, action: api.Action, request: api.UpdateActionRequest | None = None) -> None:
+    """Without a request, for a deletion. Whoever holds an action, or has failed at it, may open it again."""
+    status = request.status if request else teamwork.CANCELLED
+    if action.checkpoint == teamwork.PERSON and status == teamwork.CANCELLED and not actor.admin:
+        raise Forbidden(f"Only an admin key can cancel or delete the checkpoint {action.title!r}")
+    is_held = action.status in (teamwork.CLAIMED, teamwork.FAILED) and action.holder_owner == actor.owner
+    given = {field.name for field, _ in request.ListFields()} if request else set()
+    if status == teamwork.READY and action.status == teamwork.CLAIMED and not (is_held or actor.admin):
+        raise Forbidden(
+            f"The action {action.title!r} is claimed. Only its holder or an admin key can reopen it"
+        )
+    if not (status == teamwork.READY and is_held and given <= {"scope", "id", "status"}):
+        rights.check_change(actor, action.owner, f"the action {action.title!r}")
 
 
 def reopen(team: Team, action: api.Action) -> None:
@@ -131,6 +148,7 @@ def _refuse_cycle(team: Team) -> None:
 
 def delete(database: Database, actor: Actor, request: api.DeleteActionRequest) -> api.DeleteActionResponse:
     with board.opened(database, actor, request.scope, request.id) as (team, action):
+        _check_change(actor, action)
         waiting = sa.select(action_needs.c.action_id).filter_by(tenant=actor.tenant, after_id=action.id)
         if later := team.connection.scalar(waiting.limit(1)):
             raise Conflict(f"The action {board.get(team, later).title!r} waits on it")
@@ -141,6 +159,9 @@ def delete(database: Database, actor: Actor, request: api.DeleteActionRequest) -
 
 def put_routine(database: Database, actor: Actor, request: api.PutRoutineRequest) -> api.PutRoutineResponse:
     with turn(database, actor, request.routine.scope) as team:
+        request.routine.owner = actor.owner
+        with suppress(NotFound):
+            _check_routine(team, request.routine.name)
         row = team.named(request.routine.name) | {"body": request.routine.SerializeToString()}
         database.insert(team.connection, routines, [row], replace=True)
         team.next_number()  # The scope is then listed.
@@ -166,7 +187,8 @@ def delete_routine(
     database: Database, actor: Actor, request: api.DeleteRoutineRequest
 ) -> api.DeleteRoutineResponse:
     with turn(database, actor, request.scope) as team:
-        team.connection.execute(routines.delete().filter_by(**team.named(_routine(team, request.name).name)))
+        _check_routine(team, request.name)
+        team.connection.execute(routines.delete().filter_by(**team.named(request.name)))
     return api.DeleteRoutineResponse()
 
 
@@ -179,7 +201,16 @@ def run_routine(database: Database, actor: Actor, request: api.RunRoutineRequest
                 [f"{request.key}:{key}" for key in step.after],
             )
             step.id = teamwork.action_id(team.scope, step.key)
+        known = board.by_ids(team, [step.id for step in steps if step.checkpoint == teamwork.PERSON])
+        for taken in (action for action in known.values() if action.checkpoint != teamwork.PERSON):
+            raise Conflict(
+                f"The action {taken.title!r} has the key of this run's checkpoint. Choose another key"
+            )
         return api.RunRoutineResponse(actions=_add(team, steps))
+
+
+def _check_routine(team: Team, name: str) -> None:
+    rights.check_change(team.actor, _routine(team, name).owner, f"the routine {name!r}")
 
 
 def _routine(team: Team, name: str) -> api.Routine:

@@ -99,6 +99,7 @@ class PutMemoriesRequest(_message.Message):
     DIGESTS_FIELD_NUMBER: _builtins.int
     SAID_NOW_FIELD_NUMBER: _builtins.int
     TOUCHES_FIELD_NUMBER: _builtins.int
+    NOW_SHARED_FIELD_NUMBER: _builtins.int
     action: _builtins.str
     """"created", "captured" or "imported"."""
     @_builtins.property
@@ -117,6 +118,10 @@ class PutMemoriesRequest(_message.Message):
     def touches(self) -> _containers.MessageMap[_builtins.str, Global___Touch]:
         """By memory id, for tool results."""
 
+    @_builtins.property
+    def now_shared(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of episodes that become shared if they are known as private."""
+
     def __init__(
         self,
         *,
@@ -126,10 +131,11 @@ class PutMemoriesRequest(_message.Message):
         digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         said_now: _abc.Iterable[_builtins.str] | None = ...,
         touches: _abc.Mapping[_builtins.str, Global___Touch] | None = ...,
+        now_shared: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "digests", b"digests", "memories", b"memories", "said_now", b"said_now", "touches", b"touches"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "actor", b"actor", "digests", b"digests", "memories", b"memories", "now_shared", b"now_shared", "said_now", b"said_now", "touches", b"touches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

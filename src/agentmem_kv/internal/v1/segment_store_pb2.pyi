@@ -27,8 +27,11 @@ class PutOriginalRequest(_message.Message):
     TENANT_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     PARTS_FIELD_NUMBER: _builtins.int
+    READER_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     data: _builtins.bytes
+    reader: _builtins.bytes
+    """Who may read it by its reference from now on, as `rights.py` spells that."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The digests of the originals whose text this one holds. Deleting one of them deletes it too."""
@@ -39,10 +42,11 @@ class PutOriginalRequest(_message.Message):
         tenant: _builtins.str = ...,
         data: _builtins.bytes = ...,
         parts: _abc.Iterable[_builtins.str] | None = ...,
+        reader: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "parts", b"parts", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "parts", b"parts", "reader", b"reader", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -86,17 +90,21 @@ class GetOriginalRequest(_message.Message):
 
     TENANT_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
+    READER_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     prefix: _builtins.str
+    reader: _builtins.bytes
+    """If set, it is found only if this reader may read it."""
     def __init__(
         self,
         *,
         tenant: _builtins.str = ...,
         prefix: _builtins.str = ...,
+        reader: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["prefix", b"prefix", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["prefix", b"prefix", "reader", b"reader", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

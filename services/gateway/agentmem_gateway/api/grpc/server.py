@@ -96,7 +96,7 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
         self, request: pb.GetReferenceRequest, context: Context
     ) -> AsyncIterator[pb.GetReferenceResponse]:
         async with admitted(self._gate, "GetReference", context) as (caller, _):
-            async for piece in self._originals.read(caller.tenant, request.reference):
+            async for piece in self._originals.read(caller, request.reference):
                 yield pb.GetReferenceResponse(data=piece)
 
     async def DeleteReference(

@@ -11,7 +11,7 @@ from agentmem_gateway.api.operations import ROUTES, handler_of, request_type
 from agentmem_gateway.api.rest.operations import read_fields, schema_of
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.own_tools import OwnTool
-from agentmem_kv.memories import MARK
+from agentmem_kv.echoes import MARK
 from agentmem_kv.protobuf_json import plain
 from agentmem_kv.text import JsonObject
 

@@ -15,7 +15,8 @@ from agentmem_gateway.conversation.checks import refuse
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.wire.message import Call
-from agentmem_kv.memories import MARK, PRIVATE, SHARED
+from agentmem_kv.echoes import MARK
+from agentmem_kv.memories import PRIVATE, SHARED
 from agentmem_kv.text import JsonObject, decode, shorten, valid
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -79,7 +80,7 @@ class Tools:
         return self._assets.listing(replace(caller, scope=scope)).text.replace(recall_tool.NAME, "recall", 1)
 
     async def _save(self, caller: Caller, arguments: JsonObject, degraded: Degraded) -> str:
-        visibility = PRIVATE if caller.scope.private else SHARED
+        visibility = PRIVATE if caller.scope.visibility == PRIVATE else SHARED
         defaults = {"kind": "fact", "session": caller.scope.session, "visibility": visibility}
         memory = await self._memories.create(
             caller, memory_json.NewMemory.read(defaults | arguments).to_proto()
@@ -105,9 +106,7 @@ class Tools:
         given = _Offload.read(arguments)
         if not given.content:
             refuse("content", "is required")
-        return await self._originals.offload(
-            caller.tenant, decode(given.content), decode(given.question), degraded
-        )
+        return await self._originals.offload(caller, decode(given.content), decode(given.question), degraded)
 
     async def _recall(self, caller: Caller, arguments: JsonObject, degraded: Degraded) -> str:
         read = recall_tool.read_arguments(Call("", "", json.dumps(arguments)))
@@ -116,7 +115,7 @@ class Tools:
         )
         if answer := await self._assets.answer_client(caller, read):
             return answer
-        return await self._originals.recall(caller.tenant, read, degraded)
+        return await self._originals.recall(caller, read, degraded)
 
 
 def _brief(memory: Memory) -> JsonObject:

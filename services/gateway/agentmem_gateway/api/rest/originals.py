@@ -30,7 +30,7 @@ async def _reference(originals: Originals, eraser: Eraser, admitted: Admitted) -
     if admitted.request.method == "DELETE":
         await eraser.delete_original(admitted.caller, reference)
         return Response(status_code=204)
-    pieces = originals.read(admitted.caller.tenant, reference)
+    pieces = originals.read(admitted.caller, reference)
     return Streamed(await anext(pieces), pieces, _INERT_TEXT)
 
 

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
-from agentmem_gateway.memory import echoes
 from agentmem_gateway.memory.consolidation.asking import Claim
 from agentmem_gateway.memory.consolidation.lesson import Lesson, Turn, output_of, telling_words
-from agentmem_gateway.memory.redaction import REDACTED
-from agentmem_kv import memories
+from agentmem_kv import echoes, memories
+from agentmem_kv.redaction import REDACTED
 from agentmem_kv.text import encode
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -35,7 +34,7 @@ _EVENT = re.compile(
 )
 _CLAUSE_END = re.compile(r"[,;:]\s|\b(?:but|and)\b")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*\d\w*")
-_NARRATION = memories.words_of(
+_NARRATION = echoes.words_of(
     "asked said told discussed talked about shared mentioned explained they their them he his she her its"
     " conversation then also after before while which who had been"
 )
@@ -44,7 +43,7 @@ _NARRATION = memories.words_of(
 class Checker:
     def __init__(self, lesson: Lesson, known: Sequence[Memory], unseen: frozenset[str]) -> None:
         """`unseen` are the words that the model could read beside the lesson's. No memory may hold one."""
-        self._lesson, self._words = lesson, memories.words_of(lesson.text)
+        self._lesson, self._words = lesson, echoes.words_of(lesson.text)
         self._stems, self._unseen = _stems(lesson.text), unseen - self._words - _NARRATION
         self._latest_first = [(turn, _flat(turn.text)) for turn in reversed(lesson.turns)]
         self._known = {
@@ -98,9 +97,9 @@ class Checker:
 
         The assistant may have repeated a tool's output. So an order or a wish needs a person's own words.
         """
-        words = memories.words_of(sentence)
+        words = echoes.words_of(sentence)
         stems = _stems(" ".join(words - _NARRATION))
-        names = memories.words_of(" ".join(_NAME.findall(sentence)))
+        names = echoes.words_of(" ".join(_NAME.findall(sentence)))
         known = self._people_s_stems if _ORDER.search(sentence) else self._stems
         is_mostly_known = bool(stems) and len(stems & known) >= _GROUNDED_SHARE * len(stems)
         return (
@@ -117,7 +116,7 @@ class Checker:
         is_known = (memories.plainly(subject), memories.plain_relation(claim.relation)) in self._known
         if not _is_about(subject, turn, sentence, claim.value) or len(claim.value.split()) > _VALUE_WORDS:
             return False
-        relation = memories.words_of(claim.relation)
+        relation = echoes.words_of(claim.relation)
         is_related = is_known or not relation or _stems(claim.relation) & _stems(turn.text)
         clause = next(
             (part for part in _CLAUSE_END.split(sentence) if _flat(claim.value) in _flat(part)), sentence
@@ -200,7 +199,7 @@ def _sentence(turn: Turn, quote: str, value: str) -> str | None:
 
 
 def _flat(text: str) -> str:
-    return " ".join(memories.WORD.findall(text.casefold()))
+    return " ".join(echoes.WORD.findall(text.casefold()))
 
 
 def _has(text: str, part: str) -> bool:
@@ -208,4 +207,4 @@ def _has(text: str, part: str) -> bool:
 
 
 def _stems(text: str) -> set[str]:
-    return {word.removesuffix("s")[:4] for word in memories.words_of(text)}
+    return {word.removesuffix("s")[:4] for word in echoes.words_of(text)}

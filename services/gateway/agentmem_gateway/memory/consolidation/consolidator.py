@@ -19,7 +19,7 @@ from agentmem_gateway.memory.consolidation.learning import Outcome, learn
 from agentmem_gateway.memory.consolidation.lesson import MAX_BYTES, Lesson
 from agentmem_gateway.memory.operations import as_shown
 from agentmem_gateway.reply.extension import Extension
-from agentmem_kv import memories, metrics
+from agentmem_kv import metrics, rights
 from agentmem_kv.errors import AgentMemError, InvalidRequest, Unavailable
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.settings import Settings
@@ -203,7 +203,7 @@ class Consolidator(Extension):
 
 
 def _add(report: ConsolidateMemoriesResponse, outcome: Outcome, caller: Caller) -> None:
-    visible = [one for one in outcome.derived if caller.admin or memories.is_visible(one, caller.owner)]
+    visible = [one for one in outcome.derived if caller.admin or rights.is_visible(one, caller.owner)]
     report.memories.extend(as_shown(caller, one) for one in visible[: _LISTED - len(report.memories)])
     report.dropped += outcome.dropped
     for name, count in outcome.cost.ListFields():

@@ -25,7 +25,7 @@ from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request
 from agentmem_gateway.wire.reply import Reply
-from agentmem_kv import memories
+from agentmem_kv import echoes
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
@@ -57,11 +57,11 @@ class Warm:
     def words(self) -> frozenset[str]:
         """Of all that an agent's own instructions do not account for."""
         messages, head = self.messages, len(self.conversation.head.messages)
-        pins = [message.text.partition(memories.MARK)[2] for message in messages[:head]]
+        pins = [message.text.partition(echoes.MARK)[2] for message in messages[:head]]
         said = (
             f"{one.text} {one.reasoning} {[call.arguments for call in one.calls]}" for one in messages[head:]
         )
-        return memories.words_of("\n".join([*pins, *said]))
+        return echoes.words_of("\n".join([*pins, *said]))
 
 
 class Guest(Extension):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from agentmem_kv import memories
+from agentmem_kv import echoes, memories
 from agentmem_kv.text import both_ends, decode, shorten, valid
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -16,7 +16,7 @@ _PROGRAMS = re.compile(r"tool\b.*|system|function|observation|.*\b(?:output|resu
 _ASSISTANTS = ("assistant", "ai", "bot", "agent", "model")
 # Clients put reminders, files and a tool's output into the user's messages, in tags or fences.
 _QUOTED = re.compile(r"(?<!\w)<([\w:-]+)[^<>\n]{0,200}>.*?(?:</\1>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
-_SMALL_TALK = memories.words_of(
+_SMALL_TALK = echoes.words_of(
     "hi hello hey thanks thank thx please ok okay yes no sure great good nice cool fine well morning evening"
     " night bye goodbye see later how what m re up doing today day help welcome problem glad hear too me am"
     " all very much anything else let know need just got done sounds awesome ready here happy go on"
@@ -78,7 +78,7 @@ class Lesson:
 
 
 def telling_words(text: str) -> frozenset[str]:
-    return memories.words_of(text) - _SMALL_TALK
+    return echoes.words_of(text) - _SMALL_TALK
 
 
 def call_of(result: Memory) -> str:

@@ -117,11 +117,6 @@ export async function refreshAssets() {
   binding.elements.assets.replaceChildren(...assets.map(({ scope, name }) => html("option", { value: JSON.stringify({ scope, name }) }, `${name}, in ${scope}`)));
 }
 
-export function clearAssets() {
-  shown = "";
-  for (const each of [list, loadouts, proposed.lastElementChild, binding.elements.assets]) each.replaceChildren();
-}
-
 adding.addEventListener("submit", changing(add));
 binding.addEventListener("submit", changing(bind));
 proposed.addEventListener("toggle", acting(() => proposed.open && proposals()));

@@ -95,13 +95,6 @@ export async function refreshList() {
   return shown;
 }
 
-export function clearList() {
-  asked += 1;
-  [passed, shown] = [[], []];
-  form.reset();
-  rows.replaceChildren();
-}
-
 function turnTo(pages) {
   [passed, shown, rows.scrollTop] = [pages, [], 0];
   // A refused key is noticed by the page's next refresh.

@@ -1,14 +1,14 @@
 // The page: signing in, refreshing, and choosing a request.
 
 import { forgetKey, getJson, hasKey, Refused, setKey } from "./api.js";
-import { clearAssets, refreshAssets } from "./assets.js";
+import { refreshAssets } from "./assets.js";
 import { cache } from "./cache.js";
 import { charts } from "./charts.js";
 import { html } from "./dom.js";
-import { chosen, clearList, markChosen, refreshList } from "./list.js";
-import { clearMemories, refreshScopes } from "./memories.js";
+import { chosen, markChosen, refreshList } from "./list.js";
+import { refreshScopes } from "./memories.js";
 import { describe } from "./request.js";
-import { clearTeam, refreshTeam } from "./team.js";
+import { refreshTeam } from "./team.js";
 
 const REFRESH_MS = 3000;
 const find = (selector) => document.querySelector(selector);
@@ -55,11 +55,8 @@ async function refresh() {
 
 function signOut(problem) {
   forgetKey();
-  clearMemories();
-  clearAssets();
-  clearTeam();
-  clearList();
-  for (const id of ["#charts", "#cache", "#request", "#tenant", "dialog pre", "dialog h2"]) find(id).replaceChildren();
+  // Only a new page is sure to hold nothing of this tenant's.
+  if (!find("main").hidden) location.replace(location.pathname);
   find("main").hidden = find("#forget").hidden = true;
   find("#login").hidden = false;
   find("#problem").textContent = problem;
@@ -72,10 +69,7 @@ find("#login").addEventListener("submit", (event) => {
   find("#key").value = "";
   refresh();
 });
-find("#forget").addEventListener("click", () => {
-  history.replaceState(null, "", location.pathname);
-  signOut("");
-});
+find("#forget").addEventListener("click", () => signOut(""));
 find("#window").addEventListener("change", refresh);
 addEventListener("hashchange", show);
 

@@ -128,12 +128,6 @@ export async function refreshScopes(names) {
   if (!known.size && names.length) await load();
 }
 
-export function clearMemories() {
-  asked += 1;
-  query.value = "";
-  for (const each of [scopes, list]) each.replaceChildren();
-}
-
 for (const choice of [scopes, kinds]) choice.addEventListener("change", () => load());
 form.addEventListener("submit", (event) => {
   event.preventDefault();

@@ -47,9 +47,4 @@ export async function refreshTeam(names) {
   if (scopes.length) await load();
 }
 
-export function clearTeam() {
-  shown = "";
-  for (const each of [scopes, board, held, feed]) each.replaceChildren();
-}
-
 scopes.addEventListener("change", acting(load));
