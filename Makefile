@@ -1,10 +1,14 @@
 # Every target sets up what it needs in .venv, from the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
+# Test processes. With 0, the tests run in pytest's own.
+WORKERS ?= 2
+# Tests start hundreds of processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
 # The last release. A shallow clone lacks that commit, and uses the image that was built from it.
-RELEASE := 6dc3f8f
+RELEASE := 2109ed8
 # buf looks only 50 commits back, unless it is told more.
 RELEASE_IN_GIT := .git\#ref=$(RELEASE),depth=1000000
 RELEASED_API = $(if $(shell git rev-parse --quiet --verify '$(RELEASE)^{commit}'),$(RELEASE_IN_GIT),tests/released/api.binpb)
@@ -16,7 +20,7 @@ demo: $(if $(AGENTMEM_UPSTREAM),.venv/base,.venv/models)
 	$(BIN)/agentmem-kv demo $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 test-real: real-parts
 	$(BIN)/pytest -m real $(ARGS)
@@ -36,7 +40,7 @@ real-parts: .venv/dev .venv/models .venv/fuzz
 MATRIX ?= gpu
 OUT ?= results/$(MATRIX)
 bench: .venv/models
-	@test -d "$(DATA)" || { echo "Set DATA to the folder of data sets: see docs/benchmarks.md" >&2; exit 2; }
+	@test -d "$(DATA)" || { echo "Set DATA to the folder of data sets: see bench/README.md" >&2; exit 2; }
 	scripts/peers.sh bfcl headroom $(if $(filter gpu,$(MATRIX)),engine)
 	$(BIN)/agentmem-kv bench run bench/$(MATRIX).yaml --data "$(DATA)" --out "$(OUT)" $(ARGS); status=$$?; \
 	$(if $(filter --dry-run,$(ARGS)),,test ! -d "$(OUT)/runs" || $(BIN)/agentmem-kv bench figures "$(OUT)" || exit;) \

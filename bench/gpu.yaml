@@ -1,5 +1,5 @@
 # The full matrix, for one GPU of 80 GB or more: make bench DATA=...
-# It has not been run. docs/suite.md describes this file's keys.
+# It has not been run. bench/suite.md describes this file's keys.
 engine:
   command:
     - .venv-engine/bin/vllm

@@ -55,13 +55,6 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
     assert (settings.http_port, settings.grpc_port, settings.host) == (1, 2, "flag")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-def test_the_store_runs_under_the_batch_policy_and_no_other_service_does(stack):
-    policies = {service: os.sched_getscheduler(pid) for service, pid in stack.pids().items()}
-    assert policies.pop("segment_store") == os.SCHED_BATCH
-    assert set(policies.values()) == {os.SCHED_OTHER}
-
-
 def test_a_folder_or_a_port_in_use_is_named(stack, tmp_path):
     assert "Another agentmem-kv is using" in run("serve", "--data-dir", str(stack.data_dir)).stderr
     port = re.search(r":(\d+)/", stack.url)[1]

@@ -5,9 +5,9 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agentmem_bench.prompts import tool, tool_request
 from agentmem_bench.report import print_table, progress
 from agentmem_bench.stack import Stack
+from agentmem_cli.made_requests import tool, tool_request
 from agentmem_kv.http_client import Client
 
 _SYSTEM = (
@@ -47,9 +47,9 @@ class Edit:
     wanted: str
 
 
-def edits() -> Iterator[Edit]:
+def edits(seed: int) -> Iterator[Edit]:
     """For each function, a change within one line, and one in two lines that follow each other."""
-    rng = random.Random(0)
+    rng = random.Random(seed)
     for path, template, suffix in (("fees.py", _PYTHON, "_fee"), ("fees.go", _GO, "Fee")):
         numbers = iter(rng.sample(range(101, 990), 3 * len(_THINGS)))
         values = [
@@ -64,13 +64,13 @@ def edits() -> Iterator[Edit]:
             yield Edit(path, file, wish, wanted)
 
 
-def run(upstream: str, tokenizer: str) -> None:
+def run(upstream: str, tokenizer: str, seed: int) -> None:
     rows = []
     for numbers in ("all", "sparse"):
         settings = {"tokenizer": tokenizer, "line_numbers": numbers, "upstream_timeout_s": 3600}
         with Stack(upstream, profile="fast", **settings) as stack:
             model = stack.client.call("/v1/models")["data"][0]["id"]
-            outcomes = [attempt(stack.client, model, edit) for edit in edits()]
+            outcomes = [attempt(stack.client, model, edit) for edit in edits(seed)]
         rows.append([numbers, len(outcomes), *map(outcomes.count, ("right", "wrong", "refused", "no call"))])
     print_table(["line_numbers", "Edits", "Right", "Wrong", "Refused by the tool", "No call"], rows)
 

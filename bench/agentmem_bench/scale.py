@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import count
 
-from agentmem_bench.prompts import tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_cli.made_requests import tool_request
 
 _MB = 1_000_000
 _REPEATS = 3

@@ -1,40 +1,18 @@
-"""A real `agentmem-kv serve`, on free ports, for as long as a benchmark or a test needs it."""
+"""A gateway whose processes can be inspected, killed and started again."""
 
-import json
 import os
 import re
 import signal
-import socket
 import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
 
+from agentmem_cli.local_gateway import LocalGateway
+from agentmem_cli.local_gateway import environment as environment
+from agentmem_cli.local_gateway import free_port as free_port
 from agentmem_kv.errors import StartupError
-from agentmem_kv.http_client import Client
 
-_READY = re.compile(r"point your agent at (\S+) \(gRPC on port (\d+)\)")
 _MODELS = re.compile(r"The models are ready|(lexical only|retrieval goes on without it)")
-_START_TIMEOUT_S = 600
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def environment(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The caller's own settings are left out, since they must not change what is measured."""
-    return {
-        name: value for name, value in os.environ.items() if not name.startswith(("AGENTMEM_", "OTEL_"))
-    } | {
-        f"AGENTMEM_{name.upper()}": value if isinstance(value, str) else json.dumps(value)
-        for name, value in settings.items()
-    }
 
 
 def children_of(parent: int) -> dict[int, str]:
@@ -54,66 +32,10 @@ def resident_mb(pid: int, *, peak: bool = False) -> float:
     return int(kilobytes) * 1024 / 1e6
 
 
-class Stack:
-    # A program that runs the gateway's command, such as a tracer.
-    launcher: Sequence[str] = ()
-    url: str
-    grpc_port: int
-    client: Client
-    process: subprocess.Popen[bytes]
-
-    def __init__(self, upstream: str, variables: Mapping[str, str] | None = None, /, **settings: Any) -> None:
-        """Settings go by their names in the config file. The data folder is a temporary one."""
-        self._folder = tempfile.TemporaryDirectory(prefix="agentmem-stack-")
-        self._log = Path(self._folder.name, "log")
-        self.data_dir = Path(self._folder.name, "data")
-        defaults = {"upstream": upstream, "data_dir": str(self.data_dir), "http_port": 0, "grpc_port": 0}
-        self.settings, self._variables = defaults | settings, dict(variables or {})
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-        self._folder.cleanup()
-
-    @property
-    def log(self) -> str:
-        return self._log.read_text(errors="replace")
-
-    def start(self) -> None:
-        with self._log.open("wb") as log:
-            command = [*self.launcher, sys.executable, "-P", "-m", "agentmem_cli", "serve"]
-            self.process = subprocess.Popen(
-                command, env=environment(self.settings) | self._variables, stdout=log, stderr=log
-            )
-        ready = self._wait_for_log(_READY)
-        self.url, self.grpc_port = ready[1], int(ready[2])
-        self.client = Client(self.url)
-
+class Stack(LocalGateway):
     def wait_for_models(self) -> None:
         if self.settings.get("profile") != "fast" and self._wait_for_log(_MODELS)[1]:
             raise StartupError(f"The gateway has no models:\n{self.log[-2000:]}")
-
-    def _wait_for_log(self, pattern: re.Pattern[str]) -> re.Match[str]:
-        deadline = time.monotonic() + _START_TIMEOUT_S
-        while not (found := pattern.search(self.log)):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                raise StartupError(f"The gateway did not start:\n{self.log[-2000:]}")
-            time.sleep(0.02)
-        return found
-
-    def stop(self) -> int:
-        """Returns the exit status."""
-        if hasattr(self, "client"):
-            self.client.close()
-        self.process.terminate()
-        return self.process.wait()
 
     def kill(self) -> None:
         """All its services at once, as a power cut would."""

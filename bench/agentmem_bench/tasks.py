@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from agentmem_bench.datasets.small_tasks import Task, tasks
-from agentmem_bench.prompts import tool, tool_request
 from agentmem_bench.report import print_table, progress
 from agentmem_bench.stack import Stack
+from agentmem_cli.made_requests import tool, tool_request
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
 from agentmem_kv.text import JsonObject

@@ -7,10 +7,10 @@ from collections import defaultdict
 
 from agentmem_bench import generated
 from agentmem_bench.collector import Collector
-from agentmem_bench.prompts import tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_cli.made_requests import tool_request
 from agentmem_kv.text import JsonObject
 
 _CONVERSATIONS = 200

@@ -10,7 +10,9 @@ from agentmem_kv.references import omission
 
 REDACTED = "[redacted]"
 # It also matches the tag as JSON escapes it.
-_PRIVATE_TAG = re.compile(r"(?:<|\\u003c)(\\?/)? {0,9}private(?:\s[^<>]{0,100})?(?:>|\\u003e)", re.IGNORECASE)
+_PRIVATE_TAG = re.compile(
+    r"(?:<|\\u003c)(\\?/)? {0,9}(?:private\s{0,9}|(?-i:private)\s[^<>/]{1,100})(?:>|\\u003e)", re.IGNORECASE
+)
 _KEY_BLOCK = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z)", re.DOTALL
 )
@@ -69,15 +71,14 @@ _UNUSUAL = rf"(?:{_QUOTED}|(?=[a-z-]{{0,99}}[\d_!@#$%^&*+=])(?!{_PLACEHOLDER}{_E
 _JOINED = r"(?-i:[a-z\d]{1,30}(?:[-/:.][a-z\d]{1,30}){1,9})[,.;]?(?!\S)"
 # Letters and digits together, and a long run that has both cases too.
 _MIXED = r"""(?=[\\"']{0,2}(?=[^\s"']{0,99}\d)(?=[^\s"']{0,99}[a-z])[^\s"'(\[]{8})"""
-_RANDOM = (
-    r"(?:(?=\S{0,99}\d)(?=\S{0,99}[A-Z])(?=\S{0,99}[a-z])[A-Za-z\d][\w+/=-]{19,}+|[a-f\d]{32,}+)(?![.:])"
-)
+_BOTH_CASES = r"(?-i:(?=\S{0,99}\d)(?=\S{0,99}[A-Z])(?=\S{0,99}[a-z]))"
+_RANDOM = rf"(?![a-f\d]{{40}}\b)(?:{_BOTH_CASES}[A-Za-z\d][\w+/=-]{{19,300}}+|[a-f\d]{{32,300}}+)(?![.:])"
 _PUBLIC = (
     r"SHA|COMMIT|HASH|DIGEST|SUM|REV|REF|VERSION|TAG|HEAD|BASE|BRANCH|PATH|DIR|HOME|PWD|NAME|MODEL|IMAGE|ID\b"
 )
 # Programs that take a password after a flag which does not say so.
 _PASSWORD_FLAGS = (
-    ("mysql|mariadb", "-p"),
+    ("mysql|mariadb", r"-p(?!(?:ath|rint|erm|rune)\b)"),
     ("sshpass", "-p ?"),
     ("login|mongo", "-p[ =]"),
     ("redis-cli", "-a "),
@@ -86,8 +87,9 @@ _PASSWORD_FLAGS = (
     ("openssl", "-pass(?:in|out)? pass:"),
     ("keytool", "-(?:store|key)pass "),
 )
-_ARGUMENTS = r"[^\n|;&]{0,300}?"
-_VALUE = rf"""(?:{_QUOTED}|(?!{_PLACEHOLDER}|\d{{2,5}}(?::\d+)?\s)[^\s"'`\\-][^\s"'`\\]{{2,}})"""
+# A backslash continues a command on the next line.
+_ARGUMENTS = r"(?:[^\n|;&]|(?<=\\)\n){0,300}?"
+_VALUE = rf"""(?:{_QUOTED}|(?!{_PLACEHOLDER}|[\d.]{{2,15}}:[\d:]{{2,11}}(?!\S))[^\s"'`\\-][^\s"'`\\]{{2,}})"""
 # A pattern is tried only if the text holds one of its words. Its first group is the label, which stays.
 _LABELLED = [
     (words, f"(?i){pattern}")
@@ -95,12 +97,14 @@ _LABELLED = [
     for words, pattern in (
         (
             ["authorization"],
-            r"""(authorization\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?:(?:bearer|basic|token) )?)"""
-            r"(?!bearer |basic )[\w.~+/=-]{6,}",
+            r"""(authorization\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?:[a-z-]{3,12} )?)"""
+            r"(?![a-z-]{3,12} )[\w.~+/=-]{6,}",
         ),
         (["bearer"], r"(\bbearer )(?=[a-z]{0,99}[\d_.-])[\w.~+/=-]{12,}"),
         (["://"], r"(://[^\s:/@]{0,100}:)[^\s/]{1,200}(?=@)"),
-        (["curl"], r"(\bcurl\b[^\n]{0,300}? (?:-u|--user) ['\"]?[^\s:]{1,100}:)[^\s'\"]+"),
+        (["curl"], rf"(\bcurl\b{_ARGUMENTS} (?:-u|--user) ['\"]?[^\s:]{{1,100}}:)[^\s'\"]+"),
+        (["@tcp("], r"(\w:)[^\s:]{1,200}(?=@tcp\()"),
+        (["-stdin"], rf"(\b(?:echo|printf)(?: -n)? ){_VALUE}(?= \|{_ARGUMENTS}-stdin)"),
         (["://"], r"(://)[a-f\d]{32,64}(?=@)"),
         (["hooks"], r"((?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/)[\w/-]{20,}"),
         (["sig=", "signature="], r"([?&](?:x-(?:amz|goog)-)?sig(?:nature)?=)[\w%+/=-]{16,}"),
@@ -122,6 +126,13 @@ _LABELLED = [
         ),
         (labels, rf"({_NAME}{_SUFFIX}(?-i:(?<![a-z]))=)(?!\d{{1,6}}{_END})(?:{_QUOTED}|{_BARE})"),
         (labels, rf"({_NAME}{_SUFFIX}{_ASSIGNED}){_MIXED}(?:{_QUOTED}|{_BARE})"),
+        # In code: an item, a typed name, an argument, an attribute.
+        (labels, rf"""({_NAME}(?:["']\] ?=|["'],|: ?\w{{1,10}} ?=| ?:=|\(|" value=) ?){_MIXED}{_QUOTED}"""),
+        # With a vaguer label or none but a space, the value must look random.
+        (
+            labels,
+            rf"((?:pass|key){_ASSIGNED}|(?:{_NAME}|requirepass) ){_MIXED}{_BOTH_CASES}(?:{_QUOTED}|{_BARE})",
+        ),
         (labels, rf"((?<![\w-])--[\w-]{{0,30}}{_NAME} )(?:{_QUOTED}|[^\s\[-]\S{{3,}})"),
         (labels, rf"(\b{_NAME} (?:is|was):? ){_UNUSUAL}"),
         (
@@ -132,6 +143,10 @@ _LABELLED = [
     )
 ]
 _UNUSUAL_WORD = re.compile(r"[^\s\"'`]{6,200}")
+_ORDINARY = re.compile(
+    r"[^\W\d_][a-z]{1,14}|[A-Za-z_.]{0,60}(?i:token|credential|secret|password|key)[A-Za-z_.]{0,60}"
+)
+_MOST_PRINTED = 3
 _MAX_WORDS = 2000
 _PLACES = 3
 _LABEL_CHARS = 200
@@ -139,25 +154,28 @@ _LABEL_CHARS = 200
 
 # Commands whose output is a secret, with no label.
 _PRINTS_SECRET = (
-    rf"(?i)(?:printenv +|(?:echo|printf)\b[^\n|;&]{{0,40}}\$\{{?|getenv\W{{1,3}}|environ\W{{1,3}})"
-    rf"\w{{0,40}}{_NAME}|openssl rand"
-    r"|auth[ :](?:print-\w+-)?token|get-(?:login-password|access-token|secret-value)|find-\w+-password"
-    r"|\b(?:vault (?:kv get|read)|op (?:read|item get)|pass show|get secrets? )"
-    r"|secrets? (?:versions access|get|show)"
-    rf"|(?:config|configure) get \S{{0,60}}{_NAME}|--with-decryption|/run/secrets/|credential fill"
-    r"|(?:\bcat \S{0,200}|/[\w.-]{0,60})(?:token|password|secret|api[_-]?key)(?:\.txt)?(?![\w./-])"
+    rf"(?i)(?:printenv [\w ]{{0,99}}|(?:(?:echo|printf)\b[^\n|;&]{{0,40}}\$\{{?"
+    rf"|getenv\W{{1,3}}|environ\W{{1,3}})\w{{0,40}}){_NAME}|openssl rand"
+    r"|auth[ :](?:print-\w+-)?token|find-\w+-password|credential fill"
+    r"|get-(?:login-password|access-token|secret-value)|secrets? (?:versions access|get|show)"
+    r"|--with-decryption|\b(?:vault (?:kv get|read)|op (?:read|item get)|pass show|get secrets? )"
 )
+# The file that a command prints, or that a tool is given.
+_FILE_READ = r"""(?:\b(?:cat|head|tail|less|base64)(?: -\w+)* |(?i:path|file)": ?")([\w./~-]{1,300})"""
+_SECRET_ALONE = r"(?i)/run/secrets/|(?:token|password|secret|api[_-]?key)(?:\.txt)?$"
 _KEY_FILE = (
     r"(?i)(?:^|/)(?:id_(?:rsa|dsa|ecdsa|ed25519)[\w-]*|[._]netrc|credentials(?:\.(?:json|csv|ya?ml|toml|tfrc\.json))?"
     r"|\.(?:pgpass|git-credentials|npmrc|pypirc|htpasswd|dockercfg|vault-token|s3cfg|my\.cnf|boto|envrc)"
     r"|\.docker/config\.json|\.kube/config|kubeconfig|\.?secrets?\.(?:ya?ml|json|toml)|\.(?:ssh|gnupg)/.*"
-    r"|(?:service[_-]?account|client_secret)[^/]*\.json|\.env\.(?!example|sample|template|dist)[^/]*"
-    r"|[^/]*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfvars|tfstate(?:\.[\w.]+)?))$"
+    r"|(?:service[_-]?account|client_secret)[^/]*\.json|\.env[._-](?!example|sample|template|dist)[^/]*"
+    r"|env\.(?:prod|stag|local)\w*|\.dev\.vars|application_default_credentials\.json|\.codex/auth\.json"
+    r"|[^/]*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|ovpn|tfvars(?:\.json)?|tfstate(?:\.[\w.]+)?))$"
 )
 _HOLDS_KEY = (
     r"PRIVATE KEY[A-Z ]{0,10}-----(?:\s|\\[nr]|[\w-]{1,20}: [^\n]{0,80}){1,9}[A-Za-z\d+/]{16}"
     r"|PuTTY-User-Key-File-\d"
-    rf"|(?i:aws_secret_access_key ?= ?|client-key-data: )[\w+/]{{40,}}|{_START}(?:{_ISSUED})"
+    rf"|(?i:aws_secret_access_key ?= ?|client-key-data: |privatekey ?= ?|refresh_token\": ?\")[\w+/-]{{40,}}"
+    rf"|{_START}(?:{_ISSUED}|sk-[A-Za-z\d]{{32,}})"
 )
 _BINARY = (
     r"data:[\w/+.-]{1,60};base64,[A-Za-z\d+/]++=*"
@@ -172,9 +190,7 @@ _MARGIN_CHARS = 5000
 def remembered(text: str, arguments: str | None = None, found: list[str] | None = None) -> str:
     """What may be kept of a message. For a tool's result, give its call's arguments."""
     text = without_binary(without_spans(text, to_the_end=arguments is None)).strip()
-    text = masked(text, printed := printed_secrets(text, arguments) if arguments else [])
-    if found is not None:
-        found += printed
+    text = masked(text, printed_secrets(text, arguments) if arguments else [])
     if len(text) <= _KEPT_CHARS + 2 * _MARGIN_CHARS:
         return redacted(text, found)
     half, wider = _KEPT_CHARS // 2, _KEPT_CHARS // 2 + _MARGIN_CHARS
@@ -200,14 +216,23 @@ def redacted(text: str, found: list[str] | None = None) -> str:
 
 
 def printed_secrets(output: str, arguments: str) -> list[str]:
-    """If the call asks for a secret: the output's lines of one word, and its words that look random."""
-    call, start = arguments[:2000], output[:20_000]
-    paths = (word for word in re.findall(r"[\w./~-]+", call) if not word.lower().endswith(("env", "envrc")))
-    if not (re.search(_PRINTS_SECRET, call) or any(map(is_key_file, paths))):
-        return []
-    alone = re.findall(r"(?m)^(?: *\d+[\t→])?[ \"]*([^\s\"<]{6,}?)\"?\r?$", start)
-    random = re.findall(r"(?=[\w+/-]{0,99}\d)(?=[\w+/-]{0,99}[A-Za-z])[\w+/-]{12,}+=*", start)
-    return [word for word in alone if not word.endswith(":")] + random
+    """What a call has printed of a secret, with no label: lines of one word, and words that look random."""
+    call, start = re.sub(r'", ?"(?![\w-]+":)', " ", arguments[:2000]), output[:20_000]
+    alone = re.findall(r'(?m)(?:^(?: *\d+[\t→])?[ "]*|"output": ?")([^\s"<\\]{6,}?)(?:"?\r?$|\\n")', start)
+    alone = [word for word in alone if not word.endswith(":")]
+    paths = [path for path in re.findall(_FILE_READ, call) if not re.search(r"\.env", path)]
+    if re.search(_PRINTS_SECRET, call) or any(map(holds_only_secrets, paths)):
+        return alone + re.findall(
+            r"(?<![\w+/-])(?=[\w+/-]{0,99}\d)(?=[\w+/-]{0,99}[A-Za-z])[\w+/-]{12,}+=*", start
+        )
+    # A command that only names a secret, as `jq -r .password` does, may have printed a file's name or a hash.
+    if len(alone) <= _MOST_PRINTED and re.search(f"(?i){_NAME}", call):
+        return [word for word in alone if re.match(_BOTH_CASES, word) and not re.search(r"\.\w{1,5}$", word)]
+    return []
+
+
+def holds_only_secrets(path: str) -> bool:
+    return is_key_file(path) or bool(re.search(_SECRET_ALONE, path))
 
 
 def masked(text: str, secrets: Iterable[str]) -> str:
@@ -232,18 +257,24 @@ def is_key_file(path: str, content: str = "") -> bool:
     return bool(re.search(_KEY_FILE, path)) or any("example" not in key and "xxxx" not in key for key in keys)
 
 
-def unusual_words(text: str) -> list[str]:
-    """Those that could be a secret: each whole, and its parts between the signs of a command or a URL."""
+def possible_secrets(text: str) -> list[str]:
+    """Each word whole, and its parts between the signs of a sentence, a command or a URL."""
     words = (
-        part.strip("*.,;:()[]{}")
+        part.strip("*.,;:()[]{}!?“”‘’")
         for word in _UNUSUAL_WORD.findall(text)
-        for part in (word, word.removeprefix("-p"), word.partition("=")[2], *re.split(r"[=:@,;&\\]", word))
+        for part in (
+            word,
+            word.removeprefix("-p"),
+            word.partition("=")[2],
+            *re.split(r"[=:@,;&|/\\\u3000-\uffff]", word),
+        )
     )
-    return [*dict.fromkeys(word for word in words if is_unusual(word))]
+    return [*dict.fromkeys(word for word in words if len(word) > 5)]
 
 
-def is_unusual(word: str) -> bool:
-    return len(word) > 5 and not (word.isalpha() and word[1:].islower() and len(word) < 16)
+def unusual_words(text: str) -> list[str]:
+    """Without ordinary words, and without names in code such as `access_token`."""
+    return [word for word in possible_secrets(text) if not _ORDINARY.fullmatch(word)]
 
 
 def repeated_secrets(texts: Iterable[str], source: str) -> list[str]:

@@ -26,6 +26,8 @@ ARGUMENTS = {
     "codex": ["exec", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", TASK],
     "opencode": ["run", TASK],
 }
+# They overflow the smaller window, and fit the larger one.
+FILES = 46
 STEPS_AFTER_COMPACTION = 10
 ASKS_FOR_A_SUMMARY = (
     "Your task is to create a detailed summary",
@@ -141,7 +143,7 @@ def directly(name, engine, window, folder):
 @pytest.mark.parametrize("window", [65_536, 131_072])
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_an_agent_with_many_tools_finishes_and_sends_less(name, window, tmp_path):
-    models, files = {}, window // 1400
+    models, files = {}, FILES
     for arm in ("direct", "viarun"):
         furnish(folder := tmp_path / arm, files)
         with ScriptedEngine(max_model_len=window) as engine:

@@ -19,7 +19,7 @@ from tests.waiting import until
 
 pytestmark = pytest.mark.agents
 FACT = "Our staging cluster is called heron-42. Print service.log."
-PLUGIN = Path(__file__).parents[2] / "plugins/claude-code"
+PLUGIN = Path(__file__).parents[2] / "clients/claude-code"
 
 
 @pytest.fixture

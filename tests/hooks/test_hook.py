@@ -14,8 +14,7 @@ from pathlib import Path
 import pytest
 
 from agentmem_bench.stack import free_port
-from agentmem_cli import places
-from agentmem_cli.hooks import clients, posting
+from agentmem_hooks import clients, places, posting
 from tests.certificates import self_signed
 from tests.hooks.conftest import Desk
 from tests.samples import call, calls, result, says, user
@@ -200,8 +199,9 @@ def test_over_tls_only_a_trusted_gateway_gets_the_key(tmp_path, monkeypatch):
 
 
 def test_a_hook_imports_nothing_heavy():
-    program = "import sys, agentmem_cli.entry, agentmem_cli.hooks.running; print(*sys.modules)"
-    imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split()
+    program = "import sys, agentmem_cli.entry, agentmem_hooks.running; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "agentmem_hooks.running" in imported
     assert not {
         "typer",
         "pydantic",
@@ -298,5 +298,5 @@ def test_connect_changes_nothing_if_a_file_is_broken(desk):
 
 
 def test_the_plugin_has_the_hooks_that_connect_installs():
-    shipped = json.loads((Path(__file__).parents[2] / "plugins/claude-code/hooks/hooks.json").read_text())
+    shipped = json.loads((Path(__file__).parents[2] / "clients/claude-code/hooks/hooks.json").read_text())
     assert shipped["hooks"] == clients.hook_groups(["agentmem-kv", "hook"], clients.CLAUDE_EVENTS)

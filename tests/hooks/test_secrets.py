@@ -7,7 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from agentmem_bench.stack import free_port
-from agentmem_cli.hooks import events
+from agentmem_cli import memory_files
+from agentmem_hooks import events
+from agentmem_hooks.cleaning import Cleaner
 from tests.conftest import Agent
 from tests.gateway.memory.conftest import Member, keyed_stack  # noqa: F401
 from tests.hooks.conftest import Desk
@@ -139,14 +141,16 @@ def test_a_memory_is_shown_once_to_each_model(team):
 
 
 def test_a_tool_s_own_json_and_a_long_line_are_remembered():
-    own = {"result": "failed", "job": 7, "reason": "no disk"}
+    own = {"result": "failed", "job": 7, "code": "E_DISK_FULL"}
     assert json.loads(events.as_text(own)) == own
     assert (
         events.as_text({"stdout": "a", "stderr": "", "interrupted": False, "exit_code": 2})
         == "a\nexit_code: 2"
     )
     assert events.as_text({"type": "pdf", "file": {"base64": "JVBERi0"}}) == ""
-    assert events.change("Write", {"content": "word " * 1000}).count("word") == 400
+    assert events.change("Write", {"file_path": "a", "content": "word " * 1000}).count("word") == 400
+    edit = {"filePath": "a", "oldString": "1", "newString": "2"}
+    assert events.change("edit", edit) == "Replaced:\n1\nWith:\n2"
 
 
 def test_connect_keeps_odd_files_and_prints_no_secret(desk):
@@ -182,3 +186,47 @@ def test_a_restore_without_a_scope_deletes_no_other_scope(start, tmp_path):
     desk.save("Of default")
     done = desk.run("memories", "restore", file)
     assert (done.returncode, "--scope" in done.stderr, desk.texts()) == (1, True, ["Of default"])
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "output"),
+    [
+        ("Bash", {"command": "cat .env"}, "DB_PASSWORD=Xk29fjq1"),
+        ("Bash", {"command": "jq -r .password config.json"}, "Xk29fjq1\n"),
+        ("shell", {"command": ["printenv", "DB_PASSWORD"]}, '{"output":"Xk29fjq1\\n","metadata":{}}'),
+        ("Write", {"file_path": "secrets/db_password.txt", "content": "Xk29fjq1"}, "ok"),
+        ("Edit", {"file_path": ".env", "old_string": "x", "new_string": "Xk29fjq1"}, "ok"),
+    ],
+)
+def test_a_secret_is_known_again_whatever_stands_beside_it(tool, given, output):
+    reply = "Log in as admin/{0}. Is it {0}? Use “{0}”. |db|{0}| 密码是{0}。"
+    said, cleaner = (
+        [events.result(tool, given, "c", output), events.message("assistant", reply.format("Xk29fjq1"))],
+        Cleaner({}),
+    )
+    result, answer = map(cleaner.cleaned, said)
+    assert ("Xk29" in json.dumps(result), answer["text"]) == (False, reply.format("[redacted]"))
+
+
+def test_a_name_in_code_stays_and_an_interrupted_turn_s_files_do_not():
+    cleaner, prompt = Cleaner({}), "Rename access_token and UserCredentials in src/list.tsx"
+    cleaner.cleaned(events.result("Read", {}, "c", "token = access_token\ncredentials: UserCredentials"))
+    cleaner.cleaned(events.result("Bash", {"command": "grep -rl item.key src"}, "c", "src/list.tsx"))
+    cleaner.cleaned(events.result("Write", {"file_path": "own.md", "content": "x"}, "c", "ok"))
+    assert cleaner.cleaned(events.message("user", prompt))["text"] == prompt
+    assert "changed_files" not in cleaner.cleaned(events.message("assistant", "Done."))
+
+
+@pytest.mark.parametrize(
+    "lead", ["# Unsafe\n## Database", "**Never do these**", "Never do any of the following."]
+)
+def test_a_note_keeps_what_forbids_it(lead):
+    (note,) = memory_files.read_markdown(f"{lead}\n- Run migrations by hand.\n")
+    assert note.text.lstrip("*").startswith(("Unsafe", "Never"))
+
+
+def test_a_line_with_the_same_label_in_the_same_place_is_a_correction():
+    earlier = [
+        {"id": str(at), "text": text} for at, text in enumerate(["A", "Engine: MySQL 5.7", "Use tabs"])
+    ]
+    assert memory_files.corrections(earlier, ["A", "Engine: Postgres 16", "Lunch is at noon"]) == {1: "1"}

@@ -137,7 +137,7 @@ def test_memory_md_is_written_edited_and_read_back(desk):
 def test_a_memory_md_that_a_person_wrote_keeps_its_meaning_and_order(desk):
     desk.variables["scope"], file = desk.scope, desk.home / "notes.md"
     file.write_text(
-        "# Shop\n## Never\n- Force-push <!-- old -->\n## Staging\n- Port 5432\n## Prod\n- Port 5432\n\n"
+        "# Memory\n## Never\n- Force-push <!-- old -->\n## Staging\n- Port 5432\n## Prod\n- Port 5432\n\n"
         "Do not touch:\n- billing\n- audit\n## Procedures\n### Release\nTo deploy\n1. Test\n2. Tag\n"
     )
     desk.run("memories", "import", file)

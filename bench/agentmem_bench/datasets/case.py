@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentmem_bench.prompts import texts, tool_request
+from agentmem_bench.prompts import texts
+from agentmem_cli.made_requests import tool_request
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 
@@ -50,7 +51,7 @@ class Question:
 def find(folder: Path, *patterns: str) -> list[Path]:
     paths = sorted(path for pattern in patterns for path in folder.glob(pattern))
     if not paths:
-        raise AgentMemError(f"{folder} has no {patterns[0]}. docs/benchmarks.md says where to get the data")
+        raise AgentMemError(f"{folder} has no {patterns[0]}. bench/README.md says where to get the data")
     return paths
 
 

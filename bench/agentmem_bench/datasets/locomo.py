@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from agentmem_bench.datasets.case import Case, Question, find, read_records
-from agentmem_bench.prompts import tool_request
+from agentmem_cli.made_requests import tool_request
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

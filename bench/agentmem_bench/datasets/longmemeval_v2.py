@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentmem_bench.datasets.case import Question, find, read_records
 from agentmem_bench.datasets.longmemeval_v2_scoring import evaluator
-from agentmem_bench.prompts import tool_request
+from agentmem_cli.made_requests import tool_request
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

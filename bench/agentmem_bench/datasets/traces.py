@@ -9,7 +9,7 @@ from typing import Any
 
 from agentmem_bench import blind, protocols
 from agentmem_bench.datasets.case import read_records
-from agentmem_bench.prompts import tool
+from agentmem_cli.made_requests import tool
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 
 from agentmem_bench import generated
 from agentmem_bench.faults.history import HANG_S, TAG, Attempt
-from agentmem_bench.prompts import tool
 from agentmem_bench.scripted import MODEL, calling
+from agentmem_cli.made_requests import tool
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.http_client import Client, Response
 from agentmem_kv.text import JsonObject

@@ -10,10 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from agentmem_bench import generated, scale
-from agentmem_bench.prompts import tool, tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import ScriptedEngine, calling
 from agentmem_bench.stack import Stack, resident_mb
+from agentmem_cli.made_requests import tool, tool_request
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

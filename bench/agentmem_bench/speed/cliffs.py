@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 
 from agentmem_bench import generated, scale
-from agentmem_bench.prompts import tool
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine, calling
 from agentmem_bench.stack import Stack
+from agentmem_cli.made_requests import tool
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

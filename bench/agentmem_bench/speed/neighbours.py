@@ -13,10 +13,10 @@ from pathlib import Path
 
 from agentmem_bench import scale
 from agentmem_bench.compare import checkout_variables
-from agentmem_bench.prompts import tool_request
 from agentmem_bench.report import print_table
 from agentmem_bench.speed import quick_engine
 from agentmem_bench.stack import Stack
+from agentmem_cli.made_requests import tool_request
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
 

@@ -67,7 +67,7 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    def __init__(self, settings: Settings, *, owns_store: bool) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._context_budget = settings.context_budget
         # The engine and the four other services.
         self.engine = Engine(settings)
@@ -80,19 +80,19 @@ class Gateway:
         self._services = list(services.values())
         heads = Heads(canonicalizer.Canonicalizer(services[canonicalizer.PART]), settings.tool_budget)
         store_client = store.Store(services[store.PART])
-        self._nodes = nodes = Nodes(store_client, owns_store=owns_store, grace_s=settings.retention_grace_s)
+        self._nodes = nodes = Nodes(store_client)
         retriever_client = retriever.Retriever(services[retriever.PART], settings.profile)
         monitor_client = monitor.Monitor(services[monitor.PART])
 
         # The features.
         request_log = RequestLog(services[store.PART], nodes, settings.inspector_requests)
-        memory_client = MemoryClient(services[store.PART], retriever_client, settings.profile)
+        store_features = Features(services[store.PART])
+        memory_client = MemoryClient(store_features, retriever_client, settings.profile)
         pins = Pins(memory_client)
         capture = Capture(memory_client, pins, Ids(settings.internal_token))
         pressure = PressureExtension(settings, monitor_client)
         guest = Guest(settings, upstream, monitor_client)
         consolidator = Consolidator(settings, memory_client, capture, guest)
-        store_features = Features(services[store.PART])
         holdings = Holdings(store_features)
         loadouts, builder = Loadouts(holdings, store_features), Builder(store_features, retriever_client)
         asset_reader = Reader(settings, holdings, store_features, retriever_client, self._catalog)
@@ -120,7 +120,7 @@ class Gateway:
         teamwork = Teamwork(store_features, waiting, memory_operations.page)
         handlers = [
             teamwork,
-            Sessions(settings, memory_client, pins, capture, store_features, stored_originals.style),
+            Sessions(settings, memory_client, pins, capture, stored_originals.style),
             assets,
             loadouts,
             Explainer(settings, assets, holdings, asset_reader),

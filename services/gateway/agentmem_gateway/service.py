@@ -49,14 +49,14 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def _serve(settings: Settings, owns_store: bool) -> None:
+async def _serve(settings: Settings) -> None:
     signals: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listen(settings.host, settings.http_port))
-        gateway = Gateway(settings, owns_store=owns_store)
+        gateway = Gateway(settings)
         stack.push_async_callback(gateway.close)
         grpc_server = await create_server(gateway.servicer, gateway.other_services)
         grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
@@ -96,8 +96,7 @@ async def _serve(settings: Settings, owns_store: bool) -> None:
         await grpc_server.stop(0)
 
 
-def run(settings: Settings, *, owns_store: bool = False) -> None:
-    """`owns_store` says that no other gateway uses the store."""
+def run(settings: Settings) -> None:
     check_listening(settings)
     # Each open request takes two descriptors, and the usual limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -106,4 +105,4 @@ def run(settings: Settings, *, owns_store: bool = False) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
     # A thread that folds a long history then holds up the event loop only briefly.
     sys.setswitchinterval(0.001)
-    uvloop.run(_serve(settings, owns_store))
+    uvloop.run(_serve(settings))

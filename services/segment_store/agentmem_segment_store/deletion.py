@@ -10,6 +10,7 @@ from agentmem_kv import erasures, rights
 from agentmem_kv.errors import DiskFull, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import scope_digest
+from agentmem_kv.v1.memory_pb2 import DeleteMemoryRequest, DeleteMemoryResponse
 from agentmem_segment_store import erasure, notes, originals, schema
 from agentmem_segment_store.database import Database, batches
 from agentmem_segment_store.memory import copies, episodes, rows, withdrawal
@@ -43,13 +44,14 @@ def delete_original(database: Database, tenant: str, prefix: str) -> list[str]:
     return _deleting(database, Actor(tenant=tenant), delete)
 
 
-def delete_memory(database: Database, actor: Actor, memory_id: str) -> None:
+def delete_memory(database: Database, actor: Actor, request: DeleteMemoryRequest) -> DeleteMemoryResponse:
     def delete(trail: Trail) -> None:
-        check_pin(actor, (stored := rows.visible(trail.connection, actor, memory_id)).memory)
-        rights.check_change(actor, stored.memory.owner, f"the memory {memory_id}")
+        check_pin(actor, (stored := rows.visible(trail.connection, actor, request.id)).memory)
+        rights.check_change(actor, stored.memory.owner, f"the memory {request.id}")
         erasure.erase_memories(trail, [stored])
 
     _deleting(database, actor, delete)
+    return DeleteMemoryResponse()
 
 
 def delete_conversation(database: Database, tenant: str, id_start: bytes) -> list[str]:

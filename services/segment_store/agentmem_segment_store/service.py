@@ -1,10 +1,7 @@
 """The segment store's gRPC face."""
 
-import os
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 
 import grpc
@@ -12,14 +9,12 @@ import grpc
 from agentmem_kv import features, rpc_server
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
-from agentmem_kv.internal.v1.memory_store_pb2_grpc import add_MemoryStoreServiceServicer_to_server
 from agentmem_kv.settings import Settings
 from agentmem_segment_store import checkup, dag, deletion, notes, originals
 from agentmem_segment_store.announcements import WAITERS
 from agentmem_segment_store.assets import operations as assets
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.memory import sharing
-from agentmem_segment_store.memory.service import MemoryServicer
+from agentmem_segment_store.memory import operations as memory
 from agentmem_segment_store.opening import open_store
 from agentmem_segment_store.request_log import RequestLog
 from agentmem_segment_store.retention import Retention
@@ -90,19 +85,7 @@ class Servicer(pb_grpc.SegmentStoreServiceServicer):
         return self._log.get(request.tenant, request.id)
 
 
-def _wake_without_preempting() -> None:
-    """The store's threads wake often and briefly, and under load each would push a running thread aside.
-
-    Threads started after this inherit the policy. One that the operator chose stays.
-    """
-    if sys.platform == "linux":
-        with suppress(OSError):  # A sandbox may forbid it.
-            if os.sched_getscheduler(0) == os.SCHED_OTHER:
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
 def run(settings: Settings) -> None:
-    _wake_without_preempting()
     with open_store(settings) as database:
         database.hold_reserve()
         retention, stop = Retention(database, settings), threading.Event()
@@ -110,11 +93,10 @@ def run(settings: Settings) -> None:
 
         def register(server: grpc.Server) -> None:
             pb_grpc.add_SegmentStoreServiceServicer_to_server(Servicer(database, retention), server)
-            add_MemoryStoreServiceServicer_to_server(MemoryServicer(database), server)
             features.serve(
                 server,
                 database,
-                [*assets.OPERATIONS, *teamwork.OPERATIONS, checkup.run, sharing.make_private],
+                [*assets.OPERATIONS, *teamwork.OPERATIONS, checkup.run, *memory.OPERATIONS],
             )
 
         rpc_server.serve("segment_store", settings, register, database.ping, _WORKERS + WAITERS)

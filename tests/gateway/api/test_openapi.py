@@ -107,7 +107,7 @@ def test_the_served_description_has_every_public_route(stack):
     served = stack.client.call("/openapi.json")
 
     async def paths():
-        await (gateway := Gateway(Settings(), owns_store=False)).close()
+        await (gateway := Gateway(Settings())).close()
         return [route.path for route in gateway.app.routes]
 
     routes = {path.replace("reference:path", "hex").replace(":path", "") for path in asyncio.run(paths())}

@@ -29,6 +29,11 @@ from agentmem_kv.redaction import is_key_file, redacted, remembered
         "password: 'a S3cret'",
         "my password is S3cret!",
         "mysql --password S3cret",
+        'os.environ["DB_PASSWORD"] = "S3cretS3"; password: str = "S3cretS3"; password := "S3cretS3"',
+        "define('DB_PASSWORD', 'S3cretS3'); setPassword('S3cretS3'); openai_key = 'S3cretS3'",
+        '<property name="password" value="S3cretS3"/> {"pass":"S3cretS3"} root:S3cret@tcp(db:3306)/shop',
+        "docker login -u bob \\\n -p S3cret; echo S3cret | docker login --password-stdin",
+        "ENV DB_PASSWORD S3cretS3\nrequirepass S3cretS3\nDBPASS=S3cretS3\nAuthorization: ApiKey S3cretS3",
         "DB_PASSWORD_PROD=S3cret GITHUB_TOKEN_CI=S3cret API_KEY_2=S3cret ADMIN_PW=S3cret",
         '{"passwordProd": "S3cretS3cret", "client-secret-eu": "S3cretS3cret"}',
         '{"SecretString": "{\\"u\\":\\"S3cret\\"}"}',
@@ -85,6 +90,9 @@ def test_secrets_are_redacted(text):
         "GIT_COMMIT=3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376 TOKEN_FILE=/etc/t MAX_TOKEN_COUNT=40000",
         "mysql -u root -p shop; mkdir -p build/out; docker run -p 8080:80 app; ssh -p 2222 host",
         "token_type: bearer, password_reset_view = render, secret_name: billing-db-2024",
+        "GOOD=3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376; find mysql -path x",
+        "docker run mongo -p 127.0.0.1:1:1",
+        'Wrap it in <Private role="admin"> or <private path="/a" />, and go on',
         "if token == expected: return",
         "Move the api key to us-east-1 first. Reset your password 2024-05-01 at noon",
         'PASSWORD=${DB_PASSWORD} token: {{ vault.token }} api_key="<your-key>" secret=$SECRET password: ****',
@@ -126,13 +134,23 @@ def test_generated_passwords_are_redacted_whole(form):
         "cat ~/.config/app/token",
         "kubectl get secret db -o jsonpath={.data.pw} | base64 -d",
         "cat .pgpass",
+        "printenv DB_USER DB_PASSWORD",
     ],
 )
 def test_what_a_command_prints_of_a_secret_is_not_remembered(command):
     assert remembered("Output:\ncorrecthorse\n", json.dumps({"command": command})) == "Output:\n[redacted]"
 
 
-@pytest.mark.parametrize("command", ["git rev-parse HEAD", "printenv HOME", "cat src/token.py", "echo $USER"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git rev-parse HEAD",
+        "git log -1 --format=%H -- config/master.key",
+        "printenv HOME",
+        "cat src/token.py",
+        "echo $USER",
+    ],
+)
 def test_what_other_commands_print_is(command):
     assert (
         remembered(commit := "3eb6f2c585f5e1699204e3c3bdf7adc5c28cb376", json.dumps({"cmd": command}))

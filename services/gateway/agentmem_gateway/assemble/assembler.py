@@ -140,9 +140,7 @@ class Assembler:
                 conversation = replace(conversation, head=await head_of(edition))
             return await self._render_new(conversation, limits, store, degraded)
 
-        if (vouched := store.vouched(ids)) is not None:
-            conversation, records = await render(vouched)
-        elif len(cached := store.cached(ids)) == len(ids) - 1 and _asks_anew(links[-1], cached):
+        if len(cached := store.cached(ids)) == len(ids) - 1 and _asks_anew(links[-1], cached):
             # By the cache, only a question is new. Its evidence is sought while the store confirms that.
             lookup = asyncio.create_task(store.find_nodes(ids, []))
             try:

@@ -39,9 +39,6 @@ class RequestStore:
     def cached(self, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
         return self._nodes.cached(self._tenant, ids)
 
-    def vouched(self, ids: Sequence[bytes]) -> dict[bytes, Rendering] | None:
-        return self._nodes.vouched(self._tenant, ids)
-
     async def find_nodes(self, ids: Sequence[bytes], record_ids: Sequence[bytes]) -> dict[bytes, Rendering]:
         """A conversation's nodes. The store notes that it is in use. The records are kept for later."""
         found = await self._find([*ids, *record_ids], b"".join(ids[:1]))
@@ -87,17 +84,6 @@ class RequestStore:
         """For drafts that a later request could render again from the client's messages."""
         if self.saves:
             self._behind = drafts, await self._nodes.save_soon(self._tenant, drafts)
-
-    async def save_plain_reply(self, reply: Draft) -> None:
-        """For the first reply to a message, if the client's echo will hold all of it.
-
-        Another gateway might get that echo before the reply is stored, so only a lone gateway need not wait.
-        """
-        if self._nodes.owns_store and not self.is_down:
-            await self.save_soon([reply])
-            self._nodes.note_tip(self._tenant, reply.id)
-        else:
-            await self.save([reply])
 
     async def put_original(self, text: str, parts: Sequence[str] = ()) -> Shown:
         """Raises Unavailable, because no cache can stand in for a stored original."""

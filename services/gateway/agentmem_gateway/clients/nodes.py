@@ -1,7 +1,6 @@
 """The store's nodes, behind a cache of recent renderings that also stands in while the store is down."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,13 +11,12 @@ from agentmem_gateway.conversation.draft import Draft
 from agentmem_gateway.conversation.stored import Rendering
 from agentmem_kv.errors import NotFound, Unavailable
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
-from agentmem_kv.lru import FairLru, Lru
+from agentmem_kv.lru import FairLru
 from agentmem_kv.references import rendering_version
 from agentmem_kv.text import encode
 
 _CACHE_BYTES = 32 << 20
 _ENTRY_OVERHEAD_BYTES = 1000
-_KNOWN_TIPS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,36 +29,13 @@ class _Cached:
 
 
 class Nodes:
-    def __init__(self, store: Store, *, owns_store: bool = False, grace_s: float = 0.0) -> None:
-        """`owns_store` says that no other gateway uses it. Retention spares a conversation for `grace_s`."""
+    def __init__(self, store: Store) -> None:
         self._store, self._outbox = store, Outbox(store.put_nodes)
-        self.owns_store, self._trust_s = owns_store, grace_s / 2
         self._cache: FairLru[bytes, _Cached] = FairLru(_CACHE_BYTES)
-        # Replies that nothing follows yet, and when they were made.
-        self._tips: Lru[tuple[str, bytes], float] = Lru(_KNOWN_TIPS)
 
     def cached(self, tenant: str, ids: Sequence[bytes]) -> dict[bytes, Rendering]:
         """The renderings that the cache has. They may be out of date."""
         return {node_id: entry.rendering for node_id, entry in self._cache.get_many(tenant, ids).items()}
-
-    def vouched(self, tenant: str, ids: Sequence[bytes]) -> dict[bytes, Rendering] | None:
-        """What `find` would give for a conversation, if that is certain without asking the store.
-
-        It is where the cache has the whole conversation up to a tip. A memory may change at any time, and
-        take the nodes that quote it along, so those are always looked up.
-        """
-        if not self.owns_store or not (entries := self._cache.get_many(tenant, ids)):
-            return None
-        made_at = self._tips.get(tip := (tenant, ids[len(entries) - 1]))
-        self._tips.discard(tip)
-        if made_at is None or time.monotonic() - made_at > self._trust_s or list(entries)[-1] != tip[1]:
-            return None
-        if any(entry.unsaved or entry.rendering.memories for entry in entries.values()):
-            return None
-        return {node_id: entry.rendering for node_id, entry in entries.items()}
-
-    def note_tip(self, tenant: str, node_id: bytes) -> None:
-        self._tips.put((tenant, node_id), time.monotonic())
 
     async def find(self, tenant: str, ids: Sequence[bytes], conversation_id: bytes) -> dict[bytes, Rendering]:
         """The stored renderings, which overrule the cache: another gateway may have replaced one."""
@@ -112,10 +87,6 @@ class Nodes:
 
     def forget_tenant(self, tenant: str) -> None:
         self._cache.discard_where(tenant, lambda _key, _entry: True)
-
-    def distrust(self, tenant: str) -> None:
-        """The store may have changed, so the tenant's next requests look their nodes up."""
-        self._tips.discard_where(lambda key, _: key[0] == tenant)
 
     def forget_saved(self, tenant: str) -> None:
         """After a deletion. What the store has never taken is kept, unless it may quote a deleted memory."""

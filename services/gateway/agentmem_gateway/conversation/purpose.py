@@ -13,6 +13,7 @@ from typing import Any
 
 from agentmem_gateway.conversation.shell import Program, pipelines
 from agentmem_gateway.wire.message import Call, Tool, find_tool
+from agentmem_kv import tool_words
 
 
 class Material(StrEnum):
@@ -53,10 +54,8 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_EDITING = _set("write edit replace patch insert create update delete remove append save move rename")
 _SEARCHING = _set("grep glob search find ls rg ripgrep tree directory dir references usages")
 _RUNNING = _set("run test tests pytest exec execute build lint check compile download upload")
-_OPENING = _set("read view open cat file files")
 _INSTRUCTING = _set("skill skills instructions rules guidelines playbook runbook")
 _INSTRUCTS = re.compile(r"\b(?:load|invoke|execute)s? (?:\w+ ){0,3}skill", re.IGNORECASE)
 _DELEGATING = _set("task agent subagent delegate")
@@ -67,7 +66,6 @@ _BY_NUMBER_KEY = re.compile(
 )
 _DELEGATES = re.compile(r"\bsub-?agent|\b(?:launch|spawn|delegat)\w* (?:\w+ ){0,4}agent", re.IGNORECASE)
 _NUMBERS_LINES = re.compile(r"line numbers?|cat -n|numbered", re.IGNORECASE)
-_PATH_KEY = re.compile(r"(?:path|(?<!pro)file|filename)s?$")
 _START_KEY = re.compile(
     r"offset|skip|(?:start|from|first|begin)(?:line|row|index)?\w*|line(?:start|from|offset)"
 )
@@ -82,7 +80,6 @@ _GUIDE = re.compile(
     re.IGNORECASE,
 )
 _DATA_FILES = _set(".log .csv .tsv .jsonl .ndjson .out .har .lock .srt .vtt")
-_PATCHED = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ b/)(.+)", re.MULTILINE)
 
 _PRINTERS = _set("cat nl head tail sed awk less more bat type Get-Content")
 _FINDERS = _set("grep egrep fgrep rg ag ack find fd ls tree ls-files")
@@ -121,10 +118,10 @@ def same_file(one: str, other: str) -> bool:
 
 def edits_by_number(tool: Tool) -> bool:
     """Whether the tool changes a file at lines that it is given by number."""
-    words = _words(tool.name)
-    if not words & _EDITING or words & {"comment", "review"}:
+    words = tool_words.words(tool.name)
+    if not tool_words.edits(tool.name) or words & {"comment", "review"}:
         return False
-    return any(_BY_NUMBER_KEY.fullmatch(_plain(key)) for key in _property_names(tool.parameters))
+    return any(_BY_NUMBER_KEY.fullmatch(tool_words.plain(key)) for key in _property_names(tool.parameters))
 
 
 def _property_names(schema: Any, depth: int = 3) -> Iterator[str]:
@@ -136,20 +133,14 @@ def _property_names(schema: Any, depth: int = 3) -> Iterator[str]:
             yield from _property_names(member, depth - 1)
 
 
-def _words(name: str) -> set[str]:
-    return set(_spaced(name).split())
-
-
-def _spaced(name: str) -> str:
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name[:200])).lower()
-
-
 def _of_tool(name: str, description: str, arguments: dict[str, Any], paths: tuple[str, ...]) -> Purpose:
-    words, opening = _words(name), description[:300]
-    if (words & _EDITING or {"apply", "diff"} <= words) and not words & {"read", "view", "get"}:
+    words, opening = tool_words.words(name), description[:300]
+    if tool_words.edits(name):
         patches = "\n".join(value for value in arguments.values() if isinstance(value, str))
-        return Purpose(edits=(*paths, *map(_normal, _PATCHED.findall(patches))))
-    if _ASKS_THE_USER.search(f"{_spaced(name)}. {opening}") or (words == {"question"} and arguments):
+        return Purpose(edits=(*paths, *map(_normal, tool_words.PATCHED.findall(patches))))
+    if _ASKS_THE_USER.search(f"{tool_words.spaced(name)}. {opening}") or (
+        words == {"question"} and arguments
+    ):
         return Purpose(Material.ANSWER)
     if _INSTRUCTS.search(opening):
         return Purpose(Material.INSTRUCTIONS)
@@ -161,7 +152,7 @@ def _of_tool(name: str, description: str, arguments: dict[str, Any], paths: tupl
     if _GUIDE.fullmatch(basename(str(arguments.get("url", ""))[:300])):
         return Purpose(Material.INSTRUCTIONS)
     # A path may also be that of a web service.
-    is_file = words & _OPENING or any(splitext(path)[1] for path in paths)
+    is_file = tool_words.opens(name) or any(splitext(path)[1] for path in paths)
     if not paths or not is_file or words & _RUNNING:
         suggested = (
             (Material.INSTRUCTIONS, words & _INSTRUCTING),
@@ -197,7 +188,7 @@ def _reading(paths: Sequence[str]) -> Purpose:
 def _of_command(command: str) -> Purpose:
     steps = [pipeline for pipeline in pipelines(command) if pipeline[0].name not in _SILENT]
     edits = [path for pipeline in steps for program in pipeline for path in _edited(program)]
-    edits += _PATCHED.findall(command)
+    edits += tool_words.PATCHED.findall(command)
     printed = [_of_pipeline(pipeline) for pipeline in steps if not pipeline[-1].output]
     if len(steps) == len(printed) == 1:
         whole = printed[0]
@@ -278,15 +269,11 @@ def _arguments(values: Any) -> Iterator[tuple[str, Any]]:
         for name, inner in (
             list(value.items())[:_MAX_ARGUMENTS] if isinstance(value, dict) else [(key, value)]
         ):
-            yield _plain(name), inner
-
-
-def _plain(key: str) -> str:
-    return re.sub(r"[\W_]", "", key[:100].lower())
+            yield tool_words.plain(name), inner
 
 
 def _paths(arguments: dict[str, Any]) -> tuple[str, ...]:
-    named = [value for key, value in arguments.items() if _PATH_KEY.search(key)]
+    named = [value for key, value in arguments.items() if tool_words.PATH_KEY.search(key)]
     texts = [
         text
         for value in named or arguments.values()

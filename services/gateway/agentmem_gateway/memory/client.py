@@ -2,28 +2,20 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
-from typing import TYPE_CHECKING
 
-from agentmem_gateway.clients.backend import Backend, Request, Response, Unary
-from agentmem_gateway.clients.replicas import Replicas
+from agentmem_gateway.clients.features import Features
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
-from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceStub
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
 from agentmem_kv.settings import Profile
-from agentmem_kv.v1.memory_pb2 import EvictMemoriesResponse, SearchMemoriesRequest
-
-if TYPE_CHECKING:
-    from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceAsyncStub
+from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 
 _TIMEOUT_S = 10.0
 _MEMORIES_PER_S = 500
-_EVICTION_TIMEOUT_S = 600.0
 # Writes come in bursts. Waiting this long lets a burst be indexed in one go.
 _INDEX_DELAY_S = 0.5
 # Without vectors, indexing ahead only serves to keep the stored index current.
@@ -33,20 +25,15 @@ _INDEXED_AT_ONCE = 1000
 
 
 class MemoryClient:
-    def __init__(self, store: Replicas, retriever: Retriever, profile: Profile) -> None:
-        self._store = Backend(store, lambda channel: MemoryStoreServiceStub(channel))
+    def __init__(self, store: Features, retriever: Retriever, profile: Profile) -> None:
+        self.store = store
         self._retriever = retriever
         self._index_delay_s = _INDEX_DELAY_S if profile != "fast" else _FAST_INDEX_DELAY_S
         self._indexing: dict[tuple[str, str], asyncio.Task[None]] = {}
 
-    async def call(
-        self, method: "Callable[[MemoryStoreServiceAsyncStub], Unary[Request, Response]]", request: Request
-    ) -> Response:
-        return await self._store.call(method, request, _TIMEOUT_S)
-
     async def put(self, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
         timeout_s = _TIMEOUT_S + len(request.memories) / _MEMORIES_PER_S
-        response = await self._store.call(lambda stub: stub.PutMemories, request, timeout_s)
+        response = await self.store.perform(request.actor, request, pb.PutMemoriesResponse, timeout_s)
         for scope, count in Counter(memory.scope for memory in request.memories).items():
             if count >= _INDEXED_AT_ONCE:
                 await self._index(request.actor.tenant, scope)
@@ -54,15 +41,12 @@ class MemoryClient:
                 self.index_later(request.actor.tenant, scope)
         return response
 
-    async def evict(self, request: pb.EvictRequest) -> EvictMemoriesResponse:
-        return (await self._store.call(lambda stub: stub.Evict, request, _EVICTION_TIMEOUT_S)).outcome
-
     async def in_trail(self, tenant: str, ids: list[str]) -> set[str]:
         """Those of the ids that the audit trail has."""
         if not ids:
             return set()
-        request = pb.FindInTrailRequest(tenant=tenant, ids=ids)
-        return set((await self.call(lambda stub: stub.FindInTrail, request)).ids)
+        request = pb.FindInTrailRequest(ids=ids)
+        return set((await self.store.perform(pb.Actor(tenant=tenant), request, pb.FindInTrailResponse)).ids)
 
     async def find(self, request: FindMemoriesRequest) -> FindMemoriesResponse:
         """All searches of one scope go to the same retriever, so that only one retriever indexes it."""

@@ -5,7 +5,6 @@ import hmac
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 from agentmem_gateway.conversation.caller import Caller
@@ -14,6 +13,7 @@ from agentmem_gateway.conversation.purpose import Purpose, find_purpose
 from agentmem_gateway.wire.message import Call, Message, Tool
 from agentmem_kv import echoes, memories, redaction
 from agentmem_kv.internal.v1.memory_store_pb2 import PutMemoriesRequest
+from agentmem_kv.lazy import lazy
 from agentmem_kv.text import dump_json, encode, shorten, valid
 
 _FAILURE = re.compile(
@@ -241,14 +241,16 @@ class Episodes:
 
     def _arguments(self, call: Call, purpose: Purpose) -> str:
         """Of long arguments, only paths stay. An original's text in them would outlive its deletion."""
-        is_short = len(call.arguments) <= _ARGUMENT_CHARS
+        is_short = len(call.arguments) <= _ARGUMENT_CHARS and not any(
+            map(redaction.holds_only_secrets, purpose.edits)
+        )
         kept = call.arguments if is_short else ", ".join(purpose.edits or purpose.reads)[:_ARGUMENT_CHARS]
         return self._without_secrets(redaction.redacted(kept))
 
     def _without_secrets(self, text: str) -> str:
         return redaction.masked(text, self._secrets)
 
-    @cached_property
+    @lazy
     def _secrets(self) -> list[str]:
         written = [
             said.call.arguments[:_ARGUMENT_CHARS] if said.call else _text(said.message)
@@ -267,9 +269,9 @@ class Episodes:
         ]
         calls = [*(call for _, call in answered), *(call for message in history for call in message.calls)]
         source = "\n".join([*(message.text for message in history), *(call.arguments for call in calls)])
-        return [*filter(redaction.is_unusual, printed), *redaction.repeated_secrets(written, source)]
+        return [*printed, *redaction.repeated_secrets(written, source)]
 
-    @cached_property
+    @lazy
     def _sources(self) -> list[echoes.Source]:
         spans = (
             span
@@ -279,11 +281,11 @@ class Episodes:
         quoted = (memory for quotation in self._batch.quotations for memory in echoes.memories_in(quotation))
         return [*quoted, *(echoes.Source.of(span, private=True) for span in spans)]
 
-    @cached_property
+    @lazy
     def _asked(self) -> frozenset[str]:
         return echoes.words_of(redaction.without_spans(self._batch.question))
 
-    @cached_property
+    @lazy
     def _earlier(self) -> dict[str, str]:
         """The latest sentences of earlier replies, by their ids."""
         if all(said.message.role != "assistant" for said in self._batch.said):

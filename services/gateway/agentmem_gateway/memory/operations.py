@@ -19,6 +19,7 @@ from agentmem_kv.v1 import memory_pb2 as api
 
 _PAGE = 50
 _UPDATE_ATTEMPTS = 5
+_EVICTION_TIMEOUT_S = 600.0
 # Redacting more on the event loop would hold up other clients' streams.
 _INLINE_BYTES = 5000
 
@@ -36,7 +37,7 @@ class Memories:
     ) -> None:
         """`erasing` takes a tenant, and goes around each deletion."""
         self._client, self._pins, self._capture, self._erasing = client, pins, capture, erasing
-        self._cap = cap
+        self._store, self._cap = client.store, cap
 
     async def create(self, caller: Caller, memory: api.Memory) -> api.Memory:
         if memory.owner not in ("", caller.owner) and not caller.admin:
@@ -91,8 +92,8 @@ class Memories:
             )
             memory.version += 1
             await _complete(memory, caller)
-            request = pb.ReplaceMemoryRequest(actor=caller.actor, memory=memory)
-            if (await self._client.call(lambda stub: stub.ReplaceMemory, request)).replaced:
+            request = pb.ReplaceMemoryRequest(memory=memory)
+            if (await self._store.perform(caller.actor, request, pb.ReplaceMemoryResponse)).replaced:
                 self._client.index_later(caller.tenant, memory.scope)
                 await self._pins.refresh()
                 # A fact's standing may have changed with it.
@@ -101,9 +102,9 @@ class Memories:
         raise Conflict("Others keep changing this memory")
 
     async def delete(self, caller: Caller, memory_id: str) -> None:
-        request = pb.RemoveMemoryRequest(actor=caller.actor, id=_known_id(memory_id))
+        request = api.DeleteMemoryRequest(id=_known_id(memory_id))
         async with self._erasing(caller.tenant):
-            await self._client.call(lambda stub: stub.RemoveMemory, request)
+            await self._store.perform(caller.actor, request, api.DeleteMemoryResponse)
 
     async def search(
         self, caller: Caller, search: api.SearchMemoriesRequest, degraded: Degraded
@@ -134,8 +135,7 @@ class Memories:
         rules.check_after(query.after, r"-?[0-9]{1,16}\.[0-9a-f]{24}")
         query.limit = check_limit(query.limit, _PAGE, rules.MAX_PAGE)
         await self._capture.flush_if_room(caller.tenant)
-        request = pb.PageMemoriesRequest(actor=caller.actor, query=query)
-        page = (await self._client.call(lambda stub: stub.PageMemories, request)).page
+        page = await self._store.perform(caller.actor, query, api.ListMemoriesResponse)
         for memory in page.memories:
             as_shown(caller, memory)
         return page
@@ -176,8 +176,7 @@ class Memories:
         rules.check_after(query.after, "[0-9]{1,18}")
         query.limit = check_limit(query.limit, _PAGE, rules.MAX_PAGE)
         await self._capture.flush_if_room(caller.tenant)
-        request = pb.PageEventsRequest(actor=caller.actor, query=query)
-        return (await self._client.call(lambda stub: stub.PageEvents, request)).page
+        return await self._store.perform(caller.actor, query, api.ListMemoryEventsResponse)
 
     async def evict(self, caller: Caller, wanted: api.EvictMemoriesRequest) -> api.EvictMemoriesResponse:
         caller.require_admin()
@@ -186,17 +185,20 @@ class Memories:
             refuse("cap", "must be at least 1. It is required unless memory_scope_cap is set")
         wanted.cap = cap
         async with self._erasing(caller.tenant):
-            return await self._client.evict(pb.EvictRequest(actor=caller.actor, wanted=wanted))
+            return await self._store.perform(
+                caller.actor, wanted, api.EvictMemoriesResponse, _EVICTION_TIMEOUT_S
+            )
 
     async def scopes(self, caller: Caller) -> list[str]:
         caller.require_admin()
-        request = pb.ListScopesRequest(tenant=caller.tenant)
-        return list((await self._client.call(lambda stub: stub.ListScopes, request)).scopes)
+        return list(
+            (await self._store.perform(caller.actor, pb.ListScopesRequest(), pb.ListScopesResponse)).scopes
+        )
 
     async def _read(self, caller: Caller, memory_id: str) -> api.Memory:
-        request = pb.ReadMemoryRequest(actor=caller.actor, id=_known_id(memory_id))
+        request = api.GetMemoryRequest(id=_known_id(memory_id))
         await self._capture.flush_if_room(caller.tenant)
-        return (await self._client.call(lambda stub: stub.ReadMemory, request)).memory
+        return await self._store.perform(caller.actor, request, api.Memory)
 
 
 def _clear_what_follows(memory: api.Memory, changed: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.memory.client import MemoryClient
 from agentmem_kv import echoes, memories
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.internal.v1.memory_store_pb2 import ListPinsRequest
+from agentmem_kv.internal.v1.memory_store_pb2 import Actor, ListPinsRequest, ListPinsResponse
 from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -36,7 +36,7 @@ class Pins:
     async def refresh(self) -> None:
         number = self._asked = self._asked + 1
         with suppress(AgentMemError):
-            listed = await self._client.call(lambda stub: stub.ListPins, ListPinsRequest())
+            listed = await self._client.store.perform(Actor(), ListPinsRequest(), ListPinsResponse)
             lines = defaultdict[tuple[str, str], dict[str, str]](dict)
             reminders = defaultdict[tuple[str, str], list[Memory]](list)
             for tenant, page in listed.tenants.items():

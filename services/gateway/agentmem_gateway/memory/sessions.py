@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from agentmem_gateway.clients.features import Features
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_choice, check_name, check_range, refuse
 from agentmem_gateway.conversation.history import make_query
@@ -16,14 +15,13 @@ from agentmem_gateway.memory.episodes import SOURCES, Batch, Said
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
-from agentmem_kv import memories
+from agentmem_kv import memories, tool_words
 from agentmem_kv.echoes import is_quotation
-from agentmem_kv.internal.v1.memory_store_pb2 import PageMemoriesRequest
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, Style
 from agentmem_kv.redaction import without_spans
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, dump_json, valid
-from agentmem_kv.v1.memory_pb2 import ListMemoriesRequest, SearchMemoriesRequest
+from agentmem_kv.v1.memory_pb2 import ListMemoriesRequest, ListMemoriesResponse, Memory, SearchMemoriesRequest
 from agentmem_kv.v1.session_pb2 import (
     MakeCapturesPrivateRequest,
     MakeCapturesPrivateResponse,
@@ -49,11 +47,10 @@ class Sessions:
         client: MemoryClient,
         pins: Pins,
         capture: Capture,
-        store: Features,
         style: Callable[[int], Awaitable[Style]],
     ) -> None:
         self._settings, self._client, self._pins = settings, client, pins
-        self._capture, self._store, self._style = capture, store, style
+        self._capture, self._style = capture, style
 
     async def observe(self, caller: Caller, request: ObserveRequest) -> ObserveResponse:
         request.scope, request.source = request.scope or caller.scope.name, request.source or "hook"
@@ -83,7 +80,7 @@ class Sessions:
         if request.all_owners:
             caller.require_admin()
         await self._capture.flush_for(caller.tenant)
-        return await self._store.perform(
+        return await self._client.store.perform(
             caller.actor, request, MakeCapturesPrivateResponse, _CHANGE_TIMEOUT_S
         )
 
@@ -125,13 +122,11 @@ class Sessions:
     async def _latest(self, caller: Caller, scope: str) -> list[str]:
         query = ListMemoriesRequest(scope=scope, limit=_HITS)
         query.filter.kinds.extend(("fact", "procedure", "summary"))
-        page = await self._client.call(
-            lambda stub: stub.PageMemories, PageMemoriesRequest(actor=caller.actor, query=query)
-        )
+        page = await self._client.store.perform(caller.actor, query, ListMemoriesResponse)
         # A profile has the derived facts that matter.
         return [
             memory.id
-            for memory in page.page.memories
+            for memory in page.memories
             if not (memory.derived_from and memory.kind == "fact") and not memory.pinned_for
         ]
 
@@ -154,12 +149,13 @@ class Sessions:
             if name
             else ()
         )
-        named = [
-            hit.memory
-            for hit in hits
-            if name in hit.memory.text and not hit.memory.text.lower().startswith(b"tool read(")
-        ]
+        named = [hit.memory for hit in hits if name in hit.memory.text and not _is_read(hit.memory)]
         return [memory.id for memory in sorted(named[:_HITS], key=lambda memory: -memory.time_ms)]
+
+
+def _is_read(memory: Memory) -> bool:
+    tool = memories.split_result(memory)[0].partition("(")[0]
+    return memories.is_tool_result(memory) and tool_words.opens(tool)
 
 
 def _profiles(caller: Caller, scope: str) -> list[str]:

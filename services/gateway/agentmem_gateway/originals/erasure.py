@@ -58,10 +58,7 @@ class Eraser:
         await self._nodes.flush(tenant)
         for extension in self._extensions:
             await extension.before_erasure(tenant)
-        try:
-            yield
-        finally:
-            self._nodes.distrust(tenant)
+        yield
         self._nodes.forget_saved(tenant)
         await self._refresh()
 

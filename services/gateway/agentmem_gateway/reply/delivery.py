@@ -23,15 +23,11 @@ class Delivery:
     # For the engine's next prompt: the hidden rounds, and the reply as the model wrote it.
     node: Draft
     records: Sequence[Draft]
-    # Whether it is the first reply to its message, and holds nothing that the client's echo will lack.
-    is_plain: bool
 
     async def save(self, store: RequestStore) -> bool:
         """Returns False if the reply quotes something that was deleted meanwhile, and so must not be kept."""
         try:
-            await (
-                store.save_plain_reply(self.node) if self.is_plain else store.save([self.node, *self.records])
-            )
+            await store.save([self.node, *self.records])
         except NotFound:
             return False
         return True
@@ -79,10 +75,4 @@ async def prepare_delivery(
                 echoed_calls.records, conversation, expansion.written, expansion.expanded, expansion.used
             )
     hides_calls = len(for_client) < len(choice.message.calls)
-    is_first = bool(conversation.nodes) and conversation.nodes[-1].is_new
-    adds_to_echo = (
-        not is_same or len(rendering.messages) > 1 or rendering.shown or uncounted_tokens or hides_calls
-    )
-    thinks = written.reasoning or written.text != written.text_without_thinking
-    is_plain = is_first and not (adds_to_echo or thinks)
-    return Delivery(replace(choice, message=visible, hides_calls=hides_calls), node, records, is_plain)
+    return Delivery(replace(choice, message=visible, hides_calls=hides_calls), node, records)

@@ -16,9 +16,8 @@ from agentmem_gateway.conversation.listing import Line
 from agentmem_gateway.conversation.purpose import Material, find_purpose, same_file
 from agentmem_gateway.wire.message import Call
 from agentmem_kv import exact_json
+from agentmem_kv.tool_words import replacement_keys
 
-_OLD_KEY = re.compile(r"old|search|find|original", re.IGNORECASE)
-_NEW_KEY = re.compile(r"new|replace", re.IGNORECASE)
 _HUNK = re.compile(r"(?:^[ +-].*\n|^\n(?=[ +-]))+", re.MULTILINE)
 _IS_PATCH = re.compile(r"^(?:\*\*\* Update File: |@@)|\*\*\* Begin Patch", re.MULTILINE)
 _SEARCH_BLOCK = re.compile(r"^([<-]{5,9} SEARCH\n)(.*?)(\n={5,9}\n)(.*?)(\n[>+]{5,9} REPLACE)", re.M | re.S)
@@ -211,10 +210,7 @@ def _bare(line: str, separator: str) -> str:
 
 
 def _pair(members: dict[str, Any]) -> tuple[str, ...]:
-    """The names of the arguments that hold the text to replace, and the text to put in its place."""
-    texts = [key for key, value in members.items() if exact_json.is_text(value) and "path" not in key.lower()]
-    old, new = (next(filter(key.match, texts), None) for key in (_OLD_KEY, _NEW_KEY))
-    return (old, new) if old and new else ()
+    return replacement_keys({key: value for key, value in members.items() if exact_json.is_text(value)})
 
 
 def _replacements(value: Any) -> Iterator[tuple[str, str]]:

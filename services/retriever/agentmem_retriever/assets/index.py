@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,15 +12,15 @@ import numpy as np
 from agentmem_kv import assets
 from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.internal.v1.assets_pb2 import Edition
+from agentmem_kv.lazy import lazy
 from agentmem_kv.text import shorten
 from agentmem_retriever.assets.code.files import Place
 from agentmem_retriever.assets.code.graph import TEST_PATH, Graph
 from agentmem_retriever.assets.indexed import Indexed, Passage
-from agentmem_retriever.search.bm25 import Bm25
+from agentmem_retriever.search.bm25 import Bm25, occurrences, summed, weightiest
 from agentmem_retriever.search.postings import Floats, Postings, Terms
 from agentmem_retriever.search.query import Query, targets
 
-_MAX_TARGETS = 60
 _TEST_WEIGHT = 0.7
 _FOLDER_PAGES = ("index", "readme")
 
@@ -36,11 +35,8 @@ class Hit:
 
 def scores(postings: Postings, question: str) -> Floats:
     bm25 = Bm25(postings.length)
-    for target in sorted(targets(Query(question), postings), key=lambda one: -one.weight)[:_MAX_TARGETS]:
-        found = [postings.units_with(phrase) for phrase in target.spellings]
-        shares = np.repeat(list(target.spellings.values()), [len(units) for units in found])
-        counts = np.bincount(np.concatenate(found), shares, postings.size).astype(np.float64)
-        bm25.add(at := counts.nonzero()[0], counts[at], target.weight)
+    for target in weightiest(targets(Query(question), postings)):
+        bm25.add(*summed(*occurrences(postings.units_with, target), postings.size), target.weight)
     return bm25.score
 
 
@@ -69,12 +65,12 @@ class Index:
         ending = {found for stem, found in self._by_stem.items() if stem.endswith(f"/{path.lower()}")}
         return ending.pop() if len(ending) == 1 else None
 
-    @cached_property
+    @lazy
     def _by_stem(self) -> dict[str, str]:
         stems = {posixpath.splitext(path.lower())[0]: path for path in reversed([*self.files])}
         return stems | {path.lower(): path for path in self.files}
 
-    @cached_property
+    @lazy
     def graph(self) -> Graph:
         if self.edition.kind != "code":
             raise InvalidRequest(
@@ -83,14 +79,14 @@ class Index:
         codes = {path: file.code for path, file in self.files.items() if file.code}
         return Graph(codes, self.files.keys() - codes.keys(), self.text)
 
-    @cached_property
+    @lazy
     def _searched(self) -> tuple[Postings, Sequence[str], np.ndarray] | None:
         if not (paths := [path for path, file in self.files.items() if file.passages]):
             return None
         starts = np.cumsum([0, *(len(self.files[path].passages) for path in paths)])
         return Postings(Terms.joined([self.files[path].terms for path in paths])), paths, starts
 
-    @cached_property
+    @lazy
     def _weights(self) -> Floats:
         """Tests repeat the words of the code that they test."""
         own = [(path, len(file.passages)) for path, file in self.files.items()]
@@ -137,13 +133,13 @@ class Index:
         found = next(filter(None, map(self._by_stem.get, stems)), None)
         return found or self._by_name.get(assets.as_name(target) if "/" not in target else "")
 
-    @cached_property
+    @lazy
     def _by_name(self) -> dict[str, str]:
         titles = {assets.as_name(file.title): path for path, file in self.files.items() if file.title}
         names = {assets.as_name(stem.rpartition("/")[2]): path for stem, path in self._by_stem.items()}
         return {name: path for name, path in (titles | names).items() if name}
 
-    @cached_property
+    @lazy
     def backlinks(self) -> Mapping[str, list[str]]:
         found = defaultdict[str, list[str]](list)
         for path in self.files:

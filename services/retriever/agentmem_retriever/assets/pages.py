@@ -4,6 +4,9 @@ import io
 import logging
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
 
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import shorten, valid
@@ -15,11 +18,8 @@ _PASSAGE_CHARS = 900
 _FRONT_MATTER = re.compile(r"---\s*\n(.{0,20000}?)\n---[ \t]*(?=\n|\Z)", re.DOTALL)
 _TITLE = re.compile(r"^title:[ \t]*([^\n]+)", re.MULTILINE | re.IGNORECASE)
 _HEADING_MARKS = re.compile(r"^#+ +| +#+$")
-# Inline, by a reference's definition, as a wiki writes it, and in HTML.
-_LINK = re.compile(
-    r"\]\(\s*(?:<([^<>\n]{1,500})>|([^()\s]{1,500}))|^ {0,3}\[[^\]\n]{1,200}\]:\s*(\S{1,500})"
-    r"|\[\[([^\[\]|\n]{1,200})|\bhref=[\"']([^\"'\n]{1,500})"
-)
+# The links that Markdown does not have: a wiki's, and HTML's.
+_OTHER_LINK = re.compile(r"\[\[([^\[\]|\n]{1,200})|\bhref=[\"']([^\"'\n]{1,500})")
 
 
 def pdf_text(content: bytes) -> str:
@@ -42,7 +42,7 @@ def html_text(text: str) -> str:
 
 
 def read_page(indexed: Indexed, *, has_title: bool) -> None:
-    lines, fenced = indexed.lines, set[int]()
+    lines = indexed.lines
     if found := _FRONT_MATTER.match((indexed.text or b"")[:21_000].decode(errors="ignore")):
         indexed.title = title[1].strip(" \t\"'") if (title := _TITLE.search(found[1])) else ""
         lines[0] = lines[found[0].count("\n")] = ""
@@ -51,13 +51,19 @@ def read_page(indexed: Indexed, *, has_title: bool) -> None:
             indexed.sections.append(
                 Section(shorten(_HEADING_MARKS.sub("", lines[at].strip()), 200), block.level, at + 1)
             )
-        else:
-            fenced.update(range(at, block.end))
     if has_title and not indexed.title and indexed.sections:
         indexed.title = indexed.sections[0].title
-    found_links = (link for at, line in enumerate(lines) if at not in fenced for link in _LINK.findall(line))
-    indexed.links = list(dict.fromkeys("".join(link).strip() for link in found_links))
+    indexed.links = list(dict.fromkeys(_links("\n".join(lines))))
     indexed.note_passages([*passages_of(lines, indexed.sections)])
+
+
+def _links(text: str) -> Iterator[str]:
+    for block in MarkdownIt("commonmark").parse(text):
+        for token in block.children or [block]:
+            if token.type in ("link_open", "image"):
+                yield unquote(str(token.attrs.get("href") or token.attrs.get("src") or ""))
+            elif token.type in ("text", "html_inline", "html_block"):
+                yield from ("".join(link).strip() for link in _OTHER_LINK.findall(token.content))
 
 
 def passages_of(lines: list[str], sections: list[Section]) -> Iterator[tuple[Passage, str]]:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from agentmem_kv import memories
 from agentmem_kv.errors import Unavailable
+from agentmem_kv.internal.v1.memory_store_pb2 import UseMemoriesRequest, UseMemoriesResponse
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
 from agentmem_kv.lru import FairLru
 from agentmem_kv.settings import DEADLINE_MS, Settings
@@ -70,7 +71,8 @@ class Finder:
                 else ranking.rank(scope, sought, allowed, near)
             )
         if search.recency and hits:
-            uses = self._store.uses(actor.tenant, [each.memory.id for each in hits]).uses
+            asked = UseMemoriesRequest(ids=[each.memory.id for each in hits])
+            uses = self._store.perform(actor.tenant, asked, UseMemoriesResponse).uses
             hits = ranking.with_recency(hits, uses, time.time_ns() // 1_000_000)[: search.limit]
         if counter:
             text, hits = quoting.quote(hits, request.style.budget_tokens, counter)

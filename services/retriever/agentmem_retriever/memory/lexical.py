@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentmem_retriever.memory.scope import Scope
-from agentmem_retriever.search.bm25 import Bm25, Ids
+from agentmem_retriever.search.bm25 import Bm25, occurrences, summed, weightiest
 from agentmem_retriever.search.cues import about_user
 from agentmem_retriever.search.postings import Flags, Floats
-from agentmem_retriever.search.query import Query, Target, targets
+from agentmem_retriever.search.query import Query, targets
 from agentmem_retriever.telemetry import stage
 
-_MAX_TARGETS = 60
 # In a transcript, the assistant's words count this much less for a question about the user.
 _ASSISTANT_DISCOUNT = 0.5
 
@@ -27,25 +26,6 @@ class Matches:
     words: NDArray[np.uint64]
 
 
-def _summed(ids: Ids, counts: Floats, size: int) -> tuple[Ids, Floats]:
-    """The counts by document. Ids come in rising runs, which sort quickly."""
-    if len(ids) * 8 > size:
-        sums = np.bincount(ids, counts, size)
-        distinct = (sums > 0).nonzero()[0]
-        return distinct, sums.take(distinct).astype(np.float64, copy=False)
-    order = ids.argsort(kind="stable")
-    ids, is_first = ids.take(order), np.ones(len(ids), np.bool_)
-    np.not_equal(ids[1:], ids[:-1], out=is_first[1:])
-    starts = is_first.nonzero()[0]
-    return ids.take(starts), np.add.reduceat(counts.take(order), starts)
-
-
-def _places(scope: Scope, target: Target) -> tuple[Ids, Floats]:
-    found = [scope.units_with(phrase) for phrase in target.spellings]
-    counts = np.repeat(list(target.spellings.values()), [len(units) for units in found])
-    return _summed(np.concatenate(found, dtype=np.intp), counts, len(scope.row_of_unit))
-
-
 @stage("lexical")
 def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     """Only allowed memories enter the statistics, so a score says nothing about any other."""
@@ -58,25 +38,25 @@ def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     if has_passages:
         lengths = np.add.reduceat(lengths, scope.first_unit[:-1])
     whole, sessions = Bm25(lengths), Bm25(np.bincount(scope.session_of_row, lengths).astype(np.float64))
-    sought = sorted(targets(Query(question), scope.vocabulary), key=lambda target: -target.weight)
+    sought = targets(Query(question), scope.vocabulary)
     known = [
         target
         for target in sought
         if any(all(map(scope.vocabulary.__contains__, phrase)) for phrase in target.spellings)
     ]
     words = np.zeros(len(allowed), np.uint64)
-    for bit, target in enumerate(known[:_MAX_TARGETS]):
-        at, counts = _places(scope, target)
+    for bit, target in enumerate(weightiest(known)):
+        at, counts = summed(*occurrences(scope.units_with, target), len(scope.row_of_unit))
         if not len(at):
             continue
         counts *= worth.take(at)
         if has_passages:
             units.add(at, counts, target.weight)
-            at, counts = _summed(scope.row_of_unit.take(at), counts, len(allowed))
+            at, counts = summed(scope.row_of_unit.take(at), counts, len(allowed))
         whole.add(at, counts, target.weight)
         if target.essential:
             np.add.at(words, at, np.uint64(1 << bit))
-        sessions.add(*_summed(scope.session_of_row.take(at), counts, len(sessions.score)), target.weight)
+        sessions.add(*summed(scope.session_of_row.take(at), counts, len(sessions.score)), target.weight)
     unit_score = units.score if has_passages else whole.score
     score = sessions.score.take(scope.session_of_row)
     score *= whole.score > 0

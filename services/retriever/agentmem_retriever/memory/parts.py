@@ -4,10 +4,15 @@ import time
 from contextlib import suppress
 
 import zstandard
+from google.protobuf.empty_pb2 import Empty
 
 from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeRequest, PutIndexPartRequest
+from agentmem_kv.internal.v1.memory_store_pb2 import (
+    FollowScopeRequest,
+    FollowScopeResponse,
+    PutIndexPartRequest,
+)
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.segment import FORMAT, Segment
 from agentmem_retriever.originals.store import Store
@@ -30,7 +35,7 @@ def catch_up(store: Store, scope: Scope) -> None:
             index_format=index_format,
         )
         try:
-            scope.apply(changes := store.changes(asked))
+            scope.apply(changes := store.perform(asked.tenant, asked, FollowScopeResponse))
             more = changes.more
         except zstandard.ZstdError:  # The part is damaged. The memories are read instead, and replace it.
             index_format = 0
@@ -65,4 +70,4 @@ def store_parts(store: Store, scope: Scope, segments: list[Segment]) -> None:
                 content=whole.pack(),
             )
             with suppress(AgentMemError):
-                store.put_index_part(part)
+                store.perform(part.tenant, part, Empty)

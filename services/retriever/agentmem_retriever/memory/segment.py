@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress, pairwise
 
 import numpy as np
@@ -15,6 +14,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from agentmem_kv import memories, rights
+from agentmem_kv.lazy import lazy
 from agentmem_kv.text import dump_json
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_retriever.memory.entry import Entry, units_of
@@ -82,7 +82,7 @@ class Segment:
             list(compress((tags for segment in segments for tags in segment.tags), alive)),
         )
 
-    @cached_property
+    @lazy
     def tagged(self) -> dict[str, list[int]]:
         places = defaultdict[str, list[int]](list)
         for place, tags in enumerate(self.tags):

@@ -3,11 +3,11 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from agentmem_kv.lazy import lazy
 from agentmem_kv.text import encode, split_lines
 from agentmem_retriever.formats import detect
 from agentmem_retriever.search.cues import Cues
@@ -59,14 +59,14 @@ class Original:
         # By tokenizer: the size in tokens of each unit that has been counted.
         self.unit_tokens: dict[str, dict[int, int]] = {}
 
-    @cached_property
+    @lazy
     def lines(self) -> list[str]:
         """The lines that a view's numbers refer to, with their ends."""
         lines = split_lines(self.text if self.document.payload is None else self.document.payload)
         # A tool may have numbered the nothing after the last line feed.
         return lines + [""] * (len(self.document.numbers or ()) - len(lines))
 
-    @cached_property
+    @lazy
     def numbers(self) -> Sequence[int]:
         """The number of each of `lines`, which for a read is the file's own. A line without one has 0."""
         return self.document.numbers or range(self._first_line, self._first_line + len(self.lines))
@@ -76,15 +76,15 @@ class Original:
         given = self.document.numbers
         return given[min(line, len(given)) - 1] if given else self._first_line + line - 1
 
-    @cached_property
+    @lazy
     def must_show(self) -> Floats:
         return np.array([unit.must_show for unit in self.document.units], np.float64)
 
-    @cached_property
+    @lazy
     def pinned(self) -> Flags:
         return np.array([unit.pinned for unit in self.document.units], np.bool_)
 
-    @cached_property
+    @lazy
     def fingerprints(self) -> np.ndarray:
         """These name units in stored conversations. Unlike positions, they survive a change of parser."""
         prints: list[int] = []
@@ -93,19 +93,19 @@ class Original:
             prints.append(zlib.crc32(encode(f"{unit.line}{unit.place}{unit.text}"), above))
         return np.array(prints, np.uint32)
 
-    @cached_property
+    @lazy
     def database(self) -> sql.Database:
         """Without records, the table is the lines."""
         tables = self.document.tables() if self.document.tables else []
         return sql.build_database(tables or [sql.lines_table(self.lines, self.numbers)])
 
-    @cached_property
+    @lazy
     def column_names(self) -> list[str]:
         """Those of the table `data`."""
         tables = self.document.tables() if self.document.tables else []
         return [column.name for column in (tables[0] if tables else sql.lines_table([], [])).columns]
 
-    @cached_property
+    @lazy
     def has_records(self) -> bool:
         return bool(self.document.tables and self.document.tables())
 

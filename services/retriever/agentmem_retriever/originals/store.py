@@ -12,7 +12,6 @@ from agentmem_kv import rpc
 from agentmem_kv.features import envelope
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.internal.v1.features_pb2_grpc import FeatureServiceStub
-from agentmem_kv.internal.v1.memory_store_pb2_grpc import MemoryStoreServiceStub
 from agentmem_kv.internal.v1.segment_store_pb2 import GetOriginalRequest
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.settings import Settings
@@ -27,7 +26,7 @@ _PAUSES_S = (0.02, 0.1)
 
 class Store:
     def __init__(self, channel: grpc.Channel, settings: Settings) -> None:
-        self._stub, self._memories = SegmentStoreServiceStub(channel), MemoryStoreServiceStub(channel)
+        self._stub = SegmentStoreServiceStub(channel)
         self._features, self._settings = FeatureServiceStub(channel), settings
 
     def original(self, tenant: str, digest: str) -> str:
@@ -41,22 +40,11 @@ class Store:
         wrapped = envelope(pb.Actor(tenant=tenant), request)
         return response.FromString(_read(lambda: self._features.Perform(wrapped, **self._options())).response)
 
-    def changes(self, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
-        return _read(lambda: self._memories.FollowScope(request, **self._options()))
-
-    def put_index_part(self, part: pb.PutIndexPartRequest) -> None:
-        _read(lambda: self._memories.PutIndexPart(part, **self._options()))
-
-    def uses(self, tenant: str, ids: Sequence[str]) -> pb.UseMemoriesResponse:
-        request = pb.UseMemoriesRequest(tenant=tenant, ids=ids)
-        return _read(lambda: self._memories.UseMemories(request, **self._options()))
-
     def count_uses(self, tenant: str, ids: Sequence[str]) -> None:
         """Tried once, since a second try might count twice. No search fails for want of a count."""
+        wrapped = envelope(pb.Actor(tenant=tenant), pb.UseMemoriesRequest(ids=ids, count=True))
         with suppress(grpc.RpcError):
-            self._memories.UseMemories(
-                pb.UseMemoriesRequest(tenant=tenant, ids=ids, count=True), **self._options()
-            )
+            self._features.Perform(wrapped, **self._options())
 
     def _options(self) -> dict[str, Any]:
         return {"timeout": _TIMEOUT_S, "metadata": rpc.metadata(self._settings)}

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agentmem_retriever.search.bm25 import MAX_TARGETS, occurrences, saturated
 from agentmem_retriever.search.index import Index
 from agentmem_retriever.search.postings import Floats, Ints
 from agentmem_retriever.search.query import Target
 from agentmem_retriever.search.surroundings import Surroundings
 
-_K1 = 1.2
-_B = 0.7
+_LENGTH_WEIGHT = 0.7
 _GROUP_SHARE = 0.8
 _END_MATCH = 4.0
-_MAX_TARGETS = 60
 
 
 @dataclass(frozen=True)
@@ -36,22 +35,22 @@ class Lexical:
     def __init__(self, index: Index, surroundings: Surroundings) -> None:
         self._index, self._surroundings = index, surroundings
         self._units = max(int(index.visible.sum()), 1)
-        self._saturation = _K1 * (1 - _B + _B * index.length / max(index.length.sum() / self._units, 1.0))
+        self._lengths = index.length / max(index.length.sum() / self._units, 1.0)
 
     def match(self, targets: list[Target], end: int) -> Matches:
         """With `end` 1 or -1, the first or the last matches of each word are lifted."""
         size = self._index.size
         score, covered, essential = np.zeros(size), np.zeros(size), 0.0
         words: list[tuple[str, Ints]] = []
-        found = [(target, *self._occurrences(target)) for target in targets]
+        found = [(target, *occurrences(self._index.units_with, target)) for target in targets]
         found.sort(key=lambda each: -each[0].weight * np.log1p(self._units / (len(each[1]) or np.inf)))
         for rank, (target, units, shares) in enumerate(found):
             rarity = target.weight * np.log1p(self._units / (len(units) + 1)) * target.essential
             essential += rarity
-            if not len(units) or rank >= _MAX_TARGETS:
+            if not len(units) or rank >= MAX_TARGETS:
                 continue
             frequency = np.bincount(units, shares, size)
-            own = frequency * (_K1 + 1) / (frequency + self._saturation)
+            own = saturated(frequency.astype(np.float64, copy=False), self._lengths, _LENGTH_WEIGHT)
             headed, grouped = self._surroundings.from_above(own)
             # Repeating what its heading says, as a record's links repeat its name, earns a unit nothing.
             direct = np.maximum(own, headed)
@@ -65,9 +64,3 @@ class Lexical:
             if target.essential:
                 words.append((target.word, units[shares == 1.0]))
         return Matches(score, covered / (essential or 1.0), words)
-
-    def _occurrences(self, target: Target) -> tuple[Ints, Floats]:
-        units = [self._index.units_with(phrase) for phrase in target.spellings]
-        return np.concatenate(units), np.repeat(
-            list(target.spellings.values()), [len(each) for each in units]
-        )

@@ -3,9 +3,10 @@
 import difflib
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
+
+from agentmem_kv.lazy import lazy
 
 _MAX_RELATIVES = 12
 _initial = itemgetter(slice(1))
@@ -48,11 +49,11 @@ class Vocabulary:
         )
         return difflib.get_close_matches(misspelt, rivals[:500], 2, 0.85)
 
-    @cached_property
+    @lazy
     def _vocabulary(self) -> str:
         return "\n".join(["", *self._term_ids, ""])
 
-    @cached_property
+    @lazy
     def _by_initial(self) -> dict[str, str]:
         """The same listing in parts, of which a search for a term's start needs only one."""
         return _list_by_initial({}, self._term_ids)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
+from agentmem_kv.lazy import lazy
 from agentmem_kv.references import GAP
 from agentmem_kv.text import encode, split_lines
 from agentmem_retriever.tables.table import Table
@@ -83,7 +83,7 @@ class Source:
     def __post_init__(self) -> None:
         self.text = self.text.removeprefix("\ufeff")
 
-    @cached_property
+    @lazy
     def lines(self) -> list[str]:
         lines = [line.rstrip("\r\n") for line in split_lines(self.text)]
         return list(map(settled, lines)) if "\x1b" in self.text or "\r" in self.text else lines
@@ -91,7 +91,7 @@ class Source:
     def number(self, index: int) -> int:
         return self.numbers[index] if self.numbers else self.first_line + index
 
-    @cached_property
+    @lazy
     def sample(self) -> list[str]:
         """Filled lines from the start, the middle and the end, cut short: enough to tell the format."""
         lines, middle = self.lines, len(self.lines) // 2

@@ -80,6 +80,11 @@ class Row:
         if not connection.execute(assets.update().filter_by(**key).values(values)).rowcount:
             connection.execute(assets.insert().values(key | values))
 
+    def save_progress(self, connection: sa.Connection) -> None:
+        """The stamp stays, because no gateway's catalogue needs this."""
+        own = assets.update().filter_by(tenant=self.tenant, id=self.asset.id)
+        connection.execute(own.values(body=self.asset.SerializeToString()))
+
     def check_writer(self, actor: Actor) -> None:
         rights.check_change(actor, self.asset.owner, f"the asset {self.asset.name!r}")
 

@@ -128,11 +128,13 @@ def note_build(database: Database, actor: Actor, request: BuildState) -> api.Ass
             connection.execute(stored.values(body=version.SerializeToString()))
         if number == row.asset.building_version:
             row.asset.indexed_files = request.indexed_files
-            if version.status == assets.READY:
-                row.serve(version)
             if request.is_done:
+                if version.status == assets.READY:
+                    row.serve(version)
                 row.settle(version.status, version.error)
-            row.save(connection)
+                row.save(connection)
+            else:
+                row.save_progress(connection)
         return row.shown()
 
 

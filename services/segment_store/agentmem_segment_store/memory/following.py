@@ -47,7 +47,7 @@ _ENDED = (
 )
 
 
-def follow(database: Database, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
+def follow(database: Database, actor: pb.Actor, request: pb.FollowScopeRequest) -> pb.FollowScopeResponse:
     own: Row = {"tenant": request.tenant, "id": names.hashed(request.scope)}
     with database.read() as connection:
         if (scope := connection.execute(_SCOPE, own).first()) is None:

@@ -35,7 +35,7 @@ _SENT_BYTES = 3_000_000
 _UNREAD = memories.c.tries.in_(range(rows.MOST_TRIES))
 
 
-def backlog(database: Database, request: pb.ListBacklogRequest) -> pb.ListBacklogResponse:
+def backlog(database: Database, actor: pb.Actor, request: pb.ListBacklogRequest) -> pb.ListBacklogResponse:
     keys, oldest = memories.c["tenant", "scope_id"], sa.func.min(memories.c.seq).label("oldest")
     counted = sa.select(*keys, sa.func.count().label("pending"), oldest).where(_UNREAD).group_by(*keys)
     if request.tenant:
@@ -58,7 +58,7 @@ def backlog(database: Database, request: pb.ListBacklogRequest) -> pb.ListBacklo
         )
 
 
-def hold(database: Database, request: pb.HoldScopeRequest) -> bool:
+def hold(database: Database, actor: pb.Actor, request: pb.HoldScopeRequest) -> pb.HoldScopeResponse:
     wanted, key = request.hold, _key(request.hold)
     with changing(database, _actor(wanted), alone=request.rebuild, durable=False) as trail:
         database.insert(trail.connection, consolidations, [key])
@@ -70,7 +70,7 @@ def hold(database: Database, request: pb.HoldScopeRequest) -> bool:
         )
         if held and request.rebuild:
             _start_again(trail, key["scope_id"])
-    return held
+    return pb.HoldScopeResponse(held=held)
 
 
 def _start_again(trail: Trail, scope_id: object) -> None:
@@ -80,7 +80,7 @@ def _start_again(trail: Trail, scope_id: object) -> None:
     trail.connection.execute(memories.update().filter_by(tenant=tenant).where(in_scope).values(tries=0))
 
 
-def next_lesson(database: Database, request: pb.NextLessonRequest) -> pb.NextLessonResponse:
+def next_lesson(database: Database, actor: pb.Actor, request: pb.NextLessonRequest) -> pb.NextLessonResponse:
     tenant = request.hold.tenant
     unread = sa.select(*rows.COLUMNS, memories.c.tries).filter_by(**_key(request.hold)).where(_UNREAD)
     unread = unread.order_by(memories.c.tries, memories.c.seq).limit(_SCANNED)
@@ -122,7 +122,7 @@ def _fitting(session: Sequence[Stored], max_bytes: int) -> list[Memory]:
     return lesson
 
 
-def put_learned(database: Database, request: pb.PutLearnedRequest) -> pb.PutLearnedResponse:
+def put_learned(database: Database, actor: pb.Actor, request: pb.PutLearnedRequest) -> pb.PutLearnedResponse:
     tenant, today, ids = request.hold.tenant, now_ms() // _DAY_MS, list(request.sources)
     with changing(database, _actor(request.hold)) as trail:
         connection, columns = trail.connection, consolidations.c

@@ -17,10 +17,15 @@ _SCANNED = 200
 _SCOPES = 1000
 
 
-def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) -> api.ListMemoriesResponse:
-    wanted, order = query.filter, memories.c["time_ms", "id"]
+def get(database: Database, actor: pb.Actor, request: api.GetMemoryRequest) -> api.Memory:
+    with database.read() as connection:
+        return rows.visible(connection, actor, request.id).memory
+
+
+def page(database: Database, actor: pb.Actor, request: api.ListMemoriesRequest) -> api.ListMemoriesResponse:
+    wanted, order = request.filter, memories.c["time_ms", "id"]
     listed = sa.select(*rows.COLUMNS, memories.c.time_ms).filter_by(
-        tenant=actor.tenant, scope_id=names.hashed(query.scope)
+        tenant=actor.tenant, scope_id=names.hashed(request.scope)
     )
     listed = listed.order_by(*(each.desc() for each in order)).limit(_SCANNED)
     if wanted.HasField("since_ms"):
@@ -31,7 +36,7 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
         listed = listed.where(memories.c.time_ms <= wanted.as_of_ms)
     if wanted.kinds and "episode" not in wanted.kinds:  # This spares unpacking the episodes.
         listed = listed.where(sa.or_(memories.c.worth > 1, memories.c.worth.is_(None)))
-    time_ms, _, memory_id = query.after.partition(".")
+    time_ms, _, memory_id = request.after.partition(".")
     after, found, size_bytes = (int(time_ms), memory_id) if time_ms else None, api.ListMemoriesResponse(), 0
     with database.read() as connection:
         while scanned := connection.execute(
@@ -39,13 +44,13 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
         ).all():
             for stored in filter(None, map(rows.unpacked, scanned)):
                 memory = stored.memory
-                if not _is_wanted(memory, actor, query) or (
+                if not _is_wanted(memory, actor, request) or (
                     wanted.HasField("as_of_ms")
                     and memory.superseded_by
                     and rows.held_until(connection, actor.tenant, memory) <= wanted.as_of_ms
                 ):
                     continue
-                if len(found.memories) == query.limit or size_bytes > _PAGE_BYTES:
+                if len(found.memories) == request.limit or size_bytes > _PAGE_BYTES:
                     found.next = f"{found.memories[-1].time_ms}.{found.memories[-1].id}"
                     return found
                 found.memories.append(stored.memory)
@@ -54,11 +59,11 @@ def page(database: Database, actor: pb.Actor, query: api.ListMemoriesRequest) ->
     return found
 
 
-def _is_wanted(memory: api.Memory, actor: pb.Actor, query: api.ListMemoriesRequest) -> bool:
-    wanted = query.filter
+def _is_wanted(memory: api.Memory, actor: pb.Actor, request: api.ListMemoriesRequest) -> bool:
+    wanted = request.filter
     return (
         (wanted.all_owners or rights.is_visible(memory, actor.owner))
-        and (query.history or wanted.HasField("as_of_ms") or not memory.superseded_by)
+        and (request.history or wanted.HasField("as_of_ms") or not memory.superseded_by)
         and not names.has_expired(memory)
         and (not wanted.kinds or memory.kind in wanted.kinds)
         and wanted.session in ("", memory.session)
@@ -67,19 +72,19 @@ def _is_wanted(memory: api.Memory, actor: pb.Actor, query: api.ListMemoriesReque
 
 
 def events(
-    database: Database, actor: pb.Actor, query: api.ListMemoryEventsRequest
+    database: Database, actor: pb.Actor, request: api.ListMemoryEventsRequest
 ) -> api.ListMemoryEventsResponse:
-    trail = sa.select(memory_events).filter_by(tenant=actor.tenant, scope_id=names.hashed(query.scope))
+    trail = sa.select(memory_events).filter_by(tenant=actor.tenant, scope_id=names.hashed(request.scope))
     trail = trail.where(memory_events.c.action.not_in(("withheld", "revised")))
-    if query.id:
-        trail = trail.filter_by(memory_id=query.id)
+    if request.id:
+        trail = trail.filter_by(memory_id=request.id)
     if not actor.admin:
         private_to = memory_events.c.private_to
         trail = trail.where(sa.or_(private_to.is_(None), private_to == encode(actor.owner)))
-    if query.after:
-        trail = trail.where(memory_events.c.seq > int(query.after))
+    if request.after:
+        trail = trail.where(memory_events.c.seq > int(request.after))
     with database.read() as connection:
-        found = connection.execute(trail.order_by(memory_events.c.seq).limit(query.limit + 1)).all()
+        found = connection.execute(trail.order_by(memory_events.c.seq).limit(request.limit + 1)).all()
     return api.ListMemoryEventsResponse(
         events=[
             api.MemoryEvent(
@@ -89,20 +94,18 @@ def events(
                 time_ms=each.time_ms,
                 version=each.version,
             )
-            for each in found[: query.limit]
+            for each in found[: request.limit]
         ],
-        next=str(found[-2].seq) if len(found) > query.limit else "",
+        next=str(found[-2].seq) if len(found) > request.limit else "",
     )
 
 
-def in_trail(database: Database, tenant: str, ids: list[str]) -> set[str]:
-    met = sa.select(memory_events.c.memory_id).filter_by(tenant=tenant)
+def in_trail(database: Database, actor: pb.Actor, request: pb.FindInTrailRequest) -> pb.FindInTrailResponse:
+    met, found = sa.select(memory_events.c.memory_id).filter_by(tenant=actor.tenant), set[str]()
     with database.read() as connection:
-        return {
-            each
-            for some in batches(ids)
-            for each in connection.scalars(met.where(memory_events.c.memory_id.in_(some)))
-        }
+        for some in batches(list(request.ids)):
+            found.update(connection.scalars(met.where(memory_events.c.memory_id.in_(some))))
+    return pb.FindInTrailResponse(ids=found)
 
 
 def uses(database: Database, tenant: str, ids: list[str]) -> pb.UseMemoriesResponse:
@@ -114,7 +117,7 @@ def uses(database: Database, tenant: str, ids: list[str]) -> pb.UseMemoriesRespo
     )
 
 
-def pins(database: Database) -> pb.ListPinsResponse:
+def pins(database: Database, actor: pb.Actor, request: pb.ListPinsRequest) -> pb.ListPinsResponse:
     pinned, found = sa.select(memories.c.tenant, *rows.COLUMNS).filter_by(pinned=True), pb.ListPinsResponse()
     with database.read() as connection:
         for row in connection.execute(pinned.order_by(*memories.c["time_ms", "id"])):
@@ -123,9 +126,10 @@ def pins(database: Database) -> pb.ListPinsResponse:
     return found
 
 
-def scopes(database: Database, tenant: str) -> list[str]:
+def scopes(database: Database, actor: pb.Actor, request: pb.ListScopesRequest) -> pb.ListScopesResponse:
+    tenant = actor.tenant
     latest = sa.select(memory_scopes.c.name).filter_by(tenant=tenant).order_by(memory_scopes.c.seq.desc())
     with database.read() as connection:
         teams = sa.select(team_scopes.c.name).filter_by(tenant=tenant)
         found = (name for query in (latest, teams) for name in connection.scalars(query.limit(_SCOPES)))
-        return [*map(decode, dict.fromkeys(found))]
+        return pb.ListScopesResponse(scopes=map(decode, dict.fromkeys(found)))

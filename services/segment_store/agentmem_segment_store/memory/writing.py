@@ -22,7 +22,7 @@ from agentmem_segment_store.schema import memories, memory_events, memory_source
 _MOST_REMINDERS = 200
 
 
-def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
+def put(database: Database, actor: pb.Actor, request: pb.PutMemoriesRequest) -> pb.PutMemoriesResponse:
     may_supersede = any(memory.key or memory.subject for memory in request.memories)
     with changing(database, request.actor, alone=may_supersede or bool(request.now_shared)) as trail:
         sharing.set_visibility(trail, request.now_shared, names.SHARED)
@@ -64,11 +64,16 @@ def put(database: Database, request: pb.PutMemoriesRequest) -> pb.PutMemoriesRes
     return pb.PutMemoriesResponse(written=sum(bool(memory.text) for memory in new), first=first)
 
 
-def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
+def replace(
+    database: Database, actor: pb.Actor, request: pb.ReplaceMemoryRequest
+) -> pb.ReplaceMemoryResponse:
+    memory = request.memory
     with changing(database, actor) as trail:
         old = rows.visible(trail.connection, actor, memory.id)
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
-            return old.memory == memory  # The call may have been made twice.
+            return pb.ReplaceMemoryResponse(
+                replaced=old.memory == memory
+            )  # The call may have been made twice.
         keys.check_pin(actor, old.memory)
         rights.check_change(actor, old.memory.owner, f"the memory {memory.id}")
         still_true = (old.memory.text, old.memory.visibility) == (memory.text, memory.visibility)
@@ -92,7 +97,7 @@ def replace(database: Database, actor: pb.Actor, memory: Memory) -> bool:
                 trail.connection, actor.tenant, [memory.id], 0 if rows.is_source(memory) else rows.LEARNED
             )
         _check_reminders(trail, [memory])
-    return True
+    return pb.ReplaceMemoryResponse(replaced=True)
 
 
 def _check_sources(trail: Trail, imported: Sequence[Memory]) -> None:

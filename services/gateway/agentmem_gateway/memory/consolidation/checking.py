@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 
 from agentmem_gateway.memory.consolidation.asking import Claim
 from agentmem_gateway.memory.consolidation.lesson import Lesson, Turn, output_of, telling_words
 from agentmem_kv import echoes, memories
+from agentmem_kv.lazy import lazy
 from agentmem_kv.redaction import REDACTED
 from agentmem_kv.text import encode
 from agentmem_kv.v1.memory_pb2 import Memory
@@ -108,7 +108,7 @@ class Checker:
             and not (words & self._unseen or self._repeats_a_tool(sentence))
         )
 
-    @cached_property
+    @lazy
     def _people_s_stems(self) -> set[str]:
         return _stems(" ".join(turn.text for turn in self._lesson.turns if turn.speaker != "assistant"))
 
@@ -145,7 +145,7 @@ class Checker:
         )
         return any(run in self._outputs for run in runs)
 
-    @cached_property
+    @lazy
     def _outputs(self) -> str:
         return _flat("\n".join(map(output_of, [*self._lesson.results, *self._lesson.repeated])))
 

@@ -151,7 +151,7 @@ class Consolidator(Extension):
             failed=outcome.failed,
             spent_tokens=max(0, cost.prompt_tokens - cost.cached_tokens) + cost.completion_tokens,
         )
-        stored = await self._client.call(lambda stub: stub.PutLearned, request)
+        stored = await self._client.store.perform(pb.Actor(), request, pb.PutLearnedResponse)
         outcome.derived = list(stored.memories)
         if stored.accepted and not outcome.failed:
             failed -= ids
@@ -165,11 +165,11 @@ class Consolidator(Extension):
         request = pb.NextLessonRequest(
             hold=hold, idle_ms=idle_ms, without_ids=without_ids, max_bytes=MAX_BYTES
         )
-        return await self._client.call(lambda stub: stub.NextLesson, request)
+        return await self._client.store.perform(pb.Actor(), request, pb.NextLessonResponse)
 
     async def _backlog(self, tenant: str = "", scope: str = "") -> list[pb.Backlog]:
         request = pb.ListBacklogRequest(tenant=tenant, scope=scope)
-        return list((await self._client.call(lambda stub: stub.ListBacklog, request)).scopes)
+        return list((await self._client.store.perform(pb.Actor(), request, pb.ListBacklogResponse)).scopes)
 
     @asynccontextmanager
     async def _holding(
@@ -180,7 +180,7 @@ class Consolidator(Extension):
 
         async def take(for_ms: int, *, rebuild: bool = False) -> bool:
             request = pb.HoldScopeRequest(hold=hold, for_ms=for_ms, rebuild=rebuild)
-            return (await self._client.call(lambda stub: stub.HoldScope, request)).held
+            return (await self._client.store.perform(pb.Actor(), request, pb.HoldScopeResponse)).held
 
         async def keep() -> None:
             while True:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from agentmem_kv import echoes, memories
+from agentmem_kv.lazy import lazy
 from agentmem_kv.text import both_ends, decode, shorten, valid
 from agentmem_kv.v1.memory_pb2 import Memory
 
@@ -49,7 +49,7 @@ class Lesson:
     def is_conversation(self) -> bool:
         return bool(self.sources[0].session)
 
-    @cached_property
+    @lazy
     def text(self) -> str:
         lines = []
         for source in self.sources:

@@ -1,12 +1,12 @@
 """All source files of one version, and which of them use or define a name."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from agentmem_kv.lazy import lazy
 from agentmem_retriever.assets.code import facts
 from agentmem_retriever.assets.code.facts import Facts, Scope, Use
 from agentmem_retriever.assets.code.languages.java import Java
@@ -23,7 +23,7 @@ class Code(msgspec.Struct, array_like=True, dict=True):
     defined: bytes
     offered: bytes
 
-    @cached_property
+    @lazy
     def facts(self) -> Facts:
         return _FACTS.decode(self.packed)
 

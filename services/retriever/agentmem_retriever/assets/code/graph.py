@@ -5,11 +5,11 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
 
 import numpy as np
 
 from agentmem_kv.errors import NotFound
+from agentmem_kv.lazy import lazy
 from agentmem_kv.text import shorten
 from agentmem_kv.v1.asset_pb2 import FindSymbolsResponse
 from agentmem_retriever.assets.code import facts
@@ -198,7 +198,7 @@ class Graph:
                     if path in self._imported(other, use):
                         yield Edge(Place(other), use.line, True)
 
-    @cached_property
+    @lazy
     def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
         """For each definition: the files that use its name, and the definitions that share it."""
         defined, used = self.files.defined.all, np.sort(self.files.used.all)

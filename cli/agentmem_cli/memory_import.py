@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from agentmem_cli import memory_files, places
-from agentmem_cli.hooks import events
-from agentmem_cli.hooks.cleaning import Cleaner
-from agentmem_cli.hooks.running import ROUTE
-from agentmem_cli.hooks.spool import as_json
+from agentmem_cli import memory_files
 from agentmem_cli.remote import Remote
+from agentmem_hooks import events, places
+from agentmem_hooks.cleaning import Cleaner
+from agentmem_hooks.running import ROUTE
+from agentmem_hooks.spool import as_json
 from agentmem_kv.echoes import MARK
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED, derived_id, iso_time, new_id

@@ -12,12 +12,12 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from agentmem_bench.prompts import tool
 from agentmem_cli import parsers
 from agentmem_cli.finding import Finding, Verdict
-from agentmem_cli.hooks import spool
+from agentmem_cli.made_requests import tool
 from agentmem_cli.pressure import describe_pressure
 from agentmem_cli.remote import Remote
+from agentmem_hooks import spool
 from agentmem_kv import windows
 from agentmem_kv.errors import AgentMemError, Forbidden
 from agentmem_kv.http_client import Client

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from agentmem_cli.hooks.events import Json
+from agentmem_hooks.events import Json
 
 MAX_WAITING = 10_000
 # After the gateway has failed to answer in time, hooks do not wait for it for this long.

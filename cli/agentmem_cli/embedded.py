@@ -18,9 +18,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from agentmem_cli import container
+from agentmem_cli.logs import configure_logging
 from agentmem_cli.services import Service, run_service
 from agentmem_kv.errors import StartupError
-from agentmem_kv.logs import configure_logging
 from agentmem_kv.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -124,8 +124,7 @@ def serve(settings: Settings) -> None:
         try:
             for child in children:
                 child.wait_until_listening()
-            # The lock keeps every other gateway out of a store in the data folder.
-            run_service(Service.gateway, settings, owns_store=not settings.database_url)
+            run_service(Service.gateway, settings)
         finally:
             for child in children:
                 child.begin_stop()

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import quote
 
-from agentmem_cli import places
 from agentmem_cli.remote import Remote
+from agentmem_hooks import places
 from agentmem_kv.errors import InvalidRequest
 
 _REPLY_TOKENS = 32_000

@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     if sys.argv[1:2] == ["hook"] and "--help" not in sys.argv:
-        from agentmem_cli.hooks.running import run_hook
+        from agentmem_hooks.running import run_hook
 
         run_hook(sys.argv[2:])
         os._exit(0)  # Tearing the interpreter down would take 10 ms.

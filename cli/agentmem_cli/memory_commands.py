@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from agentmem_cli import places
 from agentmem_cli.options import Config, Key, Scope, Share, Url, remote_of
+from agentmem_hooks import places
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, NotFound, Unavailable
 from agentmem_kv.settings import load_settings
 from agentmem_kv.text import JsonObject, printable, shorten

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import typer
 
-from agentmem_cli import places
-from agentmem_cli.hooks.clients import Commands, edits, sharing
+from agentmem_hooks import places
+from agentmem_hooks.clients import Commands, edits, sharing
 from agentmem_kv.errors import AgentMemError, InvalidRequest
 from agentmem_kv.text import printable
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from agentmem_bench.prompts import tool
 from agentmem_cli.finding import Finding
+from agentmem_cli.made_requests import tool
 from agentmem_kv.text import JsonObject, shorten
 
 # Enough for a thinking model to think briefly, and then call.

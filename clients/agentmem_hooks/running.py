@@ -8,11 +8,10 @@ import sys
 import time
 from contextlib import suppress
 
-from agentmem_cli import places
-from agentmem_cli.hooks import events, posting
-from agentmem_cli.hooks.cleaning import Cleaner, State
-from agentmem_cli.hooks.events import Json
-from agentmem_cli.hooks.spool import MAX_WAITING, Spool, as_json, sweep
+from agentmem_hooks import events, places, posting
+from agentmem_hooks.cleaning import Cleaner, State
+from agentmem_hooks.events import Json
+from agentmem_hooks.spool import MAX_WAITING, Spool, as_json, sweep
 
 ROUTE = "/v1/sessions/observe"
 _DEADLINE_S = 2.0

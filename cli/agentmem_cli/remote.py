@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from agentmem_cli.places import local_url
+from agentmem_hooks.places import local_url
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, NotFound, Unavailable
 from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings

@@ -1,5 +1,6 @@
 """The command line."""
 
+import importlib.util
 import sys
 from enum import StrEnum
 from importlib.metadata import version
@@ -8,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from agentmem_bench.cli import app as bench
-from agentmem_cli import asset_commands, container, embedded, memory_commands, places
+from agentmem_cli import asset_commands, container, embedded, memory_commands
 from agentmem_cli.options import (
     AllTools,
     Config,
@@ -31,11 +31,11 @@ from agentmem_cli.options import (
     settings_of,
 )
 from agentmem_cli.services import Service, run_service
+from agentmem_hooks import places
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.settings import load_settings
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.add_typer(bench, name="bench")
 app.add_typer(asset_commands.app, name="assets")
 app.add_typer(memory_commands.app, name="memories")
 
@@ -168,7 +168,7 @@ def hook(
     url: Url = None, key: Key = "", scope: RepositoryScope = "", share: Share = False, config: Config = None
 ) -> None:
     """Serve one hook event of Claude Code or Codex, read from standard input. It always exits with 0."""
-    from agentmem_cli.hooks.running import run_hook
+    from agentmem_hooks.running import run_hook
 
     run_hook(sys.argv[sys.argv.index("hook") + 1 :])
 
@@ -196,7 +196,7 @@ def connect(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask at a terminal.")] = False,
 ) -> None:
     """Give a client the team's memory through its hooks and MCP, whichever model it uses."""
-    from agentmem_cli.hooks import clients, connecting
+    from agentmem_hooks import clients, connecting
 
     remote_of(url, "", None)  # It checks the URL.
     commands = None if undo else clients.Commands(connecting.own_program(), url, scope, all_tools)
@@ -299,6 +299,16 @@ def demo(
     if file and not question:
         raise typer.BadParameter("--file needs a --question")
     run_demo(file, question, model)
+
+
+@app.command(
+    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)
+def bench(context: typer.Context) -> None:
+    """Measure the gateway on public data."""
+    if not importlib.util.find_spec("agentmem_bench"):
+        raise AgentMemError("This installation has no benchmarks. Run them from a clone of the project")
+    importlib.import_module("agentmem_bench.cli").app(context.args, prog_name="agentmem-kv bench")
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 from markdown_it import MarkdownIt
 
@@ -15,17 +15,14 @@ _HEADINGS = {"fact": "Facts", "procedure": "Procedures"}
 _ID = re.compile(r"\s*<!-- ([0-9a-f]{24}) ([0-9a-f]{4}) -->\s*\Z")
 _COMMENT = re.compile(r"<!--(?:(?!<!--|-->).)*-->[ \t]*$", re.DOTALL | re.MULTILINE)
 _FRONT_MATTER = re.compile(r"\A---\n(?:[a-z][\w-]*:.*\n(?:[ \t].*\n)*)+---\n")
-# A title that only says what the file is, such as "Project notes".
+# A title that only says what the file is. Any other may be all that says "never".
 _PLAIN_TITLE = re.compile(
-    r"(?:[\w.'-]+ ){0,2}(?:memory|memories|notes)(?:\.md| index)?|\S+\.md", re.IGNORECASE
+    r"(?:(?:project|my|auto|team) )?(?:memory|memories|notes)(?: index)?|\S+\.md", re.IGNORECASE
 )
-# The only title of a file is the project's name, if it is one word and none of these.
-_QUALIFIES = re.compile(
-    r"never|always|avoid|do\b|don|no\b|not\b|forbid|ban|deprecat|obsolet|old|out|legacy|wrong|bad|anti|mistak|pitfall|reject"
-    r"|todo|idea|plan|stag|prod|dev|test|local",
-    re.IGNORECASE,
-)
+# A paragraph that leads into a list.
+_LEAD_IN = re.compile(r"(?s).*:[*_]*|([*_]{1,2}).*\1|.*\b(?:following|these|below)\b.*")
 _LEAST_LIKENESS = 0.6
+_PLACES_TRIED = 5
 
 
 def _oldest_first(memories: Sequence[JsonObject]) -> list[JsonObject]:
@@ -97,37 +94,36 @@ def read_markdown(text: str) -> Iterator[Note]:
 
 
 def corrections(earlier: Sequence[JsonObject], texts: Sequence[str]) -> dict[int, str]:
-    """For each new text that is much like a memory which the file no longer has: that memory's id."""
-    said, known = (
-        {" ".join(text.split()) for text in texts},
-        {" ".join(one["text"].split()): one for one in earlier},
-    )
-    gone, found = {text: one["id"] for text, one in known.items() if text not in said}, dict[int, str]()
-    for at, text in enumerate(" ".join(text.split()) for text in texts):
-        # Only notes under the same headings are compared, and without those.
-        headings, _, own = text.partition(": ") if ": " in text else ("", "", text)
-        beside = {old.removeprefix(headings): old for old in gone if old.startswith(headings)}
-        for like in get_close_matches(own, beside, 1, _LEAST_LIKENESS) if text not in known else ():
-            found[at] = gone.pop(beside[like])
+    """For each text that takes a memory's place, under its headings or much like it: that memory's id."""
+    old, new = ([" ".join(text.split()) for text in own] for own in ([one["text"] for one in earlier], texts))
+    gone, added, found = set(old) - set(new), set(new) - set(old), dict[int, str]()
+    for _, start, end, first, last in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        waiting = [at for at in range(start, end) if old[at] in gone]
+        for at in (at for at in range(first, last) if new[at] in added):
+            if like := [one for one in waiting[:_PLACES_TRIED] if _is_correction(old[one], new[at])]:
+                waiting.remove(best := max(like, key=lambda one: _likeness(old[one], new[at])))
+                found[at] = earlier[best]["id"]
     return found
+
+
+def _is_correction(old: str, new: str) -> bool:
+    label = old.rpartition(": ")[0]
+    if label or ": " in new:
+        return label == new.rpartition(": ")[0]
+    return _likeness(old, new) >= _LEAST_LIKENESS
+
+
+def _likeness(old: str, new: str) -> float:
+    return SequenceMatcher(None, old[:500], new[:500]).ratio()
 
 
 def _blocks(text: str) -> list[tuple[list[str], str]]:
     """A bullet is a block. So is a paragraph, with the steps, code, table or list that belong to it."""
     lines, headings, blocks = text.split("\n"), dict[str, str](), list[tuple[list[str], str]]()
     tokens, splits_list = MarkdownIt("commonmark").parse(text), False
-    titles = sum((token.type, token.tag) == ("heading_open", "h1") for token in tokens)
     for at, token in enumerate(tokens):
         own = [line.rstrip() for line in lines[slice(*token.map)]] if token.map else []
-        title = headings.get("h1", "")
-        is_name = (
-            titles == 1 < len(headings)
-            and title.isascii()
-            and " " not in title
-            and not _QUALIFIES.match(title)
-        )
-        is_plain = is_name or (_PLAIN_TITLE.fullmatch(title) and not _QUALIFIES.match(title))
-        above = [name for tag, name in headings.items() if tag != "h1" or not is_plain]
+        above = [name for tag, name in headings.items() if tag != "h1" or not _PLAIN_TITLE.fullmatch(name)]
         last = blocks[-1][1] if blocks and blocks[-1][0] == above and not _ID.search(blocks[-1][1]) else ""
         if token.type == "list_item_open" and token.level == 1 and splits_list:
             indent = len(found[0]) if (found := re.match(r"\s*\S+ ?", own[0])) else 0
@@ -139,7 +135,7 @@ def _blocks(text: str) -> list[tuple[list[str], str]]:
             headings = {tag: name for tag, name in headings.items() if tag < token.tag}
             headings[token.tag] = tokens[at + 1].content.rstrip(": ")
         else:
-            is_opened = last.rstrip("*_ \n").endswith(":") and not any(map(_ID.search, own))
+            is_opened = _LEAD_IN.fullmatch(last.strip()[-1000:]) and not any(map(_ID.search, own))
             if not (splits_list := token.type == "bullet_list_open" and not is_opened):
                 follows = last and token.type != "paragraph_open"
                 blocks.append((above, "\n".join([blocks.pop()[1].rstrip(), *own] if follows else own)))

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from agentmem_bench.prompts import tool_request
-from agentmem_bench.stack import Stack, free_port
+from agentmem_cli.local_gateway import LocalGateway, free_port
+from agentmem_cli.made_requests import tool_request
 from agentmem_kv.errors import AgentMemError, StartupError, Unavailable
 from agentmem_kv.http_client import Client
 from agentmem_kv.references import SCHEME
@@ -46,7 +46,7 @@ def run_demo(file: Path | None, question: str | None, model: str | None) -> None
             upstream = cleanup.enter_context(_small_engine(model))
             own.setdefault("tokenizer", model)
         with console.status("Starting the gateway"):
-            client = cleanup.enter_context(Stack(upstream, **own)).client
+            client = cleanup.enter_context(LocalGateway(upstream, **own)).client
         model = model or client.call("/v1/models")["data"][0]["id"]
         _show(
             client,

@@ -4,14 +4,14 @@ import json
 import os
 import re
 import shlex
-import tomllib
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from agentmem_cli import places
-from agentmem_cli.hooks.events import EDITING_TOOLS
+import tomlkit
+
+from agentmem_hooks import places
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.text import JsonObject
 
@@ -26,10 +26,8 @@ CLAUDE_EVENTS = (
     "Stop",
 )
 _CODEX_EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop")
+_CLAUDE_EDITS = "Edit|Write|MultiEdit|NotebookEdit"
 _TIMEOUT_S = 10
-_MARK = "# agentmem-kv connect"
-# Our table with its keys, or our key. Each line has the mark, because Codex adds its own lines anywhere.
-_OWN_TOML = re.compile(rf"^\[.* {_MARK}\n(?:[\w.-]+ *=.*\n)*|^.* {_MARK}\n", re.MULTILINE)
 _OWN_COMMAND = re.compile(r"agentmem[-_](kv|cli)'? (hook|mcp)\b")
 # It takes a file's text, which is empty if there is no file, and gives the new text.
 Edit = Callable[[str], str]
@@ -49,10 +47,7 @@ def hook_groups(hook: Sequence[str], names: Sequence[str]) -> JsonObject:
     handlers = {
         "hooks": [{"type": "command", "command": f"{shlex.join(hook)} || true", "timeout": _TIMEOUT_S}]
     }
-    return {
-        name: [({"matcher": "|".join(EDITING_TOOLS)} if name == "PreToolUse" else {}) | handlers]
-        for name in names
-    }
+    return {name: [({"matcher": _CLAUDE_EDITS} if name == "PreToolUse" else {}) | handlers] for name in names}
 
 
 def _edit_json(change: Callable[[JsonObject], None], text: str) -> str:
@@ -98,12 +93,21 @@ def _set_hooks(groups: JsonObject, settings: JsonObject) -> None:
         del settings["hooks"]
 
 
+def _is_own(command: Sequence[str]) -> bool:
+    return bool(_OWN_COMMAND.search(" ".join(command)))
+
+
+def _has_own_server(servers: JsonObject, *, wants_it: bool) -> bool:
+    known = servers.get(SERVER, {})
+    is_own = _is_own([known.get("command", ""), *known.get("args", ())])
+    if wants_it and known and not is_own:
+        raise InvalidRequest(f"It has another MCP server named {SERVER!r}. Rename that one first")
+    return is_own
+
+
 def _set_server(command: Sequence[str], settings: JsonObject) -> None:
     servers = settings.setdefault("mcpServers", {})
-    known = servers.get(SERVER, {})
-    is_own = _OWN_COMMAND.search(" ".join([known.get("command", ""), *known.get("args", ())]))
-    if command and known and not is_own:
-        raise InvalidRequest(f"It has another MCP server named {SERVER!r}. Rename that one first")
+    is_own = _has_own_server(servers, wants_it=bool(command))
     if command:
         servers[SERVER] = {"type": "stdio", "command": command[0], "args": command[1:]}
     elif is_own:
@@ -113,31 +117,25 @@ def _set_server(command: Sequence[str], settings: JsonObject) -> None:
 
 
 def _edit_codex_config(commands: Commands | None, text: str) -> str:
-    """A key of the top table must come before any other table, so `notify` goes first."""
-    text = _OWN_TOML.sub("", text)
+    config = tomlkit.parse(text)
+    servers = config.get("mcp_servers", {})
+    if _is_own(config.get("notify", ())):
+        del config["notify"]
+    if _has_own_server(servers, wants_it=bool(commands)):
+        del servers[SERVER]
+        if not servers:
+            del config["mcp_servers"]
     if commands is None:
-        return text
-
-    def block(**values: object) -> str:
-        lines = [f"[mcp_servers.{SERVER}]"] * ("command" in values)
-        lines += (f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
-        return "".join(f"{line} {_MARK}\n" for line in lines)
-
-    if SERVER in (known := tomllib.loads(text)).get("mcp_servers", {}):
-        raise InvalidRequest(f"It has another MCP server named {SERVER!r}. Rename that one first")
-    server = block(
-        command=commands.mcp[0],
-        args=commands.mcp[1:],
-        env_vars=["AGENTMEM_KEY", "AGENTMEM_URL", "AGENTMEM_SCOPE"],
-    )
-    edited = (
-        ("" if "notify" in known else block(notify=commands.hook))
-        + text
-        + "\n" * (text[-1:] not in ("", "\n"))
-        + server
-    )
-    tomllib.loads(edited)
-    return edited
+        return tomlkit.dumps(config)
+    # A key of the top table must come before any other table, so `notify` goes first.
+    notify = {} if "notify" in config else {"notify": commands.hook}
+    variables = ["AGENTMEM_KEY", "AGENTMEM_URL", "AGENTMEM_SCOPE"]
+    server = {"command": commands.mcp[0], "args": commands.mcp[1:], "env_vars": variables}
+    kept = tomlkit.dumps(config)
+    if kept and not kept.endswith("\n"):
+        kept += "\n"
+    edited = tomlkit.dumps(notify) + kept + tomlkit.dumps({"mcp_servers": {SERVER: server}})
+    return tomlkit.dumps(tomlkit.parse(edited))
 
 
 def _opencode_plugin(commands: Commands | None, text: str) -> str:

@@ -5,9 +5,7 @@ from agentmem_kv.text import JsonObject, printable
 
 def describe_pressure(report: JsonObject) -> dict[str, str]:
     """By label. What is not known is empty."""
-    figures = report.get("pressure")
-    if not figures:  # The gateway is of an older release.
-        return {}
+    figures = report["pressure"]
     use = f"{figures['held_tokens']:,} tokens for {figures['active_conversations']:,} active conversations"
     if room := figures.get("room_tokens"):
         use += f", {figures['held_tokens'] / room:.0%} of {room:,}"

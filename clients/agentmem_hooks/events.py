@@ -2,13 +2,16 @@
 
 import json
 import os
-import re
+
+from agentmem_kv import tool_words
 
 Json = dict[str, object]
-EDITING_TOOLS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
-_PATH_KEYS = ("file_path", "notebook_path", "filePath")
 _CHANGE_CHARS = 2000
-# What clients put beside a tool's output. Any other member is the tool's own word.
+_MEDIA_KEYS = frozenset("source file data image_url".split())
+# One of these shows that a client has wrapped the output. It then adds more, which say nothing of their own.
+_CLIENTS_KEYS = frozenset(
+    "numLines numFiles durationMs isError interrupted metadata structuredContent".split()
+)
 _BOOKKEEPING = frozenset(
     "type filePath numLines startLine totalLines mode numFiles numMatches filenames appliedLimit"
     " appliedOffset bytes code codeText durationMs url isError isImage interrupted noOutputExpected"
@@ -26,14 +29,16 @@ def result(tool: object, arguments: object, call_id: object, output: object, **m
 
 def change(tool: object, arguments: object) -> str:
     """An edit's own result says little, so the change is remembered in its place."""
-    parts = (
-        ("Replaced", "old_string"),
-        ("With", "new_string"),
-        ("Wrote", "content"),
-        ("Wrote", "new_source"),
-    )
-    given = arguments if tool in EDITING_TOOLS and isinstance(arguments, dict) else {}
-    return "\n".join(f"{label}:\n{_start(str(given[key]))}" for label, key in parts if key in given)
+    texts = _texts(arguments) if changed_files(tool, arguments) else {}
+    if keys := tool_words.replacement_keys(texts):
+        return f"Replaced:\n{_start(texts[keys[0]])}\nWith:\n{_start(texts[keys[1]])}"
+    written = texts.get("content", texts.get("new_source"))
+    return "" if written is None else f"Wrote:\n{_start(written)}"
+
+
+def _texts(arguments: object) -> dict[str, str]:
+    given = arguments if isinstance(arguments, dict) else {"input": arguments}
+    return {key: value for key, value in given.items() if isinstance(value, str)}
 
 
 def _start(text: str) -> str:
@@ -45,11 +50,11 @@ def _start(text: str) -> str:
 
 
 def changed_files(tool: object, arguments: object) -> list[str]:
-    if str(tool).lower() in map(str.lower, EDITING_TOOLS) and isinstance(arguments, dict):
-        return [str(arguments[key]) for key in _PATH_KEYS if key in arguments]
-    return re.findall(
-        r'\*\*\* (?:Update|Add|Delete) File: ([^\\\n"]{1,500})', json.dumps(arguments, ensure_ascii=False)
-    )
+    texts = _texts(arguments)
+    patches = (text for text in texts.values() if "*** Begin Patch" in text)
+    patched = [path for text in patches for path in tool_words.PATCHED.findall(text)]
+    named = [text for key, text in texts.items() if tool_words.PATH_KEY.search(tool_words.plain(key))]
+    return (named or patched) if tool_words.edits(str(tool)) else patched
 
 
 def as_text(output: object) -> str:
@@ -58,14 +63,15 @@ def as_text(output: object) -> str:
         return "\n".join(filter(None, map(as_text, output)))
     if not isinstance(output, dict):
         return "" if output is None else str(output)
-    if output.get("type") in ("image", "input_image", "pdf", "document"):
+    if output.get("type") in ("image", "input_image", "pdf", "document") and output.keys() & _MEDIA_KEYS:
         return ""
-    own = {key: value for key, value in output.items() if key not in _BOOKKEEPING}
+    is_wrapped = output.get("type") == "text" or output.keys() & _CLIENTS_KEYS
+    own = {key: value for key, value in output.items() if not (is_wrapped and key in _BOOKKEEPING)}
     if "stdout" in own:
         printed = [own.pop("stdout"), own.pop("stderr", "")]
         return as_text([*printed, *(f"{key}: {as_text(value)}" for key, value in own.items() if value)])
     if len(own) == 1 and own.keys() <= {"file", "content", "text", "output", "result"}:
-        return as_text(own.popitem()[1])
+        return as_text(own.popitem()[1]) or as_text(output.get("structuredContent"))
     if "agentId" in own and "content" in own:  # A subagent's report, among its costs.
         return as_text(own["content"])
     return json.dumps(output, ensure_ascii=False)
@@ -80,9 +86,8 @@ def read_event(event: Json) -> tuple[list[Json], str, str]:
         return [], "compact" if event.get("source") == "compact" else "start", ""
     if name == "UserPromptSubmit":
         return [message("assistant" if is_subagent else "user", event.get("prompt"), **interim)], "prompt", ""
-    if name == "PreToolUse" and tool in EDITING_TOOLS and isinstance(arguments, dict):
-        path = str(arguments.get("file_path") or arguments.get("notebook_path") or "")
-        return [], "edit" if path else "", os.path.basename(path)
+    if name == "PreToolUse" and (paths := changed_files(tool, arguments)):
+        return [], "edit", os.path.basename(paths[0])
     if name in ("PostToolUse", "PostToolUseFailure"):
         output = event.get("tool_response") if name == "PostToolUse" else f"Error: {event.get('error')}"
         return [result(tool, arguments, event.get("tool_use_id"), output)], "", ""

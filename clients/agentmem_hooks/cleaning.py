@@ -10,8 +10,8 @@ from contextlib import suppress
 from hashlib import blake2s
 from typing import Any
 
-from agentmem_cli.hooks import events
-from agentmem_cli.hooks.events import Json
+from agentmem_hooks import events
+from agentmem_hooks.events import Json
 from agentmem_kv import echoes, redaction
 from agentmem_kv.speakers import users_words
 
@@ -41,6 +41,7 @@ class Cleaner:
             return self._result(message, text)
         if role == "user":
             text = self._without_secrets(users_words(text))
+            self._changed.clear()  # The last turn may have been interrupted, and in another folder.
             self._state["asked"] = self._hashes(echoes.words_of(text))
         else:
             sources, sentences = self._known(), echoes.sentences(self._without_secrets(text))
@@ -57,7 +58,14 @@ class Cleaner:
         if isinstance(arguments, str):
             with suppress(ValueError):
                 arguments = json.loads(arguments)
-        raw, arguments = _spelled(arguments), self._arguments(arguments)
+        raw, changed = _spelled(arguments), events.changed_files(tool, arguments)
+        self._note_words(redaction.printed_secrets(text, raw))
+        if any(map(redaction.holds_only_secrets, changed)):  # Only that it has changed is remembered.
+            written = events.change(tool, arguments)
+            redaction.redacted(written, found := list[str]())
+            self._note_secrets(found or [written.replace("Replaced:", "")])
+            text, arguments = "(no output)", {"path": changed[0]}
+        arguments = self._arguments(arguments)
         text, spelled = self._without_secrets(text, raw), _spelled(arguments)
         private = [source for source in self._known() if source.private]
         if self._echo(spelled[:_JUDGED_ARGUMENT_CHARS], private).private:
@@ -65,7 +73,7 @@ class Cleaner:
             text, spelled = "".join(self._echo(one, private).rest for one in echoes.sentences(text)), "{}"
         elif not text.startswith(("Error", "<tool_use_error")):
             text = events.change(tool, arguments) or text
-            self._changed[:] = [*self._changed, *events.changed_files(tool, arguments)][-_CHANGED_FILES:]
+            self._changed[:] = [*self._changed, *changed][-_CHANGED_FILES:]
         return message | {"text": text, "arguments": spelled}
 
     def _arguments(self, value: object, name: str = "") -> object:
@@ -89,12 +97,14 @@ class Cleaner:
         text = redaction.remembered(text, arguments, found := list[str]())
         self._note_secrets(found)
         known = set(self._secrets)
-        words = redaction.unusual_words(text) if known else []
+        words = redaction.possible_secrets(text) if known else []
         return redaction.masked(text, (word for word in words if self._hash(word) in known))
 
     def _note_secrets(self, found: list[str]) -> None:
-        words = map(self._hash, redaction.unusual_words("\n".join(found)))
-        self._secrets[:] = [*dict.fromkeys([*self._secrets, *words])][-_SECRETS:]
+        self._note_words(redaction.unusual_words("\n".join(found)))
+
+    def _note_words(self, words: list[str]) -> None:
+        self._secrets[:] = [*dict.fromkeys([*self._secrets, *map(self._hash, words)])][-_SECRETS:]
 
     def _note(self, source: echoes.Source) -> None:
         hashed = self._hashes(source.words), self._hashes(source.names), source.private
