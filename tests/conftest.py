@@ -1,5 +1,7 @@
 import json
 import uuid
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import openai
 import pytest
@@ -8,6 +10,7 @@ from agentmem_bench.postgres import Postgres
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
 from tests.crowding import teams
+from tests.in_process import InProcess
 from tests.samples import TOOLS
 
 CONTEXT_TOKENS = 60_000
@@ -70,7 +73,9 @@ def engine():
 
 @pytest.fixture(scope="session")
 def stack(engine):
-    with Stack(engine.url, profile="fast") as running:
+    # A socket's path must be short, so this is not below pytest's own folder.
+    with TemporaryDirectory() as folder, Stack(engine.url, {"TMPDIR": folder}, profile="fast") as running:
+        running.temporary = Path(folder)
         yield running
         assert "Traceback" not in running.log
 
@@ -104,6 +109,11 @@ def start(engine):
     yield start_one
     for each in stacks:
         each.__exit__()
+
+
+@pytest.fixture
+def in_process(stack, engine):
+    return InProcess(stack, engine)
 
 
 @pytest.fixture

@@ -88,9 +88,14 @@ class Member:
         return self.agent.seen[-1]["content"]
 
 
-@pytest.fixture(scope="package")
-def keyed_stack(engine):
-    with Stack(engine.url, profile="fast", api_keys=KEYS) as running:
+@pytest.fixture(scope="package", params=["sqlite", pytest.param("postgres", marks=pytest.mark.real)])
+def keyed_stack(request, engine):
+    url = (
+        request.getfixturevalue("postgres").create(f"test_{uuid.uuid4().hex}")
+        if request.param == "postgres"
+        else ""
+    )
+    with Stack(engine.url, profile="fast", api_keys=KEYS, database_url=url) as running:
         yield running
         assert "Traceback" not in running.log
 

@@ -70,8 +70,7 @@ def test_a_purge_erases_the_other_versions(ada):
     assert "def vat" in ada.recall(ref="code:app/app/tax.py")
 
 
-def test_another_owner_s_skill_does_not_take_a_bound_name(own):
-    ada = own()
+def test_another_owner_s_skill_does_not_take_a_bound_name(ada):
     root, bob = ada.using("root"), ada.using("bob")
     loadout = {"owner": "ada", "assets": [{"scope": ada.scope, "name": "ship"}]}
     root.add("skill", "ship", skill("ship", "The admin's way"))
@@ -83,6 +82,7 @@ def test_another_owner_s_skill_does_not_take_a_bound_name(own):
     bob.call("DELETE", "assets/ship")
     root.add("skill", "ship", skill("ship", "The admin's new way"))
     assert "new way" in ada.system(scoped=False)
+    root.call("DELETE", "loadouts", owner="ada")
 
 
 def test_a_file_is_parsed_again_after_the_helper_has_died_on_it():

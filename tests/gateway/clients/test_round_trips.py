@@ -1,20 +1,17 @@
 """What a request costs in calls and commits. Unlike times, these do not drift with the machine."""
 
 import asyncio
-import os
-import signal
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentmem_gateway.clients.backend import Backend
+from agentmem_gateway.clients.outbox import Outbox
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_kv.errors import Unavailable
-from agentmem_kv.http_client import Client
+from agentmem_kv.internal.v1.segment_store_pb2 import Node
 from agentmem_kv.internal.v1.segment_store_pb2_grpc import SegmentStoreServiceStub
 from agentmem_kv.settings import Settings
 from tests.freezing import frozen
@@ -73,51 +70,50 @@ def test_each_kind_of_turn_makes_only_these_calls(agent, path):
     ]
     # What is written behind a request takes one commit, or two if the engine is slow.
     assert [turn_cost.pop("PutNodes") <= 2 for turn_cost in costs] == [True] * 3
-    assert costs == [{"GetNodes": 1, "PutOriginal": 1, "BuildView": 1}, {"FollowUp": 1}, {}]
+    assert costs == [
+        {"GetNodes": 1, "PutOriginal": 1, "BuildView": 1},
+        {"GetNodes": 1, "FollowUp": 1},
+        {"GetNodes": 1},
+    ]
 
 
-def test_a_short_turn_waits_for_no_service_and_is_stored_afterwards(start):
+def test_a_short_turn_needs_only_the_store(start):
     agent, (reply, short) = start(), step(1)
     messages = [*lookup(orders_json())]
     messages += [agent.chat(messages, reply), short]
-    with frozen(agent, "segment_store"), frozen(agent, "retriever"), frozen(agent, "canonicalizer"):
+    with frozen(agent, "retriever"), frozen(agent, "canonicalizer"):
         assert agent.complete(messages)["usage"]["agentmem"]["degraded"] == []
     latest = agent.stack.client.call("/ui/api/overview")["requests"][0]["id"]
     assert short["content"][:50] in str(agent.stack.client.call(f"/ui/api/requests/{latest}"))
 
 
-def test_writes_that_wait_together_share_a_commit(start):
-    agent = start()
-    conversations = [[user(f"Task {number}")] for number in range(8)]
-    for number, messages in enumerate(conversations):
-        messages += [agent.chat(messages, (made := step(number))[0]), made[1]]
+def test_writes_that_wait_together_share_a_commit():
+    commits = []
 
-    def go_on(messages):
-        with closing(Client(agent.stack.url)) as client:
-            client.call("/v1/chat/completions", agent.body(messages))
+    async def put(tenant, nodes):
+        commits.append(len(nodes))
+        await asyncio.sleep(0)
+        return nodes
 
-    def work():
-        with frozen(agent, "segment_store"), ThreadPoolExecutor(8) as pool:
-            list(pool.map(go_on, conversations))
+    async def write():
+        outbox = Outbox(put)
+        await asyncio.gather(*(outbox.add("t", [Node(id=bytes([at]))], awaited=True) for at in range(8)))
 
-    assert cost(agent, work)["PutNodes"] <= 2
+    asyncio.run(write())
+    assert (sum(commits), len(commits) <= 2) == (8, True)
 
 
-def test_a_kill_before_the_write_behind_changes_no_prompt(start):
+def test_a_kill_right_after_a_reply_changes_no_prompt(start):
     agent, messages = start(), lookup(orders_json())
     messages += [
         agent.chat(messages, calls(recall(grep="Oslo")), says("Sixty.")),
         user("Where does ORD-1017 go?"),
     ]
     messages += [agent.chat(messages, calls(call("list_orders", "call00002"))), result("None", "call00002")]
-    settled(agent.stack)
-    pids = agent.stack.pids()
-    os.kill(pids["segment_store"], signal.SIGSTOP)
     messages += [agent.chat(messages, says("No more.")), user("Thanks")]
     before = agent.seen
-    for pid in pids.values():
-        os.kill(pid, signal.SIGKILL)
-    agent.stack.restart()
+    agent.stack.kill()
+    agent.stack.start()
     agent.chat(messages)
     assert agent.seen == [*before, *messages[-2:]]
 

@@ -16,6 +16,7 @@ from agentmem_retriever.vectors.store import VectorStore
 log = logging.getLogger(__name__)
 
 _RETRY_S = 300.0
+# On a CPU the models also take cores from the engine, so only one of these brings them into views.
 _ASKING_SETTINGS = (
     "profile",
     "deadline_ms",
