@@ -80,7 +80,7 @@ class Note:
 
 def read_markdown(text: str) -> Iterator[Note]:
     """A new note starts with its headings, which may be all that says "never" or "staging"."""
-    for headings, block in _blocks(_FRONT_MATTER.sub("", text)):
+    for headings, block in _blocks(_FRONT_MATTER.sub("", text.replace("\xa0", " "))):
         kind = "procedure" if any(one.lower().startswith("procedure") for one in headings) else "fact"
         if found := _ID.search(block):
             said = block[: found.start()].strip()

@@ -218,7 +218,7 @@ def test_a_name_in_code_stays_and_an_interrupted_turn_s_files_do_not():
 
 
 @pytest.mark.parametrize(
-    "lead", ["# Unsafe\n## Database", "**Never do these**", "Never do any of the following."]
+    "lead", ["# Unsafe\n## Database", "#\xa0Never", "**Never do these**", "Never do any of the following."]
 )
 def test_a_note_keeps_what_forbids_it(lead):
     (note,) = memory_files.read_markdown(f"{lead}\n- Run migrations by hand.\n")
