@@ -139,6 +139,10 @@ class ScriptedEngine:
                 yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
+# A higher count would look like the window of an engine that drops history.
+_MOST_COUNTED = 1000
+
+
 def _completion(reply: JsonObject, request: JsonObject) -> JsonObject:
     """Its usage counts messages and characters, not tokens."""
     reason = "tool_calls" if reply.get("tool_calls") else "stop"
@@ -148,7 +152,7 @@ def _completion(reply: JsonObject, request: JsonObject) -> JsonObject:
         else {"choices": [{"index": 0, "message": reply, "finish_reason": reason}]}
     )
     prompt, written = (
-        len(request.get("messages") or ()),
+        min(len(request.get("messages") or ()), _MOST_COUNTED),
         len(json.dumps(whole["choices"][0]["message"])) // 10,
     )
     usage = {"prompt_tokens": prompt, "completion_tokens": written, "total_tokens": prompt + written}

@@ -10,7 +10,7 @@ from agentmem_cli import memory_files
 from agentmem_cli.remote import Remote
 from agentmem_hooks import events, places
 from agentmem_hooks.cleaning import Cleaner
-from agentmem_hooks.running import ROUTE
+from agentmem_hooks.sending import ROUTE
 from agentmem_hooks.spool import as_json
 from agentmem_kv.echoes import MARK
 from agentmem_kv.errors import InvalidRequest

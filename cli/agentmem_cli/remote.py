@@ -20,10 +20,8 @@ class Remote:
         # A key from the settings is never sent to a URL that they do not name.
         key = key or next((each.key for each in settings.api_keys if each.admin and as_admin and not url), "")
         self.headers = {"authorization": f"Bearer {key}"} if key else {}
-        self.origin, self._wanted = (
-            self.url.rstrip("/").removesuffix("/v1"),
-            "an admin key" if as_admin else "a key",
-        )
+        self.origin = self.url.rstrip("/").removesuffix("/v1")
+        self._wanted = "an admin key" if as_admin else "a key"
         try:
             if urlsplit(self.url).scheme not in ("http", "https") or urlsplit(self.url).port == 0:
                 raise ValueError

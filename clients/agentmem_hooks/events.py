@@ -2,10 +2,11 @@
 
 import json
 import os
+from typing import Any
 
 from agentmem_kv import tool_words
 
-Json = dict[str, object]
+Json = dict[str, Any]
 _CHANGE_CHARS = 2000
 _MEDIA_KEYS = frozenset("source file data image_url".split())
 # One of these shows that a client has wrapped the output. It then adds more, which say nothing of their own.

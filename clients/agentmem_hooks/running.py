@@ -1,28 +1,24 @@
 """`agentmem-kv hook`. It never fails, and never waits long: an event that cannot be sent stays on disk."""
 
-import fcntl
 import json
 import os
-import signal
 import sys
 import time
 from contextlib import suppress
 
-from agentmem_hooks import events, places, posting
+from agentmem_hooks import events, places
 from agentmem_hooks.cleaning import Cleaner, State
 from agentmem_hooks.events import Json
+from agentmem_hooks.sending import Sender
 from agentmem_hooks.spool import MAX_WAITING, Spool, as_json, sweep
 
-ROUTE = "/v1/sessions/observe"
 _DEADLINE_S = 2.0
 # Events that waited are sent for this long. The rest follow in the background.
 _CATCH_UP_S = 0.03
-_BACKGROUND_S = 60.0
 _EVENT_BYTES = 32 << 20
 # A client shows a model no more of a hook's output.
 _CONTEXT_CHARS = 10_000
 _SEEN = 400
-_REFUSED_FOR_GOOD = (400, 413)
 
 
 def run_hook(arguments: list[str]) -> None:
@@ -74,10 +70,8 @@ def _serve(arguments: list[str]) -> None:
     if not (raw or moment):
         return
     url, folder = options["url"], str(event.get("cwd") or ".")
-    spool, session = (
-        Spool(url, options["key"]),
-        str(event.get("session_id") or event.get("thread-id") or "unknown"),
-    )
+    spool = Spool(url, options["key"])
+    session = str(event.get("session_id") or event.get("thread-id") or "unknown")
     # A subagent has a context of its own.
     seen_by = f"seen {event.get('agent_id') or ''}"
     with spool.session(session) as state:
@@ -100,7 +94,7 @@ def _serve(arguments: list[str]) -> None:
         own = spool.add(body) if messages else ""
     for path in backlog[:-MAX_WAITING]:
         spool.drop(path)
-    gateway = _Gateway(url, options["key"], spool)
+    gateway = Sender(url, options["key"], spool)
     if spool.is_paused:
         gateway.send_in_background()
         return
@@ -124,75 +118,9 @@ def _serve(arguments: list[str]) -> None:
 
 def _note_answer(state: State, seen_by: str, moment: str, answer: Json) -> None:
     """`seen_by` names the memories in one model's context. It gets those of `again` after a compaction."""
-    ids = [
-        one
-        for name in ("quoted", "episodes")
-        if isinstance(listed := answer.get(name), list)
-        for one in listed
-    ]
+    ids = [*answer.get("quoted", ()), *answer.get("episodes", ())]
     state[seen_by] = [*([] if moment == "compact" else state.get(seen_by, [])), *ids][-_SEEN:]
     if moment == "prompt":
         state["again"] = [*state.get("again", []), *ids][-_SEEN:]
     if answer.get("context"):
         Cleaner(state).note_memories(str(answer["context"]))
-
-
-def _too_late(*_: object) -> None:
-    raise TimeoutError("The gateway did not answer in time. Events wait on disk")
-
-
-class _Refused(Exception):
-    """The gateway cannot take this event, but may take the next."""
-
-
-class _Gateway:
-    def __init__(self, url: str, key: str, spool: Spool) -> None:
-        self._url, self._key, self._spool = url + ROUTE, key, spool
-
-    def post(self, content: bytes, path: str, deadline_s: float) -> Json:
-        """`path` is the event's file, which goes once the gateway has it."""
-        signal.signal(signal.SIGALRM, _too_late)
-        signal.setitimer(signal.ITIMER_REAL, deadline_s)
-        try:
-            status, answer = posting.post(self._url, self._key, content)
-        except OSError as error:
-            # A refusal comes at once, so the next hook may as well try.
-            if not isinstance(error, ConnectionRefusedError):
-                self._spool.pause()
-            raise
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-        if path and status in (200, *_REFUSED_FOR_GOOD):
-            self._spool.drop(path)
-        elif path and status == 500:
-            self._spool.put_off(path)
-        if status != 200:
-            about_event = status in (500, *_REFUSED_FOR_GOOD)
-            said = f"The gateway answered {status}: {answer[:300].decode(errors='replace')}"
-            raise _Refused(said) if about_event else RuntimeError(said)
-        return dict(json.loads(answer))
-
-    def send(self, paths: list[str], for_s: float, deadline_s: float) -> bool:
-        """Returns whether all were sent."""
-        started = time.monotonic()
-        for path in paths:
-            if time.monotonic() > started + for_s:
-                return False
-            with suppress(FileNotFoundError, _Refused), open(path, "rb") as file:
-                self.post(file.read(), path, deadline_s)
-        return True
-
-    def send_in_background(self) -> None:
-        """In one process at a time, which holds none of the client's pipes."""
-        lock = os.open(self._spool.folder, os.O_RDONLY)
-        with suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not os.fork():
-                with suppress(BaseException):
-                    os.setsid()
-                    for stream in range(3):
-                        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-                    while waiting := self._spool.waiting():
-                        self.send(waiting, float("inf"), _BACKGROUND_S)
-                        self._spool.resume()
-                os._exit(0)

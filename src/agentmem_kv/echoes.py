@@ -75,12 +75,10 @@ def echo_of(
     In any other sentence, only the source's names are masked. Words that the user `asked` never count.
     If the sources and `asked` hold hashes of words, `key` makes those.
     """
-    said, taken, is_copy, private = (
-        frozenset(map(key, words_of(sentence))) - asked,
-        frozenset[str](),
-        False,
-        False,
-    )
+    said = frozenset(map(key, words_of(sentence))) - asked
+    taken = frozenset[str]()
+    is_copy = False
+    private = False
     for source in sources:
         shared = said & source.words
         copies = bool(shared) and len(shared) >= _SHARE * min(len(said), len(source.words - asked))

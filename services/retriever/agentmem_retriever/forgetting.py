@@ -28,10 +28,8 @@ def keep_forgetting(
 ) -> None:
     stub, cursor, done = SegmentStoreServiceStub(store), erasures.Cursor(), list[Erasure]()
     while not stop.wait(0 if done else erasures.POLL_S):
-        request, done = (
-            ListErasuresRequest(since_ms=cursor.since_ms, with_vectors=True, vectors_gone=done),
-            [],
-        )
+        request = ListErasuresRequest(since_ms=cursor.since_ms, with_vectors=True, vectors_gone=done)
+        done = []
         with suppress(grpc.RpcError, ValueError):  # The second is for a channel that has just been closed.
             listed = stub.ListErasures(request, timeout=_TIMEOUT_S, metadata=rpc.metadata(settings))
             for each in cursor.advance(listed):

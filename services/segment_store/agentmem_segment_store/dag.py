@@ -18,10 +18,8 @@ _PATH_NODES = 20_000
 _OTHER_NODES = 100
 _PER_THREAD = threading.local()
 # Built once: making a statement costs more than running it.
-_TENANT, _IDS = (
-    sa.bindparam("tenant", type_=sa.String),
-    sa.bindparam("ids", type_=sa.LargeBinary, expanding=True),
-)
+_TENANT = sa.bindparam("tenant", type_=sa.String)
+_IDS = sa.bindparam("ids", type_=sa.LargeBinary, expanding=True)
 _NAMED = sa.and_(nodes.c.tenant == _TENANT, nodes.c.id.in_(_IDS))
 _VERSIONS = sa.select(nodes.c.id, nodes.c.version).where(_NAMED)
 _RENDERINGS = sa.select(nodes.c.id, nodes.c.version, nodes.c.rendering).where(_NAMED)

@@ -79,10 +79,8 @@ class Retention:
             while excess > 0 and (oldest := self._oldest(protected_ms)):
                 for each in oldest:
                     if excess > 0:
-                        removed, excess = (
-                            removed + 1,
-                            excess - self._remove([each], protected_ms, protected_ms),
-                        )
+                        removed = removed + 1
+                        excess = excess - self._remove([each], protected_ms, protected_ms)
         if removed:
             self._database.with_room(self._database.scrub)
             log.info("Retention removed %d conversations", removed)

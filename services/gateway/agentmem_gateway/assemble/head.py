@@ -47,10 +47,8 @@ class Heads:
         """With None for `additions`, nothing is added to the head or left out of it."""
         wire, tools, recall_name = request.wire, request.tools, ""
         sent = list(takewhile(lambda message: message.role in ("system", "developer"), request.messages))
-        system, added_text = (
-            known_clients.without_noise(wire, sent),
-            additions.system_text if additions else "",
-        )
+        system = known_clients.without_noise(wire, sent)
+        added_text = additions.system_text if additions else ""
         late = catalogue.loaded_by_client(tools) if additions else []
         if additions and recall_tool.is_offered(request):
             recall_name = recall_tool.free_name(tools)

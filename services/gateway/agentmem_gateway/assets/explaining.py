@@ -21,12 +21,10 @@ _STEPS = ("built", "permitted", "found", "shown")
 
 class Explainer:
     def __init__(self, settings: Settings, operations: Assets, holdings: Holdings, reader: Reader) -> None:
-        self._settings, self._operations, self._holdings, self._reader = (
-            settings,
-            operations,
-            holdings,
-            reader,
-        )
+        self._settings = settings
+        self._operations = operations
+        self._holdings = holdings
+        self._reader = reader
 
     async def explain_asset(
         self, caller: Caller, request: api.ExplainAssetRequest
@@ -40,10 +38,8 @@ class Explainer:
             else next((key.scope for key in keys if key.scope), "")
         )
         mode = next((key.mode for key in keys if key.mode), self._settings.mode)
-        agent, explained = (
-            replace(caller, owner=owner, scope=Scope(scope), mode=mode),
-            api.ExplainAssetResponse(),
-        )
+        agent = replace(caller, owner=owner, scope=Scope(scope), mode=mode)
+        explained = api.ExplainAssetResponse()
         async for ok, reason in self._steps(agent, await self._asset(caller, request, owner), request.query):
             step = explained.steps.add(step=_STEPS[len(explained.steps)], ok=ok, reason=reason)
             if not ok:
@@ -72,12 +68,10 @@ class Explainer:
         if asset.kind != "skill" and query:
             search = AssetQuery(search=api.SearchAssetRequest(query=query, limit=1))
             hits = (await self._reader.ask(agent, asset, search, api.SearchAssetResponse)).results
-            yield (
-                bool(hits),
-                f"The query finds {hits[0].path}, line {hits[0].line}"
-                if hits
-                else "Nothing in it has the query's words",
-            )
+            if hits:
+                yield True, f"The query finds {hits[0].path}, line {hits[0].line}"
+            else:
+                yield False, "Nothing in it has the query's words"
         elif is_listed or asset.kind != "skill":
             yield True, f"The agent reads it by the ref {ref_of(asset)}"
         elif not query:
@@ -104,13 +98,10 @@ class Explainer:
         if not rights.is_visible(asset, agent.owner):
             return False, f"It is private to {asset.owner!r}"
         for other in self._holdings.offered(agent):
+            if other.id == asset.id and asset.scope == agent.scope.name:
+                return True, "It is in the agent's scope"
             if other.id == asset.id:
-                return (
-                    True,
-                    "It is in the agent's scope"
-                    if asset.scope == agent.scope.name
-                    else "The agent's loadout binds it",
-                )
+                return True, "The agent's loadout binds it"
             if other.name.lower() == asset.name.lower():
                 return (
                     False,

@@ -36,7 +36,7 @@ def ref_of(asset: Asset) -> str:
 
 
 def line_of(asset: Asset, *, describes: bool = True) -> str:
-    line = f"- {ref_of(asset)}{f': {asset.description}' * describes}"
+    line = f"- {ref_of(asset)}: {asset.description}" if describes else f"- {ref_of(asset)}"
     return as_private(line) if asset.visibility == PRIVATE else line
 
 

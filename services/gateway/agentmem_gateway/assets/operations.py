@@ -27,10 +27,8 @@ class Assets:
         self._store, self._holdings, self._builder, self._reader = store, holdings, builder, reader
 
     async def put_asset(self, caller: Caller, request: api.PutAssetRequest) -> api.PutAssetResponse:
-        actor, wait_s = (
-            rules.actor_for(caller, request),
-            request.wait if request.HasField("wait") else _WAIT_S,
-        )
+        actor = rules.actor_for(caller, request)
+        wait_s = request.wait if request.HasField("wait") else _WAIT_S
         check_range("wait", wait_s, 0, 600)
         key_files = await asyncio.to_thread(rules.prepare, request, await self._stored_rules(actor, request))
         response = await self._store.perform(actor, request, api.PutAssetResponse, _UPLOAD_TIMEOUT_S)

@@ -55,8 +55,9 @@ class Reader:
     def offer_tokens(self, caller: Caller) -> int:
         """The budget for the skills that are named after a question."""
         loadout = self._holdings.loadout(caller.tenant, caller.owner)
-        has_own = loadout and loadout.budget_tokens
-        return has_own - self.listing(caller).tokens if has_own else self._settings.asset_budget
+        if loadout and loadout.budget_tokens:
+            return loadout.budget_tokens - self.listing(caller).tokens
+        return self._settings.asset_budget
 
     async def client_request(self, arguments: RecallArguments, budget_tokens: int = 0) -> RecallRequest:
         tokenizer = (await self._catalog.lookup()).counter.name
@@ -93,7 +94,7 @@ class Reader:
             return as_private(text) if asset.visibility == PRIVATE else text
         if (question := decode(wanted.query) or name) and of_kind:
             of_kind = await self.rank(caller, of_kind, question) or of_kind
-        lead = f"Error: there is no {kind} {shorten(name, 80)!r} here. " * bool(name)
+        lead = f"Error: there is no {kind} {shorten(name, 80)!r} here. " if name else ""
         return lead + _listed(of_kind, wanted)
 
     async def rank(self, caller: Caller, candidates: Sequence[Asset], question: str) -> list[Asset]:

@@ -78,10 +78,8 @@ class Backend(Generic[Stub]):
         timeout_s: float | None,
     ) -> AsyncGenerator[Response, None]:
         async for replica in self._patient_attempts():
-            call, begun = (
-                method(self._stub(replica))(request, **self._replicas.call_options(timeout_s)),
-                False,
-            )
+            call = method(self._stub(replica))(request, **self._replicas.call_options(timeout_s))
+            begun = False
             try:
                 with self._watching(replica):
                     async for response in call:

@@ -59,6 +59,10 @@ class Catalog:
             return Model(counter, listed, name)
         return Model(counter, learned, name)
 
+    def lists_window(self, name: str) -> bool:
+        """Whether it is one that the engine enforces by a refusal. Ollama's is not."""
+        return bool(self._find(name).get("max_model_len"))
+
     def learn_window(self, name: str, window_tokens: int) -> None:
         """Remembers the window that an engine has shown, which may not list one, or list a wrong one."""
         self._learned.put(name[:500], (window_tokens, time.monotonic()))

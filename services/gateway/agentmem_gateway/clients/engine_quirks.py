@@ -50,7 +50,9 @@ def read_overflow(refusal: EngineRefusal) -> Overflow | None:
     )
 
 
-def has_dropped_history(messages: Sequence[Message], sent_tokens: int, counted_tokens: int) -> bool:
+def has_dropped_history(
+    messages: Sequence[Message], sent_tokens: int, counted_tokens: int, *, lists_window: bool
+) -> bool:
     """Ollama cuts a prompt to its window without a word. Only its count of the prompt tells.
 
     A template may leave out reasoning, and the engine's tokenizer may be thriftier than the gateway's.
@@ -64,6 +66,9 @@ def has_dropped_history(messages: Sequence[Message], sent_tokens: int, counted_t
     kept_tokens = sent_tokens * said / max(said + thought, 1)
     if counted_tokens.bit_count() == 1:  # Windows are powers of two, and prompts seldom are.
         return counted_tokens < kept_tokens * 0.8
+    # An engine that lists a window is believed, unless its count is just short of a power of two.
+    if lists_window and counted_tokens < 0.97 * (1 << counted_tokens.bit_length()):
+        return False
     return counted_tokens < min(kept_tokens / 2, said / _MOST_CHARS_PER_TOKEN)
 
 

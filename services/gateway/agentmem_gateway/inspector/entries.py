@@ -72,11 +72,9 @@ def make_entry(record: Record, result: Result, findings: Findings) -> pb.LoggedR
     )
     if result.conversations:
         conversation, head = result.conversations[0], result.conversations[0].head
-        entry.head_id, entry.conversation_id, entry.tip_id = (
-            head.copy.id,
-            conversation.id,
-            conversation.tip_id,
-        )
+        entry.head_id = head.copy.id
+        entry.conversation_id = conversation.id
+        entry.tip_id = conversation.tip_id
         summary["head_added_tokens"] = head.tokens_after + head.per_request_tokens - head.tokens_before
         summary["per_request_tokens"] = head.per_request_tokens
         if conversation.nodes:

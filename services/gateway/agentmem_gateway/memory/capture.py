@@ -60,10 +60,8 @@ class Capture:
             with suppress(Unavailable):
                 await self.flush_for(caller.tenant)
         nodes, answered, said = conversation.nodes, conversation.last_reply, []
-        routine, is_subagent = (
-            routine_messages(conversation.sent),
-            known_clients.is_subagent(caller.engine_headers),
-        )
+        routine = routine_messages(conversation.sent)
+        is_subagent = known_clients.is_subagent(caller.engine_headers)
         for position in sorted({*conversation.new_positions, *range(answered + 1, len(nodes))}):
             node, origin = nodes[position], conversation.origins.get(position)
             reference = node.rendering.shown[0].reference if origin and node.rendering.shown else ""

@@ -148,10 +148,8 @@ class Episodes:
             if said.call:
                 # The result may repeat what the call took.
                 tainted = self._takes_private(said.call) or self._ids.private_call(caller, said.call) in met
-                arguments, private = (
-                    "" if tainted else self._arguments(said.call, purpose),
-                    private or tainted,
-                )
+                arguments = "" if tainted else self._arguments(said.call, purpose)
+                private = private or tainted
                 touch = request.touches[self._id(said, private=private)]
                 touch.action, touch.is_latest = memories.hashed(purpose.action), said.is_latest
                 touch.reads = valid(purpose.reads[0]) if len(purpose.reads) == 1 else ""
@@ -195,10 +193,8 @@ class Episodes:
 
     def _is_private(self, said: Said) -> bool:
         """Only a turn is ever shared. Without keys there is nobody to keep anything from."""
-        visibility, is_turn = (
-            self._caller.scope.visibility,
-            not (said.call or said.message.calls or said.is_interim),
-        )
+        visibility = self._caller.scope.visibility
+        is_turn = not (said.call or said.message.calls or said.is_interim)
         if not self._caller.has_key:
             return visibility == memories.PRIVATE
         return not (visibility == memories.SHARED and is_turn)

@@ -101,10 +101,10 @@ class Memories:
                 return await self.get(caller, memory.id) if is_fact else as_shown(caller, memory)
         raise Conflict("Others keep changing this memory")
 
-    async def delete(self, caller: Caller, memory_id: str) -> None:
+    async def delete(self, caller: Caller, memory_id: str) -> api.DeleteMemoryResponse:
         request = api.DeleteMemoryRequest(id=_known_id(memory_id))
         async with self._erasing(caller.tenant):
-            await self._store.perform(caller.actor, request, api.DeleteMemoryResponse)
+            return await self._store.perform(caller.actor, request, api.DeleteMemoryResponse)
 
     async def search(
         self, caller: Caller, search: api.SearchMemoriesRequest, degraded: Degraded

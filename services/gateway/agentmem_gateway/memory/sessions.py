@@ -85,11 +85,9 @@ class Sessions:
         )
 
     async def _add_context(self, caller: Caller, request: ObserveRequest, response: ObserveResponse) -> None:
-        budget_tokens, seen, texts = (
-            self._settings.memory_budget,
-            [*request.seen, *self._pins.ids_for(caller)],
-            [],
-        )
+        budget_tokens = self._settings.memory_budget
+        seen = [*request.seen, *self._pins.ids_for(caller)]
+        texts = []
         scopes, is_start = caller.scope.searched, request.moment in ("start", "compact")
         if is_start and not request.has_pins:
             texts.append(self._pins.text_for(caller))

@@ -99,10 +99,8 @@ class Governor:
         counted = [round_ for round_ in rounds if round_.prompt_tokens is not None]
         self.watch.count_own(sum(round_.prompt_tokens or 0 for round_ in counted) - visit.counted_tokens)
         if counted and visit.expected_tokens:
-            cached, expected = (
-                counted[0].cached_tokens,
-                min(visit.expected_tokens, counted[0].prompt_tokens or 0),
-            )
+            cached = counted[0].cached_tokens
+            expected = min(visit.expected_tokens, counted[0].prompt_tokens or 0)
             # The distance is of the prefix that was sought, without what this request has added to it.
             added = max((counted[0].prompt_tokens or 0) - expected, 0)
             distance = self.crowd.distance(member, with_running=True) - added

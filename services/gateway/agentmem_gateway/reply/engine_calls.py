@@ -81,10 +81,8 @@ class EngineCalls:
                     if usage := facts.usage:
                         round_.completion_tokens = usage.completion_tokens
                         if usage.prompt_tokens is not None:  # A closing event may count only the reply.
-                            round_.prompt_tokens, round_.cached_tokens = (
-                                usage.prompt_tokens,
-                                usage.cached_tokens,
-                            )
+                            round_.prompt_tokens = usage.prompt_tokens
+                            round_.cached_tokens = usage.cached_tokens
                     yield payload
         except EngineRefusal as refusal:
             tracing.fail(span, str(refusal.status))

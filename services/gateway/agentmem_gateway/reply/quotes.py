@@ -117,10 +117,8 @@ class _Mender:
         own = self._as_in_file(quoted)
         if own == quoted:
             return hunk
-        kept, mend_line = (
-            iter(own),
-            self._line_mender(["", *quoted], ["", *own], [line[1:] for line in lines]),
-        )
+        kept = iter(own)
+        mend_line = self._line_mender(["", *quoted], ["", *own], [line[1:] for line in lines])
         return "".join(
             f"{line[:1]}{mend_line(line[1:], is_first=False) if line[:1] == '+' else next(kept)}\n"
             for line in lines

@@ -149,7 +149,9 @@ class Window:
     def check_taken(self, sent: Request, counted_tokens: int | None) -> None:
         """Raises if the engine has silently dropped part of the prompt. A stream cannot be tried again."""
         sent_tokens = self.used_tokens - self.conversation.head.used_tokens
-        if not counted_tokens or not has_dropped_history(sent.messages, sent_tokens, counted_tokens):
+        if not counted_tokens or not has_dropped_history(
+            sent.messages, sent_tokens, counted_tokens, lists_window=self._catalog.lists_window(sent.model)
+        ):
             return
         self._catalog.learn_window(sent.model, counted_tokens)
         error = InvalidRequest(

@@ -48,11 +48,9 @@ def answer(indexes: Indexes, tenant: str, index: Index, path: str, call: RecallC
 def _file(
     indexes: Indexes, tenant: str, index: Index, path: str, anchor: str, call: RecallCall, style: Style
 ) -> str:
-    file, root, style = (
-        index.files[path],
-        style.reference,
-        replace(style, reference=f"{style.reference}/{path}"),
-    )
+    file = index.files[path]
+    root = style.reference
+    style = replace(style, reference=f"{style.reference}/{path}")
     if not file.text:
         reason = "it is empty" if file.text is not None else file.problem or "it is not text"
         return f"[{style.reference} cannot be shown: {reason}]"

@@ -99,10 +99,8 @@ def _listed(relation: str, found: FindSymbolsResponse) -> str:
 
 def _map(found: FindSymbolsResponse, where: str, style: Style) -> str:
     title = f"[Map of {where}: the most used definitions. Add /FOLDER to the ref for that folder's.]"
-    left, by_path = (
-        style.budget_tokens - style.counter.count(title),
-        defaultdict[str, list[tuple[int, str]]](list),
-    )
+    left = style.budget_tokens - style.counter.count(title)
+    by_path = defaultdict[str, list[tuple[int, str]]](list)
     for symbol in found.symbols:
         line = f"  {symbol.line} {shorten(symbol.signature, 120)}"
         cost = style.counter.count(line if symbol.path in by_path else f"{symbol.path}\n{line}") + 1

@@ -18,10 +18,8 @@ _SMALLEST_TOKENS = 30
 
 def quote(hits: list[Hit], budget_tokens: int, counter: TokenCounter) -> tuple[str, list[Hit]]:
     """Returns the text, and the hits that it quotes. Every line of a memory is indented under its label."""
-    left, largest = (
-        budget_tokens - counter.count(_HEADING),
-        budget_tokens * (_LARGEST_SHARE if hits[1:] else 1),
-    )
+    left = budget_tokens - counter.count(_HEADING)
+    largest = budget_tokens * (_LARGEST_SHARE if hits[1:] else 1)
     blocks, quoted = list[str](), list[Hit]()
     # A short episode says all that its facts do.
     short = {hit.memory.id for hit in hits if len(hit.unit_score) == 1 and not hit.memory.outdated_by}

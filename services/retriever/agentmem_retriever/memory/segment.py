@@ -70,10 +70,8 @@ class Segment:
         entries = [entry for segment in segments for entry in segment.entries]
         alive = np.array([bool(entry.body) for entry in entries], np.bool_)
         rows = np.concatenate([segment.rows for segment in segments])
-        terms, kept = (
-            Terms.joined([segment.index.terms for segment in segments]),
-            np.repeat(alive, rows["units"]),
-        )
+        terms = Terms.joined([segment.index.terms for segment in segments])
+        kept = np.repeat(alive, rows["units"])
         return cls(
             list(compress(entries, alive)),
             rows[alive],

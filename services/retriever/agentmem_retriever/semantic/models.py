@@ -26,10 +26,8 @@ class _Model:
         self.batch_size = 8 if self.device == "cpu" else 128
         # The model's own tokenizer is not safe to use beside the thread that runs the model.
         backend = model.tokenizer.backend_tokenizer
-        self._tokenizer, self._unknown_id = (
-            type(backend).from_str(backend.to_str()),
-            model.tokenizer.unk_token_id,
-        )
+        self._tokenizer = type(backend).from_str(backend.to_str())
+        self._unknown_id = model.tokenizer.unk_token_id
 
     def can_read(self, text: str) -> bool:
         """False for a script that the model has no tokens for."""

@@ -60,10 +60,8 @@ def _iso(parts: dict[str, str], day_first: bool) -> str:
     if "a" in parts:
         day, month = (int(parts[key]) for key in ("ab" if day_first else "ba"))
     else:
-        day, month = (
-            int(parts["day"]),
-            month_number(parts["name"]) if "name" in parts else int(parts["month"]),
-        )
+        day = int(parts["day"])
+        month = month_number(parts["name"]) if "name" in parts else int(parts["month"])
     year, hour = int(parts["year"]), int(parts["hour"] or 0)
     if year < 100:
         year += 2000 if year < 69 else 1900

@@ -65,10 +65,8 @@ class Table:
     def records(self) -> list[dict[str, Any]]:
         """For JSON Pointers: the original's columns, each value as near to its spelling as JSON allows."""
         own = [column for column in self.columns if column.spelled]
-        names, cells = (
-            [column.name for column in own],
-            [map(_exact, each.values, each.spelled) for each in own],
-        )
+        names = [column.name for column in own]
+        cells = [map(_exact, each.values, each.spelled) for each in own]
         return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
 
 

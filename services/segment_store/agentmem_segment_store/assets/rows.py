@@ -51,11 +51,9 @@ class Row:
 
     def serve(self, version: AssetVersion) -> None:
         asset = self.asset
-        asset.version, asset.description, asset.revision = (
-            version.version,
-            version.description,
-            version.revision,
-        )
+        asset.version = version.version
+        asset.description = version.description
+        asset.revision = version.revision
         asset.files, asset.warnings[:] = version.files, version.warnings
 
     def settle(self, status: str = READY, error: str = "") -> None:

@@ -37,10 +37,8 @@ def settle(trail: Trail) -> set[str]:
 def _judged(chain: Sequence[Memory]) -> list[Memory]:
     """Copies of the facts, oldest first, each with its standing."""
     judged = [Memory.FromString(fact.SerializeToString()) for fact in chain]
-    values, by_id = (
-        {fact.id: names.plainly(fact.value) for fact in judged},
-        {fact.id: fact for fact in judged},
-    )
+    values = {fact.id: names.plainly(fact.value) for fact in judged}
+    by_id = {fact.id: fact for fact in judged}
     # What may still stand: by its value, and by its time if it allows no other value.
     equals, singles = defaultdict[str, list[Memory]](list), defaultdict[int, list[Memory]](list)
     for fact in judged:

@@ -45,10 +45,8 @@ def read(database: Database, actor: Actor, request: api.ReadSignalsRequest) -> a
         # A cursor that the scope has not reached, as after a restore, must not hide what is sent next.
         latest = connection.scalar(sa.select(team_scopes.c.seq).filter_by(**own)) or 0
         start = min(max(request.cursor, receipt) if request.unread else request.cursor, latest)
-        found, later = (
-            api.ReadSignalsResponse(cursor=start),
-            sa.select(signals.c.body).filter_by(**own).order_by(signals.c.seq),
-        )
+        found = api.ReadSignalsResponse(cursor=start)
+        later = sa.select(signals.c.body).filter_by(**own).order_by(signals.c.seq)
         while len(found.signals) < request.limit and size_bytes < _PAGE_BYTES:
             if not (
                 bodies := connection.scalars(later.where(signals.c.seq > found.cursor).limit(_SCANNED)).all()

@@ -1,11 +1,12 @@
 """The gRPC services of the operations in `api/operations.py`."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc.calls import Context, admitted
@@ -26,9 +27,20 @@ def services(gate: Gate, handlers: Sequence[object]) -> dict[str, grpc.GenericRp
 
 
 def _method(gate: Gate, method: MethodDescriptor, handler: Handler) -> "grpc.RpcMethodHandler[Any, Any]":
-    async def serve(request: Message, context: Context) -> bytes:
-        service = method.containing_service.name
-        async with admitted(gate, method.name, context, request.ByteSize(), service) as (caller, _):
-            return (await handler(caller, request)).SerializeToString()
+    return grpc.unary_unary_rpc_method_handler(
+        unary(gate, method, handler),
+        request_type(method.name).FromString,
+        lambda one: one.SerializeToString(),
+    )
 
-    return grpc.unary_unary_rpc_method_handler(serve, request_type(method.name).FromString)
+
+def unary(gate: Gate, method: MethodDescriptor, handler: Handler) -> Callable[..., Awaitable[Message]]:
+    """If the response only holds a memory, the handler may give that memory."""
+
+    async def serve(request: Message, context: Context) -> Message:
+        service, response = method.containing_service.name, GetMessageClass(method.output_type)
+        async with admitted(gate, method.name, context, request.ByteSize(), service) as (caller, _):
+            answer = await handler(caller, request)
+            return answer if isinstance(answer, response) else response(memory=answer)
+
+    return serve

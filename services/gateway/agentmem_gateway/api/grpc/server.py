@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha import reflection
 from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc import chat_messages
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
-from agentmem_gateway.api.grpc.memories import MemoryMethods
+from agentmem_gateway.api.grpc.memories import GATEWAY_SERVICE, MemoryMethods
 from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories
@@ -27,7 +27,7 @@ from agentmem_kv.v1 import chat_pb2
 from agentmem_kv.v1 import gateway_pb2 as pb
 from agentmem_kv.v1 import gateway_pb2_grpc as pb_grpc
 
-_SERVICE = pb.DESCRIPTOR.services_by_name["GatewayService"].full_name
+_SERVICE = GATEWAY_SERVICE.full_name
 
 
 class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):

@@ -71,10 +71,8 @@ _INNER = {route.method: route.inner for route in ROUTES}
 
 def _described(tool: _Tool) -> OwnTool:
     request = request_type(tool.method)()
-    fields, names = (
-        getattr(request, _INNER[tool.method], request).DESCRIPTOR.fields_by_name,
-        tool.fields.split(),
-    )
+    fields = getattr(request, _INNER[tool.method], request).DESCRIPTOR.fields_by_name
+    names = tool.fields.split()
     properties = {
         name: schema_of(cast(FieldDescriptor, fields[name]), {})
         for name in (*(name.rstrip("!") for name in names), "scope")

@@ -165,10 +165,8 @@ class Planner:
         worth, target = self._worth, self._target
         self._shorten([at for at in worth.superseded if at < self._conversation.last_reply], target)
         self._shorten([at for at in worth.outdated if at < latest], target)
-        first_change, precious = (
-            min(self._plan.shortened, default=0),
-            [*worth.binding, *worth.instructions, *worth.files],
-        )
+        first_change = min(self._plan.shortened, default=0)
+        precious = [*worth.binding, *worth.instructions, *worth.files]
         ordinary = sorted(set(range(self._fold.cut, latest)).difference(precious))
         self._shorten([at for at in ordinary if at >= first_change], target)
         self._shorten([at for at in reversed(ordinary) if at < first_change], target)

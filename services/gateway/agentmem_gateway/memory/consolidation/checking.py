@@ -73,12 +73,10 @@ class Checker:
                 return None
             confidence = round(confidence * _ASSISTANT_SHARE, 2)
         fact = derived("fact", [turn.source], *map(memories.plainly, (subject, claim.relation, claim.value)))
-        fact.subject, fact.relation, fact.value, fact.quote = (
-            subject,
-            claim.relation,
-            claim.value,
-            claim.quote,
-        )
+        fact.subject = subject
+        fact.relation = claim.relation
+        fact.value = claim.value
+        fact.quote = claim.quote
         fact.text, fact.several, fact.confidence = memories.statement(fact), claim.several, confidence
         fact.several |= bool(_EVENT.match(claim.relation))
         return fact

@@ -104,11 +104,9 @@ class Consolidator(Extension):
 
     async def _one_lesson_each(self) -> list[bool]:
         """For each scope that had a lesson ready: whether it was learned."""
-        idle_ms, backlog, outcomes = (
-            round(1000 * self._settings.consolidation_idle_s),
-            await self._backlog(),
-            [],
-        )
+        idle_ms = round(1000 * self._settings.consolidation_idle_s)
+        backlog = await self._backlog()
+        outcomes = []
         _PENDING.set(sum(scope.pending for scope in backlog))
         _LAG.set(max((scope.lag_ms for scope in backlog), default=0) / 1000)
         for waiting in (scope for scope in backlog if scope.lag_ms >= idle_ms):

@@ -28,10 +28,8 @@ def note_task(summary: Memory, task: str, lesson: Lesson) -> None:
         if not (has_failed(output) or was_dictated):
             steps.append(call)
         outputs += output
-    summary.subject, summary.value = (
-        shorten(task.strip().rstrip("."), _TASK_CHARS),
-        "\n".join(steps[-_MOST_STEPS:]),
-    )
+    summary.subject = shorten(task.strip().rstrip("."), _TASK_CHARS)
+    summary.value = "\n".join(steps[-_MOST_STEPS:])
 
 
 def repeated(summary: Memory, lesson: Lesson, earlier: Sequence[Memory]) -> Memory | None:

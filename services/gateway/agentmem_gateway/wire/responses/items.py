@@ -45,10 +45,8 @@ def read_message(raw: JsonObject) -> Message:
         role, contents, call_id = "tool", [items[0].get("output")], items[0].get("call_id") or ""
     elif is_message(items[0]):
         # Chat's role for a result is none of this protocol's, so the engine is left to judge it.
-        role, contents = (
-            "other" if items[0]["role"] == "tool" else items[0]["role"],
-            [items[0].get("content")],
-        )
+        role = "other" if items[0]["role"] == "tool" else items[0]["role"]
+        contents = [items[0].get("content")]
     else:
         role, contents = "other", [items]
     parts = tuple(part for content in contents for part in _read_parts(content))

@@ -47,10 +47,8 @@ def _passed(evaluator: Evaluator, parameters: list[Value], effort: Effort) -> It
         )
         calls = ((path, use) for path in files.using(name) for use in files.uses(path, name))
         for path, use in calls:
-            site, given = (
-                Place(path, use.scope),
-                [expression for slot, expression in use.arguments if slot in slots],
-            )
+            site = Place(path, use.scope)
+            given = [expression for slot, expression in use.arguments if slot in slots]
             if not effort.spend(1 + _ARGUMENT_EFFORT * len(given)):
                 return
             if given and ((reach := reach_of(evaluator, site, use)).by_name or place in reach.targets):

@@ -54,10 +54,8 @@ class Go(Reader):
         return self.call(self.read(callee), self.arguments(listed), callee)
 
     def on_short_var_declaration(self, node: Node) -> None:
-        left, right = (
-            node.child_by_field_name("left"),
-            node.child_by_field_name("right") or node.child_by_field_name("value"),
-        )
+        left = node.child_by_field_name("left")
+        right = node.child_by_field_name("right") or node.child_by_field_name("value")
         names = left.named_children if left else node.children_by_field_name("name")
         sources = [values for _, values in self.arguments(right)]
         types = self._type(node.child_by_field_name("type"))

@@ -88,10 +88,8 @@ class Java(Reader):
         self.parameter(text(node.child_by_field_name("name")), self._type(node.child_by_field_name("type")))
 
     def on_method_declaration(self, node: Node) -> Values:
-        is_constructor, outer = (
-            node.type != "method_declaration" and node.type != "lambda_expression",
-            self.at,
-        )
+        is_constructor = node.type != "method_declaration" and node.type != "lambda_expression"
+        outer = self.at
         with self.opening(
             facts.FUNCTION, text(node.child_by_field_name("name")), node, binds=not is_constructor
         ) as scope:

@@ -272,10 +272,8 @@ class Python(Reader):
 
     def on_import_statement(self, node: Node) -> None:
         for child in node.children_by_field_name("name"):
-            spec, alias = (
-                text(child.child_by_field_name("name") or child),
-                text(child.child_by_field_name("alias")),
-            )
+            spec = text(child.child_by_field_name("name") or child)
+            alias = text(child.child_by_field_name("alias"))
             self.imports(node, module(spec), alias)
             if not alias:
                 self.bind(top := spec.partition(".")[0], (module(top),))
@@ -363,10 +361,8 @@ class Python(Reader):
         if kind in ("type", "union_type", "binary_operator", "type_parameter", "parenthesized_expression"):
             return [value for child in children for value in self._type(child)]
         if kind in ("generic_type", "subscript"):
-            name, inner = (
-                text(children[0]).rpartition(".")[2],
-                children[1].named_children if kind == "generic_type" else children[1:],
-            )
+            name = text(children[0]).rpartition(".")[2]
+            inner = children[1].named_children if kind == "generic_type" else children[1:]
             if name.lower() in _WRAPPERS:
                 return [
                     value for child in inner[: None if name == "Union" else 1] for value in self._type(child)

@@ -75,10 +75,8 @@ class Rust(Reader):
         return then(self.field(node, "name"), "*")
 
     def on_call_expression(self, node: Node) -> Values:
-        callees, arguments = (
-            self.read(node.children[0]),
-            self.arguments(node.child_by_field_name("arguments")),
-        )
+        callees = self.read(node.children[0])
+        arguments = self.arguments(node.child_by_field_name("arguments"))
         holder, _, name = callees[0].rpartition(" .")
         if arguments and (callees[0] in ("Some", "Ok") or (holder in _WRAPPERS and name == "new")):
             return arguments[0][1]
