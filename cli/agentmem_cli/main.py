@@ -108,10 +108,9 @@ def top(
     config: Config = None,
 ) -> None:
     """Show what the engines do with their KV cache, every second."""
-    from agentmem_cli.remote import Remote
     from agentmem_cli.top import run_top
 
-    run_top(Remote(url, key, load_settings(config)), window_s, once=once)
+    run_top(remote_of(url, key, config, as_admin=True), window_s, once=once)
 
 
 @app.command()
@@ -222,9 +221,8 @@ def run(
 ) -> None:
     """Start a known agent, pointed at a running gateway: agentmem-kv run -- claude"""
     from agentmem_cli.agents import run_agent
-    from agentmem_cli.remote import Remote
 
-    run_agent(Remote(url, key, load_settings(config), as_admin=False), command, model, scope, share=share)
+    run_agent(remote_of(url, key, config), command, model, scope, share=share)
 
 
 @app.command()

@@ -12,7 +12,6 @@ import typer
 from agentmem_cli.options import Config, Key, Scope, Share, Url, remote_of
 from agentmem_hooks import places
 from agentmem_kv.errors import AgentMemError, Forbidden, InvalidRequest, NotFound, Unavailable
-from agentmem_kv.settings import load_settings
 from agentmem_kv.text import JsonObject, printable, shorten
 
 app = typer.Typer(help="Work with a running gateway's memories.", no_args_is_help=True)
@@ -35,9 +34,7 @@ def consolidate(
     config: Config = None,
 ) -> None:
     """Distil the scope's new episodes into facts, summaries and procedures now."""
-    from agentmem_cli.remote import Remote
-
-    remote = Remote(url, key, load_settings(config), as_admin=rebuild)
+    remote = remote_of(url, key, config, as_admin=rebuild)
     report = remote.call("POST", "/v1/memories/consolidate", {"scope": scope, "rebuild": rebuild}, _WAIT_S)
     for memory in report["memories"]:
         text = " ".join(printable(memory["text"]).split())
@@ -65,10 +62,8 @@ def evict(
     config: Config = None,
 ) -> None:
     """Delete the scope's least useful episodes, until it is under a cap."""
-    from agentmem_cli.remote import Remote
-
     body = {"scope": scope, "cap": cap, "dry_run": dry_run}
-    outcome = Remote(url, key, load_settings(config)).call("POST", "/v1/memories/evict", body, _WAIT_S)
+    outcome = remote_of(url, key, config, as_admin=True).call("POST", "/v1/memories/evict", body, _WAIT_S)
     verb = "Would evict" if dry_run else "Evicted"
     typer.echo(
         "\n".join([*outcome["ids"], f"{verb} {outcome['evicted']:,}, which leaves {outcome['kept']:,}."])

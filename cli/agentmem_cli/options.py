@@ -92,8 +92,8 @@ def settings_of(context: typer.Context) -> Settings:
     return load_settings(config and Path(config), http_port=context.params.get("port"), **flags)
 
 
-def remote_of(url: str | None, key: str, config: Path | None) -> "Remote":
-    """The gateway, for a command that needs no admin key."""
+def remote_of(url: str | None, key: str, config: Path | None, *, as_admin: bool = False) -> "Remote":
+    """Imported late, so that `serve` does not load an HTTP client."""
     from agentmem_cli.remote import Remote
 
-    return Remote(url, key, load_settings(config), as_admin=False)
+    return Remote(url, key, load_settings(config), as_admin=as_admin)

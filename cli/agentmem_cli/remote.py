@@ -59,4 +59,4 @@ class Remote:
             ) from error
         if response.status == 401 or (response.status == 403 and self._wanted != "a key"):
             raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key")
-        raise {404: NotFound, 503: Unavailable}.get(response.status, AgentMemError)(message)
+        raise {403: Forbidden, 404: NotFound, 503: Unavailable}.get(response.status, AgentMemError)(message)

@@ -230,3 +230,13 @@ def test_a_line_with_the_same_label_in_the_same_place_is_a_correction():
         {"id": str(at), "text": text} for at, text in enumerate(["A", "Engine: MySQL 5.7", "Use tabs"])
     ]
     assert memory_files.corrections(earlier, ["A", "Engine: Postgres 16", "Lunch is at noon"]) == {1: "1"}
+
+
+def test_a_restore_leaves_what_is_another_s(team):
+    desk, ada, bob = team
+    ada.save("Kept")
+    desk.run("memories", "export", file := desk.home / "shop.jsonl", "--scope", desk.scope)
+    bob.save("Of Bob")
+    ada.save("Later")
+    done = desk.run("memories", "restore", file, "--scope", desk.scope)
+    assert (done.returncode, "1 memories stay" in done.stderr, ada.listed()) == (1, True, ["Of Bob", "Kept"])

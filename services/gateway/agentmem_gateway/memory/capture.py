@@ -166,11 +166,9 @@ class Capture:
         results = (
             message.text for message in (*conversation.sent, *recalled, *hidden) if message.role == "tool"
         )
+        told = (message.text for message in conversation.sent if message.role not in ("assistant", "tool"))
         hooked = (
-            part
-            for message in conversation.sent
-            if message.role in ("system", "developer", "user") and MARK in message.text
-            for part in [message.text[message.text.index(MARK) :].partition("</system-reminder>")[0]]
+            text[text.index(MARK) :].partition("</system-reminder>")[0] for text in told if MARK in text
         )
         batch = Batch(
             caller,

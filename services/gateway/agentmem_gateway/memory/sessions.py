@@ -130,24 +130,14 @@ class Sessions:
 
     async def _about_file(self, find: FindMemoriesRequest, path: str) -> list[str]:
         """The memories that name it, the latest first. A read only repeats what the agent has before it."""
-        name = posixpath.basename(path).encode()
-        search = SearchMemoriesRequest(
-            scope=find.search.scope,
-            query=path[-200:].encode(),
-            limit=3 * _HITS,
-            streams=["lexical"],
-            per_session=_HITS,
-        )
-        hits = (
-            (
-                await self._client.find(
-                    FindMemoriesRequest(actor=find.actor, search=search, without_ids=find.without_ids)
-                )
-            ).hits
-            if name
-            else ()
-        )
-        named = [hit.memory for hit in hits if name in hit.memory.text and not _is_read(hit.memory)]
+        if not (name := posixpath.basename(path).encode()):
+            return []
+        about = FindMemoriesRequest(actor=find.actor, without_ids=find.without_ids)
+        about.search.scope, about.search.query = find.search.scope, path[-200:].encode()
+        about.search.limit, about.search.per_session = 3 * _HITS, _HITS
+        about.search.streams.append("lexical")
+        found = (hit.memory for hit in (await self._client.find(about)).hits)
+        named = [memory for memory in found if name in memory.text and not _is_read(memory)]
         return [memory.id for memory in sorted(named[:_HITS], key=lambda memory: -memory.time_ms)]
 
 
@@ -176,9 +166,8 @@ def _check(request: ObserveRequest) -> None:
 def _message(observed: ObservedMessage) -> Message:
     if observed.role == "tool":
         return CHAT.make_result(observed.call_id, observed.text)
-    return CHAT.make_text(
-        observed.role if observed.role in ("user", "assistant") else "system", observed.text
-    )
+    role = observed.role if observed.role in ("user", "assistant") else "system"
+    return CHAT.make_text(role, observed.text)
 
 
 def _hash(*parts: object) -> bytes:
@@ -189,12 +178,8 @@ def _batch(caller: Caller, request: ObserveRequest, shown: Sequence[str]) -> Bat
     """The session stands for a conversation, and each message for a node, although neither is stored."""
     conversation_id, said = _hash(caller.tenant, caller.owner, request.session), []
     for observed in request.messages:
-        is_result = observed.role == "tool"
-        call = (
-            CHAT.make_call(observed.call_id, observed.tool or "unknown", observed.arguments).calls[0]
-            if is_result
-            else None
-        )
+        made = CHAT.make_call(observed.call_id, observed.tool or "unknown", observed.arguments)
+        call = made.calls[0] if observed.role == "tool" else None
         node_id = _hash(conversation_id.hex(), observed.time_ms, observed.call_id, observed.text[:1000])
         said.append(
             Said(

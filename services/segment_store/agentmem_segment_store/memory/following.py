@@ -4,6 +4,7 @@ A part holds its memories' text, so it is deleted with the first of them that ch
 """
 
 import sqlalchemy as sa
+from google.protobuf.empty_pb2 import Empty
 
 from agentmem_kv import memories as names
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
@@ -85,15 +86,16 @@ def _add_rows(changes: pb.FollowScopeResponse, connection: sa.Connection, own: R
             revision.memory.valid_to_ms = rows.held_until(connection, own["tenant"], revision.memory)
 
 
-def put_part(database: Database, part: pb.PutIndexPartRequest) -> None:
+def put_part(database: Database, actor: pb.Actor, request: pb.PutIndexPartRequest) -> Empty:
     """A memory that changes leaves its range for good. So if the count agrees, none has changed."""
-    own = {"tenant": part.tenant, "scope_id": names.hashed(part.scope)}
+    own = {"tenant": request.tenant, "scope_id": names.hashed(request.scope)}
     held = sa.select(sa.func.count()).select_from(memories).filter_by(**own)
-    with database.write(part.tenant, keys=["memories"]) as connection:
-        scope = connection.execute(_SCOPE, {"tenant": part.tenant, "id": own["scope_id"]}).first()
-        count = connection.scalar(held.where(memories.c.seq.between(part.first_seq, part.last_seq)))
-        if scope and scope.epoch == part.epoch and count == part.memories:
-            overlapping = parts.c.first_seq <= part.last_seq, parts.c.last_seq >= part.first_seq
+    with database.write(request.tenant, keys=["memories"]) as connection:
+        scope = connection.execute(_SCOPE, {"tenant": request.tenant, "id": own["scope_id"]}).first()
+        count = connection.scalar(held.where(memories.c.seq.between(request.first_seq, request.last_seq)))
+        if scope and scope.epoch == request.epoch and count == request.memories:
+            overlapping = parts.c.first_seq <= request.last_seq, parts.c.last_seq >= request.first_seq
             connection.execute(parts.delete().filter_by(**own).where(*overlapping))
-            fields = {name: getattr(part, name) for name in ("first_seq", "last_seq", "format", "content")}
+            fields = {name: getattr(request, name) for name in ("first_seq", "last_seq", "format", "content")}
             database.insert(connection, parts, [own | fields])
+    return Empty()

@@ -1,7 +1,5 @@
 """All that the store does for memories."""
 
-from google.protobuf.empty_pb2 import Empty
-
 from agentmem_kv.features import Operation
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.v1 import memory_pb2 as api
@@ -25,14 +23,9 @@ def _use(database: Database, actor: pb.Actor, request: pb.UseMemoriesRequest) ->
     return pb.UseMemoriesResponse()
 
 
-def _put_part(database: Database, actor: pb.Actor, request: pb.PutIndexPartRequest) -> Empty:
-    following.put_part(database, request)
-    return Empty()
-
-
 OPERATIONS: list[Operation[Database]] = [
     *(writing.put, writing.replace, deletion.delete_memory, sharing.make_private, _evict, _use),
     *(reading.get, reading.page, reading.events, reading.in_trail, reading.pins, reading.scopes),
-    *(following.follow, _put_part),
+    *(following.follow, following.put_part),
     *(lessons.backlog, lessons.hold, lessons.next_lesson, lessons.put_learned),
 ]

@@ -1,6 +1,7 @@
 """The gRPC services of the operations in `api/operations.py`."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from operator import methodcaller
 from typing import Any
 
 import grpc
@@ -27,11 +28,8 @@ def services(gate: Gate, handlers: Sequence[object]) -> dict[str, grpc.GenericRp
 
 
 def _method(gate: Gate, method: MethodDescriptor, handler: Handler) -> "grpc.RpcMethodHandler[Any, Any]":
-    return grpc.unary_unary_rpc_method_handler(
-        unary(gate, method, handler),
-        request_type(method.name).FromString,
-        lambda one: one.SerializeToString(),
-    )
+    read, write = request_type(method.name).FromString, methodcaller("SerializeToString")
+    return grpc.unary_unary_rpc_method_handler(unary(gate, method, handler), read, write)
 
 
 def unary(gate: Gate, method: MethodDescriptor, handler: Handler) -> Callable[..., Awaitable[Message]]:
