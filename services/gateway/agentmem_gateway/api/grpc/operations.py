@@ -36,9 +36,10 @@ def unary(gate: Gate, method: MethodDescriptor, handler: Handler) -> Callable[..
     """If the response only holds a memory, the handler may give that memory."""
 
     async def serve(request: Message, context: Context) -> Message:
-        service, response = method.containing_service.name, GetMessageClass(method.output_type)
+        service = method.containing_service.name
+        response: Any = GetMessageClass(method.output_type)
         async with admitted(gate, method.name, context, request.ByteSize(), service) as (caller, _):
             answer = await handler(caller, request)
-            return answer if isinstance(answer, response) else response(memory=answer)
+            return answer if type(answer) is response else response(memory=answer)
 
     return serve

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
+from typing import cast
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -30,7 +31,7 @@ from agentmem_kv.v1 import gateway_pb2_grpc as pb_grpc
 _SERVICE = GATEWAY_SERVICE.full_name
 
 
-class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
+class Servicer(MemoryMethods):
     def __init__(
         self,
         gate: Gate,
@@ -159,7 +160,7 @@ class Servicer(MemoryMethods, pb_grpc.GatewayServiceServicer):
 async def create_server(servicer: Servicer, others: Mapping[str, grpc.GenericRpcHandler]) -> grpc.aio.Server:
     options = dict(rpc.SERVER_OPTIONS) | {"grpc.max_receive_message_length": MAX_REQUEST_BYTES}
     server = grpc.aio.server(options=list(options.items()))
-    pb_grpc.add_GatewayServiceServicer_to_server(servicer, server)
+    pb_grpc.add_GatewayServiceServicer_to_server(cast(pb_grpc.GatewayServiceServicer, servicer), server)
     checker = health.aio.HealthServicer()
     server.add_generic_rpc_handlers([*others.values()])
     for service in (_SERVICE, *others):
