@@ -107,16 +107,17 @@ def test_the_documented_mcp_set_up_works_with_keys(name, tmp_path):
         if name == "claude":
             headers = ["--header", "x-agentmem-scope: p", "--header", f"Authorization: {bearer}"]
             run_agent(stack, tmp_path, name, "mcp", "add", "--transport", "http", "memory", url, *headers)
+        # Claude Code defers these tools, and only names them in a message.
+        sign = "mcp__memory__search" if name == "claude" else SEARCH
         # An agent connects in the background, so the model keeps working until the tools have come.
         engine.default = lambda body: (
             says("Done.")
-            if not body.get("tools") or SEARCH in json.dumps(body) or len(engine.received) > 20
+            if not body.get("tools") or sign in json.dumps(body) or len(engine.received) > 20
             else calls(AGENTS[name][1] | {"id": f"call{len(engine.received):05}"})
         )
         assert run_agent(stack, tmp_path, name, *AGENTS[name][0]).returncode == 0
-    # Claude Code names the tools that it has deferred in a message.
     offered = json.dumps([each.body for each in engine.received])
-    assert (SEARCH in offered, "agentmem_recall_2" in offered) == (
+    assert (sign in offered, "agentmem_recall_2" in offered) == (
         True,
         False,
     )

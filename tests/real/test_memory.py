@@ -38,7 +38,7 @@ def test_a_fact_reaches_vllm_s_prompt_only_where_and_while_it_may(vllm):
         return engine.call("/detokenize", {"tokens": reply["prompt_token_ids"]})["prompt"]
 
     async def session():
-        prompt(ada, "Our mascot is a puffin.")
+        prompt(ada, "Our mascot is a puffin.", visibility="shared")
         prompt(ada, "My own mascot is a crow.", visibility="private")
         seen = prompt(bob, "What is the mascot?")
         assert ("puffin" in seen, "crow" in seen) == (True, False)

@@ -3,6 +3,7 @@
 import re
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import pairwise
@@ -120,8 +121,8 @@ def test_a_retriever_reads_from_another_store_when_one_dies_or_freezes_during_th
             return pb.FindMemoriesRequest(actor={"tenant": "default"}, search=asked)
 
         def takes_calls(replica):
-            retriever.FindMemories(search(0), **options)
-            return re.search("FollowScope|UseMemories", metrics_of(replica))
+            retriever.Resolve(resolve(time.time_ns()), **options)
+            return "GetOriginal" in metrics_of(replica)
 
         until(lambda: all(map(takes_calls, (killed, frozen, last))))
         for victim, numbers in ((killed, range(8)), (frozen, range(8, 16))):

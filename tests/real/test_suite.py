@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
 
 
 def test_a_matrix_runs_resumes_and_verifies(tmp_path):
-    data, out = fixtures.longmemeval_v2(tmp_path, trajectories=3, states=6), tmp_path / "out"
+    data, out = fixtures.longmemeval_v2(tmp_path, trajectories=5, states=6), tmp_path / "out"
     workload = {"kind": "longmemeval_v2", "max_tokens": 2}
     models = {"small": {"name": MODEL, "flags": SHALLOW, "options": {"temperature": 0}}}
     matrix = fixtures.matrix_file(tmp_path, workload, models=models)

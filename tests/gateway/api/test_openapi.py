@@ -14,11 +14,6 @@ from agentmem_kv.settings import Settings
 
 RELEASED = yaml.safe_load((Path(__file__).parents[2] / "released" / "openapi.yaml").read_text())
 CURRENT = describe_api()
-# The release refused unknown fields in an import too, although its description did not say so.
-IMPORT = RELEASED["paths"]["/v1/memories/import"]["post"]["requestBody"]["content"]["application/json"][
-    "schema"
-]
-IMPORT["additionalProperties"] = IMPORT["properties"]["memories"]["items"]["additionalProperties"] = False
 PROSE = ("description", "summary", "examples", "info", "title")
 
 

@@ -76,9 +76,7 @@ class Member:
         return subprocess.run(command, env=variables, capture_output=True, text=True)
 
     def chat(self, messages, *replies, scoped=True, **options):
-        headers = self.headers | (
-            {"x-agentmem-scope": self.scope, "x-agentmem-visibility": "shared"} if scoped else {}
-        )
+        headers = self.headers | ({"x-agentmem-scope": self.scope} if scoped else {})
         return self.agent.chat(messages, *replies, headers=headers, **options)
 
     def system(self, **options):

@@ -187,6 +187,7 @@ def test_a_hidden_asset_looks_exactly_like_none(ada, stranger, visibility):
 
 def test_a_reply_that_repeats_a_private_asset_is_not_shared_as_a_memory(ada):
     ada.add("wiki", "notes", {"a.md": "The merger with Initech closes on 14 March."}, visibility="private")
+    ada.headers["x-agentmem-visibility"] = "shared"
     messages = [user("What is planned?")]
     messages += [
         ada.chat(messages, calls(recall(ref="wiki:notes/a.md")), says("Initech closes on 14 March.")),

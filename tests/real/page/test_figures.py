@@ -65,14 +65,11 @@ def test_a_run_with_folds_hidden_rounds_and_an_error(counted, page):
     assert counted.post([*history, user(prose(300))], Raw(502, [b"{}"])).status == 502
     visit(page, counted.stack, done[0][0])
 
-    before, after = (
-        sum(int(each.headers[f"x-agentmem-tokens-{side}"]) for each, _ in done)
-        for side in ("before", "after")
-    )
+    saved_tokens = sum(each.json()["usage"]["agentmem"]["tokens_saved"] for each, _ in done)
     every, extra = ([usage for _, usages in done for usage in usages[first:]] for first in (0, 1))
     written = sum(usage["completion_tokens"] for _, usages in done for usage in usages[:-1])
     saved, hits = (page.locator("#charts figcaption").nth(at) for at in (0, 1))
-    expect(saved.locator("strong")).to_have_text(f"{before - after:,}")
+    expect(saved.locator("strong")).to_have_text(f"{saved_tokens:,}")
     expect(saved).to_contain_text(
         f"9 more engine calls: {sum(each['prompt_tokens'] for each in extra):,} prompt tokens,"
         f" {sum(map(uncached, extra)):,} of them not cached, and {written:,} written.1 failed"

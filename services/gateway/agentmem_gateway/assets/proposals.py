@@ -32,6 +32,7 @@ class Proposals:
     ) -> api.ListSkillProposalsResponse:
         query = ListMemoriesRequest(scope=request.scope, limit=_LISTED)
         query.filter.kinds.append("procedure")
+        query.filter.all_owners = caller.admin
         procedures = (await self._memories.page(caller, query)).memories
         approved = {asset.revision for asset in await self._assets(caller, request.scope)}
         proposals = (_proposal(memory) for memory in procedures if _revision(memory) not in approved)
