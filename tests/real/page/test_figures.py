@@ -97,10 +97,10 @@ def test_a_run_with_folds_hidden_rounds_and_an_error(counted, page):
     page.locator(".folds summary").click()
     page.locator(".folds").get_by_role("link", name=str(number), exact=True).click()
     expect(page.locator(".fold")).to_contain_text(f"had to compute {costs[-1]:,} tokens")
-    sizes = [f"{int(response.headers[f'x-agentmem-tokens-{side}']):,}" for side in ("before", "after")]
-    expect(page.locator(".saving")).to_contain_text(
-        "sent {} tokens, and the model's first prompt had {}".format(*sizes)
-    )
+    usage = response.json()["usage"]["agentmem"]
+    sizes = [f"{usage['tokens_before']:,}", f"{usage['tokens_before'] - usage['tokens_saved']:,}"]
+    expect(page.locator(".saving")).to_contain_text(f"sent {sizes[0]} tokens, and the model's")
+    expect(page.locator(".saving")).to_contain_text(f"had {sizes[1]}: {usage['tokens_saved']:,} saved")
     expect(page.locator("[aria-current] b")).to_have_text(" → ".join(sizes))
     page.locator(".fold summary").click()
     expect(page.locator(".fold table")).to_contain_text("Result of")
