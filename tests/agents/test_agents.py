@@ -24,7 +24,9 @@ from tests.samples import call, calls, recall, says
 pytestmark = pytest.mark.agents
 PROGRAMS = Path(__file__).parents[2] / ".agents/bin"
 TASK = "Print service.log, and tell me what the warden did."
-SEARCH = "Search the memories of earlier conversations"
+# How the MCP tool shows in a request. Claude Code defers it, and only names it.
+SEARCH = dict.fromkeys(("codex", "opencode"), "Search the memories of earlier conversations")
+SEARCH["claude"] = "mcp__memory__search"
 COMMAND = "cat service.log"
 # For each agent: its arguments, its shell tool's call, and how the model ends the task.
 AGENTS = {
@@ -107,17 +109,15 @@ def test_the_documented_mcp_set_up_works_with_keys(name, tmp_path):
         if name == "claude":
             headers = ["--header", "x-agentmem-scope: p", "--header", f"Authorization: {bearer}"]
             run_agent(stack, tmp_path, name, "mcp", "add", "--transport", "http", "memory", url, *headers)
-        # Claude Code defers these tools, and only names them in a message.
-        sign = "mcp__memory__search" if name == "claude" else SEARCH
         # An agent connects in the background, so the model keeps working until the tools have come.
         engine.default = lambda body: (
             says("Done.")
-            if not body.get("tools") or sign in json.dumps(body) or len(engine.received) > 20
+            if not body.get("tools") or SEARCH[name] in json.dumps(body) or len(engine.received) > 20
             else calls(AGENTS[name][1] | {"id": f"call{len(engine.received):05}"})
         )
         assert run_agent(stack, tmp_path, name, *AGENTS[name][0]).returncode == 0
     offered = json.dumps([each.body for each in engine.received])
-    assert (sign in offered, "agentmem_recall_2" in offered) == (
+    assert (SEARCH[name] in offered, "agentmem_recall_2" in offered) == (
         True,
         False,
     )

@@ -81,7 +81,7 @@ def test_connect_gives_the_tools_and_captures_the_prompt(desk, name, client):
     desk.run("connect", client)
     # A client connects in the background, so the model keeps working for a while.
     working = (calls(AGENTS[name][1] | {"id": f"call{number:05}"}) for number in range(25))
-    assert SEARCH in converse(desk, name, FACT, *working)
+    assert SEARCH[name] in converse(desk, name, FACT, *working)
     until(lambda: any("heron-42" in text for text in desk.texts()))
 
 
