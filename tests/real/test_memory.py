@@ -55,10 +55,11 @@ def test_a_fact_reaches_vllm_s_prompt_only_where_and_while_it_may(vllm):
                 "saved"
             ]
             assert [each in prompt(bob) for each in ("Oslo", "Lima")] == [False, True]
-            await use(first, "forget", id=new["id"])
-            assert [each in prompt(bob) for each in ("Oslo", "Lima")] == [False, False]
+            assert "Only its owner" in await use(first, "forget", id=new["id"])
+            await use(second, "forget", id=new["id"])
+            assert [each in prompt(bob) for each in ("Oslo", "Lima")] == [True, False]
         assert ada.trail(id=old["id"]) == [("created", "ada"), ("superseded", "bob")]
-        assert ada.trail(id=new["id"]) == [("created", "bob"), ("deleted", "ada")]
+        assert ada.trail(id=new["id"]) == [("created", "bob"), ("deleted", "bob")]
 
     with Stack(url, profile="fast", api_keys=KEYS) as stack:
         ada = Member(Agent(stack, None), "ada", "team")
