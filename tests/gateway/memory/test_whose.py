@@ -28,6 +28,15 @@ def test_capture_is_private_and_only_the_turn_is_shared(ada, bob):
     assert ada.request("PATCH", f"/{read['id']}", {"visibility": "shared"}).status == 400
 
 
+def test_a_shared_turn_names_no_file_of_an_interrupted_private_one(ada, bob):
+    own = [user("Draft my letter"), calls(call("Write", "call00009", file_path="notice.md"))]
+    ada.chat(
+        own := [*own, result("Done", "call00009")], calls(call("Read", "call00008", file_path="notice.md"))
+    )
+    ada.chat([*own, *WORK], says("It is mended."), visibility="shared")
+    assert bob.listed() == TURN
+
+
 def test_a_subagent_s_messages_and_output_in_the_user_s_role_are_no_turn(ada, bob):
     ada.headers["x-claude-code-agent-id"] = "a1"
     ada.chat([user("Find the rate")], says("It is 19."), visibility="shared")

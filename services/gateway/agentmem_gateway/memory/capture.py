@@ -203,9 +203,11 @@ class Capture:
 
 
 def _changed_files(conversation: Conversation) -> list[str]:
-    """Since the last final answer."""
+    """Of this turn alone. The one before may have been private, and have ended without an answer."""
     sent = conversation.sent
-    start = max((at for at, one in enumerate(sent) if one.role == "assistant" and not one.calls), default=0)
+    answers = (at for at, one in enumerate(sent) if one.role == "assistant" and not one.calls)
+    prompts = (at for at, one in enumerate(sent) if one.role == "user" and users_part(one))
+    start = max((*answers, *prompts), default=0)
     done = (at for at in conversation.origins if at > start and not has_failed(sent[at].text))
     return [path for at in done for path in conversation.purpose(at).edits]
 
