@@ -17,7 +17,6 @@ from agentmem_kv.speakers import users_words
 
 State = dict[str, Any]
 _SOURCES, _SECRETS, _CHANGED_FILES = 300, 2000, 100
-_JUDGED_ARGUMENT_CHARS = 5000
 
 
 class Cleaner:
@@ -68,7 +67,7 @@ class Cleaner:
         arguments = self._arguments(arguments)
         text, spelled = self._without_secrets(text, raw), _spelled(arguments)
         private = [source for source in self._known() if source.private]
-        if self._echo(spelled[:_JUDGED_ARGUMENT_CHARS], private).private:
+        if self._echo(spelled[: echoes.ARGUMENT_CHARS], private).private:
             # The result may repeat what the call took.
             text, spelled = "".join(self._echo(one, private).rest for one in echoes.sentences(text)), "{}"
         elif not text.startswith(("Error", "<tool_use_error")):

@@ -24,6 +24,8 @@ _IS_PRIVATE = re.compile(r'(?:episode|fact|procedure|profile), private,|"visibil
 _IS_CAPTURED = re.compile(r"\W{0,9}(?:user: |assistant: |tool [^\s(]{1,64}\()")
 _NAME = re.compile(r"(?<=\w )[A-Z]\w+|\b\w*[\d_]\w*")
 _SHARE = 0.5
+# Of a call's arguments, this much is searched for echoes.
+ARGUMENT_CHARS = 5000
 
 
 def words_of(text: str) -> frozenset[str]:

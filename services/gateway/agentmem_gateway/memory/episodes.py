@@ -23,7 +23,6 @@ _FAILURE = re.compile(
 # The ways by which a message can come.
 SOURCES = ("gateway", "hook", "transcript")
 _ARGUMENT_CHARS = 200
-_JUDGED_ARGUMENT_CHARS = 5000
 # This many sentences of the latest replies are looked up, to learn what they took from memories.
 _EARLIER_SENTENCES = 500
 _LATEST_RESULTS = 300
@@ -233,7 +232,7 @@ class Episodes:
         return self._without_secrets("".join(kept)).strip()
 
     def _takes_private(self, call: Call) -> bool:
-        return echoes.echo_of(call.arguments[:_JUDGED_ARGUMENT_CHARS], self._sources, self._asked).private
+        return echoes.echo_of(call.arguments[: echoes.ARGUMENT_CHARS], self._sources, self._asked).private
 
     def _arguments(self, call: Call, purpose: Purpose) -> str:
         """Of long arguments, only paths stay. An original's text in them would outlive its deletion."""

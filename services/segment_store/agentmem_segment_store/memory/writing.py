@@ -71,9 +71,8 @@ def replace(
     with changing(database, actor) as trail:
         old = rows.visible(trail.connection, actor, memory.id)
         if (old.memory.version + 1, old.memory.superseded_by) != (memory.version, memory.superseded_by):
-            return pb.ReplaceMemoryResponse(
-                replaced=old.memory == memory
-            )  # The call may have been made twice.
+            # The call may have been made twice.
+            return pb.ReplaceMemoryResponse(replaced=old.memory == memory)
         keys.check_pin(actor, old.memory)
         rights.check_change(actor, old.memory.owner, f"the memory {memory.id}")
         still_true = (old.memory.text, old.memory.visibility) == (memory.text, memory.visibility)
@@ -104,8 +103,8 @@ def _check_sources(trail: Trail, imported: Sequence[Memory]) -> None:
     """A derived memory can outdate its sources, so it may name only those that its importer could change."""
     scopes = {source_id: memory.scope for memory in imported for source_id in memory.derived_from}
     for source in (stored.memory for stored in rows.by_ids(trail.connection, trail.actor.tenant, scopes)):
-        may_change = trail.actor.admin or (source.owner == trail.actor.owner and not source.pinned_for)
-        if source.scope != scopes[source.id] or not may_change:
+        is_locked = source.pinned_for and not trail.actor.admin
+        if source.scope != scopes[source.id] or is_locked or not rights.may_change(trail.actor, source.owner):
             raise InvalidRequest(
                 f"'derived_from' names {source.id}, which is in another scope, or not this key's to change",
                 param="derived_from",
