@@ -46,7 +46,8 @@ def shown(agent, *messages, **options):
 @pytest.mark.parametrize(("style", "separator"), list(zip(STYLES, ("\t", "\t", "→", ": "), strict=True)))
 def test_a_read_keeps_its_separators_and_few_numbers(agent, style, separator):
     text = source()
-    lines = shown(agent, *read(numbered(text, style, 103), offset=103)).split("\n")
+    notice, *lines = shown(agent, *read(numbered(text, style, 103), offset=103)).split("\n")
+    assert notice == "[Only some lines show their number.]"
     parted = [re.fullmatch(rf"(\d*){separator}(.*)", line).groups() for line in lines]
     assert [line for _, line in parted] == text.split("\n")
     assert [int(number) for number, _ in parted if number] == [
@@ -133,7 +134,7 @@ def test_lines_that_the_prompt_shows_become_a_pointer(agent):
         *read(numbered(source())),
         *read(numbered(source(12, 10) + "// new\n", first=75), 2, offset=75),
     ]
-    assert shown(agent, *messages).split("\n")[:3] == [
+    assert shown(agent, *messages).split("\n")[1:4] == [
         f"75\tfunc {NAMES[10]}(rows []int) int {{",
         "[⋯ lines 76-143 are the same as in the earlier read of tax.go, from its line 72]",
         "\t",

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gateway.assemble.test_shorter import NAMES, numbered, read, source, step
+from tests.gateway.assemble.test_shorter import NAMES, numbered, read, shown, source, step
 from tests.samples import call, calls, result, says, user
 
 FILE = source()
@@ -99,7 +99,7 @@ def test_a_file_that_is_written_as_it_was_shown_loses_the_labels(agent):
 def test_a_pointer_gives_its_lines_and_a_made_up_one_is_refused(agent):
     history = [*read(numbered(FILE)), *read(numbered(FILE), 2)]
     agent.chat([user("Mend it."), *history])
-    first, pointer, _ = agent.seen[-1]["content"].split("\n")
+    _, first, pointer, _ = agent.seen[-1]["content"].split("\n")
     old = f"{first.removeprefix('1' + chr(9))}\n{pointer}"
     assert edited(agent, history, old, f"// Taxes.\n{old}") == f"// Taxes.\n{FILE}"
     made_up = call("Write", file_path="tax.go", content="a\n[⋯ lines 5-9 are the same as before]")
@@ -145,3 +145,11 @@ def test_a_block_to_search_and_replace_is_mended(agent):
     sent = block(*(labelled(text, "\t", numbers=True, first=True) for text in (OLD, NEW)))
     got = delivered(agent, read(numbered(FILE)), "apply_diff", path="app/tax.go", diff=sent)
     assert got["diff"] == block(OLD, NEW)
+
+
+def test_the_notice_above_a_read_never_reaches_the_file(agent):
+    history, first = read(numbered(FILE)), FILE.split("\n")[0]
+    whole = shown(agent, *history)
+    assert delivered(agent, history, "Write", file_path="app/tax.go", content=whole)["content"] == FILE
+    top = "\n".join(whole.split("\n")[:2])
+    assert edited(agent, history, top, f"{top} // Adds.") == FILE.replace(first, f"{first} // Adds.")

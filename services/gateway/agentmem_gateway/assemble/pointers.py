@@ -138,7 +138,7 @@ def _with_pointers(
 ) -> Rendering | None:
     own = conversation.nodes[position].rendering.own
     shown, pointers = own.text.split("\n"), list[Pointer]()
-    dropped = len(lines) - len(shown)  # A shorter form may have left out lines of the tool's own, at the top.
+    dropped = len(lines) - len(shown)  # A shorter form may have left out or added lines at the top.
     for run in reversed(runs):
         first, last = run.span[0], run.span[-1]
         hidden = "\n".join(shown[first + 1 - dropped : last - dropped])

@@ -47,15 +47,16 @@ def render(conversation: Conversation, settings: Settings) -> dict[int, Renderin
         text, policy = node.sent.text, settings.tool_policies.get(call.name)
         if (policy and not policy.offload) or len(text) > MAX_CHARS:
             continue
-        purpose = conversation.purpose(position)
+        purpose, notice = conversation.purpose(position), ""
         if purpose.material is Material.HITS and not purpose.reads:
             text = group_hits(text)
         elif may_thin and listing.has_numbers(text, purpose):
             text = thin_numbers(text)
+            notice = listing.THINNED if text != node.sent.text else ""
         elif not (purpose.material or purpose.reads) and node.rendering.tokens_before >= _MIN_JSON_TOKENS:
             text = tighten_json(text)
         if (text := known_clients.without_bookkeeping(text, call)) != node.sent.text:
-            shorter = as_rendered(conversation, position, wire.with_text(node.sent, text))
+            shorter = as_rendered(conversation, position, wire.with_text(node.sent, notice + text))
             if shorter.tokens_after <= shorter.tokens_before - _MIN_SAVED_TOKENS:
                 renderings[position] = shorter
     return renderings

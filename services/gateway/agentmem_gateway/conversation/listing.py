@@ -10,6 +10,8 @@ from agentmem_kv.wrappers import unwrap
 _NUMBERED = re.compile(r" *(\d{1,7})(\t|→|:| ?[|│])")
 _ROWS_FILE = re.compile(r"\.(?:tsv|tab|dat|csv)$", re.IGNORECASE)
 _MIN_RUN = 5
+# It stands above a read that has lost numbers. Without it, a small model garbles the lines that it quotes.
+THINNED = "[Only some lines show their number.]\n"
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from statistics import mode
 from typing import Any
 
 from agentmem_gateway.conversation.conversation import Conversation
-from agentmem_gateway.conversation.listing import Line
+from agentmem_gateway.conversation.listing import THINNED, Line
 from agentmem_gateway.conversation.purpose import Material, find_purpose, same_file
 from agentmem_gateway.wire.message import Call
 from agentmem_kv import exact_json
@@ -80,7 +80,11 @@ class _Mender:
             return _SEARCH_BLOCK.sub(self._search_block, value)
         if self._is_edit and _IS_PATCH.search(value):
             return _HUNK.sub(lambda hunk: self._hunk(hunk[0]), self._without_pointers(value, in_patch=True))
-        return self._without_pointers(self._copied(value) if self._is_edit else value)
+        return self._without_pointers(self._copied(self._without_notice(value)) if self._is_edit else value)
+
+    def _without_notice(self, text: str) -> str:
+        is_the_file_s = any(version.startswith(THINNED) for version in self._versions)
+        return text if is_the_file_s else text.removeprefix(THINNED)
 
     def _without_pointers(self, text: str, *, in_patch: bool = False) -> str:
         """A marker that could stand for different lines stays, and the model is told of it."""
@@ -99,6 +103,7 @@ class _Mender:
         return "\n".join(mended)
 
     def _replacement(self, old: str, new: str) -> tuple[str, str]:
+        old, new = self._without_notice(old), self._without_notice(new)
         quoted, written = (self._without_pointers(text).split("\n") for text in (old, new))
         own = self._as_in_file(quoted)
         mended, mend_line = list[str](), self._line_mender(quoted, own, written)
