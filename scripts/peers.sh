@@ -18,6 +18,8 @@ for name in "$@"; do
     bfcl) install bfcl torch==2.13.0 bfcl-eval==2026.3.23 soundfile ;;
     engine) install engine vllm==0.32.0 ;;
     headroom) install headroom 'headroom-ai[proxy]==0.42.0' ;;
-    *) echo "usage: $0 [bfcl] [engine] [headroom]" >&2 && exit 2 ;;
+    router) install schedulers vllm-router==0.1.17 ;;
+    schedulers) install schedulers vllm-router==0.1.17 git+https://github.com/ThunderAgent-org/ThunderAgent@a7eef77 ;;
+    *) echo "usage: $0 [bfcl] [engine] [headroom] [router] [schedulers]" >&2 && exit 2 ;;
   esac
 done

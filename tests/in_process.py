@@ -7,16 +7,12 @@ from agentmem_bench.scripted import MODEL
 from agentmem_gateway.assemble.assembler import Assembler
 from agentmem_gateway.assemble.head import Heads
 from agentmem_gateway.clients.canonicalizer import Canonicalizer
-from agentmem_gateway.clients.catalog import Catalog
-from agentmem_gateway.clients.engine import Engine
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
 from agentmem_gateway.clients.retriever import Retriever
-from agentmem_gateway.clients.routing import Routing
-from agentmem_gateway.clients.salt import Salter
 from agentmem_gateway.clients.store import Store
-from agentmem_gateway.clients.upstream import Upstream
 from agentmem_gateway.conversation.caller import Caller, Scope
+from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_kv.settings import Settings
@@ -49,13 +45,10 @@ class InProcess:
         replicas = {name: Replicas(name, settings) for name in BACK_ENDS}
         for each in replicas.values():
             await each.start()
-        engine, store = Engine(settings), Store(replicas["segment_store"])
-        catalog, retriever = Catalog(engine, ""), Retriever(replicas["retriever"], "fast")
+        upstream, store = Upstream(settings, None), Store(replicas["segment_store"])
+        catalog, retriever = upstream.pool.catalog, Retriever(replicas["retriever"], "fast")
         heads = Heads(Canonicalizer(replicas["canonicalizer"]), settings.tool_budget)
-        assembler, upstream = (
-            Assembler(settings, catalog, heads, retriever),
-            Upstream(engine, Salter(settings), Routing("")),
-        )
+        assembler = Assembler(settings, catalog, heads, retriever)
         pipeline = Pipeline(
             settings, assembler, catalog, store, Nodes(store), retriever, upstream, extensions
         )
@@ -63,7 +56,7 @@ class InProcess:
         try:
             return [payload async for payload in Turn(pipeline, caller, CHAT.read_request(body), set()).run()]
         finally:
-            await engine.close()
+            await upstream.close()
             for each in replicas.values():
                 await each.close()
 

@@ -7,7 +7,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
+from agentmem_bench.datasets import traces
+from agentmem_bench.datasets.case import find
 from agentmem_bench.datasets.traces import Trace
 from agentmem_bench.report import print_table
 from agentmem_bench.stack import Stack
@@ -32,8 +35,9 @@ class Outcome:
     seconds: float
 
 
-def run(runs: Sequence[Trace], upstream: str, agents: int, steps: int, budget: int) -> None:
+def run(data: Path, upstream: str, agents: int, steps: int) -> None:
     """Each agent replays the start of one of the first runs that have so many steps."""
+    runs = traces.read(data if data.is_file() else find(data / "traces", "swe_mini.jsonl.gz")[0])
     chosen = [
         Trace(run.tools, run.messages[: run.steps[steps - 1] + 1]) for run in runs if run.steps[steps - 1 :]
     ]
@@ -42,9 +46,7 @@ def run(runs: Sequence[Trace], upstream: str, agents: int, steps: int, budget: i
 
     def outcomes() -> Iterator[tuple[str, Outcome]]:
         yield "direct", measure(chosen[:agents], upstream, upstream)
-        with Stack(
-            upstream, profile="fast", min_context_budget=budget, upstream_timeout_s=_TIMEOUT_S
-        ) as stack:
+        with Stack(upstream, profile="fast", upstream_timeout_s=_TIMEOUT_S) as stack:
             yield "gateway", measure(chosen[:agents], stack.url, upstream)
 
     print_table(

@@ -1,4 +1,4 @@
-"""An engine whose replies are chosen by its caller, in chat's form whatever the route. It answers at once."""
+"""An engine whose replies are chosen by its caller, in chat's form whatever the route."""
 
 import json
 import threading
@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from agentmem_bench import protocols
-from agentmem_bench.finite_cache import FiniteCache
+from agentmem_bench.modelled import ModelledGpu
 from agentmem_kv.text import JsonObject
 
 MODEL = "scripted"
@@ -57,10 +57,11 @@ class ScriptedEngine:
         *,
         max_model_len: int | None = None,
         keeps_requests: bool = True,
-        cache: FiniteCache | None = None,
+        gpu: ModelledGpu | None = None,
+        port: int = 0,
     ) -> None:
-        """With a cache, the usage of a prompt is that cache's."""
-        self._keeps_requests, self._cache = keeps_requests, cache
+        """With a GPU, a reply takes that GPU's time, and has its usage."""
+        self._keeps_requests, self.gpu = keeps_requests, gpu
         self.replies: deque[Reply] = deque()
         self.default: Reply = {"role": "assistant", "content": "Done."}
         self.received: list[Received] = []
@@ -72,12 +73,14 @@ class ScriptedEngine:
             "data": [{"id": MODEL, "object": "model", "max_model_len": max_model_len}],
         }
         # What a GET of any path but that of the models gives.
-        self.pages = {"/metrics": cache.metrics_page()} if cache else {}
+        self.pages: dict[str, str | Callable[[], str]] = (
+            {"/metrics": gpu.metrics_page, "/health": ""} if gpu else {}
+        )
         # These go with every response.
         self.headers: dict[str, str] = {}
         # vLLM says what it found cached only if it was started with a flag.
         self.tells_cached = True
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", port), _Handler)
         self._server.engine = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
@@ -97,8 +100,9 @@ class ScriptedEngine:
         if isinstance(reply, Raw):
             return reply
         completion = _completion(reply, request.body)
-        if self._cache:
-            prompt, cached = self._cache.admit(request.as_chat)
+        if self.gpu:
+            job = self.gpu.serve(request.as_chat, completion["usage"]["completion_tokens"])
+            prompt, cached = job.prompt_tokens, job.cached_tokens
             completion["usage"] |= {
                 "prompt_tokens": prompt,
                 "total_tokens": prompt + completion["usage"]["completion_tokens"],
@@ -189,7 +193,9 @@ class _Handler(BaseHTTPRequestHandler):
         page = (
             json.dumps(engine.listing) if self.path.startswith("/v1/models") else engine.pages.get(self.path)
         )
-        self._send(Raw(404, [b"{}"]) if page is None else Raw(200, [page.encode()]))
+        self._send(
+            Raw(404, [b"{}"]) if page is None else Raw(200, [(page() if callable(page) else page).encode()])
+        )
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))

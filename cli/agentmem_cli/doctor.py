@@ -46,7 +46,7 @@ def run_doctor(settings: Settings, remote: Remote, model: str | None, *, mend: b
     # The cache comes first, because the requests that try the engine would count as its use.
     cache = list(_cache(remote))
     for examine in (
-        _engine(settings, remote, model),
+        *(_engine(settings, url, remote, model) for url in settings.upstreams.values()),
         cache,
         _prefixes(remote),
         _passed_through(remote),
@@ -66,9 +66,9 @@ def _check(subject: str, passed: object, found: str, advice: str, failing: Verdi
     return Finding("ok", subject, found) if passed else Finding(failing, subject, advice)
 
 
-def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[Finding]:
+def _engine(settings: Settings, url: str, remote: Remote, model: str | None) -> Iterator[Finding]:
     key = {"authorization": f"Bearer {settings.upstream_api_key}"} if settings.upstream_api_key else {}
-    with closing(Client(settings.upstream, key, _TIMEOUT_S)) as engine:
+    with closing(Client(url, key, _TIMEOUT_S)) as engine:
         try:
             listed = engine.call("/v1/models")["data"]
             model = model or listed[0]["id"]
@@ -77,7 +77,7 @@ def _engine(settings: Settings, remote: Remote, model: str | None) -> Iterator[F
             text = f"{secrets.token_hex(8)} {'word ' * _PROBE_WORDS}"
             request = {"model": model, "messages": [{"role": "user", "content": text}], "max_tokens": 1}
             _, usage = (engine.call("/v1/chat/completions", request).get("usage") or {} for _ in range(2))
-            yield Finding("ok", "Engine", f"{model} answers at {settings.upstream}")
+            yield Finding("ok", "Engine", f"{model} answers at {url}")
             # An engine may know the window only once it has loaded the model.
             details = engine.request("GET", path) if (path := windows.details_path(entry)) else None
             is_json = details and details.status == 200 and details.content.startswith(b"{")

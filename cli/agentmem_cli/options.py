@@ -22,7 +22,10 @@ def setting(name: str, text: str, metavar: str, default: str = "") -> Any:
 Config = Annotated[
     Path | None, typer.Option(envvar="AGENTMEM_CONFIG", metavar="FILE", help="A TOML file of settings.")
 ]
-Upstream = Annotated[str | None, setting("upstream", "The engine's base URL, ending in /v1.", "URL")]
+Upstream = Annotated[
+    list[str] | None,
+    setting("upstream", "The engine's base URL, ending in /v1. Repeat it for several.", "URL"),
+]
 Host = Annotated[str | None, setting("host", "The address that the gateway listens on.", "ADDRESS")]
 Port = Annotated[int | None, setting("http_port", "The gateway's HTTP port.", "PORT")]
 GrpcPort = Annotated[int | None, setting("grpc_port", "The gateway's gRPC port.", "PORT")]
@@ -87,8 +90,11 @@ AllTools = Annotated[bool, typer.Option("--all-tools", help="Also offer the MCP 
 
 
 def settings_of(context: typer.Context) -> Settings:
-    flags = {name: value for name, value in context.params.items() if name in Settings.model_fields}
-    config, flags["kv_events"] = context.params["config"], flags.get("kv_events") or None
+    # A repeatable flag that was not given is empty.
+    flags = {
+        name: value for name, value in context.params.items() if name in Settings.model_fields and value != ()
+    }
+    config = context.params["config"]
     return load_settings(config and Path(config), http_port=context.params.get("port"), **flags)
 
 

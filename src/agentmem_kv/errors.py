@@ -56,6 +56,10 @@ class Overloaded(AgentMemError):
     http_status = 429
     grpc_status = StatusCode.RESOURCE_EXHAUSTED
 
+    def __init__(self, message: str, *, retry_after_s: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
 
 class OverAllowance(AgentMemError):
     """Unlike an overload, this does not pass in a moment."""

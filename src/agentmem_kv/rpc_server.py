@@ -26,7 +26,7 @@ _GRACE_S = 5.0
 _WORKERS = 16
 # Past this, calls are refused at once, so that the queue behind the workers is bounded.
 _MAX_CALLS = 2048
-_SHAPES = ("unary_unary", "unary_stream", "stream_unary")
+_SHAPES = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 
 
 class _Interceptor(grpc.ServerInterceptor):

@@ -17,7 +17,6 @@ from pydantic import (
     Field,
     FilePath,
     ValidationError,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -134,6 +133,8 @@ class Settings(BaseSettings):
     allow_anonymous: bool = False
     send_cache_salt: bool = True
     max_open_requests: int = Field(1024, ge=1)
+    max_hold_s: float = Field(300, ge=0, le=86_400)
+    max_waiting_requests: int = Field(256, ge=1)
     keep_alive_s: float = Field(10, ge=0.1, le=3600)
     drain_s: float = Field(25, ge=0, le=3600)
     http_port: Port = 8080
@@ -203,16 +204,24 @@ class Settings(BaseSettings):
     retriever_address: str = "127.0.0.1:50063"
     kv_monitor_address: str = "127.0.0.1:50064"
 
-    @field_validator("upstream", "consolidation_upstream")
+    @field_validator("upstream", mode="before")
     @classmethod
-    def _check_upstream(cls, value: str, info: ValidationInfo) -> str:
-        if not value and info.field_name != "upstream":
-            return value
-        value = value.rstrip("/")
-        url = urlsplit(value)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or value[-3:] != "/v1":
-            raise ValueError("must be an http(s) URL that ends in /v1, such as http://127.0.0.1:8000/v1")
-        return value
+    def _join_upstreams(cls, value: Any) -> Any:
+        return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    @field_validator("upstream")
+    @classmethod
+    def _check_upstreams(cls, value: str) -> str:
+        # A comma or a semicolon may follow each URL.
+        urls = [*map(_checked_upstream, re.sub(r"[,;](?=\s|https?://|$)", " ", value).split() or [""])]
+        if len({*map(_engine_name, urls)}) < len(urls):
+            raise ValueError("the same engine is listed twice")
+        return " ".join(urls)
+
+    @field_validator("consolidation_upstream")
+    @classmethod
+    def _check_upstream(cls, value: str) -> str:
+        return value and _checked_upstream(value)
 
     @field_validator("band_patterns")
     @classmethod
@@ -273,6 +282,11 @@ class Settings(BaseSettings):
         return self
 
     @property
+    def upstreams(self) -> dict[str, str]:
+        """The engines' base URLs, by their names."""
+        return {_engine_name(url): url for url in self.upstream.split()}
+
+    @property
     def lines_tokens(self) -> int:
         """The most that one recall call gives of a range of lines, or of an asset's file."""
         return _LINES_TOKENS if self.whole_tokens is None else self.whole_tokens
@@ -280,6 +294,18 @@ class Settings(BaseSettings):
     def listen_address(self, service: str) -> str:
         """Where a back-end service listens: by default, where the others look for it."""
         return self.listen or str(getattr(self, f"{service}_address"))
+
+
+def _checked_upstream(value: str) -> str:
+    url = urlsplit(value := value.rstrip("/"))
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or value[-3:] != "/v1":
+        raise ValueError("must be an http(s) URL that ends in /v1, such as http://127.0.0.1:8000/v1")
+    return value
+
+
+def _engine_name(upstream: str) -> str:
+    url = urlsplit(upstream)
+    return url.netloc.rpartition("@")[2] + url.path.removesuffix("/v1")
 
 
 def _parse_key(entry: str) -> dict[str, Any]:

@@ -80,48 +80,49 @@ def folding(
 
 
 @app.command()
-def crowd(
+def fleet(
     data: Data,
-    caches: Annotated[
-        list[int] | None,
-        typer.Option("--cache", min=1000, metavar="TOKENS", help="Repeatable.", show_default="200000"),
-    ] = None,
-    agents: Annotated[
-        list[int] | None, typer.Option(min=1, metavar="N", help="Repeatable.", show_default="16")
+    people: Annotated[
+        list[int] | None, typer.Option(min=1, metavar="N", help="Repeatable.", show_default="24")
     ] = None,
     arms: Annotated[
         list[str] | None,
         typer.Option(
             "--arm",
             metavar="NAME",
-            help="direct, headroom, fixed or gateway. Repeatable.",
-            show_default="all",
+            help="direct, router, thunder-agent or gateway. Repeatable.",
+            show_default="direct and gateway",
         ),
     ] = None,
-    budget: Annotated[int, typer.Option(min=1000, metavar="TOKENS", help="The least budget.")] = 12_000,
+    gpus: Annotated[int, typer.Option(min=1, metavar="N")] = 1,
+    host_tokens: Annotated[int, typer.Option(min=0, metavar="TOKENS", help="Of each GPU's host tier.")] = 0,
+    window: Annotated[int, typer.Option(min=32_768, max=400_000, metavar="TOKENS")] = 262_144,
     replicas: Annotated[
         int, typer.Option(min=1, metavar="N", help="Gateways, on PostgreSQL if several.")
     ] = 1,
-    headroom: Annotated[Path | None, typer.Option(metavar="PROGRAM", help="For the arm headroom.")] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also plot by agents. Needs the extra `bench`.")
-    ] = None,
+    lopsided: Annotated[bool, typer.Option("--lopsided", help="All but one are one owner's agents.")] = False,
+    speed: Annotated[float, typer.Option(min=0, help="Times as fast as life. 0 simulates the time.")] = 20,
+    seed: int = 0,
+    peers: Annotated[Path, typer.Option(metavar="FOLDER", help="Of the peers' programs.")] = Path(
+        ".venv-schedulers/bin"
+    ),
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Needs the extra `bench`.")] = None,
     tokenizer: Tokenizer = TOKENIZER,
 ) -> None:
-    """Replay coding agents' runs in turn, on a scripted engine whose cache they must share.
+    """Replay many people's sessions, with their pauses, on a model of a GPU.
 
-    --data may also be one file of your own runs, as for `replay`.
+    --data is a folder of transcripts, or WEKA's timings.
     """
-    from agentmem_bench import crowd
+    from agentmem_bench.fleet import replay
+    from agentmem_cli.simulation.gpu import Hardware
 
     if plot:
         need("matplotlib")
-    arms = arms or [arm for arm in crowd.ARMS if headroom or arm != "headroom"]
-    crowd.run(
-        data,
-        crowd.Plan(tokenizer, caches or [200_000], agents or [16], arms, budget, replicas, headroom),
-        plot,
+    people, arms, hardware = people or [24], arms or ["direct", "gateway"], Hardware(host_tokens=host_tokens)
+    plan = replay.Plan(
+        tokenizer, people, arms, hardware, gpus, window, replicas, lopsided, speed, seed, peers
     )
+    replay.run(data, plan, plot)
 
 
 @app.command()
@@ -130,12 +131,11 @@ def crowd_on_vllm(
     upstream: Annotated[str, typer.Option(metavar="URL", help="A vLLM that nobody else is using.")],
     agents: Annotated[int, typer.Option(min=1, metavar="N")] = 8,
     steps: Annotated[int, typer.Option(min=1, metavar="N", help="Of each agent.")] = 24,
-    budget: Annotated[int, typer.Option(min=1000, metavar="TOKENS", help="The least budget.")] = 6000,
 ) -> None:
     """Run coding agents' recorded steps at the same time on a real vLLM, with the gateway and without."""
-    from agentmem_bench import crowd, crowd_on_vllm
+    from agentmem_bench import crowd_on_vllm
 
-    crowd_on_vllm.run(crowd.read_runs(data), upstream, agents, steps, budget)
+    crowd_on_vllm.run(data, upstream, agents, steps)
 
 
 @app.command()

@@ -13,7 +13,7 @@ from agentmem_bench.protocols import chat
 from agentmem_bench.report import progress
 from agentmem_kv.text import JsonObject
 from agentmem_kv.transcripts import reading
-from agentmem_kv.transcripts.transcript import Call, Entry
+from agentmem_kv.transcripts.transcript import Call, Entry, Thread
 
 # A transcript lacks the system prompt and the tools, so all sessions get one made-up head of this size.
 HEAD_TOKENS = 15_000
@@ -21,25 +21,33 @@ PROTOCOLS = {"Claude Code": "messages", "Codex": "responses"}
 _FILLER = "work with care and tell the user what was done before going on to any other step".split()
 
 
-def read(paths: Sequence[Path], meter: Meter) -> dict[str, list[Trace]]:
-    """By client. Each thread of a session is one run. Files that are no transcripts are passed over."""
-    threads = defaultdict[str, list[list[Entry]]](list)
+def read(paths: Sequence[Path], meter: Meter, *, together: bool = False) -> dict[str, list[Trace]]:
+    """By client, or together under "". Each thread of a session is one run. Files that are no transcripts are passed over."""
+    threads = defaultdict[str, list[Thread]](list)
     for path in paths:
         if (transcript := reading.read(path)).client:
             for problem in transcript.problems:
                 progress(f"Warning: {path}: {problem}")
-            threads[transcript.client] += (each.entries for each in transcript.threads)
+            threads["" if together else transcript.client] += transcript.threads
     return {client: _with_head(own, meter) for client, own in threads.items()}
 
 
-def _with_head(entries: list[list[Entry]], meter: Meter) -> list[Trace]:
-    threads = [[*map(_message, own)] for own in entries]
-    inherited = [len([*takewhile(lambda entry: entry.is_inserted, own)]) for own in entries]
+def _with_head(recorded: list[Thread], meter: Meter) -> list[Trace]:
+    threads = [[*map(_message, own.entries)] for own in recorded]
     tools = tools_called([message for thread in threads for message in thread])
     filler = " ".join(random.Random(0).choices(_FILLER, k=2 * HEAD_TOKENS))
     room = HEAD_TOKENS - meter.size({"tools": tools, "messages": []})
     system = {"role": "system", "content": filler[: meter.counter.fitting_chars(filler, room)].strip()}
-    return [Trace(tools, [system, *thread], count) for thread, count in zip(threads, inherited, strict=True)]
+    return [
+        Trace(
+            tools,
+            [system, *messages],
+            len([*takewhile(lambda entry: entry.is_inserted, own.entries)]),
+            {at + 1: seconds for at, seconds in own.pauses_s().items()},
+            {at: entry.output_tokens for at, entry in enumerate(own.entries, 1)},
+        )
+        for messages, own in zip(threads, recorded, strict=True)
+    ]
 
 
 def _message(entry: Entry) -> JsonObject:

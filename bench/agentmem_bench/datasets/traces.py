@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,9 @@ class Trace:
     messages: list[JsonObject]
     # So many messages come from an earlier run, as after a rewind. They were not asked for again.
     inherited: int = 0
+    # By step, where a transcript tells: the time since the reply before, and the tokens written, with reasoning.
+    pauses_s: dict[int, float] = field(default_factory=dict)
+    output_tokens: dict[int, int] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[int]:

@@ -33,14 +33,11 @@ from agentmem_gateway.assets.overviews import Overviews
 from agentmem_gateway.assets.proposals import Proposals
 from agentmem_gateway.assets.reading import Reader
 from agentmem_gateway.clients import canonicalizer, monitor, retriever, store
-from agentmem_gateway.clients.catalog import Catalog
-from agentmem_gateway.clients.engine import Engine
 from agentmem_gateway.clients.features import Features
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.replicas import Replicas
-from agentmem_gateway.clients.routing import Routing
-from agentmem_gateway.clients.salt import Salter
-from agentmem_gateway.clients.upstream import Upstream
+from agentmem_gateway.engines.operations import Engines
+from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.inspector.extension import InspectorExtension
 from agentmem_gateway.inspector.page_data import PageData
 from agentmem_gateway.inspector.prefix_breaks import PrefixDoctor
@@ -56,7 +53,6 @@ from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.memory.sessions import Sessions
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
-from agentmem_gateway.pressure.extension import PressureExtension
 from agentmem_gateway.reply.pipeline import Pipeline
 from agentmem_gateway.teamwork.operations import Teamwork
 from agentmem_gateway.teamwork.waiting import Waiting
@@ -69,10 +65,7 @@ log = logging.getLogger(__name__)
 class Gateway:
     def __init__(self, settings: Settings) -> None:
         self._context_budget = settings.context_budget
-        # The engine and the four other services.
-        self.engine = Engine(settings)
-        upstream = Upstream(self.engine, Salter(settings), Routing(settings.internal_token))
-        self._catalog = Catalog(self.engine, settings.tokenizer)
+        # The four other services, and the engines.
         services = {
             part: Replicas(part, settings)
             for part in (canonicalizer.PART, store.PART, retriever.PART, monitor.PART)
@@ -83,6 +76,8 @@ class Gateway:
         self._nodes = nodes = Nodes(store_client)
         retriever_client = retriever.Retriever(services[retriever.PART], settings.profile)
         monitor_client = monitor.Monitor(services[monitor.PART])
+        self.upstream = upstream = Upstream(settings, monitor_client)
+        self._catalog, engines = upstream.pool.catalog, Engines(upstream.pool, upstream.turns, monitor_client)
 
         # The features.
         request_log = RequestLog(services[store.PART], nodes, settings.inspector_requests)
@@ -90,7 +85,6 @@ class Gateway:
         memory_client = MemoryClient(store_features, retriever_client, settings.profile)
         pins = Pins(memory_client)
         capture = Capture(memory_client, pins, Ids(settings.internal_token))
-        pressure = PressureExtension(settings, monitor_client)
         guest = Guest(settings, upstream, monitor_client)
         consolidator = Consolidator(settings, memory_client, capture, guest)
         holdings = Holdings(store_features)
@@ -104,7 +98,6 @@ class Gateway:
         waiting = Waiting(store_features)
         self._extensions = extensions = (
             waiting,
-            pressure,
             AssetExtension(settings.lines_tokens, holdings, loadouts, asset_reader, builder, overviews),
             *((consolidator, guest) if settings.consolidation_model else ()),
             MemoryExtension(settings, memory_client, pins, capture),
@@ -119,6 +112,7 @@ class Gateway:
         assets = Assets(store_features, holdings, builder, asset_reader)
         teamwork = Teamwork(store_features, waiting, memory_operations.page)
         handlers = [
+            engines,
             teamwork,
             Sessions(settings, memory_client, pins, capture, stored_originals.style),
             assets,
@@ -136,7 +130,7 @@ class Gateway:
         endpoints = [
             *replies.endpoints(pipeline, loadouts),
             *originals.endpoints(stored_originals, self._eraser),
-            *monitoring.endpoints(pressure, self._services),
+            *monitoring.endpoints(engines, self._services),
             *memories.endpoints(memory_operations, consolidator),
             *mcp_route.endpoints(
                 Tools(memory_operations, stored_originals, asset_reader, handlers, settings.memory_budget)
@@ -160,7 +154,7 @@ class Gateway:
             pipeline,
             stored_originals,
             self._eraser,
-            pressure,
+            engines,
             memory_operations,
             consolidator,
             loadouts,
@@ -171,6 +165,7 @@ class Gateway:
     async def start(self) -> None:
         """Connects, and loads the first model's tokenizer, so that the first request need not."""
         await asyncio.gather(*(service.start() for service in self._services), self._catalog.lookup())
+        self.upstream.start()
         model = await self._catalog.lookup()
         if model.name and not (model.window_tokens or self._context_budget):
             log.warning(windows.UNKNOWN)
@@ -184,6 +179,6 @@ class Gateway:
         await self._nodes.flush()
         for extension in self._extensions:
             await extension.close()
-        await self.engine.close()
+        await self.upstream.close()
         for service in self._services:
             await service.close()

@@ -90,7 +90,7 @@ async def _serve(settings: Settings) -> None:
             [stopped, impatience], timeout=settings.drain_s, return_when=asyncio.FIRST_COMPLETED
         )
         impatience.cancel()
-        await gateway.engine.close()
+        await gateway.upstream.close()
         await asyncio.wait([stopped], timeout=_LAST_WORDS_S)
         http_server.force_exit = True
         await grpc_server.stop(0)

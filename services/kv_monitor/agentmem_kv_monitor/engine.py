@@ -35,6 +35,9 @@ class Engine:
         """`on_finished` is also told whether the request ended under this monitor's watch."""
         self.name, self._on_finished = name, on_finished
         self._metrics_url, self.rank = urldefrag(metrics_url)
+        self.origin = self._metrics_url.removesuffix("/metrics")
+        # As it last said. An engine that is too busy to answer has not lost its cache.
+        self.metrics = scrape.Metrics()
         self.history = History()
         self.state = EngineState()
         self.time_ms = 0
@@ -51,6 +54,10 @@ class Engine:
     @property
     def breakdown(self) -> Breakdown:
         return tail.breakdown if (tail := self.tail) else Breakdown()
+
+    @property
+    def has_lower_tier(self) -> bool:
+        return self.metrics.has_host_tier or any(tier.name != DEVICE for tier in self.tiers({}))
 
     def groups(self, grown: scrape.Counters) -> list[KvGroup]:
         """`grown` is the history's growth over the window that is asked for."""
@@ -111,6 +118,7 @@ class Engine:
         state = EngineState(**metrics.gauges) if metrics else EngineState()  # type: ignore[arg-type]
         peak = Peak(state.active_blocks, exact=False) if state.HasField("active_blocks") else None
         if metrics:
+            self.metrics = metrics
             state.sources.append("metrics")
             if metrics.prefix_caching is not None:
                 state.prefix_caching = metrics.prefix_caching

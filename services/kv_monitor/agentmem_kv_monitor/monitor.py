@@ -15,6 +15,7 @@ from agentmem_kv.v1.kv_pb2 import EngineReport, KvQuery, KvReport
 from agentmem_kv_monitor import scrape, telemetry
 from agentmem_kv_monitor.block_trace import Finished
 from agentmem_kv_monitor.engine import Engine
+from agentmem_kv_monitor.turns.desk import Desk
 
 log = logging.getLogger(__name__)
 
@@ -27,20 +28,25 @@ _KNOWN_REQUESTS = 20_000
 
 class Monitor:
     def __init__(self, settings: Settings) -> None:
-        self._origin = settings.upstream.removesuffix("/v1")
-        self._host = urlsplit(self._origin).hostname or ""
+        self._origins = {name: url.removesuffix("/v1") for name, url in settings.upstreams.items()}
+        self.desk = Desk(settings)
         self.engines: list[Engine] = []
         self.requests: Lru[str, RequestBlocks] = Lru(_KNOWN_REQUESTS)
         self._stop = threading.Event()
         self._readers = ThreadPoolExecutor(32)
         self._discovers, self._discovery = not settings.kv_events, threading.Lock()
-        self._discover_at = 0.0
-        # With several engines, `upstream` is a router, whose metrics are no engine's.
-        own_url = f"{self._origin}/metrics" if len(settings.kv_events) <= 1 else ""
-        for events in settings.kv_events:
-            self._add(events.metrics or own_url, events)
-        if self._discovers:
-            self._add(own_url, None)
+        self._discover_at = dict.fromkeys(origins := [*self._origins.values()], 0.0)
+        self._host = urlsplit(origins[0]).hostname or ""
+        # If there are more sources than upstreams, an upstream is a router, whose metrics are no engine's.
+        is_paired = len(settings.kv_events) == len(origins)
+        for at, events in enumerate(settings.kv_events):
+            self._add(events.metrics or (f"{origins[at]}/metrics" if is_paired else ""), events)
+        for origin in origins if len(settings.kv_events) < len(origins) else ():
+            if not self._engines_at(origin):
+                self._add(f"{origin}/metrics", None)
+
+    def _engines_at(self, origin: str) -> list[Engine]:
+        return [each for each in self.engines if each.origin == origin]
 
     def _add(self, metrics_url: str, events: KvEvents | None) -> None:
         url = urlsplit(metrics_url)
@@ -57,29 +63,48 @@ class Monitor:
         while not self._stop.is_set():
             try:
                 engine.read()
-                self._discover()
+                self._discover(engine.origin)
+                self._tell_desk()
             except Exception:
                 log.exception("Cannot read the engine %s", engine.name)
             self._stop.wait(INTERVAL_S)
 
-    def _discover(self) -> bool:
+    def _tell_desk(self) -> None:
+        for name, origin in self._origins.items():
+            if own := self._engines_at(origin):
+                ranks = own[0].metrics.capacities
+                capacities = ranks if len(ranks) > 1 else {"": sum(ranks.values())}
+            else:  # The engines behind a router count as one.
+                own = self.engines if len(self._origins) == 1 else []
+                pages = {each.origin: sum(each.metrics.capacities.values()) for each in own}
+                capacities = {"": sum(pages.values())}
+            if all(capacities.values()):
+                self.desk.describe(
+                    name,
+                    capacities,
+                    has_lower_tier=any(each.has_lower_tier for each in own),
+                    is_caching=any(each.metrics.prefix_caching is not False for each in own),
+                )
+
+    def _discover(self, origin: str) -> bool:
         """Asks a vLLM whose events are not heard where it publishes them. True if it says."""
-        first = self.engines[0]
-        if not self._discovers or "metrics" not in first.state.sources or "events" in first.state.sources:
+        if not self._discovers or not (own := self._engines_at(origin)):
+            return False
+        if "metrics" not in own[0].state.sources or "events" in own[0].state.sources:
             return False
         with self._discovery:
-            if time.monotonic() < self._discover_at:
+            if time.monotonic() < self._discover_at[origin]:
                 return False
-            self._discover_at = time.monotonic() + _DISCOVERY_S
-            sources = scrape.event_sources(self._origin)
+            self._discover_at[origin] = time.monotonic() + _DISCOVERY_S
+            sources = scrape.event_sources(origin)
             for position, (rank, text) in enumerate(sorted(sources.items())):
                 with suppress(ValueError):  # Such as inproc://, which no other process can reach.
                     events = KvEvents.model_validate(text)
-                    if position < len(self.engines):
-                        self.engines[position].rank = rank
-                        self.engines[position].follow(events, self._host)
+                    if position < len(own):
+                        own[position].rank = rank
+                        own[position].follow(events, self._host)
                     else:
-                        self._add(f"{self._origin}/metrics#{rank}", events)
+                        self._add(f"{origin}/metrics#{rank}", events)
             return bool(sources)
 
     def _finished(self, engine: Engine, request: Finished, is_new: bool) -> None:
@@ -96,7 +121,8 @@ class Monitor:
 
     def read_now(self) -> None:
         list(self._readers.map(lambda engine: engine.read(asked=True), self.engines))
-        if self._discover():
+        self._tell_desk()
+        if any([*map(self._discover, self._discover_at)]):
             self.read_now()
 
     def state(self) -> KvReport:
@@ -122,6 +148,7 @@ class Monitor:
             each.tiers.extend(engine.tiers(grown))
             if query.points:
                 each.series.extend(engine.history.windows(since_ms, until_ms, query.points))
+        report.pressure.CopyFrom(self.desk.report(since_ms, until_ms))
         return report
 
     def close(self) -> None:

@@ -54,6 +54,9 @@ class Metrics:
     counters: Counters = field(default_factory=dict)
     gauges: dict[str, int] = field(default_factory=dict)
     prefix_caching: bool | None = None
+    # Of all data-parallel ranks on the page, by rank.
+    capacities: dict[str, int] = field(default_factory=dict)
+    has_host_tier: bool = False
     # Differs from one run of the engine to the next, where it is known.
     started: float | None = None
 
@@ -67,13 +70,13 @@ def read_metrics(url: str, rank: str | None) -> Metrics | None:
 
 def parse_metrics(page: str, rank: str | None = None) -> Metrics | None:
     lines = "\n".join(line for line in page.splitlines() if line.startswith(_WANTED))
-    metrics, usage, configs, ranks, external_hits = Metrics(), {}, {}, set(), 0.0
+    metrics, usage, configs, external_hits = Metrics(), {}, {}, 0.0
     counters: Counters = defaultdict(float)
     for family in text_string_to_metric_families(lines + "\n"):
         for name, labels, value, *_ in family.samples:
             engine = labels.get("engine")
             if name == _CONFIG:
-                ranks.add(engine)
+                configs[engine or ""] = labels
             if not math.isfinite(value) or (rank and engine and engine != rank):
                 continue
             if name in _COUNTERS:
@@ -89,21 +92,23 @@ def parse_metrics(page: str, rank: str | None = None) -> Metrics | None:
             elif name in _GAUGES:
                 metrics.gauges[_GAUGES[name]] = metrics.gauges.get(_GAUGES[name], 0) + round(value)
             elif name == _USAGE:
-                usage[engine] = value
+                usage[engine or ""] = value
             elif name == _STARTED:
                 metrics.started = value
-            elif name == _CONFIG:
-                configs[engine] = labels
     if "prefix_hit_tokens" in counters and ("hit_tokens", DEVICE) not in counters:
         counters["hit_tokens", DEVICE] = counters["prefix_hit_tokens"]
         counters["hit_tokens", "external_unspecified"] = external_hits
     for engine, labels in configs.items():
-        _add_rank(metrics, labels, len(ranks), usage.get(engine))
+        own = _sizes(labels, len(configs), usage.get(engine))
+        if capacity := own.get("capacity_tokens"):
+            metrics.capacities[engine] = capacity
+        if not (rank and engine) or engine == rank:
+            _add_rank(metrics, labels, own)
     metrics.counters = dict(counters)
     return metrics if counters or metrics.gauges else None
 
 
-def _add_rank(metrics: Metrics, config: dict[str, str], ranks: int, usage: float | None) -> None:
+def _sizes(config: dict[str, str], ranks: int, usage: float | None) -> dict[str, int]:
     """Each rank's `num_gpu_blocks` is the sum over all ranks on the page. Its size in tokens is its own."""
     block_tokens, all_blocks, tokens = (
         int(text) if (text := config.get(name, "")).isdecimal() else 0
@@ -116,10 +121,13 @@ def _add_rank(metrics: Metrics, config: dict[str, str], ranks: int, usage: float
             sizes["active_blocks"] = round(usage * (blocks - 1))
     if capacity := tokens or blocks * block_tokens:
         sizes["capacity_tokens"] = capacity
+    return sizes | ({"block_size_tokens": block_tokens} if block_tokens else {})
+
+
+def _add_rank(metrics: Metrics, config: dict[str, str], sizes: dict[str, int]) -> None:
     for name, size in sizes.items():
-        metrics.gauges[name] = metrics.gauges.get(name, 0) + size
-    if block_tokens:
-        metrics.gauges["block_size_tokens"] = block_tokens
+        metrics.gauges[name] = size + metrics.gauges.get(name, 0) * (name != "block_size_tokens")
+    metrics.has_host_tier = bool(config.get("kv_offloading_size", "").strip("None0."))
     metrics.prefix_caching = {"True": True, "False": False}.get(config.get("enable_prefix_caching", ""))
 
 

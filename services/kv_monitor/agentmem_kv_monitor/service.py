@@ -16,7 +16,8 @@ from agentmem_kv_monitor.monitor import INTERVAL_S, Monitor
 from agentmem_kv_monitor.telemetry import Figures
 
 Context = grpc.ServicerContext
-# Each holds one of the server's threads.
+# Each watcher, and each gateway, holds one of the server's threads.
+_WORKERS = 128
 _MAX_WATCHERS = 8
 
 
@@ -57,6 +58,14 @@ class Servicer(pb_grpc.KvMonitorServiceServicer):
             requests={each: found for each in request.response_ids if (found := known.get(each))}
         )
 
+    def TakeTurns(
+        self, request_iterator: Iterator[pb.TakeTurnsRequest], context: Context
+    ) -> Iterator[pb.TakeTurnsResponse]:
+        return self._monitor.desk.serve(request_iterator, context.add_callback)
+
+    def SetDrained(self, request: pb.SetDrainedRequest, context: Context) -> pb.SetDrainedResponse:
+        return self._monitor.desk.set_drained(request)
+
 
 def run(settings: Settings) -> None:
     with closing(Monitor(settings)) as monitor:
@@ -65,4 +74,5 @@ def run(settings: Settings) -> None:
             "kv_monitor",
             settings,
             lambda server: pb_grpc.add_KvMonitorServiceServicer_to_server(Servicer(monitor), server),
+            workers=_WORKERS,
         )

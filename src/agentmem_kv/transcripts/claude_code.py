@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from agentmem_kv.text import JsonObject
-from agentmem_kv.transcripts.transcript import UNKNOWN_TOOL, Call, Entry, Reader, Thread, Transcript, text_of
+from agentmem_kv.transcripts.transcript import (
+    UNKNOWN_TOOL,
+    Call,
+    Entry,
+    Reader,
+    Thread,
+    Transcript,
+    output_tokens,
+    text_of,
+)
 
 # Records that hold nothing which the user, the model or a tool said, or only repeat it.
 _BOOKKEEPING = frozenset(
@@ -86,6 +95,7 @@ class ClaudeCodeReader(Reader):
             if reply is None or not _is_open(reply, entries):
                 entries.append(reply := Entry("assistant", "", time_ms))
                 self._replies[reply_id] = reply
+            reply.ended_ms, reply.output_tokens = time_ms, output_tokens(record["message"].get("usage"))
             if block["type"] == "text":
                 reply.text = "\n".join(filter(None, (reply.text, block["text"])))
             else:

@@ -1,7 +1,7 @@
 """Codex's transcripts, which it calls rollouts."""
 
 from agentmem_kv.text import JsonObject
-from agentmem_kv.transcripts.transcript import Call, Entry, Reader, Thread, Transcript, text_of
+from agentmem_kv.transcripts.transcript import Call, Entry, Reader, Thread, Transcript, output_tokens, text_of
 
 # Records and items that hold nothing which the user, the model or a tool said, or only repeat it.
 _BOOKKEEPING = ("event_msg", "turn_context", "world_state", "token_usage_record")
@@ -15,6 +15,7 @@ class CodexReader(Reader):
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
         self._thread: Thread | None = None
+        self._reply: Entry | None = None
         self._is_subagent = False
 
     def add(self, record: JsonObject, time_ms: int) -> None:
@@ -26,6 +27,8 @@ class CodexReader(Reader):
         transcript.client = "Codex"
         if kind == "response_item":
             self._add_item(payload, time_ms)
+        elif kind == "event_msg" and self._reply and isinstance(info := payload.get("info"), dict):
+            self._reply.output_tokens = output_tokens(info.get("last_token_usage"))
         elif kind == "compacted":
             self._thread = self.new_thread(is_subagent=self._is_subagent)
             summary = {"type": "message", "role": "user", "content": payload.get("message")}
@@ -44,6 +47,7 @@ class CodexReader(Reader):
         elif kind == "message" or kind in _CALLS:
             if not entries or entries[-1].role != "assistant" or entries[-1].is_inserted:
                 entries.append(Entry("assistant", "", time_ms))
+            self._reply, entries[-1].ended_ms = entries[-1], time_ms
             self._add_to_reply(entries[-1], item)
         elif kind in _RESULTS:
             call = self.answered(item.get("call_id") or item.get("id"))

@@ -8,6 +8,8 @@ from agentmem_kv.text import shorten
 
 # The name of the tool, for a result whose call the transcript lacks.
 UNKNOWN_TOOL = "unknown"
+# By whether a person is waited for. Beyond these, somebody has left the desk.
+LONGEST_PAUSE_S = {False: 60.0, True: 600.0}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Entry:
     failed: bool = False
     # Whether the client put it into the prompt: a loaded skill, a hook's context, history after a compaction.
     is_inserted: bool = False
+    # Of a reply: when its last record was written, and the tokens that the model wrote, with its reasoning.
+    ended_ms: int = 0
+    output_tokens: int = 0
 
 
 @dataclass
@@ -39,6 +44,18 @@ class Thread:
 
     entries: list[Entry] = field(default_factory=list)
     is_subagent: bool = False
+
+    def pauses_s(self) -> dict[int, float]:
+        """By the position of each reply: the time that tools or the user took since the reply before."""
+        pauses, since = dict[int, float](), list[Entry]()
+        for at, entry in enumerate(self.entries):
+            if entry.role != "assistant":
+                since.append(entry)
+                continue
+            seconds = (max(each.time_ms for each in since) - since[0].ended_ms) / 1000 if pauses else 0
+            is_person = any(each.role == "user" and not each.is_inserted for each in since)
+            pauses[at], since = min(max(seconds, 0), LONGEST_PAUSE_S[is_person]), [entry]
+        return pauses
 
 
 @dataclass
@@ -78,3 +95,8 @@ def text_of(content: Any) -> str:
     if isinstance(content, dict):
         return text_of(content.get("text") or content.get("tool_name") or content.get("output"))
     return content if isinstance(content, str) else ""
+
+
+def output_tokens(usage: Any) -> int:
+    count = usage.get("output_tokens") if isinstance(usage, dict) else None
+    return count if isinstance(count, int) and count > 0 else 0

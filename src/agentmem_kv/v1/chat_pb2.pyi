@@ -397,6 +397,7 @@ class GatewayUsage(_message.Message):
     FOLDED_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
     TOKENS_SAVED_FIELD_NUMBER: _builtins.int
+    HELD_MS_FIELD_NUMBER: _builtins.int
     tokens_before: _builtins.int
     """The gateway's count of the prompt as the client sent it."""
     tokens_after: _builtins.int
@@ -411,6 +412,8 @@ class GatewayUsage(_message.Message):
     """Whether this request folded its conversation."""
     tokens_saved: _builtins.int
     """The client's prompt, less the prompts of all rounds. It may be below zero."""
+    held_ms: _builtins.int
+    """How long the request waited for a seat in an engine's cache."""
     @_builtins.property
     def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The parts that failed while this request was served."""
@@ -432,10 +435,11 @@ class GatewayUsage(_message.Message):
         folded: _builtins.bool = ...,
         results: _abc.Iterable[Global___ShownResult] | None = ...,
         tokens_saved: _builtins.int = ...,
+        held_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "cached_tokens", b"cached_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "cached_tokens", b"cached_tokens", "completion_tokens", b"completion_tokens", "degraded", b"degraded", "folded", b"folded", "prompt_tokens", b"prompt_tokens", "results", b"results", "rounds", b"rounds", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "tokens_saved", b"tokens_saved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "cached_tokens", b"cached_tokens", "completion_tokens", b"completion_tokens", "degraded", b"degraded", "folded", b"folded", "held_ms", b"held_ms", "prompt_tokens", b"prompt_tokens", "results", b"results", "rounds", b"rounds", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before", "tokens_saved", b"tokens_saved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
     _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015

@@ -36,7 +36,7 @@ class KvReport(_message.Message):
     def engines(self) -> _containers.RepeatedCompositeFieldContainer[Global___EngineReport]: ...
     @_builtins.property
     def pressure(self) -> Global___CachePressure:
-        """How the conversations of the gateway that answers share the engines' cache."""
+        """How the conversations of all gateways share the engines' cache."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ Global___KvReport: _TypeAlias = KvReport  # noqa: Y015
 
 @_typing.final
 class CachePressure(_message.Message):
-    """Whether the active conversations fit the cache together, and the context budget that follows."""
+    """Who has a seat, who waits, and what that has cost. A seat is the room that a conversation's prefix has in a cache."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -69,25 +69,56 @@ class CachePressure(_message.Message):
     BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     EVICTED_PREFILL_TOKENS_FIELD_NUMBER: _builtins.int
+    SEATS_FIELD_NUMBER: _builtins.int
+    WAITING_REQUESTS_FIELD_NUMBER: _builtins.int
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    HELD_REQUESTS_FIELD_NUMBER: _builtins.int
+    HELD_MS_FIELD_NUMBER: _builtins.int
+    LONGEST_HOLD_MS_FIELD_NUMBER: _builtins.int
+    PEAK_WAITING_REQUESTS_FIELD_NUMBER: _builtins.int
+    PEAK_WANTED_TOKENS_FIELD_NUMBER: _builtins.int
+    ENGINES_NEEDED_FIELD_NUMBER: _builtins.int
+    OVERDUE_REQUESTS_FIELD_NUMBER: _builtins.int
+    REFUSED_REQUESTS_FIELD_NUMBER: _builtins.int
     active_conversations: _builtins.int
-    """The conversations that are expected to send another request."""
+    """The conversations that have a seat, or wait for one."""
     held_tokens: _builtins.int
-    """The cache that their prompts take now, and would take if none had been folded."""
+    """The cache that the seats take, and that the seats and the waiting conversations would take."""
     wanted_tokens: _builtins.int
     room_tokens: _builtins.int
-    """The cache that is there for them: the engines' capacity, or what evictions have shown."""
+    """The cache that is there for them: the engines' capacity, or what hits and evictions have shown."""
     conversations_that_fit: _builtins.int
     """How many conversations of this size fit the room: as they are, and at `min_context_budget`."""
     conversations_that_fit_folded: _builtins.int
     under_pressure: _builtins.bool
-    """Whether the cache has lowered the budget."""
+    """Whether a request was held or folded for the cache's sake, now or in the window."""
     budget_tokens: _builtins.int
-    """The context budget in force, and a sentence on why. The words may change."""
+    """The context budget: the lowest that the cache asked for in the window, or else the usual one."""
     reason: _builtins.str
+    """A sentence on how the cache has done in the window. The words may change."""
     evicted_prefill_tokens: _builtins.int
     """In the window: the prompt tokens that were computed again because the cache had evicted them.
     Unset if the engine's usage does not say what was cached.
     """
+    waiting_requests: _builtins.int
+    requests: _builtins.int
+    """In the window: the requests that went to an engine, and those of them that were held first."""
+    held_requests: _builtins.int
+    held_ms: _builtins.int
+    """In the window: the sum of all holds, and the longest."""
+    longest_hold_ms: _builtins.int
+    peak_waiting_requests: _builtins.int
+    """In the window: the most that waited at once, and the most cache that was wanted."""
+    peak_wanted_tokens: _builtins.int
+    engines_needed: _builtins.int
+    """How many engines of this size would have had room for that peak."""
+    overdue_requests: _builtins.int
+    """In the window: the requests that got no seat within `max_hold_s`, and those refused because too many waited."""
+    refused_requests: _builtins.int
+    @_builtins.property
+    def seats(self) -> _containers.RepeatedCompositeFieldContainer[Global___Seat]:
+        """The seats, and then the waiting conversations in their order. At most 500."""
+
     def __init__(
         self,
         *,
@@ -101,10 +132,21 @@ class CachePressure(_message.Message):
         budget_tokens: _builtins.int | None = ...,
         reason: _builtins.str = ...,
         evicted_prefill_tokens: _builtins.int | None = ...,
+        seats: _abc.Iterable[Global___Seat] | None = ...,
+        waiting_requests: _builtins.int = ...,
+        requests: _builtins.int = ...,
+        held_requests: _builtins.int = ...,
+        held_ms: _builtins.int = ...,
+        longest_hold_ms: _builtins.int = ...,
+        peak_waiting_requests: _builtins.int = ...,
+        peak_wanted_tokens: _builtins.int = ...,
+        engines_needed: _builtins.int | None = ...,
+        overdue_requests: _builtins.int = ...,
+        refused_requests: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_evicted_prefill_tokens", b"_evicted_prefill_tokens", "_room_tokens", b"_room_tokens", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "evicted_prefill_tokens", b"evicted_prefill_tokens", "room_tokens", b"room_tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_engines_needed", b"_engines_needed", "_evicted_prefill_tokens", b"_evicted_prefill_tokens", "_room_tokens", b"_room_tokens", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "engines_needed", b"engines_needed", "evicted_prefill_tokens", b"evicted_prefill_tokens", "room_tokens", b"room_tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_evicted_prefill_tokens", b"_evicted_prefill_tokens", "_room_tokens", b"_room_tokens", "active_conversations", b"active_conversations", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "evicted_prefill_tokens", b"evicted_prefill_tokens", "held_tokens", b"held_tokens", "reason", b"reason", "room_tokens", b"room_tokens", "under_pressure", b"under_pressure", "wanted_tokens", b"wanted_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens", "_conversations_that_fit", b"_conversations_that_fit", "_conversations_that_fit_folded", b"_conversations_that_fit_folded", "_engines_needed", b"_engines_needed", "_evicted_prefill_tokens", b"_evicted_prefill_tokens", "_room_tokens", b"_room_tokens", "active_conversations", b"active_conversations", "budget_tokens", b"budget_tokens", "conversations_that_fit", b"conversations_that_fit", "conversations_that_fit_folded", b"conversations_that_fit_folded", "engines_needed", b"engines_needed", "evicted_prefill_tokens", b"evicted_prefill_tokens", "held_ms", b"held_ms", "held_requests", b"held_requests", "held_tokens", b"held_tokens", "longest_hold_ms", b"longest_hold_ms", "overdue_requests", b"overdue_requests", "peak_waiting_requests", b"peak_waiting_requests", "peak_wanted_tokens", b"peak_wanted_tokens", "reason", b"reason", "refused_requests", b"refused_requests", "requests", b"requests", "room_tokens", b"room_tokens", "seats", b"seats", "under_pressure", b"under_pressure", "waiting_requests", b"waiting_requests", "wanted_tokens", b"wanted_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__budget_tokens: _TypeAlias = _typing.Literal["budget_tokens"]  # noqa: Y015
     _WhichOneofArgType__budget_tokens: _TypeAlias = _typing.Literal["_budget_tokens", b"_budget_tokens"]  # noqa: Y015
@@ -112,6 +154,8 @@ class CachePressure(_message.Message):
     _WhichOneofArgType__conversations_that_fit: _TypeAlias = _typing.Literal["_conversations_that_fit", b"_conversations_that_fit"]  # noqa: Y015
     _WhichOneofReturnType__conversations_that_fit_folded: _TypeAlias = _typing.Literal["conversations_that_fit_folded"]  # noqa: Y015
     _WhichOneofArgType__conversations_that_fit_folded: _TypeAlias = _typing.Literal["_conversations_that_fit_folded", b"_conversations_that_fit_folded"]  # noqa: Y015
+    _WhichOneofReturnType__engines_needed: _TypeAlias = _typing.Literal["engines_needed"]  # noqa: Y015
+    _WhichOneofArgType__engines_needed: _TypeAlias = _typing.Literal["_engines_needed", b"_engines_needed"]  # noqa: Y015
     _WhichOneofReturnType__evicted_prefill_tokens: _TypeAlias = _typing.Literal["evicted_prefill_tokens"]  # noqa: Y015
     _WhichOneofArgType__evicted_prefill_tokens: _TypeAlias = _typing.Literal["_evicted_prefill_tokens", b"_evicted_prefill_tokens"]  # noqa: Y015
     _WhichOneofReturnType__room_tokens: _TypeAlias = _typing.Literal["room_tokens"]  # noqa: Y015
@@ -123,11 +167,53 @@ class CachePressure(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__conversations_that_fit_folded) -> _WhichOneofReturnType__conversations_that_fit_folded | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__engines_needed) -> _WhichOneofReturnType__engines_needed | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__evicted_prefill_tokens) -> _WhichOneofReturnType__evicted_prefill_tokens | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__room_tokens) -> _WhichOneofReturnType__room_tokens | None: ...
 
 Global___CachePressure: _TypeAlias = CachePressure  # noqa: Y015
+
+@_typing.final
+class Seat(_message.Message):
+    """A conversation that has a seat, or waits for one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    FOR_MS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    """Both are empty for another tenant's conversation."""
+    owner: _builtins.str
+    state: _builtins.str
+    """"running", "idle" or "waiting"."""
+    engine: _builtins.str
+    """Empty while it waits."""
+    tokens: _builtins.int
+    for_ms: _builtins.int
+    """How long it has had its seat, or has waited."""
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        state: _builtins.str = ...,
+        engine: _builtins.str = ...,
+        tokens: _builtins.int = ...,
+        for_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "for_ms", b"for_ms", "owner", b"owner", "state", b"state", "tenant", b"tenant", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Seat: _TypeAlias = Seat  # noqa: Y015
 
 @_typing.final
 class EngineReport(_message.Message):

@@ -16,7 +16,8 @@ from agentmem_kv.text import encode, shorten
 _FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
 # Routers read these, and they hold no secret, whatever their names suggest.
 _FOR_ROUTERS = ("session-id", "thread-id", "x-session-token", "x-session-key", "x-routing-key")
-_KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-")
+# With the last two, a client would jump vLLM's queue, or choose its engine.
+_KEPT_BACK = ("x-agentmem-", "x-forwarded-", "x-stainless-", "x-vllm-priority", "x-data-parallel-rank")
 # A client may repeat its key in a header of its own, which is then kept back. A shorter key is not
 # looked for, because it would match by chance.
 _SHORTEST_SOUGHT_KEY = 6

@@ -11,12 +11,12 @@ from google.protobuf.message_factory import GetMessageClass
 
 from agentmem_gateway.assets.rules import RELATIONS
 from agentmem_gateway.conversation.caller import Caller
-from agentmem_kv.v1 import asset_pb2, session_pb2, teamwork_pb2
+from agentmem_kv.v1 import asset_pb2, engine_pb2, session_pb2, teamwork_pb2
 
 Handler = Callable[[Caller, Any], Awaitable[Message]]
 SERVICES = [
     service
-    for file in (asset_pb2, teamwork_pb2, session_pb2)
+    for file in (asset_pb2, teamwork_pb2, session_pb2, engine_pb2)
     for service in file.DESCRIPTOR.services_by_name.values()
 ]
 METHODS: dict[str, MethodDescriptor] = {
@@ -82,6 +82,8 @@ ROUTES = [
     Route("DELETE", "/v1/signals/{id}", "DeleteSignal"),
     Route("GET", "/v1/feed", "GetFeed"),
     Route("POST", "/v1/checkup", "RunCheckup"),
+    Route("GET", "/v1/engines", "ListEngines"),
+    Route("POST", "/v1/engines/drain", "DrainEngine", "engine"),
 ]
 
 

@@ -24,7 +24,10 @@ _REQUESTS = Histogram(
     "request_duration_seconds", "Requests served", ["route", "status"], buckets=metrics.SECONDS, **_OURS
 )
 _OWN_TIME = Histogram(
-    "own_time_seconds", "A chat request's time outside the engine", buckets=metrics.SECONDS, **_OURS
+    "own_time_seconds",
+    "A chat request's time outside the engine and the queue",
+    buckets=metrics.SECONDS,
+    **_OURS,
 )
 _OPEN = Gauge("open_requests", "Requests being served", **_OURS)
 _TOKENS = Counter("tokens", "Tokens of chat requests", ["kind"], **_OURS)
@@ -124,6 +127,7 @@ def _end_span(record: Record, tokens: Mapping[str, int]) -> None:
             "gen_ai.conversation.id": result.conversations[0].id[:8].hex() if result.conversations else None,
             "agentmem.tenant": result.tenant,
             "agentmem.mode": result.mode,
+            "agentmem.held_ms": result.held_ms,
             "agentmem.rounds": len(result.rounds) or None,
         }
     tracing.annotate(record.span, attributes)
@@ -140,7 +144,7 @@ def _count(route: str, record: Record, tokens: Mapping[str, int]) -> None:
         for kind, count in tokens.items():
             _TOKENS.labels(kind).inc(count)
         _HIDDEN_ROUNDS.inc(len(record.result.rounds) - 1)
-        _OWN_TIME.observe((record.duration_ms - record.result.engine_ms) / 1000)
+        _OWN_TIME.observe((record.duration_ms - record.result.engine_ms - record.result.held_ms) / 1000)
 
 
 def _log(route: str, record: Record, tokens: Mapping[str, int]) -> None:

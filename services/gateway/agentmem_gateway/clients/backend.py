@@ -93,6 +93,20 @@ class Backend(Generic[Stub]):
                 call.cancel()
         raise self._none_left()
 
+    @contextmanager
+    def exchange(
+        self, method: "Callable[[Stub], grpc.aio.StreamStreamMultiCallable[Request, Response]]", key: bytes
+    ) -> "Iterator[grpc.aio.StreamStreamCall[Request, Response]]":
+        """A call that stays open, in both directions."""
+        if not (replicas := self._attempts(key)):
+            raise self._none_left()
+        call = method(self._stub(replicas[0]))(**self._replicas.call_options(None))
+        try:
+            with self._watching(replicas[0]):
+                yield call
+        finally:
+            call.cancel()
+
     async def broadcast(
         self, method: "Callable[[Stub], Unary[Request, Response]]", request: Request, timeout_s: float
     ) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,15 +36,19 @@ class Model:
 
 
 class Catalog:
-    def __init__(self, engine: Engine, tokenizer: str) -> None:
+    def __init__(self, engines: Sequence[Engine], tokenizer: str) -> None:
         """With a tokenizer's name, that tokenizer counts for every model."""
-        self._engine, self._tokenizer = engine, tokenizer
+        self._engines, self._tokenizer = engines, tokenizer
         self._tokenizers = Tokenizers()
+        # By engine, and then by model: its entry in the engine's list, and its window.
+        self._offers: dict[str, dict[str, tuple[JsonObject, int | None]]] = {
+            each.name: {} for each in engines
+        }
         self._listed: dict[str, JsonObject] = {}
         self._windows: dict[str, int | None] = {}
         self._learned: Lru[str, tuple[int, float]] = Lru(_LEARNED_MODELS)
         self._listed_at = float("-inf")
-        self._listing: asyncio.Task[None] | None = None
+        self._listing: asyncio.Future[list[None]] | None = None
 
     async def lookup(self, name: str = "") -> Model:
         """Without a name, the first model that the engine lists."""
@@ -59,6 +64,11 @@ class Catalog:
             return Model(counter, listed, name)
         return Model(counter, learned, name)
 
+    def serves(self, engine: str, name: str) -> bool:
+        """A model that no engine lists may be any engine's, and so may one that has never given its list."""
+        model = self._find(name).get("id") if name else None
+        return not model or not self._offers[engine] or model in self._offers[engine]
+
     def lists_window(self, name: str) -> bool:
         """Whether it is one that the engine enforces by a refusal. Ollama's is not."""
         return bool(self._find(name).get("max_model_len"))
@@ -72,7 +82,7 @@ class Catalog:
         is_settled = known and all(self._windows.values())
         if time.monotonic() - self._listed_at > (_FRESH_S if is_settled else _RETRY_S):
             self._listed_at = time.monotonic()
-            self._listing = asyncio.create_task(self._list())
+            self._listing = asyncio.gather(*map(self._list, self._engines))
         if not known and self._listing:
             await asyncio.shield(self._listing)
         return self._find(name)
@@ -83,27 +93,35 @@ class Catalog:
         takes_any = not name or (len(self._listed) == 1 and "meta" in first)
         return self._listed.get(name) or self._listed.get(f"{name}:latest") or (first if takes_any else {})
 
-    async def _list(self) -> None:
+    async def _list(self, engine: Engine) -> None:
         try:
             async with asyncio.timeout(_LISTING_TIMEOUT_S):
-                listing = await self._engine.get("/v1/models")
+                listing = await engine.get("/v1/models")
             listed = {entry["id"]: entry for entry in listing["data"]}
             paths = {name: windows.details_path(entry) for name, entry in listed.items()}
-            details = {path: await self._details(path) for path in set(paths.values()) if path}
+            details = {path: await _details(engine, path) for path in set(paths.values()) if path}
             found = {
                 name: windows.read_window(entry, details.get(paths[name])) for name, entry in listed.items()
             }
-            # An engine that has unloaded a model no longer gives its window.
-            self._windows = {name: window or self._windows.get(name) for name, window in found.items()}
-            self._listed = listed
         except (AgentMemError, TimeoutError, KeyError, TypeError) as error:
-            log.debug("The engine did not list its models: %r", error)
+            log.debug("The engine %s did not list its models: %r", engine.name, error)
+            return
+        # An engine that has unloaded a model no longer gives its window.
+        self._offers[engine.name] = {
+            name: (listed[name], found[name] or self._windows.get(name)) for name in listed
+        }
+        self._listed, self._windows = {}, {}
+        for name, (entry, window) in (offer for own in self._offers.values() for offer in own.items()):
+            self._listed.setdefault(name, entry)
+            # A conversation may move to any engine, so the smallest window counts.
+            self._windows[name] = min(filter(None, (window, self._windows.get(name))), default=None)
 
-    async def _details(self, path: str) -> JsonObject | None:
-        with suppress(AgentMemError, TimeoutError):
-            async with asyncio.timeout(_LISTING_TIMEOUT_S):
-                return await self._engine.get(path)
-        return None
+
+async def _details(engine: Engine, path: str) -> JsonObject | None:
+    with suppress(AgentMemError, TimeoutError):
+        async with asyncio.timeout(_LISTING_TIMEOUT_S):
+            return await engine.get(path)
+    return None
 
 
 def _tokenizer_name(entry: JsonObject) -> str:

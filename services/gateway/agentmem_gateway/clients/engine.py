@@ -18,13 +18,14 @@ from agentmem_kv.text import JsonObject, dump_json
 # uvicorn, which serves vLLM, closes a connection after 5 idle seconds. A later reuse would fail.
 _KEEP_ALIVE_S = 3.0
 _CONNECT_TIMEOUT_S = 10.0
+_HEALTH_TIMEOUT_S = 5.0
 _PLAIN_BODY_BYTES = 1 << 20
 _STOPPING = "The gateway is shutting down. Send the request again"
 
 
 class Engine:
-    def __init__(self, settings: Settings) -> None:
-        self._base = settings.upstream.removesuffix("/v1")
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name, self._base = name, settings.upstreams[name].removesuffix("/v1")
         self.host = urlsplit(self._base).hostname
         self._timeout_s = settings.upstream_timeout_s
         self._closed, self._open = False, set[aiohttp.ClientResponse]()
@@ -91,6 +92,16 @@ class Engine:
         if isinstance(error, aiohttp.SocketTimeoutError):
             return EngineTimeout(f"The engine sent nothing for {self._timeout_s:g} s")
         return EngineUnreachable(f"The connection to the engine failed: {error}")
+
+    async def is_healthy(self) -> bool:
+        """Any answer but a server's error will do, since not every engine has this route."""
+        try:
+            async with asyncio.timeout(_HEALTH_TIMEOUT_S), self.open("/health", None, {}):
+                return True
+        except EngineRefusal as refusal:
+            return refusal.status < 500
+        except (AgentMemError, TimeoutError):
+            return False
 
     async def get(self, path: str) -> JsonObject:
         async with self.open(path, None, {}) as response:

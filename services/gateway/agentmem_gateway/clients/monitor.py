@@ -1,7 +1,10 @@
 """The KV monitor's client."""
 
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import AbstractContextManager, aclosing
+from typing import TypeAlias
+
+import grpc
 
 from agentmem_gateway.clients.backend import Backend
 from agentmem_gateway.clients.replicas import Replicas
@@ -12,8 +15,9 @@ from agentmem_kv.v1.kv_pb2 import KvQuery, KvReport
 PART = "kv_monitor"
 # Long enough for the monitor to give up on each of an engine's three sources.
 _TIMEOUT_S = 20.0
-# Each monitor replica has its own history, so all windows are asked of the same replica.
+# Each monitor replica has its own history and its own seats, so all gateways use the same replica.
 _ALWAYS_THE_SAME = b"monitor"
+Exchange: TypeAlias = "grpc.aio.StreamStreamCall[pb.TakeTurnsRequest, pb.TakeTurnsResponse]"
 
 
 class Monitor:
@@ -32,6 +36,12 @@ class Monitor:
         ) as responses:
             async for response in responses:
                 yield response.report
+
+    def take_turns(self) -> "AbstractContextManager[Exchange]":
+        return self._backend.exchange(lambda stub: stub.TakeTurns, _ALWAYS_THE_SAME)
+
+    async def set_drained(self, request: pb.SetDrainedRequest) -> pb.SetDrainedResponse:
+        return await self._backend.call(lambda stub: stub.SetDrained, request, _TIMEOUT_S, _ALWAYS_THE_SAME)
 
     async def blocks(self, response_ids: Sequence[str]) -> dict[str, pb.RequestBlocks]:
         request = pb.GetRequestBlocksRequest(response_ids=response_ids)

@@ -21,6 +21,11 @@ _SUBAGENT_HEADERS = (
     "x-openai-subagent",  # Codex
     "x-parent-session-id",  # opencode
 )
+# A subagent that has a session of its own names its parent's in one of these.
+_PARENT_HEADERS = (
+    "x-codex-parent-thread-id",  # Codex
+    "x-parent-session-id",  # opencode
+)
 # How lines start that open a system text, change between requests, and say nothing to the model.
 _NOISE = ("x-anthropic-billing-header",)  # Claude Code. vLLM drops the line too.
 # A side request is one that an agent makes for itself, and not for its user. These are its words.
@@ -55,6 +60,10 @@ _COMMAND_FRAME = re.compile(
 
 def session_of(headers: Mapping[str, str]) -> str:
     return next((headers[name] for name in SESSION_HEADERS if headers.get(name)), "")
+
+
+def parent_session(headers: Mapping[str, str]) -> str:
+    return next(filter(None, map(headers.get, _PARENT_HEADERS)), "")
 
 
 def is_subagent(headers: Mapping[str, str]) -> bool:

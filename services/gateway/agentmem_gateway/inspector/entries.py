@@ -55,7 +55,7 @@ def make_entry(record: Record, result: Result, findings: Findings) -> pb.LoggedR
         id=record.id,
         started_ms=record.started_ms,
         duration_ms=record.duration_ms,
-        engine_ms=result.engine_ms,
+        engine_ms=result.engine_ms + result.held_ms,
         status=record.status,
         key_name=encode(result.key_name),
         run_id=findings.run_id,

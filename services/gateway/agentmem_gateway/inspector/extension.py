@@ -23,12 +23,12 @@ _BREAK_TOKENS = Counter(
 _SETTINGS = {
     **dict.fromkeys(("timestamp", "nonce", "system_prompt_edited"), "band_patterns"),
     "fold": "context_budget",
-    "cache_pressure": "min_context_budget",
+    "cache_pressure": "max_hold_s",
 }
 _UNPAID_FOLDS = 1000
 _PRESSURE_ADVICE = (
-    "The engine's cache is too small for all active conversations, so this one was folded to a budget of"
-    " {:,} tokens. Give the engine a larger cache or fewer agents, or raise min_context_budget."
+    "This request got no seat in the engine's cache in time, so it was folded to a budget of"
+    " {:,} tokens. Give the engine a larger cache or fewer agents, or raise max_hold_s."
 )
 
 

@@ -9,12 +9,13 @@ from functools import partial
 from opentelemetry.trace import Span, SpanKind
 
 from agentmem_gateway.clients.engine_quirks import refuses_salt, request_id_header
-from agentmem_gateway.clients.upstream import Upstream
 from agentmem_gateway.conversation.caller import Caller
+from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_gateway.wire.protocol import Request
 from agentmem_gateway.wire.reply import token_count
 from agentmem_kv import tracing
+from agentmem_kv.internal.v1.kv_monitor_pb2 import Outcome
 from agentmem_kv.text import JsonObject, shorten, valid
 
 _NAME_CHARS = 200
@@ -30,6 +31,9 @@ class Round:
     cached_tokens: int | None = None
     completion_tokens: int | None = None
     is_refused: bool = False
+    is_answered: bool = False
+    # As far as its reason for stopping tells.
+    calls_tools: bool = False
 
     @property
     def uncached_tokens(self) -> int | None:
@@ -43,6 +47,7 @@ class EngineCalls:
         """`request` is the client's own, by which a router is told the conversation."""
         self._upstream, self._caller = upstream, caller
         self._session = upstream.routing.session_headers(caller, request)
+        self.visit = upstream.visit(request.model, self._session)
         self.router_headers: dict[str, str] = {}
         self.rounds: list[Round] = []
 
@@ -50,8 +55,25 @@ class EngineCalls:
         """Sends `body`, which is `request` as its wire wrote it, and yields the engine's payloads."""
         return self._upstream.with_salt(self._caller.tenant, body, partial(self._observed, request))
 
+    def leave(self, *, calls_tools: bool, new_prefix: bytes = b"") -> None:
+        """Tells the scheduler how the request went. Only the first call counts."""
+        if not (answered := [round_ for round_ in self.rounds if round_.is_answered]):
+            return self.visit.end(Outcome())
+        first, last = answered[0], answered[-1]
+        outcome = Outcome(
+            prompt_tokens=first.prompt_tokens,
+            cached_tokens=first.cached_tokens,
+            written_tokens=first.completion_tokens or 0,
+            seconds=first.duration_ms / 1000,
+            final_tokens=last.prompt_tokens and last.prompt_tokens + (last.completion_tokens or 0),
+            is_answered=True,
+            calls_tools=calls_tools or last.calls_tools,
+            prefix=new_prefix,
+        )
+        return self.visit.end(outcome)
+
     async def _observed(self, request: Request, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
-        engine, model, started = self._upstream.engine, safe_name(request.model), time.perf_counter()
+        engine, model, started = self.visit.engine, safe_name(request.model), time.perf_counter()
         self.rounds.append(round_ := Round())
         number = len(self.rounds)
         span = tracing.start_span(f"chat {model}".strip(), SpanKind.CLIENT)
@@ -62,6 +84,7 @@ class EngineCalls:
             **routing.token_headers(tenant, self._session),
             **engine_headers(self._caller, span),
             **self.router_headers,
+            **self.visit.headers,
         }
 
         def note_headers(answered: Mapping[str, str]) -> None:
@@ -84,6 +107,10 @@ class EngineCalls:
                             round_.prompt_tokens = usage.prompt_tokens
                             round_.cached_tokens = usage.cached_tokens
                     yield payload
+            round_.is_answered, round_.calls_tools = (
+                True,
+                any(reason.startswith("tool") for reason in reasons),
+            )
         except EngineRefusal as refusal:
             tracing.fail(span, str(refusal.status))
             round_.is_refused = True
@@ -109,6 +136,7 @@ class EngineCalls:
                 "gen_ai.usage.output_tokens": round_.completion_tokens,
                 "gen_ai.usage.cache_read.input_tokens": round_.cached_tokens,
                 "server.address": engine.host,
+                "agentmem.engine": engine.name,
                 "agentmem.round": number,
             }
             tracing.annotate(span, attributes)

@@ -29,10 +29,6 @@ class Extension:
         """Returns the additions so far, with the feature's own."""
         return additions
 
-    def lower_budget(self, caller: Caller, window: Window) -> int | None:
-        """A budget below the usual one, to which this prompt is folded now."""
-        return None
-
     async def offer(self, caller: Caller, window: Window, degraded: Degraded) -> Offer | None:
         """Text to show the model before its first round, although it has not asked."""
         return None

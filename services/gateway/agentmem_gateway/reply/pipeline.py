@@ -1,6 +1,6 @@
 """The whole of a request, from the client's messages to its reply. Read this file first.
 
-`Turn.run` is the outline. Each step that it calls has a file of its own, in `assemble/` or here.
+`Turn._run` is the outline. Each step that it calls has a file of its own, in `assemble/` or here.
 """
 
 from collections.abc import AsyncGenerator, Sequence
@@ -14,11 +14,12 @@ from agentmem_gateway.clients.catalog import Catalog
 from agentmem_gateway.clients.nodes import Nodes
 from agentmem_gateway.clients.retriever import Retriever
 from agentmem_gateway.clients.store import Store
-from agentmem_gateway.clients.upstream import Upstream
 from agentmem_gateway.conversation import known_clients, recall_tool
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.head import HeadAdditions
+from agentmem_gateway.engines import asks, telemetry
+from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.reply.delivery import Delivery
 from agentmem_gateway.reply.engine_calls import EngineCalls, safe_name
 from agentmem_gateway.reply.extension import Extension
@@ -27,12 +28,13 @@ from agentmem_gateway.reply.recall import Recall
 from agentmem_gateway.reply.record import Result, decisions
 from agentmem_gateway.reply.references import Expander
 from agentmem_gateway.reply.window import Window
-from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_gateway.wire.protocol import Request
 from agentmem_gateway.wire.reply import Report
+from agentmem_kv.errors import AgentMemError
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 
+HELD_HEADER = "x-agentmem-held-ms"
 _MODES_THAT_STORE_NOTHING = ("off", "canonical")
 
 
@@ -78,54 +80,62 @@ class Turn:
 
     async def run(self) -> AsyncGenerator[JsonObject, None]:
         """Yields the payload of each event of a streamed reply, or else the one whole reply."""
-        caller, request, pipeline = self._caller, self._request, self._pipeline
-        for extension in pipeline.extensions:
-            extension.check_allowance(caller)
-        if caller.mode in _MODES_THAT_STORE_NOTHING:
-            self._unstored = await pipeline.assembler.unstored(caller, request, self._degraded)
-            body = request.wire.write_request(self._unstored.request)
-            async with aclosing(self._engine.call(self._unstored.request, body)) as payloads:
+        for extension in self._pipeline.extensions:
+            extension.check_allowance(self._caller)
+        is_plain = self._caller.mode in _MODES_THAT_STORE_NOTHING
+        try:
+            async with aclosing(self._run_plain() if is_plain else self._run()) as payloads:
                 async for payload in payloads:
                     yield payload
-            return
+        finally:
+            self._engine.leave(calls_tools=False)
 
+    async def _run(self) -> AsyncGenerator[JsonObject, None]:
+        caller, pipeline, visit = self._caller, self._pipeline, self._engine.visit
         # 1. Build the prompt: a canonical head, views of long results, a fold if needed, and memories.
         self._window = window = await self._assemble()
         for extension in pipeline.extensions:
             await extension.on_request(caller, window)
 
-        # 2. Call the engine until the model has a reply for the client. Other rounds stay hidden.
+        # 2. Wait for a seat in an engine's cache. With room, that takes no time.
+        prefix = await self._take_seat(window)
+
+        # 3. Call the engine until the model has a reply for the client. Other rounds stay hidden.
         recall = Recall(caller, window, self._store, pipeline.retriever, pipeline.extensions, self._degraded)
         expander = Expander(window, self._store, pipeline.retriever, self._degraded)
         rounds = HiddenRounds(pipeline.settings, window, recall, expander, self._degraded)
         relay = self._relay
         while True:
             relay.start_round()
-            sent, body = rounds.next_request()
+            (sent, body), has_begun = rounds.next_request(), False
             self._conversations.append(window.conversation)
             try:
                 async with aclosing(self._engine.call(sent, body)) as payloads:
                     async for payload in payloads:
                         for visible in relay.add(payload):  # Text streams at once. Calls wait.
+                            has_begun = True
                             yield visible
                 window.check_taken(sent, self._engine.rounds[-1].prompt_tokens)
-            except EngineRefusal as refusal:
-                await window.recover(refusal, sent)  # It folds a prompt that is too long, or raises.
+            except AgentMemError as error:
+                if has_begun or not await visit.move_on(error):
+                    await window.recover(error, sent)  # It folds a prompt that is too long, or raises.
                 continue
             finally:
                 await window.wait_until_saved()
-            # 3. Answer the model's recall calls, and expand the references in its other calls.
+            # 4. Answer the model's recall calls, and expand the references in its other calls.
             if ending := await rounds.end_round(relay.end_round()):
                 break
 
-        # 4. Save the reply before the client can answer it. The next request then replays the hidden rounds.
+        # 5. Save the reply before the client can answer it. The next request then replays the hidden rounds.
         reply, self._deliveries = ending
+        last_prefix, calls = asks.prefix_of(window.conversation), reply.choices[0].message.calls
+        self._engine.leave(calls_tools=bool(calls), new_prefix=b"" if last_prefix == prefix else last_prefix)
         for delivery in self._deliveries:
             if await delivery.save(self._store):
                 for extension in pipeline.extensions:
                     await extension.on_reply(caller, window.conversation, delivery, window.hidden)
 
-        # 5. Give the client the rest of its reply.
+        # 6. Give the client the rest of its reply.
         folded = window.conversation.unfolded is not None
         report = Report(
             rounds.usages,
@@ -134,13 +144,50 @@ class Turn:
             sorted(self._degraded),
             folded,
             decisions(window.conversation),
+            self.held_ms,
         )
         for payload in relay.finish(reply, report):
             yield payload
 
-    def keep_alive(self) -> Sequence[JsonObject]:
-        """The events for a client that has had none for a while."""
-        return self._relay.keep_alive()
+    async def _run_plain(self) -> AsyncGenerator[JsonObject, None]:
+        """For the modes that store nothing. The engine's reply passes unchanged."""
+        unstored = await self._pipeline.assembler.unstored(self._caller, self._request, self._degraded)
+        self._unstored, sent, has_begun = unstored, unstored.request, False
+        await self._engine.visit.begin(asks.of_unstored(self._caller, sent, unstored.tokens_after))
+        while True:
+            try:
+                async with aclosing(self._engine.call(sent, sent.wire.write_request(sent))) as payloads:
+                    async for payload in payloads:
+                        has_begun = True
+                        yield payload
+                return
+            except AgentMemError as error:
+                if has_begun or not await self._engine.visit.move_on(error):
+                    raise
+
+    async def _take_seat(self, window: Window) -> bytes:
+        """Returns the prefix that the scheduler was told of."""
+        caller, conversation, visit = self._caller, window.conversation, self._engine.visit
+        # A side request, such as for a summary, needs the whole conversation.
+        may_fold = not caller.is_aside and (window.limits.may_shorten or bool(conversation.output_markers))
+        self._pipeline.upstream.turns.usual_budget = window.limits.fold_tokens
+        await visit.begin(
+            ask := asks.of_conversation(caller, conversation, window.used_tokens, may_fold=may_fold)
+        )
+        if budget_tokens := visit.grant.budget_tokens:
+            await window.fold_to(budget_tokens)
+            telemetry.FOLDS.inc(bool(window.lowered_budget))
+        return ask.prefix
+
+    def keep_alive(self) -> Sequence[JsonObject] | None:
+        """The events for a client that has had none for a while. None while the prompt is being built."""
+        if self._window or self._engine.visit.is_waiting:
+            return self._relay.keep_alive()
+        return () if self._unstored else None
+
+    @property
+    def held_ms(self) -> int:
+        return round(1000 * self._engine.visit.held_s)
 
     async def preview(self, *, saves: bool = True) -> Preview:
         """Does only the first step of `run`. Without `saves`, it starts no conversation."""
@@ -168,9 +215,6 @@ class Turn:
         )
         window = Window(assembly, self._store, pipeline.catalog)
         for extension in pipeline.extensions:
-            if budget_tokens := extension.lower_budget(caller, window):
-                await window.fold_to(budget_tokens)
-        for extension in pipeline.extensions:
             if offer := await extension.offer(caller, window, self._degraded):
                 await window.add_offer(offer)
         return window
@@ -184,9 +228,9 @@ class Turn:
 
     @property
     def headers(self) -> dict[str, str]:
-        """For the client: the conversation's id, and what a router has said so far."""
+        """For the client: the conversation's id, the time held, and what a router has said so far."""
         named = {"x-agentmem-conversation": self._window.conversation.id.hex()} if self._window else {}
-        return named | self._engine.router_headers
+        return named | {HELD_HEADER: str(self.held_ms)} | self._engine.router_headers
 
     def result(self) -> Result:
         """What happened, however far the request got."""
@@ -206,6 +250,7 @@ class Turn:
             tokens_after=(window and window.sent_tokens) or tokens_after,
             first_tokens_after=tokens_after,
             rounds=self._engine.rounds,
+            held_ms=self.held_ms,
             folded_rounds=[index for index, (old, new) in enumerate(pairwise(folds)) if new is not old],
             conversations=conversations,
             digests=list(window.known.by_digest) if window else [],

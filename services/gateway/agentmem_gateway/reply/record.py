@@ -28,6 +28,8 @@ class Result:
     # Of the first round alone.
     first_tokens_after: int | None
     rounds: Sequence[Round]
+    # Its wait for a seat.
+    held_ms: int
     # The indexes of the rounds whose prompt had just been folded.
     folded_rounds: Sequence[int]
     # The conversation behind the first prompt and, if it was folded later, behind the last prompt.

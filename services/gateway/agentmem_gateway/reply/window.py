@@ -20,7 +20,7 @@ from agentmem_gateway.conversation.tokens import TEMPLATE_TOKENS, count_all
 from agentmem_gateway.wire.errors import EngineRefusal, error_body
 from agentmem_gateway.wire.message import Message
 from agentmem_gateway.wire.protocol import Request
-from agentmem_kv.errors import InvalidRequest, NotFound
+from agentmem_kv.errors import AgentMemError, InvalidRequest, NotFound
 from agentmem_kv.references import MIN_DIGITS
 from agentmem_kv.text import dump_json, encode, shorten
 
@@ -143,7 +143,12 @@ class Window:
 
     async def fold_to(self, budget_tokens: int) -> None:
         """The hidden rounds that follow keep the usual limit, so that they do not fold again."""
-        if await self._fold(budget_tokens):
+        conversation = self.conversation
+        # The step that the model is waiting for must stay whole, with room for more beside it.
+        latest_tokens = sum(conversation.sizes[max(conversation.last_reply, 0) :])
+        if budget_tokens > conversation.head.used_tokens + 2 * latest_tokens and await self._fold(
+            budget_tokens
+        ):
             self.lowered_budget = budget_tokens
 
     def check_taken(self, sent: Request, counted_tokens: int | None) -> None:
@@ -160,12 +165,12 @@ class Window:
         )
         raise error if sent.stream else EngineRefusal(400, dump_json(error_body(error)).encode())
 
-    async def recover(self, refusal: EngineRefusal, sent: Request) -> None:
+    async def recover(self, refusal: AgentMemError, sent: Request) -> None:
         """Returns if the refused request is worth another try. Otherwise it raises the client's error.
 
         Only a request that is too long is tried again: once after a fold, and once without `max_tokens`.
         """
-        if (overflow := read_overflow(refusal)) is None:
+        if not isinstance(refusal, EngineRefusal) or (overflow := read_overflow(refusal)) is None:
             raise refusal
         if overflow.window_tokens:
             self._catalog.learn_window(sent.model, overflow.window_tokens)

@@ -63,6 +63,7 @@ class Report:
     folded: bool
     # How each long result since the model's last reply is shown, and why.
     results: Sequence[JsonObject] = ()
+    held_ms: int = 0
 
     @property
     def last_usage(self) -> Usage | None:
@@ -82,6 +83,7 @@ class Report:
             "tokens_before": self.tokens_before,
             "tokens_after": self.tokens_after,
             "tokens_saved": self.tokens_saved,
+            "held_ms": self.held_ms,
             "degraded": list(self.degraded),
             **({"folded": True} if self.folded else {}),
             **({"results": list(self.results)} if self.results else {}),

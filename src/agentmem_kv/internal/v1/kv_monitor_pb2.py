@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from agentmem_kv.v1 import kv_pb2 as agentmem__kv_dot_v1_dot_kv__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(agentmem_kv/internal/v1/kv_monitor.proto\x12\x17\x61gentmem_kv.internal.v1\x1a\x17\x61gentmem_kv/v1/kv.proto\"\x14\n\x12GetSnapshotRequest\"?\n\x13GetSnapshotResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\":\n\x10GetWindowRequest\x12&\n\x05query\x18\x01 \x01(\x0b\x32\x17.agentmem_kv.v1.KvQuery\"=\n\x11GetWindowResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"\x0e\n\x0cWatchRequest\"9\n\rWatchResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"/\n\x17GetRequestBlocksRequest\x12\x14\n\x0cresponse_ids\x18\x01 \x03(\t\"\xc6\x01\n\x18GetRequestBlocksResponse\x12Q\n\x08requests\x18\x01 \x03(\x0b\x32?.agentmem_kv.internal.v1.GetRequestBlocksResponse.RequestsEntry\x1aW\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x35\n\x05value\x18\x02 \x01(\x0b\x32&.agentmem_kv.internal.v1.RequestBlocks:\x02\x38\x01\"I\n\rRequestBlocks\x12\x0e\n\x06\x65ngine\x18\x01 \x01(\t\x12\x13\n\x0bpeak_blocks\x18\x02 \x01(\x03\x12\x13\n\x0bpreemptions\x18\x03 \x01(\x03\x32\xb3\x03\n\x10KvMonitorService\x12h\n\x0bGetSnapshot\x12+.agentmem_kv.internal.v1.GetSnapshotRequest\x1a,.agentmem_kv.internal.v1.GetSnapshotResponse\x12\x62\n\tGetWindow\x12).agentmem_kv.internal.v1.GetWindowRequest\x1a*.agentmem_kv.internal.v1.GetWindowResponse\x12X\n\x05Watch\x12%.agentmem_kv.internal.v1.WatchRequest\x1a&.agentmem_kv.internal.v1.WatchResponse0\x01\x12w\n\x10GetRequestBlocks\x12\x30.agentmem_kv.internal.v1.GetRequestBlocksRequest\x1a\x31.agentmem_kv.internal.v1.GetRequestBlocksResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(agentmem_kv/internal/v1/kv_monitor.proto\x12\x17\x61gentmem_kv.internal.v1\x1a\x17\x61gentmem_kv/v1/kv.proto\"\x14\n\x12GetSnapshotRequest\"?\n\x13GetSnapshotResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\":\n\x10GetWindowRequest\x12&\n\x05query\x18\x01 \x01(\x0b\x32\x17.agentmem_kv.v1.KvQuery\"=\n\x11GetWindowResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"\x0e\n\x0cWatchRequest\"9\n\rWatchResponse\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x18.agentmem_kv.v1.KvReport\"/\n\x17GetRequestBlocksRequest\x12\x14\n\x0cresponse_ids\x18\x01 \x03(\t\"\xc6\x01\n\x18GetRequestBlocksResponse\x12Q\n\x08requests\x18\x01 \x03(\x0b\x32?.agentmem_kv.internal.v1.GetRequestBlocksResponse.RequestsEntry\x1aW\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x35\n\x05value\x18\x02 \x01(\x0b\x32&.agentmem_kv.internal.v1.RequestBlocks:\x02\x38\x01\"I\n\rRequestBlocks\x12\x0e\n\x06\x65ngine\x18\x01 \x01(\t\x12\x13\n\x0bpeak_blocks\x18\x02 \x01(\x03\x12\x13\n\x0bpreemptions\x18\x03 \x01(\x03\"\xa3\x01\n\x10TakeTurnsRequest\x12)\n\x03\x61sk\x18\x01 \x01(\x0b\x32\x1c.agentmem_kv.internal.v1.Ask\x12\x31\n\x07outcome\x18\x02 \x01(\x0b\x32 .agentmem_kv.internal.v1.Outcome\x12\x31\n\x07\x64rained\x18\x03 \x01(\x0b\x32 .agentmem_kv.internal.v1.Drained\"\xbb\x01\n\x11TakeTurnsResponse\x12-\n\x05grant\x18\x01 \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Grant\x12\x16\n\x0e\x65victed_tokens\x18\x02 \x01(\x03\x12\x31\n\x07\x64rained\x18\x03 \x01(\x0b\x32 .agentmem_kv.internal.v1.Drained\x12,\n\x05state\x18\x04 \x01(\x0b\x32\x1d.agentmem_kv.v1.CachePressure\"\x9e\x02\n\x03\x41sk\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x0c\n\x04keys\x18\x04 \x03(\x0c\x12\x0e\n\x06\x66\x61mily\x18\x05 \x01(\x0c\x12\x13\n\x0bis_subagent\x18\x06 \x01(\x08\x12\x0c\n\x04head\x18\x07 \x01(\x0c\x12\x13\n\x0bhead_tokens\x18\x08 \x01(\x03\x12\x0e\n\x06tokens\x18\t \x01(\x03\x12\x0e\n\x06prefix\x18\n \x01(\x0c\x12\x0f\n\x07\x65ngines\x18\x0b \x03(\t\x12\x10\n\x08may_fold\x18\x0c \x01(\x08\x12\x15\n\ris_background\x18\r \x01(\x08\x12\x0e\n\x06held_s\x18\x0e \x01(\x01\x12,\n\x04gone\x18\x0f \x01(\x0b\x32\x1e.agentmem_kv.internal.v1.Grant\"q\n\x05Grant\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x0c\n\x04rank\x18\x03 \x01(\t\x12\x10\n\x08was_held\x18\x04 \x01(\x08\x12\x15\n\rbudget_tokens\x18\x05 \x01(\x03\x12\x15\n\rretry_after_s\x18\x06 \x01(\x03\"\x80\x02\n\x07Outcome\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x1a\n\rprompt_tokens\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x1a\n\rcached_tokens\x18\x03 \x01(\x03H\x01\x88\x01\x01\x12\x16\n\x0ewritten_tokens\x18\x04 \x01(\x03\x12\x0f\n\x07seconds\x18\x05 \x01(\x01\x12\x19\n\x0c\x66inal_tokens\x18\x06 \x01(\x03H\x02\x88\x01\x01\x12\x13\n\x0bis_answered\x18\x07 \x01(\x08\x12\x13\n\x0b\x63\x61lls_tools\x18\x08 \x01(\x08\x12\x0e\n\x06prefix\x18\t \x01(\x0c\x42\x10\n\x0e_prompt_tokensB\x10\n\x0e_cached_tokensB\x0f\n\r_final_tokens\"+\n\x07\x44rained\x12\x0f\n\x07\x65ngines\x18\x01 \x03(\t\x12\x0f\n\x07time_ms\x18\x02 \x01(\x03\"1\n\x11SetDrainedRequest\x12\x0e\n\x06\x65ngine\x18\x01 \x01(\t\x12\x0c\n\x04undo\x18\x02 \x01(\x08\"\xdb\x01\n\x12SetDrainedResponse\x12\x31\n\x07\x64rained\x18\x01 \x01(\x0b\x32 .agentmem_kv.internal.v1.Drained\x12Z\n\x10running_requests\x18\x02 \x03(\x0b\x32@.agentmem_kv.internal.v1.SetDrainedResponse.RunningRequestsEntry\x1a\x36\n\x14RunningRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x32\x82\x05\n\x10KvMonitorService\x12h\n\x0bGetSnapshot\x12+.agentmem_kv.internal.v1.GetSnapshotRequest\x1a,.agentmem_kv.internal.v1.GetSnapshotResponse\x12\x62\n\tGetWindow\x12).agentmem_kv.internal.v1.GetWindowRequest\x1a*.agentmem_kv.internal.v1.GetWindowResponse\x12X\n\x05Watch\x12%.agentmem_kv.internal.v1.WatchRequest\x1a&.agentmem_kv.internal.v1.WatchResponse0\x01\x12w\n\x10GetRequestBlocks\x12\x30.agentmem_kv.internal.v1.GetRequestBlocksRequest\x1a\x31.agentmem_kv.internal.v1.GetRequestBlocksResponse\x12\x66\n\tTakeTurns\x12).agentmem_kv.internal.v1.TakeTurnsRequest\x1a*.agentmem_kv.internal.v1.TakeTurnsResponse(\x01\x30\x01\x12\x65\n\nSetDrained\x12*.agentmem_kv.internal.v1.SetDrainedRequest\x1a+.agentmem_kv.internal.v1.SetDrainedResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,6 +34,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETREQUESTBLOCKSRESPONSE_REQUESTSENTRY']._loaded_options = None
   _globals['_GETREQUESTBLOCKSRESPONSE_REQUESTSENTRY']._serialized_options = b'8\001'
+  _globals['_SETDRAINEDRESPONSE_RUNNINGREQUESTSENTRY']._loaded_options = None
+  _globals['_SETDRAINEDRESPONSE_RUNNINGREQUESTSENTRY']._serialized_options = b'8\001'
   _globals['_GETSNAPSHOTREQUEST']._serialized_start=94
   _globals['_GETSNAPSHOTREQUEST']._serialized_end=114
   _globals['_GETSNAPSHOTRESPONSE']._serialized_start=116
@@ -54,6 +56,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETREQUESTBLOCKSRESPONSE_REQUESTSENTRY']._serialized_end=627
   _globals['_REQUESTBLOCKS']._serialized_start=629
   _globals['_REQUESTBLOCKS']._serialized_end=702
-  _globals['_KVMONITORSERVICE']._serialized_start=705
-  _globals['_KVMONITORSERVICE']._serialized_end=1140
+  _globals['_TAKETURNSREQUEST']._serialized_start=705
+  _globals['_TAKETURNSREQUEST']._serialized_end=868
+  _globals['_TAKETURNSRESPONSE']._serialized_start=871
+  _globals['_TAKETURNSRESPONSE']._serialized_end=1058
+  _globals['_ASK']._serialized_start=1061
+  _globals['_ASK']._serialized_end=1347
+  _globals['_GRANT']._serialized_start=1349
+  _globals['_GRANT']._serialized_end=1462
+  _globals['_OUTCOME']._serialized_start=1465
+  _globals['_OUTCOME']._serialized_end=1721
+  _globals['_DRAINED']._serialized_start=1723
+  _globals['_DRAINED']._serialized_end=1766
+  _globals['_SETDRAINEDREQUEST']._serialized_start=1768
+  _globals['_SETDRAINEDREQUEST']._serialized_end=1817
+  _globals['_SETDRAINEDRESPONSE']._serialized_start=1820
+  _globals['_SETDRAINEDRESPONSE']._serialized_end=2039
+  _globals['_SETDRAINEDRESPONSE_RUNNINGREQUESTSENTRY']._serialized_start=1985
+  _globals['_SETDRAINEDRESPONSE_RUNNINGREQUESTSENTRY']._serialized_end=2039
+  _globals['_KVMONITORSERVICE']._serialized_start=2042
+  _globals['_KVMONITORSERVICE']._serialized_end=2684
 # @@protoc_insertion_point(module_scope)

@@ -234,3 +234,342 @@ class RequestBlocks(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RequestBlocks: _TypeAlias = RequestBlocks  # noqa: Y015
+
+@_typing.final
+class TakeTurnsRequest(_message.Message):
+    """What has happened at a gateway. An empty message says that the gateway is alive."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASK_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    DRAINED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ask(self) -> Global___Ask: ...
+    @_builtins.property
+    def outcome(self) -> Global___Outcome: ...
+    @_builtins.property
+    def drained(self) -> Global___Drained:
+        """In the first message: the engines that were drained, for a monitor that has lost that."""
+
+    def __init__(
+        self,
+        *,
+        ask: Global___Ask | None = ...,
+        outcome: Global___Outcome | None = ...,
+        drained: Global___Drained | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "drained", b"drained", "outcome", b"outcome"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "drained", b"drained", "outcome", b"outcome"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TakeTurnsRequest: _TypeAlias = TakeTurnsRequest  # noqa: Y015
+
+@_typing.final
+class TakeTurnsResponse(_message.Message):
+    """A decision of the scheduler's, or else its state, which comes twice a second."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GRANT_FIELD_NUMBER: _builtins.int
+    EVICTED_TOKENS_FIELD_NUMBER: _builtins.int
+    DRAINED_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    evicted_tokens: _builtins.int
+    """What a request of this gateway's had to compute again."""
+    @_builtins.property
+    def grant(self) -> Global___Grant: ...
+    @_builtins.property
+    def drained(self) -> Global___Drained: ...
+    @_builtins.property
+    def state(self) -> _kv_pb2.CachePressure: ...
+    def __init__(
+        self,
+        *,
+        grant: Global___Grant | None = ...,
+        evicted_tokens: _builtins.int = ...,
+        drained: Global___Drained | None = ...,
+        state: _kv_pb2.CachePressure | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["drained", b"drained", "grant", b"grant", "state", b"state"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drained", b"drained", "evicted_tokens", b"evicted_tokens", "grant", b"grant", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TakeTurnsResponse: _TypeAlias = TakeTurnsResponse  # noqa: Y015
+
+@_typing.final
+class Ask(_message.Message):
+    """A request wants an engine. Its hidden rounds go with it. Sizes are by the gateway's count."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TENANT_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    FAMILY_FIELD_NUMBER: _builtins.int
+    IS_SUBAGENT_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
+    HEAD_TOKENS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    ENGINES_FIELD_NUMBER: _builtins.int
+    MAY_FOLD_FIELD_NUMBER: _builtins.int
+    IS_BACKGROUND_FIELD_NUMBER: _builtins.int
+    HELD_S_FIELD_NUMBER: _builtins.int
+    GONE_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    tenant: _builtins.str
+    owner: _builtins.str
+    family: _builtins.bytes
+    """A hash of the client's session, which its subagents share."""
+    is_subagent: _builtins.bool
+    head: _builtins.bytes
+    """Conversations with one head share its blocks."""
+    head_tokens: _builtins.int
+    tokens: _builtins.int
+    """With the head."""
+    prefix: _builtins.bytes
+    """While this stays the same, a conversation's prompts extend each other."""
+    may_fold: _builtins.bool
+    is_background: _builtins.bool
+    """Nobody is waiting for the answer."""
+    held_s: _builtins.float
+    """How long it has been held already, as when its engine has failed."""
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Hashes under which the conversation may be known, latest first. Without any, no request will follow."""
+
+    @_builtins.property
+    def engines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the engines that could answer."""
+
+    @_builtins.property
+    def gone(self) -> Global___Grant:
+        """Set for a request that went to an engine while the monitor was away."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        tenant: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        keys: _abc.Iterable[_builtins.bytes] | None = ...,
+        family: _builtins.bytes = ...,
+        is_subagent: _builtins.bool = ...,
+        head: _builtins.bytes = ...,
+        head_tokens: _builtins.int = ...,
+        tokens: _builtins.int = ...,
+        prefix: _builtins.bytes = ...,
+        engines: _abc.Iterable[_builtins.str] | None = ...,
+        may_fold: _builtins.bool = ...,
+        is_background: _builtins.bool = ...,
+        held_s: _builtins.float = ...,
+        gone: Global___Grant | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gone", b"gone"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engines", b"engines", "family", b"family", "gone", b"gone", "head", b"head", "head_tokens", b"head_tokens", "held_s", b"held_s", "id", b"id", "is_background", b"is_background", "is_subagent", b"is_subagent", "keys", b"keys", "may_fold", b"may_fold", "owner", b"owner", "prefix", b"prefix", "tenant", b"tenant", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ask: _TypeAlias = Ask  # noqa: Y015
+
+@_typing.final
+class Grant(_message.Message):
+    """Where a request goes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
+    WAS_HELD_FIELD_NUMBER: _builtins.int
+    BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
+    RETRY_AFTER_S_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    engine: _builtins.str
+    rank: _builtins.str
+    """Empty unless the engine has several data-parallel ranks."""
+    was_held: _builtins.bool
+    budget_tokens: _builtins.int
+    """If it is not 0, the prompt is first folded to this budget."""
+    retry_after_s: _builtins.int
+    """If it is not 0, too many wait, and the client should come back after this long."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        engine: _builtins.str = ...,
+        rank: _builtins.str = ...,
+        was_held: _builtins.bool = ...,
+        budget_tokens: _builtins.int = ...,
+        retry_after_s: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_tokens", b"budget_tokens", "engine", b"engine", "id", b"id", "rank", b"rank", "retry_after_s", b"retry_after_s", "was_held", b"was_held"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Grant: _TypeAlias = Grant  # noqa: Y015
+
+@_typing.final
+class Outcome(_message.Message):
+    """A request has ended, or its client has left. Counts are the engine's, and unset if it gave none."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    WRITTEN_TOKENS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    FINAL_TOKENS_FIELD_NUMBER: _builtins.int
+    IS_ANSWERED_FIELD_NUMBER: _builtins.int
+    CALLS_TOOLS_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    prompt_tokens: _builtins.int
+    """Of the first round."""
+    cached_tokens: _builtins.int
+    written_tokens: _builtins.int
+    seconds: _builtins.float
+    final_tokens: _builtins.int
+    """The last round's prompt and reply together."""
+    is_answered: _builtins.bool
+    calls_tools: _builtins.bool
+    """Whether the reply calls a tool, so that no person has to answer it."""
+    prefix: _builtins.bytes
+    """Set if a fold has changed the ask's `prefix`."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        prompt_tokens: _builtins.int | None = ...,
+        cached_tokens: _builtins.int | None = ...,
+        written_tokens: _builtins.int = ...,
+        seconds: _builtins.float = ...,
+        final_tokens: _builtins.int | None = ...,
+        is_answered: _builtins.bool = ...,
+        calls_tools: _builtins.bool = ...,
+        prefix: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_final_tokens", b"_final_tokens", "_prompt_tokens", b"_prompt_tokens", "cached_tokens", b"cached_tokens", "final_tokens", b"final_tokens", "prompt_tokens", b"prompt_tokens"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens", "_final_tokens", b"_final_tokens", "_prompt_tokens", b"_prompt_tokens", "cached_tokens", b"cached_tokens", "calls_tools", b"calls_tools", "final_tokens", b"final_tokens", "id", b"id", "is_answered", b"is_answered", "prefix", b"prefix", "prompt_tokens", b"prompt_tokens", "seconds", b"seconds", "written_tokens", b"written_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cached_tokens: _TypeAlias = _typing.Literal["cached_tokens"]  # noqa: Y015
+    _WhichOneofArgType__cached_tokens: _TypeAlias = _typing.Literal["_cached_tokens", b"_cached_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__final_tokens: _TypeAlias = _typing.Literal["final_tokens"]  # noqa: Y015
+    _WhichOneofArgType__final_tokens: _TypeAlias = _typing.Literal["_final_tokens", b"_final_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__prompt_tokens: _TypeAlias = _typing.Literal["prompt_tokens"]  # noqa: Y015
+    _WhichOneofArgType__prompt_tokens: _TypeAlias = _typing.Literal["_prompt_tokens", b"_prompt_tokens"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cached_tokens) -> _WhichOneofReturnType__cached_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__final_tokens) -> _WhichOneofReturnType__final_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_tokens) -> _WhichOneofReturnType__prompt_tokens | None: ...
+
+Global___Outcome: _TypeAlias = Outcome  # noqa: Y015
+
+@_typing.final
+class Drained(_message.Message):
+    """The engines that get no more requests."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINES_FIELD_NUMBER: _builtins.int
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    time_ms: _builtins.int
+    """When that last changed. The latest wins."""
+    @_builtins.property
+    def engines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        engines: _abc.Iterable[_builtins.str] | None = ...,
+        time_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engines", b"engines", "time_ms", b"time_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Drained: _TypeAlias = Drained  # noqa: Y015
+
+@_typing.final
+class SetDrainedRequest(_message.Message):
+    """Without a name, nothing changes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINE_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
+    engine: _builtins.str
+    undo: _builtins.bool
+    def __init__(
+        self,
+        *,
+        engine: _builtins.str = ...,
+        undo: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "undo", b"undo"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetDrainedRequest: _TypeAlias = SetDrainedRequest  # noqa: Y015
+
+@_typing.final
+class SetDrainedResponse(_message.Message):
+    """The engines' use."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RunningRequestsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    DRAINED_FIELD_NUMBER: _builtins.int
+    RUNNING_REQUESTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def drained(self) -> Global___Drained: ...
+    @_builtins.property
+    def running_requests(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        drained: Global___Drained | None = ...,
+        running_requests: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["drained", b"drained"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["drained", b"drained", "running_requests", b"running_requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetDrainedResponse: _TypeAlias = SetDrainedResponse  # noqa: Y015

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class KvMonitorServiceStub:
-    """Reports what engines did with their KV cache. Private to AgentMem-KV.
+    """Reports what engines did with their KV cache, and gives out the seats in it. Private to AgentMem-KV.
     """
 
     def __init__(self, channel):
@@ -55,10 +55,20 @@ class KvMonitorServiceStub:
                 request_serializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.GetRequestBlocksRequest.SerializeToString,
                 response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.GetRequestBlocksResponse.FromString,
                 _registered_method=True)
+        self.TakeTurns = channel.stream_stream(
+                '/agentmem_kv.internal.v1.KvMonitorService/TakeTurns',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.TakeTurnsRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.TakeTurnsResponse.FromString,
+                _registered_method=True)
+        self.SetDrained = channel.unary_unary(
+                '/agentmem_kv.internal.v1.KvMonitorService/SetDrained',
+                request_serializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.SetDrainedRequest.SerializeToString,
+                response_deserializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.SetDrainedResponse.FromString,
+                _registered_method=True)
 
 
 class KvMonitorServiceServicer:
-    """Reports what engines did with their KV cache. Private to AgentMem-KV.
+    """Reports what engines did with their KV cache, and gives out the seats in it. Private to AgentMem-KV.
     """
 
     def GetSnapshot(self, request, context):
@@ -89,6 +99,20 @@ class KvMonitorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def TakeTurns(self, request_iterator, context):
+        """Each gateway keeps one such call open. When it ends or falls silent, that gateway's requests lose their places.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetDrained(self, request, context):
+        """Drains an engine or takes it back, if one is named, and returns all engines' use.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_KvMonitorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -112,6 +136,16 @@ def add_KvMonitorServiceServicer_to_server(servicer, server):
                     request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.GetRequestBlocksRequest.FromString,
                     response_serializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.GetRequestBlocksResponse.SerializeToString,
             ),
+            'TakeTurns': grpc.stream_stream_rpc_method_handler(
+                    servicer.TakeTurns,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.TakeTurnsRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.TakeTurnsResponse.SerializeToString,
+            ),
+            'SetDrained': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetDrained,
+                    request_deserializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.SetDrainedRequest.FromString,
+                    response_serializer=agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.SetDrainedResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'agentmem_kv.internal.v1.KvMonitorService', rpc_method_handlers)
@@ -121,7 +155,7 @@ def add_KvMonitorServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class KvMonitorService:
-    """Reports what engines did with their KV cache. Private to AgentMem-KV.
+    """Reports what engines did with their KV cache, and gives out the seats in it. Private to AgentMem-KV.
     """
 
     @staticmethod
@@ -222,6 +256,60 @@ class KvMonitorService:
             '/agentmem_kv.internal.v1.KvMonitorService/GetRequestBlocks',
             agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.GetRequestBlocksRequest.SerializeToString,
             agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.GetRequestBlocksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TakeTurns(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/agentmem_kv.internal.v1.KvMonitorService/TakeTurns',
+            agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.TakeTurnsRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.TakeTurnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetDrained(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/agentmem_kv.internal.v1.KvMonitorService/SetDrained',
+            agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.SetDrainedRequest.SerializeToString,
+            agentmem__kv_dot_internal_dot_v1_dot_kv__monitor__pb2.SetDrainedResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class KvMonitorServiceStub:
-    """Reports what engines did with their KV cache. Private to AgentMem-KV."""
+    """Reports what engines did with their KV cache, and gives out the seats in it. Private to AgentMem-KV."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -41,10 +41,14 @@ class KvMonitorServiceStub:
     """Sends a report about every second. Each one's window starts where the last one's ended."""
     GetRequestBlocks: _grpc.UnaryUnaryMultiCallable[_kv_monitor_pb2.GetRequestBlocksRequest, _kv_monitor_pb2.GetRequestBlocksResponse]
     """Returns what the block trace knows of recent requests."""
+    TakeTurns: _grpc.StreamStreamMultiCallable[_kv_monitor_pb2.TakeTurnsRequest, _kv_monitor_pb2.TakeTurnsResponse]
+    """Each gateway keeps one such call open. When it ends or falls silent, that gateway's requests lose their places."""
+    SetDrained: _grpc.UnaryUnaryMultiCallable[_kv_monitor_pb2.SetDrainedRequest, _kv_monitor_pb2.SetDrainedResponse]
+    """Drains an engine or takes it back, if one is named, and returns all engines' use."""
 
 @_typing.type_check_only
 class KvMonitorServiceAsyncStub(KvMonitorServiceStub):
-    """Reports what engines did with their KV cache. Private to AgentMem-KV."""
+    """Reports what engines did with their KV cache, and gives out the seats in it. Private to AgentMem-KV."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetSnapshot: _aio.UnaryUnaryMultiCallable[_kv_monitor_pb2.GetSnapshotRequest, _kv_monitor_pb2.GetSnapshotResponse]  # type: ignore[assignment]
@@ -55,9 +59,13 @@ class KvMonitorServiceAsyncStub(KvMonitorServiceStub):
     """Sends a report about every second. Each one's window starts where the last one's ended."""
     GetRequestBlocks: _aio.UnaryUnaryMultiCallable[_kv_monitor_pb2.GetRequestBlocksRequest, _kv_monitor_pb2.GetRequestBlocksResponse]  # type: ignore[assignment]
     """Returns what the block trace knows of recent requests."""
+    TakeTurns: _aio.StreamStreamMultiCallable[_kv_monitor_pb2.TakeTurnsRequest, _kv_monitor_pb2.TakeTurnsResponse]  # type: ignore[assignment]
+    """Each gateway keeps one such call open. When it ends or falls silent, that gateway's requests lose their places."""
+    SetDrained: _aio.UnaryUnaryMultiCallable[_kv_monitor_pb2.SetDrainedRequest, _kv_monitor_pb2.SetDrainedResponse]  # type: ignore[assignment]
+    """Drains an engine or takes it back, if one is named, and returns all engines' use."""
 
 class KvMonitorServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Reports what engines did with their KV cache. Private to AgentMem-KV."""
+    """Reports what engines did with their KV cache, and gives out the seats in it. Private to AgentMem-KV."""
 
     @_abc_1.abstractmethod
     def GetSnapshot(
@@ -90,5 +98,21 @@ class KvMonitorServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_kv_monitor_pb2.GetRequestBlocksResponse, _abc.Awaitable[_kv_monitor_pb2.GetRequestBlocksResponse]]:
         """Returns what the block trace knows of recent requests."""
+
+    @_abc_1.abstractmethod
+    def TakeTurns(
+        self,
+        request_iterator: _MaybeAsyncIterator[_kv_monitor_pb2.TakeTurnsRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_kv_monitor_pb2.TakeTurnsResponse], _abc.AsyncIterator[_kv_monitor_pb2.TakeTurnsResponse]]:
+        """Each gateway keeps one such call open. When it ends or falls silent, that gateway's requests lose their places."""
+
+    @_abc_1.abstractmethod
+    def SetDrained(
+        self,
+        request: _kv_monitor_pb2.SetDrainedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_kv_monitor_pb2.SetDrainedResponse, _abc.Awaitable[_kv_monitor_pb2.SetDrainedResponse]]:
+        """Drains an engine or takes it back, if one is named, and returns all engines' use."""
 
 def add_KvMonitorServiceServicer_to_server(servicer: KvMonitorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

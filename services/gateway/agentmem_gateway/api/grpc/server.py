@@ -13,11 +13,11 @@ from agentmem_gateway.api.grpc import chat_messages
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
 from agentmem_gateway.api.grpc.memories import GATEWAY_SERVICE, MemoryMethods
 from agentmem_gateway.assets.loadouts import Loadouts
+from agentmem_gateway.engines.operations import Engines
 from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
-from agentmem_gateway.pressure.extension import PressureExtension
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
 from agentmem_gateway.wire.json_body import MAX_REQUEST_BYTES
@@ -38,14 +38,14 @@ class Servicer(MemoryMethods):
         pipeline: Pipeline,
         originals: Originals,
         eraser: Eraser,
-        pressure: PressureExtension,
+        engines: Engines,
         memories: Memories,
         consolidator: Consolidator,
         loadouts: Loadouts,
     ) -> None:
         super().__init__(gate, memories, consolidator)
         self._pipeline, self._upstream, self._loadouts = pipeline, pipeline.upstream, loadouts
-        self._originals, self._eraser, self._pressure = originals, eraser, pressure
+        self._originals, self._eraser, self._engines = originals, eraser, engines
 
     async def _replies(
         self, method: str, request: chat_pb2.ChatRequest, context: Context, *, stream: bool
@@ -123,7 +123,7 @@ class Servicer(MemoryMethods):
 
     async def ListModels(self, request: pb.ListModelsRequest, context: Context) -> pb.ListModelsResponse:
         async with admitted(self._gate, "ListModels", context):
-            listing = await self._upstream.engine.get("/v1/models")
+            listing = await self._upstream.pool.models()
             return pb.ListModelsResponse(models=map(chat_messages.model_to_proto, listing.get("data") or ()))
 
     async def Forward(
@@ -133,8 +133,9 @@ class Servicer(MemoryMethods):
             if request.path not in FORWARDED_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(FORWARDED_PATHS)}", param="path")
             content = self._loadouts.passing(caller, request.path, request.body_json.encode())
-            headers = engine_headers(caller) | self._upstream.routing.session_headers(caller)
-            async with self._upstream.forward(caller.tenant, request.path, content, headers) as response:
+            async with self._upstream.forward(
+                caller, request.path, content, engine_headers(caller)
+            ) as response:
                 yield pb.ForwardResponse(
                     status=response.status, content_type=response.headers.get("content-type", "")
                 )
@@ -144,17 +145,17 @@ class Servicer(MemoryMethods):
 
     async def GetKv(self, request: pb.GetKvRequest, context: Context) -> pb.GetKvResponse:
         async with admitted(self._gate, "GetKv", context) as (caller, _):
-            caller.require_admin()
-            return pb.GetKvResponse(report=await self._pressure.report(request.query))
+            return pb.GetKvResponse(report=await self._engines.report(caller, request.query))
 
     async def WatchKv(
         self, request: pb.WatchKvRequest, context: Context
     ) -> AsyncIterator[pb.WatchKvResponse]:
-        async with admitted(self._gate, "WatchKv", context) as (caller, _):
-            caller.require_admin()
-            async with aclosing(self._pressure.watch()) as reports:
-                async for report in reports:
-                    yield pb.WatchKvResponse(report=report)
+        async with (
+            admitted(self._gate, "WatchKv", context) as (caller, _),
+            aclosing(self._engines.watch(caller)) as reports,
+        ):
+            async for report in reports:
+                yield pb.WatchKvResponse(report=report)
 
 
 async def create_server(servicer: Servicer, others: Mapping[str, grpc.GenericRpcHandler]) -> grpc.aio.Server:

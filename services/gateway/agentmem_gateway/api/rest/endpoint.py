@@ -93,7 +93,9 @@ def error_response(error: AgentMemError, write_error: ErrorWriter = error_body) 
         if error.body and (body := write_error(error)) is not error.body:
             return json_response(body, error.status, error.headers)
         return Response(error.content, error.status, error.headers)
-    headers = {"retry-after": "1"} if isinstance(error, Unavailable | Overloaded) else {}
+    headers = {"retry-after": "1"} if isinstance(error, Unavailable) else {}
+    if isinstance(error, Overloaded):
+        headers["retry-after"] = str(error.retry_after_s)
     if isinstance(error, Unauthenticated):
         headers["www-authenticate"] = "Bearer"
     return json_response(write_error(error), error.http_status, headers)

@@ -15,6 +15,7 @@ from agentmem_gateway.wire import sse
 from agentmem_gateway.wire.protocol import Wire
 from agentmem_kv.text import JsonObject
 
+_COMMENT = b": waiting\n\n"
 _HEADERS = {
     "content-type": f"{sse.CONTENT_TYPE}; charset=utf-8",
     "cache-control": "no-cache",
@@ -23,7 +24,7 @@ _HEADERS = {
 
 
 class EventStream(Response):
-    """The headers wait for the first event, so that an error before it keeps its HTTP status."""
+    """The headers wait for the first event or keep-alive, so that an error before it keeps its HTTP status."""
 
     def __init__(
         self, wire: Wire, turn: Turn, payloads: AsyncIterator[JsonObject], watch: Watch, keep_alive_s: float
@@ -59,13 +60,17 @@ class EventStream(Response):
             await self._send(send, self._wire.write_event(payload))
 
     async def _keep_alive(self, send: Send) -> None:
-        """Calls and hidden rounds are held back, which can take longer than a client waits for a byte."""
+        """A wait for a seat, a prefill or a hidden round can take longer than a client waits for a byte."""
         with suppress(TimeoutError):  # The client has stopped reading.
             while True:
                 await asyncio.sleep(self._keep_alive_s / 2)
                 is_quiet = time.monotonic() - self._sent_at >= self._keep_alive_s / 2
-                if is_quiet and not self._sending.locked() and (payloads := self._turn.keep_alive()):
-                    await self._send(send, b"".join(map(self._wire.write_event, payloads)))
+                if (
+                    is_quiet
+                    and not self._sending.locked()
+                    and (payloads := self._turn.keep_alive()) is not None
+                ):
+                    await self._send(send, b"".join(map(self._wire.write_event, payloads)) or _COMMENT)
 
     async def _send(self, send: Send, data: bytes) -> None:
         async with self._sending:

@@ -8,28 +8,27 @@ from starlette.responses import Response
 
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, json_response
 from agentmem_gateway.clients.replicas import Replicas
-from agentmem_gateway.pressure.extension import PressureExtension
+from agentmem_gateway.engines.operations import Engines
 from agentmem_kv import metrics
 from agentmem_kv.protobuf_json import plain
 from agentmem_kv.v1.kv_pb2 import KvQuery
 
 
-def endpoints(pressure: PressureExtension, services: Sequence[Replicas]) -> list[Endpoint]:
+def endpoints(engines: Engines, services: Sequence[Replicas]) -> list[Endpoint]:
     return [
-        Endpoint(["GET"], "/v1/kv", partial(_kv, pressure), polled=True),
+        Endpoint(["GET"], "/v1/kv", partial(_kv, engines), polled=True),
         Endpoint(["GET"], "/metrics", partial(_metrics, services), polled=True),
     ]
 
 
-async def _kv(pressure: PressureExtension, admitted: Admitted) -> Response:
-    admitted.caller.require_admin()
+async def _kv(engines: Engines, admitted: Admitted) -> Response:
     query = KvQuery(
         since_ms=admitted.number("since_ms"),
         until_ms=admitted.number("until_ms"),
         window_s=admitted.number("window_s"),
         points=admitted.number("points", 9) or 0,
     )
-    return json_response(plain(await pressure.report(query)))
+    return json_response(plain(await engines.report(admitted.caller, query)))
 
 
 async def _metrics(services: Sequence[Replicas], admitted: Admitted) -> Response:

@@ -389,6 +389,7 @@ components:
                 tokens_before: *integer
                 tokens_after: *integer
                 tokens_saved: *integer
+                held_ms: *integer
                 results:
                   description: How each long result since the model's last reply is shown.
                   type: array
@@ -463,6 +464,27 @@ components:
             budget_tokens: *integer
             reason: {type: string}
             evicted_prefill_tokens: *integer
+            seats:
+              type: array
+              items:
+                type: object
+                properties:
+                  tenant: {type: string}
+                  owner: {type: string}
+                  state: {type: string, enum: [running, idle, waiting]}
+                  engine: {type: string}
+                  tokens: *integer
+                  for_ms: *integer
+            waiting_requests: *integer
+            requests: *integer
+            held_requests: *integer
+            held_ms: *integer
+            longest_hold_ms: *integer
+            peak_waiting_requests: *integer
+            peak_wanted_tokens: *integer
+            engines_needed: *integer
+            overdue_requests: *integer
+            refused_requests: *integer
     KvWindow:
       type: object
       required: [from_ms, to_ms]

@@ -7,11 +7,12 @@ from functools import partial
 from prometheus_client import Counter
 from starlette.responses import Response
 
-from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed
+from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed, json_response
 from agentmem_gateway.api.watch import Watch
 from agentmem_gateway.assets.loadouts import Loadouts
-from agentmem_gateway.clients.upstream import Upstream
+from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.reply.engine_calls import engine_headers
+from agentmem_gateway.reply.pipeline import HELD_HEADER
 from agentmem_gateway.wire import sse
 from agentmem_gateway.wire.errors import pass_through_error
 from agentmem_gateway.wire.routes import PASS_THROUGH_PATHS
@@ -54,12 +55,13 @@ async def forward(upstream: Upstream, loadouts: Loadouts, admitted: Admitted) ->
         f"?{request.url.query}" if request.url.query else ""
     )
     content = loadouts.passing(caller, path, admitted.content) if request.method == "POST" else None
+    if request.url.path == "/v1/models" and len(upstream.pool.engines) > 1:
+        return json_response(await upstream.pool.models())
     response = await admitted.cleanup.enter_async_context(
-        upstream.forward(
-            caller.tenant, path, content, upstream.routing.session_headers(caller) | engine_headers(caller)
-        )
+        upstream.forward(caller, path, content, engine_headers(caller), request.path_params.get("model", ""))
     )
     headers = {name: value for name, value in response.headers.items() if name.lower() not in _HOP_HEADERS}
+    headers[HELD_HEADER] = str(round(1000 * response.held_s))
     pieces = response.pieces
     if response.content_type == sse.CONTENT_TYPE:
         pieces = await admitted.cleanup.enter_async_context(aclosing(_whole_events(pieces, admitted.watch)))

@@ -53,7 +53,9 @@ async def _count(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response
     request, caller = wire.read_request(parse_json(admitted.content)), admitted.caller
     preview = await Turn(pipeline, caller, request, admitted.watch.degraded).preview(saves=False)
     content = dump_json(preview.body).encode()
-    async with pipeline.upstream.engine.open(wire.count_path, content, engine_headers(caller)) as counted:
+    pool = pipeline.upstream.pool
+    engine = pool.engines[pool.usable(request.model)[0]]
+    async with engine.open(wire.count_path, content, engine_headers(caller)) as counted:
         headers = admitted.watch.report_headers((preview.tokens_before, preview.tokens_after))
         return Response(await counted.read(), counted.status, headers, "application/json")
 

@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
-from agentmem_gateway.clients.engine import Engine
 from agentmem_gateway.clients.monitor import Monitor
-from agentmem_gateway.clients.salt import Salter
-from agentmem_gateway.clients.upstream import Upstream
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.prompt import lay_out
+from agentmem_gateway.engines import asks
+from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.memory.capture import session_of
 from agentmem_gateway.memory.consolidation import asking
 from agentmem_gateway.reply.delivery import Delivery
@@ -27,6 +26,7 @@ from agentmem_gateway.wire.protocol import Request
 from agentmem_gateway.wire.reply import Reply
 from agentmem_kv import echoes
 from agentmem_kv.errors import AgentMemError
+from agentmem_kv.internal.v1.kv_monitor_pb2 import Ask, Outcome
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
@@ -48,6 +48,7 @@ class Warm:
     conversation: Conversation
     reply: Sequence[Message]
     headers: Mapping[str, str]
+    ask: Ask
     ended: float
 
     @property
@@ -67,14 +68,13 @@ class Warm:
 class Guest(Extension):
     def __init__(self, settings: Settings, upstream: Upstream, monitor: Monitor) -> None:
         self._settings, self._monitor, self._upstream = settings, monitor, upstream
-        self._shares_engine = settings.consolidation_upstream in ("", settings.upstream)
+        self._shares_engine = settings.consolidation_upstream in ("", *settings.upstreams.values())
         if settings.consolidation_model and not self._shares_engine:
             own = {
                 "upstream": settings.consolidation_upstream,
                 "upstream_api_key": settings.consolidation_api_key,
             }
-            apart = settings.model_copy(update=own)
-            self._upstream = Upstream(Engine(apart), Salter(apart), upstream.routing)
+            self._upstream = Upstream(settings.model_copy(update=own), monitor)
         # The agents' open requests, each with its window's size.
         self._open: dict[str, int | None] = {}
         self._warm: Lru[tuple[str, str, str, str], Warm] = Lru(_WARM_BYTES)
@@ -95,7 +95,8 @@ class Guest(Extension):
         self._warm.discard(key)
         if has_room and is_whole and request.model == self._settings.consolidation_model:
             headers = self._upstream.routing.session_headers(caller, request)
-            warm = Warm(conversation, delivery.node.rendering.messages, headers, time.monotonic())
+            ask = asks.of_conversation(caller, conversation, conversation.used_tokens, may_fold=False)
+            warm = Warm(conversation, delivery.node.rendering.messages, headers, ask, time.monotonic())
             self._warm.put(key, warm, sum(1000 + 3 * len(message.text) for message in request.messages))
 
     def on_finished(self, record: Record) -> None:
@@ -109,7 +110,7 @@ class Guest(Extension):
 
     async def close(self) -> None:
         if not self._shares_engine:
-            await self._upstream.engine.close()
+            await self._upstream.close()
 
     async def wait_for_turn(self, lag_ms: int) -> None:
         started = time.monotonic()
@@ -144,7 +145,10 @@ class Guest(Extension):
         tools, like = (warm.conversation.head.tools, warm.conversation.request) if warm else ((), None)
         model = self._settings.consolidation_model
         request = structured.json_request(model, messages, schema, asking.MAX_TOKENS, tools, like)
-        reply = await self._send(tenant, request, warm.headers if warm else {})
+        ask = Ask(tenant=tenant, is_background=True, tokens=len(instructions) // 4)
+        if warm:
+            ask.MergeFrom(warm.ask)
+        reply = await self._send(tenant, request, warm.headers if warm else {}, ask)
         usage = reply.usage
         if (
             warm
@@ -155,13 +159,19 @@ class Guest(Extension):
             self._missed = time.monotonic()
         return reply
 
-    async def _send(self, tenant: str, request: Request, headers: Mapping[str, str]) -> Reply:
-        engine = self._upstream.engine
+    async def _send(self, tenant: str, request: Request, headers: Mapping[str, str], ask: Ask) -> Reply:
+        visit = self._upstream.visit(request.model, headers)
         payloads = self._upstream.with_salt(
             tenant,
             CHAT.write_request(request),
-            lambda body: engine.generate(CHAT, body, headers, lambda _: None, stream=False),
+            lambda body: visit.engine.generate(
+                CHAT, body, {**headers, **visit.headers}, lambda _: None, stream=False
+            ),
         )
-        async with aclosing(payloads):
-            (payload,) = [payload async for payload in payloads]
+        try:
+            await visit.begin(ask)
+            async with aclosing(payloads):
+                (payload,) = [payload async for payload in payloads]
+        finally:
+            visit.end(Outcome())
         return structured.read_reply(request, payload)

@@ -131,7 +131,7 @@ class StreamRelay(Relay):
         return events
 
     def keep_alive(self) -> Sequence[JsonObject]:
-        return () if self._opening is None else self._opened([{"type": "ping"}])
+        return self._opened([{"type": "ping"}])
 
     def end_round(self) -> Reply:
         for block in self._blocks.values():

@@ -1,5 +1,7 @@
 """Reading the engine's replies in the Responses protocol, and writing the client's, streamed or not."""
 
+import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +18,8 @@ _ADDED, _DONE = "response.output_item.added", "response.output_item.done"
 _TEXT_DELTA, _TEXT_DONE = "response.output_text.delta", "response.output_text.done"
 # A reply repeats these members of the request, which the gateway changes.
 _REPEATED = ("tools", "instructions", "max_output_tokens")
+# The members that every reply has, with their defaults.
+_USUAL: JsonObject = {"model": "", "tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
 
 
 def read_usage(response: JsonObject) -> Usage | None:
@@ -148,9 +152,16 @@ class StreamRelay(Relay):
 
     def keep_alive(self) -> Sequence[JsonObject]:
         """Codex counts neither comments nor unknown events as a sign of life."""
-        return self._numbered(
-            [{"type": "response.in_progress", "response": self._first}] if self._first else []
-        )
+        if not self._first:  # The engine has not begun, so the reply gets its name here.
+            names = {
+                "id": f"resp_{secrets.token_hex(16)}",
+                "created_at": int(time.time()),
+                "object": "response",
+            }
+            asked = {key: self._asked.get(key, usual) for key, usual in _USUAL.items()}
+            self._first = names | asked | {"status": "in_progress", "output": []}
+            self._opening = [{"type": "response.created", "response": self._first}]
+        return self._numbered([{"type": "response.in_progress", "response": self._first}])
 
     def end_round(self) -> Reply:
         # The client has seen the streamed items. The closing event may spell them another way.

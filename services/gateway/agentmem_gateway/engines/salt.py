@@ -12,6 +12,8 @@ from agentmem_kv.text import JsonObject, dump_json
 
 log = logging.getLogger(__name__)
 
+_PRIORITY = "priority"
+
 
 class Salter:
     def __init__(self, settings: Settings) -> None:
@@ -26,17 +28,27 @@ class Salter:
         who = dump_json([tenant, body.get(SALT_KEY) or ""])
         return body | {SALT_KEY: hmac.digest(self._key, who.encode(), "sha256").hex()}
 
-    def salted_bytes(self, tenant: str, content: bytes) -> bytes:
-        """For a body that only passes through. Its numbers keep their spelling."""
-        check_engine_body(body := parse_json(content, exact=True))
-        return exact_json.dumps(self.salted(tenant, body)).encode() if self._on else content
+    def salted_bytes(self, tenant: str, content: bytes) -> tuple[str, list[bytes]]:
+        """For a body that only passes through: its model, and the body with the salt and without.
 
-    def may_retry_without(self, refusal: EngineRefusal) -> bool:
+        Its numbers keep their spelling.
+        """
+        check_engine_body(given := parse_json(content, exact=True))
+        plain = content if (body := without_priority(given)) is given else exact_json.dumps(body).encode()
+        salted = exact_json.dumps(self.salted(tenant, body)).encode() if self._on else plain
+        return str(body.get("model") or ""), [salted, plain]
+
+    def may_retry_without(self, error: Exception) -> bool:
         """An engine that does not know salts is served without them, if there is only one tenant."""
-        return self._one_tenant and refuses_salt(refusal)
+        return self._one_tenant and isinstance(error, EngineRefusal) and refuses_salt(error)
 
     def turn_off(self) -> None:
         """Call this only after a retry without the salt has passed. A refusal may just quote the request."""
         if self._on:
             log.warning("The engine does not take cache_salt, so none is added from now on")
             self._on = False
+
+
+def without_priority(body: JsonObject) -> JsonObject:
+    """With this member, a client would jump vLLM's queue."""
+    return {key: body[key] for key in body if key != _PRIORITY} if _PRIORITY in body else body

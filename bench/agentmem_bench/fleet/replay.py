@@ -1,0 +1,164 @@
+"""Running each arm for each number of people, over HTTP or in simulated time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from agentmem_bench.cluster import Cluster
+from agentmem_bench.datasets.traces import Trace
+from agentmem_bench.fleet import peers, workloads
+from agentmem_bench.fleet.people import People
+from agentmem_bench.modelled import ModelledGpu
+from agentmem_bench.prompts import Meter
+from agentmem_bench.report import print_table
+from agentmem_bench.scripted import ScriptedEngine
+from agentmem_bench.stack import Stack
+from agentmem_cli.simulation.fleet import Figures, Fleet, Session
+from agentmem_cli.simulation.gpu import Hardware
+from agentmem_kv.errors import AgentMemError
+from agentmem_kv.settings import Settings
+
+ARMS = {
+    "direct": "No gateway",
+    "router": "vllm-router",
+    "thunder-agent": "ThunderAgent",
+    "gateway": "AgentMem-KV",
+}
+_LONE, _CROWD = "lone-owner", "crowd-owner"
+
+
+@dataclass(frozen=True)
+class Plan:
+    tokenizer: str
+    people: Sequence[int]
+    arms: Sequence[str]
+    hardware: Hardware
+    gpus: int
+    window_tokens: int
+    replicas: int
+    # Whether all people but one are one owner's agents.
+    is_lopsided: bool
+    # How much faster than life it runs over HTTP. With 0 it runs in simulated time.
+    speed: float
+    seed: int
+    # The folder that holds the peers' programs.
+    programs: Path
+
+    def owners(self, people: int) -> list[str]:
+        return (
+            [_LONE, *[_CROWD] * (people - 1)]
+            if self.is_lopsided
+            else [f"person-{at}" for at in range(people)]
+        )
+
+
+def run(data: Path, plan: Plan, plot: Path | None) -> None:
+    if unknown := set(plan.arms).difference(ARMS if plan.speed else ("direct", "gateway")):
+        raise AgentMemError(f"There is no arm {min(unknown)}{'' if plan.speed else ' in simulated time'}")
+    meter, traces, speeds = Meter(plan.tokenizer), list[Trace](), dict[str, list[float]]()
+    if data.suffix != ".gz":
+        traces = workloads.transcripts(data, meter, plan.window_tokens)
+    elif plan.speed:
+        raise AgentMemError("Timings have no text to send. Replay them with --speed 0")
+    sessions = [workloads.as_session(each, meter) for each in traces] or [
+        *workloads.timings(data, plan.window_tokens)
+    ]
+    count = cache(meter.counter.count)
+
+    def rows() -> Iterator[list[object]]:
+        for people in plan.people:
+            for arm in plan.arms:
+                if plan.speed:
+                    gpus = [ModelledGpu(plan.hardware, count, plan.speed) for _ in range(plan.gpus)]
+                    figures, blind = _over_http(
+                        [*zip(traces, sessions, strict=True)], plan, gpus, arm, people
+                    )
+                else:
+                    fleet = Fleet(plan.hardware, plan.gpus, Settings() if arm == "gateway" else None)
+                    figures, blind = fleet.run(sessions, plan.owners(people), plan.seed), ""
+                speeds.setdefault(arm, []).append(figures.steps_a_minute)
+                yield [people, ARMS[arm], *_cells(figures, plan), blind]
+
+    columns = ["Steps a minute", "Wait: mean, P95, worst", "Uncached a step", "Held", "Folds"]
+    lopsided = ["Lone agent and the others: mean wait; mean hold"] * plan.is_lopsided
+    print_table(["People", "Arm", *columns, *lopsided, "Blind steps"], rows())
+    if plot:
+        _plot(plot, plan, speeds)
+
+
+def _cells(figures: Figures, plan: Plan) -> list[object]:
+    waits = f"{figures.mean_wait_s():.0f}, {figures.wait_s(0.95):.0f}, {figures.wait_s(1):.0f} s"
+    steps = len(figures.steps)
+    cells = [
+        f"{figures.steps_a_minute:.1f}",
+        waits,
+        figures.uncached_tokens // steps,
+        figures.held_steps,
+        figures.folds,
+    ]
+    means = (
+        f"{mean(_LONE):.1f}, {mean(_CROWD):.1f} s" for mean in (figures.mean_wait_s, figures.mean_hold_s)
+    )
+    return [*cells, *(["; ".join(means)] if plan.is_lopsided else [])]
+
+
+def _over_http(
+    work: Sequence[tuple[Trace, Session]], plan: Plan, gpus: Sequence[ModelledGpu], arm: str, count: int
+) -> tuple[Figures, str]:
+    people, owners = People(work, plan.speed, plan.seed), plan.owners(count)
+    with ExitStack() as held:
+        engines = [
+            ScriptedEngine(max_model_len=plan.window_tokens, keeps_requests=False, gpu=gpu) for gpu in gpus
+        ]
+        for engine in engines:
+            held.enter_context(engine).default = people.reply
+        people.work(
+            held.enter_context(_in_front([each.url for each in engines], plan, arm, owners)), owners, arm
+        )
+    return people.figures, str(people.blind_steps()) if arm == "gateway" else ""
+
+
+@contextmanager
+def _in_front(
+    upstreams: Sequence[str], plan: Plan, arm: str, owners: Sequence[str]
+) -> Iterator[Sequence[str]]:
+    settings = {
+        "profile": "fast",
+        "tokenizer": plan.tokenizer,
+        "max_hold_s": Settings().max_hold_s / plan.speed,
+        "drain_s": 0,
+        "api_keys": ",".join(f"{owner}:team:{owner}" for owner in dict.fromkeys(owners)),
+    }
+    if arm == "direct":
+        yield upstreams
+    elif arm == "router":
+        with peers.router(
+            plan.programs, upstreams, *peers.scheduling_flags(plan.hardware, plan.speed)
+        ) as url:
+            yield [url]
+    elif arm == "thunder-agent":
+        with peers.thunder_agent(plan.programs, upstreams, plan.speed) as url:
+            yield [url]
+    elif plan.replicas > 1:
+        with Cluster(" ".join(upstreams), {"gateway": plan.replicas}, **settings) as cluster:
+            yield [each.url for each in cluster.of("gateway")]
+    else:
+        with Stack(" ".join(upstreams), None, **settings) as stack:
+            yield [stack.url]
+
+
+def _plot(path: Path, plan: Plan, speeds: dict[str, list[float]]) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for arm, own in reversed(speeds.items()):
+        axes.plot(plan.people, own, marker="o", label=ARMS[arm], linewidth=3 if arm == "gateway" else 1.5)
+    axes.set(
+        title="On a model of a GPU", xlabel="People", ylabel="Steps a minute", xticks=plan.people, ylim=0
+    )
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=100)

@@ -1,0 +1,1 @@
+"""The way to the engines: which of them a request goes to, and when."""

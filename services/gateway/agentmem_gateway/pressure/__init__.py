@@ -1,1 +1,0 @@
-"""A context budget that follows the engines' KV cache."""
