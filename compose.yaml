@@ -163,6 +163,7 @@ services:
       --tool-call-parser=${ENGINE_TOOL_PARSER:-hermes}
       ${ENGINE_REASONING_PARSER:+--reasoning-parser=$ENGINE_REASONING_PARSER}
       ${ENGINE_SERVED_NAME:+--served-model-name $ENGINE_SERVED_NAME}
+      ${ENGINE_HOST_CACHE_GB:+--kv-offloading-size=$ENGINE_HOST_CACHE_GB}
       '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'
       --scheduler-cls=agentmem_block_trace.Scheduler
       --otlp-traces-endpoint=${OTEL_EXPORTER_OTLP_ENDPOINT:-http://jaeger:4317}

@@ -9,7 +9,6 @@ import pytest
 from agentmem_bench.postgres import Postgres
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
-from tests.crowding import teams
 from tests.in_process import InProcess
 from tests.samples import TOOLS
 
@@ -132,10 +131,3 @@ def small_stack(engine):
 @pytest.fixture
 def small(small_stack, engine):
     return Agent(small_stack, engine)
-
-
-@pytest.fixture
-def team():
-    """Starts gateways for a team of agents, on an engine whose cache has this many tokens."""
-    with teams() as start_one:
-        yield start_one

@@ -43,14 +43,16 @@ class ModelledGpu:
     def metrics_page(self) -> str:
         """As vLLM spells them. It says nothing of a host tier, so that hits must show one."""
         gpu, tokens = self._gpu, self.hardware.cache_tokens
-        sizes = f'block_size="{_BLOCK_TOKENS}",num_gpu_blocks="{tokens // _BLOCK_TOKENS}",kv_cache_size_tokens="{tokens}"'
+        blocks = f'block_size="{_BLOCK_TOKENS}",num_gpu_blocks="{tokens // _BLOCK_TOKENS}"'
         values = {
             "kv_cache_usage_perc": gpu.pinned_tokens / tokens,
             "num_requests_running": len(gpu.running),
             "num_requests_waiting": len(gpu.waiting),
         }
         lines = [f'vllm:{name}{{engine="0"}} {value:f}\n' for name, value in values.items()]
-        return "".join([f'vllm:cache_config_info{{engine="0",{sizes}}} 1.0\n', *lines])
+        return "".join(
+            [f'vllm:cache_config_info{{engine="0",{blocks},kv_cache_size_tokens="{tokens}"}} 1.0\n', *lines]
+        )
 
     def _parts(self, request: JsonObject) -> list[Part]:
         """The tools, and then each message."""

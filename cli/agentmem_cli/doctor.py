@@ -36,7 +36,6 @@ _EVENTS_FLAG = (
 )
 _CACHE_ADVICE = (
     "For more room, start vLLM with --kv-cache-dtype fp8 or --kv-offloading-size, or add an engine."
-    " A lower min_context_budget fits more agents, and shows each less."
 )
 
 

@@ -54,7 +54,7 @@ def table(report: JsonObject) -> Table:
 
 def _pressure_table(report: JsonObject) -> Table:
     result = Table(box=None, pad_edge=False, show_header=False)
-    result.add_row(Text("This gateway", "bold"))
+    result.add_row(Text("Taking turns", "bold"))
     for label, text in describe_pressure(report).items():
         result.add_row(f"  {label}", Text(text) if text else Text(_UNKNOWN, "dim"))
     return result

@@ -70,7 +70,8 @@ kv_monitor:
     limits: {memory: 512Mi}
 
 vllm:
-  # An engine or a router that already runs, such as http://router:8000/v1. The chart then runs no vLLM.
+  # An engine or a router that already runs, such as http://router:8000/v1, or several with spaces between
+  # them. The chart then runs no vLLM.
   url: ""
   image: vllm/vllm-openai:v0.32.0
   model: Qwen/Qwen3-4B-Instruct-2507
@@ -79,6 +80,8 @@ vllm:
   toolParser: hermes
   reasoningParser: ""
   gpus: 1
+  # A second tier of the KV cache, in the host's memory. Raise the memory below by as much.
+  hostCacheGb: 0
   args: []
   runtimeClassName: ""
   storage: {size: 100Gi, className: ""}

@@ -55,10 +55,16 @@ def read(tmp_path_factory):
         "cpu, another model": composed(CPU, ENGINE_MODEL=MODEL),
         "example": composed(env_file=example),
         "variables": composed(
-            ENGINE_SERVED_NAME="a b", ENGINE_GPUS="2", ENGINE_WINDOW="1000000", ENGINE_ARGS="--port 8001"
+            ENGINE_SERVED_NAME="a b",
+            ENGINE_GPUS="2",
+            ENGINE_WINDOW="1000000",
+            ENGINE_ARGS="--port 8001",
+            ENGINE_HOST_CACHE_GB="200",
         ),
         "chart": charted(),
-        "values": charted(servedNames=["a", "b"], gpus=2, window=1_000_000, args=["--port", "8001"]),
+        "values": charted(
+            servedNames=["a", "b"], gpus=2, window=1_000_000, args=["--port", "8001"], hostCacheGb=200
+        ),
         "chart, thinking": charted(reasoningParser="qwen3"),
         "wrong flag": composed(ENGINE_ARGS="--no-such-flag"),
         "wrong tool parser": composed(ENGINE_TOOL_PARSER="hermez"),
@@ -97,8 +103,8 @@ def test_the_engine_chooses_the_window_and_only_a_thinking_model_gets_a_reasonin
 def test_the_variables_and_the_chart_s_values_start_the_same_engine(read):
     lines = read["lines"]
     assert (lines["chart"], lines["values"]) == (lines["plain"], lines["variables"])
-    names = ("served_model_name", "tensor_parallel_size", "max_model_len", "port")
-    assert [lines["values"][name] for name in names] == [["a", "b"], 2, 1_000_000, 8001]
+    names = ("served_model_name", "tensor_parallel_size", "max_model_len", "port", "kv_offloading_size")
+    assert [lines["values"][name] for name in names] == [["a", "b"], 2, 1_000_000, 8001, 200]
 
 
 def test_each_parser_that_the_doctor_names_reads_that_way_of_calling(read):

@@ -22,7 +22,7 @@ _FILLER = "work with care and tell the user what was done before going on to any
 
 
 def read(paths: Sequence[Path], meter: Meter, *, together: bool = False) -> dict[str, list[Trace]]:
-    """By client, or together under "". Each thread of a session is one run. Files that are no transcripts are passed over."""
+    """By client, or together under "". Each thread is one run. Other files are passed over."""
     threads = defaultdict[str, list[Thread]](list)
     for path in paths:
         if (transcript := reading.read(path)).client:

@@ -20,7 +20,7 @@ class Trace:
     messages: list[JsonObject]
     # So many messages come from an earlier run, as after a rewind. They were not asked for again.
     inherited: int = 0
-    # By step, where a transcript tells: the time since the reply before, and the tokens written, with reasoning.
+    # By step, where a transcript tells: the time since the last reply, and the tokens written.
     pauses_s: dict[int, float] = field(default_factory=dict)
     output_tokens: dict[int, int] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""The schedulers that are compared with: vLLM's router, and ThunderAgent. Their times are scaled like ours."""
+"""The peers' schedulers: vLLM's router, and ThunderAgent. Their times are scaled like ours."""
 
 import json
 import tempfile

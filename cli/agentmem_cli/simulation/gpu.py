@@ -95,7 +95,7 @@ class Gpu:
             self._is_full = False
 
     def run(self, until: float) -> list[Job]:
-        """Runs the iterations that start before then, but stops at any that gives a job its first or last token.
+        """Runs the iterations that start before then, up to one that gives a job its first or last token.
 
         Returns those jobs.
         """

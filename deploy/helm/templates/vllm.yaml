@@ -36,6 +36,9 @@
             {{- with $vllm.servedNames }}
             {{- prepend . "--served-model-name" | toYaml | nindent 12 }}
             {{- end }}
+            {{- with $vllm.hostCacheGb }}
+            - --kv-offloading-size={{ toJson . }}
+            {{- end }}
             - '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'
             - --scheduler-cls=agentmem_block_trace.Scheduler
             {{- with .Values.env.OTEL_EXPORTER_OTLP_ENDPOINT }}

@@ -2,11 +2,13 @@
 
 import pytest
 
-from agentmem_bench.scripted import Raw
+from agentmem_bench.scripted import Raw, ScriptedEngine
+from agentmem_bench.stack import Stack
 from agentmem_gateway.inspector.folds import place_opening
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_kv.tokens import Tokenizers
-from tests.crowding import LARGE
+from tests.conftest import Agent
+from tests.crowding import finite
 from tests.samples import (
     call,
     calls,
@@ -17,6 +19,7 @@ from tests.samples import (
     reference,
     result,
     says,
+    step,
     steps,
     user,
 )
@@ -99,24 +102,27 @@ def test_deleting_a_reference_takes_its_text_out_of_the_log(agent):
 
 
 @pytest.mark.parametrize("tells_cached", [True, False])
-def test_a_fold_costs_what_follows_its_first_change_and_the_page_has_the_engine_s_prompt(team, tells_cached):
+def test_a_fold_costs_what_follows_its_first_change_and_the_page_has_the_engine_s_prompt(tells_cached):
     """Where the engine gives no count, the gateway's own is compared with the simulated cache's."""
-    crowd = team(LARGE, context_budget=5000)
-    crowd.engine.tells_cached, crowd.cache._count = tells_cached, Tokenizers().get("scripted").count
-    client, stated, computed = crowd.stacks[0].client, 0, 0
-    for _ in range(90):
-        before = crowd.cache.uncached_tokens
-        crowd.work(1, agents=[0])
-        if crowd.log[-1][1]:
-            (listed,) = client.call("/ui/api/requests?limit=1")["requests"]
-            shown = client.call(f"/ui/api/requests/{listed['id']}")
-            assert [each["text"] for step in shown["steps"] for each in step["seen"]] == [
-                each["content"] or "" for each in crowd.engine.received[-1].body["messages"]
-            ]
-            assert shown["fold"]["is_measured"] == tells_cached
-            stated += shown["fold"]["cost_tokens"]
-            computed += crowd.cache.uncached_tokens - before
-    assert crowd.folds > 5
+    gpu, history, costs = finite(1_000_000, Tokenizers().get("scripted").count), [user("Check all.")], []
+    with (
+        ScriptedEngine(max_model_len=60_000, gpu=gpu) as engine,
+        Stack(engine.url, profile="fast", context_budget=5000) as stack,
+    ):
+        engine.tells_cached, agent = tells_cached, Agent(stack, engine)
+        for number in range(90):
+            before, (reply, outcome) = gpu.uncached_tokens, step(number, paragraphs=8)
+            if agent.complete(history, reply)["usage"]["agentmem"].get("folded"):
+                (listed,) = stack.client.call("/ui/api/requests?limit=1")["requests"]
+                shown = stack.client.call(f"/ui/api/requests/{listed['id']}")
+                assert [each["text"] for part in shown["steps"] for each in part["seen"]] == [
+                    each["content"] or "" for each in agent.seen
+                ]
+                assert shown["fold"]["is_measured"] == tells_cached
+                costs.append((shown["fold"]["cost_tokens"], gpu.uncached_tokens - before))
+            history += [reply, outcome]
+    assert len(costs) > 5
+    stated, computed = map(sum, zip(*costs, strict=True))
     assert stated == pytest.approx(computed, rel=0 if tells_cached else 0.25)
 
 

@@ -30,7 +30,7 @@ class Counting(ScriptedEngine):
 @pytest.fixture
 def counted():
     with (
-        Counting(max_model_len=60_000, cache=finite(10_000_000)) as engine,
+        Counting(max_model_len=60_000, gpu=finite(10_000_000)) as engine,
         Stack(engine.url, profile="fast", context_budget=4000) as stack,
     ):
         yield Agent(stack, engine)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentmem_bench.collector import Collector
-from tests.crowding import SMALL
+from tests.crowding import Gated, crowd_on
 from tests.samples import call, calls, lookup, prose, recall, reference, result, says
 
 pytestmark = pytest.mark.real
@@ -81,19 +81,18 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
     assert all(url.startswith(f"{origin}/") and "root" not in url for url in fetched)
 
 
-def test_the_page_shows_the_shared_cache_and_the_budget_in_force(team, page):
-    crowded = team(SMALL)
-    crowded.work(20)
-    page.goto(crowded.stacks[0].url.replace("/v1", "/ui"))
-    figures, card = crowded.figures, page.locator("#cache")
-    expect(card).to_contain_text("under pressure")
-    expect(card.locator("strong")).to_have_text(
-        [
-            f"{figures['held_tokens'] / figures['room_tokens']:.0%}",
-            *(
-                f"{figures[name]:,}"
-                for name in ("evicted_prefill_tokens", "budget_tokens", "conversations_that_fit")
-            ),
-        ]
-    )
-    expect(card).to_contain_text("so each gets a fair share")
+def test_the_page_shows_who_has_a_seat_and_who_waits_and_remembers_a_burst(page):
+    with crowd_on([Gated()]) as crowd:
+        answers = [crowd.occupy(key="ada"), crowd.queue("second", key="bob"), crowd.queue("third", key="eve")]
+        page.goto(crowd.stack.url.replace("/v1", "/ui"))
+        page.locator("#key").fill("root")
+        page.keyboard.press("Enter")
+        card = page.locator("#cache")
+        expect(card.locator("strong")).to_have_text(["1", "2", "0 of 1", "–", "3"])
+        expect(card.locator("td:nth-child(1)")).to_have_text(["bob", "another tenant", "ada"])
+        expect(card.locator("td:nth-child(2)")).to_have_text(["waiting", "waiting", "running"])
+        crowd.release()
+        assert [each.result().status for each in answers] == [200] * 3
+        expect(card).to_contain_text("took turns")
+        expect(card).to_contain_text("2 at the peak")
+        expect(card).to_contain_text("so another would help")

@@ -66,7 +66,7 @@ def _of_caller(caller: Caller, tokens: int) -> Ask:
 
 
 def _keys(messages: Sequence[Message], ids: Sequence[bytes], session: str) -> list[bytes]:
-    """A key stands for all up to a reply or, before there is one, up to the last message. The latest is first.
+    """A key stands for all up to a reply or, without one, up to the last message. The latest is first.
 
     What follows the latest reply is left out, because some clients do not send it again.
     """

@@ -96,7 +96,7 @@ class Turns:
             reading.result()
 
     async def _beat(self, outbox: asyncio.Queue[pb.TakeTurnsRequest]) -> None:
-        """Beats are counted, and not seconds, so that a stall of this process is not put down to the monitor."""
+        """Beats are counted, and not seconds, so that our own stall is not put down to the monitor."""
         while self._silent_beats < _SILENT_BEATS:
             await asyncio.sleep(_BEAT_S)
             self._silent_beats += 1

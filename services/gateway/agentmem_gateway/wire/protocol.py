@@ -128,7 +128,7 @@ class Relay(Protocol):
         """Returns what the client may see at once. Calls are held back, because they may stay hidden."""
 
     def keep_alive(self) -> Sequence[JsonObject]:
-        """What tells a waiting client that its reply is still coming. Where there is nothing, it gets a comment."""
+        """What tells a waiting client that its reply is still coming. If nothing, it gets a comment."""
 
     def end_round(self) -> Reply: ...
 

@@ -26,7 +26,7 @@ class Costs:
             self._writing_s.append(outcome.seconds / outcome.written_tokens)
         if self._misses:
             writing_s = median(self._writing_s) if self._writing_s else 0.0
-            # A time also holds any wait behind others' prefill, so one of the quicker counts, and not the mean.
+            # A time also holds any wait behind others' prefill, so one of the quicker counts.
             rates = sorted(
                 (max(seconds - written * writing_s, seconds / 10) / tokens, tokens)
                 for tokens, seconds, written in self._misses

@@ -27,7 +27,7 @@ class Pauses:
         return pause
 
     def patience(self, worth_s: float, now: float) -> float | None:
-        """The wait that gains most, if a return is worth `worth_s` of waiting. None while too little is known.
+        """The wait that gains most, if a return is worth `worth_s` of waiting. None until enough is known.
 
         A pause that has not ended counts for as long as it has lasted, as in a survival curve.
         """

@@ -1,7 +1,7 @@
 """Who goes to which engine, and when. Events come in and grants go out. It does no I/O, and has no thread.
 
-A conversation has a **seat** in one engine's cache for as long as its prefix should stay there. A request with
-a seat goes at once. Any other needs room for one, and with room nobody waits.
+A conversation has a **seat** in one engine's cache for as long as its prefix should stay there. A request
+with a seat goes at once. Any other needs room for one, and with room nobody waits.
 """
 
 import math
@@ -57,7 +57,7 @@ class Scheduler:
         has_lower_tier: bool = False,
         is_caching: bool = True,
     ) -> None:
-        """What an engine says of itself. The capacities are by data-parallel rank, or under "" if it has none."""
+        """What an engine says of itself. The capacities are by data-parallel rank, or else under ""."""
         known = {cache.rank: cache for cache in self._caches.get(engine, ())}
         self._caches[engine] = [known.get(rank) or Cache(engine, rank) for rank in capacities]
         for cache in self._caches[engine]:
@@ -259,7 +259,7 @@ class Scheduler:
         conversation.home, conversation.prefix_tokens = None, 0
 
     def _remember(self, conversation: Conversation) -> None:
-        """Even a request that none will follow has evicted others, so it counts in their depth for a while."""
+        """Even a request that none will follow has evicted others, so it counts in their depth."""
         ask = conversation.ask
         key = ask.keys[0] if ask.keys else b"%d" % ask.id
         if twin := self._away.pop(key, None):
@@ -300,7 +300,7 @@ def _is_small(cache: Cache, conversation: Conversation) -> bool:
 
 
 def _free_tokens(cache: Cache, newcomer: Conversation) -> float:
-    """What would be left after it. An empty cache takes anything, so that the engine decides what is too long."""
+    """What would be left after it. An empty cache takes anything: the engine says what is too long."""
     if not (room := cache.room.tokens) or not newcomer.tokens:
         return math.inf
     left = (

@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 class EventStream(Response):
-    """The headers wait for the first event or keep-alive, so that an error before it keeps its HTTP status."""
+    """The headers wait for the first event or keep-alive, so that an earlier error keeps its HTTP status."""
 
     def __init__(
         self, wire: Wire, turn: Turn, payloads: AsyncIterator[JsonObject], watch: Watch, keep_alive_s: float

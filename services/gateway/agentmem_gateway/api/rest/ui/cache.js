@@ -1,6 +1,6 @@
-// How the active conversations share the engine's cache, and the budget that follows.
+// How conversations share the engines' cache: who has a seat, who waits, and what that has cost.
 
-import { badge, count, html, percent, UNKNOWN } from "./dom.js";
+import { badge, count, duration, html, percent, table } from "./dom.js";
 
 const figure = (title, headline, ...notes) =>
   html("div", {}, html("h3", {}, title), html("strong", {}, headline), html("div", { class: "muted" }, notes));
@@ -20,6 +20,17 @@ function parts({ name, groups, tiers }) {
   return lines.length && html("p", { class: "muted" }, [name, ...lines].join(" · "));
 }
 
+const LISTED_SEATS = 40;
+
+// Those who wait come first, since they are why an operator looks.
+function seats(all) {
+  const listed = all.toSorted((a, b) => (b.state === "waiting") - (a.state === "waiting")).slice(0, LISTED_SEATS);
+  const rows = listed.map((seat) =>
+    [seat.tenant ? seat.owner || "no owner" : "another tenant", seat.state, seat.engine, count(seat.tokens), duration(seat.for_ms)]);
+  const rest = all.length - listed.length;
+  return [table(["Owner", "State", "Engine", "Tokens", "For"], rows), rest && html("p", { class: "muted" }, `and ${count(rest)} more`)];
+}
+
 export function cache({ pressure: now, engines }) {
   const prefill = engines.reduce((total, engine) => total + (engine.window?.uncached_prefill_tokens ?? 0), 0);
   const evicted = now.evicted_prefill_tokens;
@@ -27,18 +38,21 @@ export function cache({ pressure: now, engines }) {
   return [
     html("div", { class: "title" },
       html("h2", {}, "The shared cache, all tenants"),
-      now.under_pressure && badge("under pressure", "bad"),
+      now.under_pressure && badge(now.waiting_requests ? "taking turns" : "took turns", "bad"),
     ),
     html("div", { class: "figures" },
-      figure("In use", percent(now.held_tokens / now.room_tokens),
-        `${count(now.held_tokens)} of ${count(now.room_tokens)} tokens, `,
-        `by ${count(now.active_conversations)} active conversations`),
+      figure("Seats", count(now.active_conversations - now.waiting_requests),
+        `${count(now.held_tokens)} of ${count(now.room_tokens)} tokens`),
+      figure("Waiting", count(now.waiting_requests), `${count(now.peak_waiting_requests)} at the peak`),
+      figure("Held", `${count(now.held_requests)} of ${count(now.requests)}`,
+        now.held_requests ? `requests, for a mean of ${duration(now.held_ms / now.held_requests)} and at most ${duration(now.longest_hold_ms)}` : "requests",
+        now.overdue_requests && `; ${count(now.overdue_requests)} got no seat in time`,
+        now.refused_requests && `; ${count(now.refused_requests)} refused`),
       figure("Lost to eviction", count(evicted),
         evicted == null ? "no returning conversation has a cached count" : `tokens computed again${share}`),
-      figure("Context budget", now.budget_tokens ? count(now.budget_tokens) : UNKNOWN, now.reason),
-      figure("It holds", count(now.conversations_that_fit),
-        "conversations_that_fit" in now && `such conversations, or ${count(now.conversations_that_fit_folded)} if folded`),
+      figure("Engines needed", count(now.engines_needed), now.reason),
     ),
-    ...engines.map(parts).filter(Boolean),
-  ];
+    ...(now.under_pressure && now.seats.length ? seats(now.seats) : []),
+    ...engines.map(parts),
+  ].filter(Boolean);
 }
