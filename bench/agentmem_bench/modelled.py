@@ -36,9 +36,10 @@ class ModelledGpu:
         done.wait()
         return job
 
-    def clear(self) -> None:
-        """Only while it is idle."""
-        self._gpu = Gpu(self.hardware)
+    def rendered(self, request: JsonObject) -> bytes:
+        """As vLLM answers a router that asks for a prompt's tokens. Equal prefixes get equal ids."""
+        ids = b"".join(b"%d," % (hash(key) % 1000) * tokens for key, tokens in self._parts(request))
+        return b'{"token_ids": [%s]}' % ids.removesuffix(b",")
 
     def metrics_page(self) -> str:
         """As vLLM spells them. It says nothing of a host tier, so that hits must show one."""

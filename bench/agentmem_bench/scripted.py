@@ -93,6 +93,8 @@ class ScriptedEngine:
         self._server.server_close()
 
     def answer(self, request: Received) -> Raw:
+        if self.gpu and request.path.endswith("/render"):
+            return Raw(200, [self.gpu.rendered(request.body)])
         if self._keeps_requests:
             self.received.append(request)
         reply = self.replies.popleft() if self.replies else self.default

@@ -103,6 +103,7 @@ def fleet(
     lopsided: Annotated[bool, typer.Option("--lopsided", help="All but one are one owner's agents.")] = False,
     speed: Annotated[float, typer.Option(min=0, help="Times as fast as life. 0 simulates the time.")] = 20,
     seed: int = 0,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at once. They mostly wait.")] = 1,
     peers: Annotated[Path, typer.Option(metavar="FOLDER", help="Of the peers' programs.")] = Path(
         ".venv-schedulers/bin"
     ),
@@ -122,7 +123,7 @@ def fleet(
     plan = replay.Plan(
         tokenizer, people, arms, hardware, gpus, window, replicas, lopsided, speed, seed, peers
     )
-    replay.run(data, plan, plot)
+    replay.run(data, plan, plot, jobs)
 
 
 @app.command()

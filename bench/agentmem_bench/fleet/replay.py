@@ -1,10 +1,13 @@
 """Running each arm for each number of people, over HTTP or in simulated time."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
+from statistics import median
 
 from agentmem_bench.cluster import Cluster
 from agentmem_bench.datasets.traces import Trace
@@ -12,7 +15,7 @@ from agentmem_bench.fleet import peers, workloads
 from agentmem_bench.fleet.people import People
 from agentmem_bench.modelled import ModelledGpu
 from agentmem_bench.prompts import Meter
-from agentmem_bench.report import print_table
+from agentmem_bench.report import print_table, progress
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
 from agentmem_cli.simulation.fleet import Figures, Fleet, Session
@@ -54,7 +57,8 @@ class Plan:
         )
 
 
-def run(data: Path, plan: Plan, plot: Path | None) -> None:
+def run(data: Path, plan: Plan, plot: Path | None, jobs: int) -> None:
+    """Each run has a process of its own, and `jobs` of them go at once."""
     if unknown := set(plan.arms).difference(ARMS if plan.speed else ("direct", "gateway")):
         raise AgentMemError(f"There is no arm {min(unknown)}{'' if plan.speed else ' in simulated time'}")
     meter, traces, speeds = Meter(plan.tokenizer), list[Trace](), dict[str, list[float]]()
@@ -62,30 +66,45 @@ def run(data: Path, plan: Plan, plot: Path | None) -> None:
         traces = workloads.transcripts(data, meter, plan.window_tokens)
     elif plan.speed:
         raise AgentMemError("Timings have no text to send. Replay them with --speed 0")
-    sessions = [workloads.as_session(each, meter) for each in traces] or [
-        *workloads.timings(data, plan.window_tokens)
+    sessions = [workloads.as_session(each, meter) for each in traces]
+    sessions = sessions or [*workloads.timings(data, plan.window_tokens)]
+    sizes = [
+        each.head_tokens + step.kept_tokens + step.new_tokens for each in sessions for step in each.steps
     ]
-    count = cache(meter.counter.count)
+    progress(f"{len(sessions):,} sessions, {len(sizes):,} steps, a median prompt of {median(sizes):,.0f}")
+    runs = [*product(plan.people, plan.arms)]
 
-    def rows() -> Iterator[list[object]]:
-        for people in plan.people:
-            for arm in plan.arms:
-                if plan.speed:
-                    gpus = [ModelledGpu(plan.hardware, count, plan.speed) for _ in range(plan.gpus)]
-                    figures, blind = _over_http(
-                        [*zip(traces, sessions, strict=True)], plan, gpus, arm, people
-                    )
-                else:
-                    fleet = Fleet(plan.hardware, plan.gpus, Settings() if arm == "gateway" else None)
-                    figures, blind = fleet.run(sessions, plan.owners(people), plan.seed), ""
-                speeds.setdefault(arm, []).append(figures.steps_a_minute)
-                yield [people, ARMS[arm], *_cells(figures, plan), blind]
+    def rows(pool: Executor) -> Iterator[list[object]]:
+        outcomes = pool.map(partial(_run_one, traces if plan.speed else [], sessions, plan), runs)
+        for (people, arm), (figures, blind) in zip(runs, outcomes, strict=True):
+            speeds.setdefault(arm, []).append(figures.steps_a_minute)
+            yield [people, ARMS[arm], *_cells(figures, plan), blind]
 
     columns = ["Steps a minute", "Wait: mean, P95, worst", "Uncached a step", "Held", "Folds"]
     lopsided = ["Lone agent and the others: mean wait; mean hold"] * plan.is_lopsided
-    print_table(["People", "Arm", *columns, *lopsided, "Blind steps"], rows())
+    with ProcessPoolExecutor(jobs, max_tasks_per_child=1) as pool:
+        print_table(["People", "Arm", *columns, *lopsided, "Blind steps"], rows(pool))
     if plot:
         _plot(plot, plan, speeds)
+
+
+def _run_one(
+    traces: Sequence[Trace], sessions: Sequence[Session], plan: Plan, run: tuple[int, str]
+) -> tuple[Figures, str]:
+    owners, arm = plan.owners(run[0]), run[1]
+    if not plan.speed:
+        fleet = Fleet(plan.hardware, plan.gpus, Settings() if arm == "gateway" else None)
+        return fleet.run(sessions, owners, plan.seed), ""
+    people = People([*zip(traces, sessions, strict=True)], plan.speed, plan.seed)
+    count, urls = cache(Meter(plan.tokenizer).counter.count), list[str]()
+    with ExitStack() as held:
+        for _ in range(plan.gpus):
+            gpu = ModelledGpu(plan.hardware, count, plan.speed)
+            engine = ScriptedEngine(max_model_len=plan.window_tokens, keeps_requests=False, gpu=gpu)
+            held.enter_context(engine).default = people.reply
+            urls.append(engine.url)
+        people.work(held.enter_context(_in_front(urls, plan, arm, owners)), owners, arm)
+    return people.figures, str(people.blind_steps()) if arm == "gateway" else ""
 
 
 def _cells(figures: Figures, plan: Plan) -> list[object]:
@@ -102,22 +121,6 @@ def _cells(figures: Figures, plan: Plan) -> list[object]:
         f"{mean(_LONE):.1f}, {mean(_CROWD):.1f} s" for mean in (figures.mean_wait_s, figures.mean_hold_s)
     )
     return [*cells, *(["; ".join(means)] if plan.is_lopsided else [])]
-
-
-def _over_http(
-    work: Sequence[tuple[Trace, Session]], plan: Plan, gpus: Sequence[ModelledGpu], arm: str, count: int
-) -> tuple[Figures, str]:
-    people, owners = People(work, plan.speed, plan.seed), plan.owners(count)
-    with ExitStack() as held:
-        engines = [
-            ScriptedEngine(max_model_len=plan.window_tokens, keeps_requests=False, gpu=gpu) for gpu in gpus
-        ]
-        for engine in engines:
-            held.enter_context(engine).default = people.reply
-        people.work(
-            held.enter_context(_in_front([each.url for each in engines], plan, arm, owners)), owners, arm
-        )
-    return people.figures, str(people.blind_steps()) if arm == "gateway" else ""
 
 
 @contextmanager
