@@ -76,7 +76,7 @@ def vllm(tmp_path_factory):
         yield client
 
 
-def run_agent(stack, folder, *command, scope=()):
+def run_agent(stack, folder, *command, scope=(), timeout_s=300):
     """The folder is the agent's home too."""
     path = [PROGRAMS, Path(shutil.which("node")).parent, *os.defpath.split(":")]
     return subprocess.run(
@@ -92,7 +92,7 @@ def run_agent(stack, folder, *command, scope=()):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=300,
+        timeout=timeout_s,
     )
 
 

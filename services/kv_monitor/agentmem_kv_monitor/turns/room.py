@@ -28,7 +28,9 @@ class Room:
         self.capacity_tokens: int | None = None
         self.has_lower_tier, self.is_caching = False, True
         self._learnt: int | None = None
-        self._has_hit = self._has_outgrown = False
+        # Set once the engine has found anything cached, if only a head. Until then it may keep nothing.
+        self.has_hit = False
+        self._has_outgrown = False
         # The room that each of the latest losses and deep hits has shown, or 0 if it was no surprise.
         self._shown: deque[int] = deque(maxlen=_RETURNS)
 
@@ -44,7 +46,6 @@ class Room:
 
         The engine looked for the prefix at a moment when it lay between those two depths.
         """
-        self._has_hit |= cached > 0
         lost, room, capacity = expected - max(cached, 0), self.tokens, self.capacity_tokens
         if lost <= max(expected * _LOST_SHARE, _LOST_TOKENS):
             if room and least_depth > room and cached > _LOST_TOKENS:
@@ -53,7 +54,7 @@ class Room:
                 self._learnt = math.ceil(self._learnt * _DRIFT)
             return 0
         shown = most_depth - lost
-        if not (shown >= capacity * _LEAST_SHARE if capacity else shown >= 2 * expected and self._has_hit):
+        if not (shown >= capacity * _LEAST_SHARE if capacity else shown >= 2 * expected and self.has_hit):
             return 0
         self._note(shown if room is None or shown * _ERROR < room else 0)
         return lost

@@ -282,6 +282,7 @@ class Scheduler:
         cached = cache.kept_tokens(conversation)
         if outcome.HasField("cached_tokens"):
             cached = outcome.cached_tokens
+            cache.room.has_hit |= cached > 0
             most_depth = cache.depth(conversation, with_running=True)
             own, found = expected - conversation.head_tokens, cached - conversation.head_tokens
             evicted = cache.room.learn(own, found, conversation.depth, most_depth) if own > 0 else 0
