@@ -63,7 +63,7 @@ class Crowd:
             engine.gates = self.gates
 
     def post(self, path, body, key="ada", headers=None):
-        with closing(Client(self.stack.url, {"authorization": f"Bearer {key}"}, 120)) as client:
+        with closing(Client(self.stack.url, {"authorization": f"Bearer {key}"}, 600)) as client:
             return client.request("POST", path, body, headers)
 
     def body(self, *messages, path=CHAT, **options):

@@ -93,7 +93,7 @@ def _run_one(
 ) -> tuple[Figures, str]:
     owners, arm = plan.owners(run[0]), run[1]
     if not plan.speed:
-        fleet = Fleet(plan.hardware, plan.gpus, Settings() if arm == "gateway" else None)
+        fleet = Fleet(plan.hardware, plan.gpus, Settings.model_validate({}) if arm == "gateway" else None)
         return fleet.run(sessions, owners, plan.seed), ""
     people = People([*zip(traces, sessions, strict=True)], plan.speed, plan.seed)
     count, urls = cache(Meter(plan.tokenizer).counter.count), list[str]()
@@ -130,7 +130,7 @@ def _in_front(
     settings = {
         "profile": "fast",
         "tokenizer": plan.tokenizer,
-        "max_hold_s": Settings().max_hold_s / plan.speed,
+        "max_hold_s": Settings.model_validate({}).max_hold_s / plan.speed,
         "drain_s": 0,
         "api_keys": ",".join(f"{owner}:team:{owner}" for owner in dict.fromkeys(owners)),
     }
