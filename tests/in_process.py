@@ -45,7 +45,7 @@ class InProcess:
         replicas = {name: Replicas(name, settings) for name in BACK_ENDS}
         for each in replicas.values():
             await each.start()
-        upstream, store = Upstream(settings, None), Store(replicas["segment_store"])
+        upstream, store = Upstream(settings, None, lambda: False), Store(replicas["segment_store"])
         catalog, retriever = upstream.pool.catalog, Retriever(replicas["retriever"], "fast")
         heads = Heads(Canonicalizer(replicas["canonicalizer"]), settings.tool_budget)
         assembler = Assembler(settings, catalog, heads, retriever)

@@ -48,12 +48,10 @@ def test_an_unknown_agent_is_refused_with_the_known_ones(stack):
 
 def test_the_doctor_notices_an_ignored_salt_and_requests_that_passed_through(start, engine):
     agent = start()
-    agent.stack.client.request("POST", "/v1/responses", {"previous_response_id": "resp_1"})
+    agent.stack.client.request("POST", "/v1/responses", {"conversation": "conv_1"})
     usage = {"prompt_tokens": 300, "prompt_tokens_details": {"cached_tokens": 288}}
     engine.replies += [
         {"choices": [{"index": 0, "message": says("A"), "finish_reason": "stop"}], "usage": usage}
     ] * 4
     printed = run("doctor", "--upstream", engine.url, "--url", agent.stack.url).stdout
-    assert ("Cache salt: ignored" in printed, "1 used previous_response_id" in printed) == (True, True), (
-        printed
-    )
+    assert ("Cache salt: ignored" in printed, "1 used conversation" in printed) == (True, True), printed

@@ -9,7 +9,14 @@ from typing import Annotated
 
 import typer
 
-from agentmem_cli import asset_commands, container, embedded, engine_commands, memory_commands
+from agentmem_cli import (
+    access_commands,
+    asset_commands,
+    container,
+    embedded,
+    engine_commands,
+    memory_commands,
+)
 from agentmem_cli.options import (
     AllTools,
     Config,
@@ -38,6 +45,8 @@ from agentmem_kv.settings import load_settings
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(asset_commands.app, name="assets")
 app.add_typer(engine_commands.app, name="engines")
+app.add_typer(access_commands.app, name="keys")
+app.command()(access_commands.usage)
 app.add_typer(memory_commands.app, name="memories")
 
 

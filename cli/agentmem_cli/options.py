@@ -86,6 +86,8 @@ RepositoryScope = Annotated[
         show_default="each repository's own",
     ),
 ]
+Since = Annotated[str, typer.Option(metavar="TIME", help="The first day, such as 2026-03-01 or 7d.")]
+Until = Annotated[str, typer.Option(metavar="TIME", help="The last day.", show_default="today")]
 AllTools = Annotated[bool, typer.Option("--all-tools", help="Also offer the MCP tools for teamwork.")]
 
 

@@ -1,5 +1,6 @@
 """A running gateway, as the commands that look at one reach it."""
 
+import json
 from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -43,20 +44,31 @@ class Remote:
     def call(
         self, method: str, path: str, body: JsonObject | None = None, timeout_s: float = _TIMEOUT_S
     ) -> Any:
+        content = self.content(method, path, body, timeout_s)
+        try:
+            return json.loads(content) if content else None
+        except ValueError as error:
+            raise self._stranger() from error
+
+    def _stranger(self) -> AgentMemError:
+        return AgentMemError(f"What answers at {self.url} is not an AgentMem-KV gateway. Set --url")
+
+    def content(
+        self, method: str, path: str, body: JsonObject | None = None, timeout_s: float = _TIMEOUT_S
+    ) -> bytes:
         try:
             with closing(Client(self.url, self.headers, timeout_s)) as client:
                 response = client.request(method, path, body)
             if response.status in (200, 204):
-                return response.json() if response.content else None
+                return response.content
             message = printable(response.json()["error"]["message"])
         except Unavailable as error:
             raise Unavailable(
                 f"Cannot reach the gateway at {self.url}: {error.__cause__}. Set --url"
             ) from error
         except (ValueError, KeyError, TypeError) as error:
-            raise AgentMemError(
-                f"What answers at {self.url} is not an AgentMem-KV gateway. Set --url"
-            ) from error
+            raise self._stranger() from error
         if response.status == 401 or (response.status == 403 and self._wanted != "a key"):
-            raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key")
+            why = f". {message}" if message.startswith("This key") else ""
+            raise Forbidden(f"The gateway wants {self._wanted}. Set AGENTMEM_KEY or --key{why}")
         raise {403: Forbidden, 404: NotFound, 503: Unavailable}.get(response.status, AgentMemError)(message)

@@ -61,11 +61,8 @@ class Overloaded(AgentMemError):
         self.retry_after_s = retry_after_s
 
 
-class OverAllowance(AgentMemError):
-    """Unlike an overload, this does not pass in a moment."""
-
-    http_status = 429
-    grpc_status = StatusCode.RESOURCE_EXHAUSTED
+class OverAllowance(Overloaded):
+    """Unlike other overloads, this does not pass in a moment, so a client should not try again by itself."""
 
 
 class Corrupt(AgentMemError):

@@ -4,10 +4,11 @@ import hashlib
 import re
 import secrets
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from agentmem_kv.echoes import MARK
 from agentmem_kv.text import decode, dump_json
+from agentmem_kv.times import EPOCH
 from agentmem_kv.v1.memory_pb2 import Memory
 
 # The kinds that the API has. Inside the services, a memory's public `form` is a kind of its own.
@@ -18,7 +19,6 @@ KINDS = (*SAVED_KINDS, *KIND_OF_FORM)
 USER = "user"
 PRIVATE, SHARED = "private", "shared"
 PRIVATE_TAG = "<private>"
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ID_DIGITS = 24
 ID = re.compile(rf"[0-9a-f]{{{ID_DIGITS}}}")
 NAME_CHARS = 512

@@ -1,7 +1,6 @@
 """What the gateway and the store agree on about teamwork."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime
 from graphlib import CycleError, TopologicalSorter
 
 from agentmem_kv.errors import InvalidRequest
@@ -20,12 +19,6 @@ def topic(tenant: str, scope: str) -> str:
 
 def action_id(scope: str, id_or_key: str) -> str:
     return id_or_key if ID.fullmatch(id_or_key) else derived_id("action", scope, id_or_key)
-
-
-def time_ms(spelled: str) -> int:
-    """ISO 8601, in UTC unless it has a zone."""
-    moment = datetime.fromisoformat(spelled)
-    return round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 def in_order(after: Mapping[str, Iterable[str]], title_of: Callable[[str], str]) -> list[str]:

@@ -154,3 +154,11 @@ def teamwork(
 
     if not teamwork.run("postgres" if postgres else "sqlite"):
         raise typer.Exit(1)
+
+
+@app.command()
+def keys(count: Annotated[int, typer.Option(min=1, metavar="N")] = 10_000) -> None:
+    """Time the check of a request's key, among many stored keys."""
+    from agentmem_bench import keys
+
+    keys.run(count)

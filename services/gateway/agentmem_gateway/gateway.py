@@ -5,6 +5,10 @@ import logging
 
 from starlette.applications import Starlette
 
+from agentmem_gateway.access.keyring import Keyring
+from agentmem_gateway.access.meter import Meter
+from agentmem_gateway.access.operations import Access
+from agentmem_gateway.access.passing import Passage
 from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc import operations as grpc_operations
 from agentmem_gateway.api.grpc.server import Servicer
@@ -19,6 +23,8 @@ from agentmem_gateway.api.rest import (
     originals,
     pass_through,
     replies,
+    responses,
+    usage,
     webhooks,
 )
 from agentmem_gateway.assemble.assembler import Assembler
@@ -54,6 +60,8 @@ from agentmem_gateway.memory.sessions import Sessions
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
 from agentmem_gateway.reply.pipeline import Pipeline
+from agentmem_gateway.responses.keeping import Keeper
+from agentmem_gateway.responses.reading import Responses
 from agentmem_gateway.teamwork.operations import Teamwork
 from agentmem_gateway.teamwork.waiting import Waiting
 from agentmem_kv import windows
@@ -76,19 +84,25 @@ class Gateway:
         self._nodes = nodes = Nodes(store_client)
         retriever_client = retriever.Retriever(services[retriever.PART], settings.profile)
         monitor_client = monitor.Monitor(services[monitor.PART])
-        self.upstream = upstream = Upstream(settings, monitor_client)
+        store_features = Features(services[store.PART])
+        self.keyring = keyring = Keyring(settings, store_features)
+        self.upstream = upstream = Upstream(settings, monitor_client, keyring.has_several_tenants)
         self._catalog, engines = upstream.pool.catalog, Engines(upstream.pool, upstream.turns, monitor_client)
 
         # The features.
         request_log = RequestLog(services[store.PART], nodes, settings.inspector_requests)
-        store_features = Features(services[store.PART])
+        meter, keeper = Meter(store_features), Keeper(store_features)
+        access, passage = Access(keyring, meter, store_features), Passage(upstream, meter)
         memory_client = MemoryClient(store_features, retriever_client, settings.profile)
         pins = Pins(memory_client)
         capture = Capture(memory_client, pins, Ids(settings.internal_token))
         guest = Guest(settings, upstream, monitor_client)
         consolidator = Consolidator(settings, memory_client, capture, guest)
         holdings = Holdings(store_features)
-        loadouts, builder = Loadouts(holdings, store_features), Builder(store_features, retriever_client)
+        loadouts, builder = (
+            Loadouts(holdings, store_features, meter),
+            Builder(store_features, retriever_client),
+        )
         asset_reader = Reader(settings, holdings, store_features, retriever_client, self._catalog)
         overviews = (
             Overviews(store_features, retriever_client, guest.ask_alone)
@@ -97,8 +111,10 @@ class Gateway:
         )
         waiting = Waiting(store_features)
         self._extensions = extensions = (
+            keyring,
+            meter,
             waiting,
-            AssetExtension(settings.lines_tokens, holdings, loadouts, asset_reader, builder, overviews),
+            AssetExtension(settings.lines_tokens, holdings, asset_reader, builder, overviews),
             *((consolidator, guest) if settings.consolidation_model else ()),
             MemoryExtension(settings, memory_client, pins, capture),
             InspectorExtension(PrefixDoctor(settings.band_patterns), request_log),
@@ -112,6 +128,7 @@ class Gateway:
         assets = Assets(store_features, holdings, builder, asset_reader)
         teamwork = Teamwork(store_features, waiting, memory_operations.page)
         handlers = [
+            access,
             engines,
             teamwork,
             Sessions(settings, memory_client, pins, capture, stored_originals.style),
@@ -126,16 +143,18 @@ class Gateway:
         pipeline = Pipeline(
             settings, assembler, self._catalog, store_client, nodes, retriever_client, upstream, extensions
         )
-        gate = Gate(settings, extensions)
+        gate = Gate(settings, keyring, extensions)
         endpoints = [
-            *replies.endpoints(pipeline, loadouts),
+            *replies.endpoints(pipeline, passage, keeper),
+            *responses.endpoints(Responses(store_features)),
+            *usage.endpoints(access),
             *originals.endpoints(stored_originals, self._eraser),
             *monitoring.endpoints(engines, self._services),
             *memories.endpoints(memory_operations, consolidator),
             *mcp_route.endpoints(
                 Tools(memory_operations, stored_originals, asset_reader, handlers, settings.memory_budget)
             ),
-            *pass_through.endpoints(upstream, loadouts),
+            *pass_through.endpoints(upstream, passage),
             *operations.endpoints(handlers),
             *inspector.endpoints(
                 PageData(request_log, monitor_client, settings.trace_url), memory_operations
@@ -157,7 +176,8 @@ class Gateway:
             engines,
             memory_operations,
             consolidator,
-            loadouts,
+            passage,
+            keeper,
         )
         self.other_services = grpc_operations.services(gate, handlers)
         self._following: asyncio.Task[None] | None = None

@@ -61,6 +61,7 @@ async def _serve(settings: Settings) -> None:
         grpc_server = await create_server(gateway.servicer, gateway.other_services)
         grpc_port = rpc.bind(grpc_server, f"{host}:{settings.grpc_port}", settings, "Set --grpc-port")
         await gateway.start()
+        check_listening(settings, has_keys=gateway.keyring.has_keys)
         await grpc_server.start()
         config = uvicorn.Config(
             gateway.app,
@@ -97,7 +98,6 @@ async def _serve(settings: Settings) -> None:
 
 
 def run(settings: Settings) -> None:
-    check_listening(settings)
     # Each open request takes two descriptors, and the usual limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

@@ -9,8 +9,9 @@ import zmq
 from agentmem_kv_monitor import endpoints
 
 _TIMEOUT_MS = 3000
-# vLLM numbers the samples of one request, and adds eight random digits to each id.
-_ENGINE_ID = re.compile(r"(?:\d+_)?(.*?)(?:-[0-9a-f]{8})?", re.DOTALL)
+# vLLM numbers the samples of one request, and adds eight random digits to each id. In the Responses
+# protocol it also numbers the turns of a reply.
+_ENGINE_ID = re.compile(r"(?:\d+_)?(?:(resp_[0-9a-f]+)_\d+|(.*?))(?:-[0-9a-f]{8})?", re.DOTALL)
 
 
 class Finished(msgspec.Struct, frozen=True):
@@ -29,7 +30,7 @@ class Finished(msgspec.Struct, frozen=True):
     @property
     def response_id(self) -> str:
         found = _ENGINE_ID.fullmatch(self.id)
-        return found[1] if found else self.id
+        return found[1] or found[2] if found else self.id
 
 
 class Reading(msgspec.Struct, frozen=True):

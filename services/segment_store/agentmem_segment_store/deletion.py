@@ -22,6 +22,7 @@ T = TypeVar("T")
 # A tenant that is too large for one transaction loses these first, so many rows at a time.
 _STEPS = {
     **dict.fromkeys((schema.nodes, schema.request_details, schema.request_heads, schema.memories), 50),
+    **dict.fromkeys((schema.responses, schema.response_items), 50),
     **dict.fromkeys(
         (schema.requests, schema.memory_events, schema.memory_quotes, schema.memory_sources), 500
     ),
@@ -101,7 +102,7 @@ def delete_tenant(database: Database, tenant: str) -> None:
         digests = connection.scalars(sa.select(schema.originals.c.digest).filter_by(tenant=tenant)).all()
         scopes = connection.scalars(sa.select(schema.memory_scopes.c.id).filter_by(tenant=tenant)).all()
         for table in reversed(schema.metadata.sorted_tables):
-            if table is not schema.erasures:
+            if table not in (schema.erasures, schema.access_keys):
                 connection.execute(table.delete().filter_by(tenant=tenant))
         notes.note(
             database, connection, tenant, [erasures.WHOLE_TENANT, *digests, *map(scope_digest, scopes)]

@@ -20,10 +20,16 @@ from agentmem_segment_store.schema import (
     originals,
     parts,
     request_details,
+    response_items,
+    responses,
     sources,
 )
 
 ANY_AGE = 1 << 62
+# These hold copies of a conversation's text, so they lose that conversation when any of its text is deleted.
+_COPIES = (request_details, responses, response_items)
+# What counts as the size of a conversation, beside its originals.
+CONVERSATION_DATA = (nodes.c.rendering, responses.c.data, responses.c.digests, response_items.c.data)
 
 
 def erase_originals(trail: Trail, digests: Sequence[str]) -> list[str]:
@@ -44,8 +50,9 @@ def erase_originals(trail: Trail, digests: Sequence[str]) -> list[str]:
         own = sources.alias()
         quoting = sa.select(own.c.node_id).where(own.c.tenant == tenant, own.c.digest.in_(some))
         quoted = sa.and_(nodes.c.tenant == tenant, nodes.c.id.in_(quoting))
-        logged = request_details.c.conversation_id.in_(sa.select(nodes.c.conversation_id).where(quoted))
-        connection.execute(request_details.delete().filter_by(tenant=tenant).where(logged))
+        for table in _COPIES:
+            is_copy = table.c.conversation_id.in_(sa.select(nodes.c.conversation_id).where(quoted))
+            connection.execute(table.delete().filter_by(tenant=tenant).where(is_copy))
         beside.update(connection.scalars(sa.select(sources.c.digest).join(nodes).where(quoted)))
         connection.execute(nodes.delete().where(quoted))
         connection.execute(originals.delete().filter_by(tenant=tenant).where(originals.c.digest.in_(some)))
@@ -81,7 +88,8 @@ def _erase_messages(trail: Trail, conversation_id: bytes, ids: Collection[bytes]
             segments += folded or ()
     for some in batches(doomed):
         connection.execute(nodes.delete().filter_by(**own).where(nodes.c.id.in_(some)))
-    connection.execute(request_details.delete().filter_by(**own))
+    for table in _COPIES:
+        connection.execute(table.delete().filter_by(**own))
     erase_originals(trail, segments)
     erase_unreached(trail, digests, ANY_AGE)
     notes.note(trail.database, connection, trail.actor.tenant, [erasures.MESSAGES])
@@ -91,13 +99,13 @@ def erase_conversation(trail: Trail, conversation_id: bytes, older_than_ms: int)
     """Returns the digests of the originals that went with it, and the bytes that were freed."""
     connection, tenant = trail.connection, trail.actor.tenant
     own, digests = {"tenant": tenant, "conversation_id": conversation_id}, _quoted_by(trail, conversation_id)
-    node_bytes = connection.scalar(size_of(nodes.c.rendering).filter_by(**own)) or 0
+    own_bytes = sum(connection.scalar(size_of(column).filter_by(**own)) or 0 for column in CONVERSATION_DATA)
     connection.execute(conversations.delete().filter_by(tenant=tenant, id=conversation_id))
-    for table in (nodes, request_details, memory_quotes):
+    for table in (nodes, memory_quotes, *_COPIES):
         connection.execute(table.delete().filter_by(**own))
     request_log.drop_unused_heads(connection, tenant)
     erased, freed = erase_unreached(trail, digests, older_than_ms)
-    return erased, node_bytes + freed
+    return erased, own_bytes + freed
 
 
 def erase_unreached(trail: Trail, digests: Sequence[str], older_than_ms: int) -> tuple[list[str], int]:

@@ -14,12 +14,12 @@ from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
 from agentmem_segment_store import erasure, notes
+from agentmem_segment_store.access import usage
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import forgetting
 from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.schema import (
     conversations,
-    nodes,
     now_ms,
     original_chunks,
     originals,
@@ -63,6 +63,7 @@ class Retention:
         settings, removed = self._settings, 0
         with suppress(DiskFull):
             notes.drop_old_notes(self._database)
+            usage.drop_old(self._database)
             forgetting.sweep(self._database, settings.memory_scope_cap)
         if settings.retention_days is None and settings.retention_mb is None:
             return
@@ -123,9 +124,9 @@ class Retention:
 
 
 def stored_bytes(database: Database) -> int:
-    """Originals and renderings as compressed. Memories and the database's own overhead are not counted."""
+    """Originals, renderings and responses, as compressed. Memories and overhead are not counted."""
     with database.read() as connection:
         return sum(
             connection.scalar(erasure.size_of(each)) or 0
-            for each in (original_chunks.c.data, nodes.c.rendering)
+            for each in (original_chunks.c.data, *erasure.CONVERSATION_DATA)
         )

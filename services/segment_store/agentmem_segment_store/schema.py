@@ -324,15 +324,59 @@ loadouts = sa.Table(
     sa.Column("stamp", sa.BigInteger, nullable=False),
 )
 
-# Each gateway writes its own running total, so a write that is repeated counts once.
-spendings = sa.Table(
-    "spendings",
+# A revoked key stays, so that a gateway which once had keys never takes requests without one.
+access_keys = sa.Table(
+    "access_keys",
     metadata,
     sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("digest", sa.LargeBinary, nullable=False),
+    sa.Column("owner", sa.LargeBinary, nullable=False),
+    sa.Column("admin", sa.Boolean, nullable=False),
+    sa.Column("created_ms", sa.BigInteger, nullable=False),
+    sa.Column("expires_ms", sa.BigInteger, nullable=False),
+    sa.Column("revoked", sa.Boolean, nullable=False),
+)
+
+# Each gateway writes its own running totals, so a write that is repeated counts once.
+usage = sa.Table(
+    "usage",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("day", sa.Integer, primary_key=True),
     sa.Column("owner", sa.LargeBinary, primary_key=True),
+    sa.Column("model", sa.LargeBinary, primary_key=True),
+    sa.Column("client", sa.String(32), primary_key=True),
     sa.Column("gateway", sa.String(32), primary_key=True),
-    sa.Column("day", sa.Integer, nullable=False),
     sa.Column("tokens", sa.BigInteger, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index("usage_by_day", "day"),
+)
+
+# `digests` lists all of a response's items, so it needs none of the responses before it.
+responses = sa.Table(
+    "responses",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("id", sa.String(64), primary_key=True),
+    sa.Column("owner", sa.LargeBinary, nullable=False),
+    sa.Column("conversation_id", sa.LargeBinary, nullable=False),
+    sa.Column("digests", sa.LargeBinary, nullable=False),
+    sa.Column("input_count", sa.Integer, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("responses_by_conversation", "tenant", "conversation_id"),
+)
+
+# An item is kept once for all responses of its conversation. `name` is a hash of its owner and its id.
+response_items = sa.Table(
+    "response_items",
+    metadata,
+    sa.Column("tenant", sa.String(128), primary_key=True),
+    sa.Column("conversation_id", sa.LargeBinary, primary_key=True),
+    sa.Column("digest", sa.LargeBinary, primary_key=True),
+    sa.Column("name", sa.LargeBinary, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),
+    sa.Index("response_items_by_name", "tenant", "name"),
 )
 
 # `seq` numbers a scope's actions, signals and tokens, in the order of their commits.

@@ -10,7 +10,8 @@ from agentmem_kv import features, rpc_server
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
 from agentmem_kv.internal.v1 import segment_store_pb2_grpc as pb_grpc
 from agentmem_kv.settings import Settings
-from agentmem_segment_store import checkup, dag, deletion, notes, originals
+from agentmem_segment_store import checkup, dag, deletion, notes, originals, responses
+from agentmem_segment_store.access import keys, usage
 from agentmem_segment_store.announcements import WAITERS
 from agentmem_segment_store.assets import operations as assets
 from agentmem_segment_store.database import Database
@@ -96,7 +97,15 @@ def run(settings: Settings) -> None:
             features.serve(
                 server,
                 database,
-                [*assets.OPERATIONS, *teamwork.OPERATIONS, checkup.run, *memory.OPERATIONS],
+                [
+                    *assets.OPERATIONS,
+                    *teamwork.OPERATIONS,
+                    checkup.run,
+                    *memory.OPERATIONS,
+                    *keys.OPERATIONS,
+                    *usage.OPERATIONS,
+                    *responses.OPERATIONS,
+                ],
             )
 
         rpc_server.serve("segment_store", settings, register, database.ping, _WORKERS + WAITERS)

@@ -25,7 +25,11 @@ _EXPORTED = schema.metadata.tables.keys() - {
 }
 _TEAMWORK = (schema.actions, schema.leases, schema.signals, schema.receipts)
 # By table: the column that tells whether a row quotes a memory.
-_QUOTING = {"nodes": "id", "sources": "node_id", "request_details": "conversation_id"}
+_QUOTING = {
+    "nodes": "id",
+    "sources": "node_id",
+    **dict.fromkeys(("request_details", "responses", "response_items"), "conversation_id"),
+}
 
 
 def export_store(database: Database, output: BinaryIO, scratch: Path | None) -> Findings:

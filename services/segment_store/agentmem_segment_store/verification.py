@@ -6,11 +6,11 @@ import sqlalchemy as sa
 
 from agentmem_kv.errors import Corrupt
 from agentmem_kv.references import SCHEME
-from agentmem_segment_store import dag
+from agentmem_segment_store import dag, responses
 from agentmem_segment_store import originals as original_store
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import rows
-from agentmem_segment_store.schema import asset_files, memories, nodes, originals
+from agentmem_segment_store.schema import asset_files, memories, nodes, originals, response_items
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Findings:
 
 
 def verify(database: Database) -> Findings:
-    """Reads every original, node, memory and asset's file against its hash. It can run beside a gateway."""
+    """Reads every original, node, memory, item and file against its hash. It can run beside a gateway."""
     findings = Findings(database.damage())
     with database.snapshot() as connection:
         for tenant, digest, prefix in connection.execute(
@@ -52,4 +52,8 @@ def verify(database: Database) -> Findings:
                     findings.problems.append(
                         f"A file of asset {row.asset_id} of tenant {row.tenant} is damaged"
                     )
+        if sa.inspect(connection).has_table(response_items.name):
+            for row in connection.execute(response_items.select().execution_options(yield_per=100)):
+                if not responses.is_sound(row):
+                    findings.problems.append(f"An item of a response of tenant {row.tenant} is damaged")
     return findings

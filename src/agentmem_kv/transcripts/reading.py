@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agentmem_kv.teamwork import time_ms
+from agentmem_kv.times import time_ms
 from agentmem_kv.transcripts import codex
 from agentmem_kv.transcripts.claude_code import ClaudeCodeReader
 from agentmem_kv.transcripts.transcript import Transcript

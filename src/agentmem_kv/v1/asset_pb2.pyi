@@ -1282,6 +1282,7 @@ class Loadout(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     DAILY_TOKENS_FIELD_NUMBER: _builtins.int
     SPENT_TOKENS_FIELD_NUMBER: _builtins.int
+    OPEN_REQUESTS_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     budget_tokens: _builtins.int
     """For the list of assets and the injected memories together. 0 leaves it to the settings."""
@@ -1291,6 +1292,8 @@ class Loadout(_message.Message):
     """The engine's prompt and reply tokens in a day, in UTC. 0 is no limit."""
     spent_tokens: _builtins.int
     """Set by the gateway: how many of those are spent today."""
+    open_requests: _builtins.int
+    """How many requests for a model may be open at once. 0 is no limit."""
     @_builtins.property
     def assets(self) -> _containers.RepeatedCompositeFieldContainer[Global___BoundAsset]: ...
     @_builtins.property
@@ -1307,10 +1310,11 @@ class Loadout(_message.Message):
         model: _builtins.str = ...,
         daily_tokens: _builtins.int = ...,
         spent_tokens: _builtins.int = ...,
+        open_requests: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assets", b"assets", "budget_tokens", b"budget_tokens", "daily_tokens", b"daily_tokens", "model", b"model", "owner", b"owner", "scopes", b"scopes", "spent_tokens", b"spent_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assets", b"assets", "budget_tokens", b"budget_tokens", "daily_tokens", b"daily_tokens", "model", b"model", "open_requests", b"open_requests", "owner", b"owner", "scopes", b"scopes", "spent_tokens", b"spent_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

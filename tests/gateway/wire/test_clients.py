@@ -78,13 +78,13 @@ def test_counting_gives_the_assembled_prompt_and_leaves_nothing(agent):
 
 def test_a_request_that_leans_on_the_engine_s_state_passes_through_and_says_so(agent):
     body = {
-        "previous_response_id": "resp_1",
+        "conversation": "conv_1",
         "input": [{"type": "function_call_output", "output": orders_json()}],
     }
     response = post(agent, "/v1/responses", body, Raw(200, [b'{"id": "resp_2"}']))
     assert agent.prompts[0].pop("cache_salt")
     assert (agent.prompts, response.json()) == ([body], {"id": "resp_2"})
-    assert response.headers["x-agentmem-passed-through"] == "previous_response_id"
+    assert response.headers["x-agentmem-passed-through"] == "conversation"
 
 
 def test_a_tool_in_a_namespace_gets_its_reference_by_its_schema(agent):

@@ -36,6 +36,7 @@ ASKED = [
     "/v1/loadouts",
     "/v1/actions?scope=shop",
     "/v1/signals?scope=shop",
+    "/v1/keys",
 ]
 
 
@@ -75,7 +76,10 @@ def main():
             "POST", "/v1/actions", {"scope": "shop", "title": "Ship", "after": ["pack"]}, KEY
         )
         stack.client.request("POST", "/v1/signals", {"scope": "shop", "text": "Hurry"}, KEY)
-        answers = {path: stack.client.request("GET", path, headers=KEY).json() for path in ASKED}
+        stack.client.request("POST", "/v1/keys", {"owner": "bob"}, KEY)
+        stored = stack.client.request("POST", "/v1/responses", {"input": "Hello \ud83c"}, KEY).json()["id"]
+        asked = [*ASKED, f"/v1/responses/{stored}", f"/v1/responses/{stored}/input_items"]
+        answers = {path: stack.client.request("GET", path, headers=KEY).json() for path in asked}
         memories = stack.client.request("GET", "/v1/memories/export?scope=shop", headers=KEY).json()[
             "memories"
         ]

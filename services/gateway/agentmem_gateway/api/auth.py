@@ -1,17 +1,17 @@
 """Checking a request's key, and reading the gateway's own headers."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import cast, get_args
 
+from agentmem_gateway.access.keyring import Keyring
 from agentmem_gateway.api.local_only import check_web_origin
 from agentmem_gateway.conversation import known_clients
 from agentmem_gateway.conversation.caller import Caller, Scope
-from agentmem_kv.errors import InvalidRequest, Unauthenticated
+from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED
 from agentmem_kv.settings import ApiKey, Mode, Settings
-from agentmem_kv.text import encode, shorten
+from agentmem_kv.text import shorten
 
 _FORWARDED = ("x-", "anthropic-", "openai-", "traceparent", "tracestate")
 # Routers read these, and they hold no secret, whatever their names suggest.
@@ -27,24 +27,19 @@ _WITHOUT_KEYS = ApiKey(key="unused", tenant="default", admin=True)
 
 
 class Auth:
-    def __init__(self, settings: Settings) -> None:
-        # Keys are looked up by their hash, so that the time taken reveals nothing about a key.
-        self._keys = {_hashed(entry.key): entry for entry in settings.api_keys}
-        self._names = {entry.key: entry.owner or f"key {at}" for at, entry in enumerate(settings.api_keys, 1)}
-        self._default_mode, self._any_host = settings.mode, settings.allow_anonymous
+    def __init__(self, settings: Settings, keyring: Keyring) -> None:
+        self._keyring, self._default_mode, self._any_host = keyring, settings.mode, settings.allow_anonymous
 
-    def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
+    async def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
         """`headers` has lower-case names."""
-        entry, key = _WITHOUT_KEYS, ""
-        if self._keys:
-            scheme, _, token = headers.get("authorization", "").partition(" ")
-            # Anthropic's clients, which use /v1/messages, send their key in x-api-key.
-            key = token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
-            if (found := self._keys.get(_hashed(key))) is None:
-                raise Unauthenticated("Send a valid key as 'Authorization: Bearer KEY'")
-            entry = found
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        # Anthropic's clients, which use /v1/messages, send their key in x-api-key.
+        key = token.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
+        if holder := await self._keyring.check(key):
+            entry = holder.entry
         else:
             check_web_origin(headers, any_host=self._any_host)
+            entry, key = _WITHOUT_KEYS, ""
         mode = headers.get("x-agentmem-mode", entry.mode or self._default_mode).strip().lower()
         if mode not in get_args(Mode):
             raise InvalidRequest(
@@ -60,8 +55,9 @@ class Auth:
             cast(Mode, mode),
             _scope(headers, entry),
             forwarded,
-            key_name=self._names.get(entry.key, ""),
-            has_key=bool(self._keys),
+            key_name=holder.name if holder else "",
+            has_key=holder is not None,
+            client=known_clients.name_of(headers),
         )
 
 
@@ -106,7 +102,3 @@ def _is_for_engine(name: str, value: str, key: str) -> bool:
         and not any(word in name for word in _SECRET_WORDS)
     )
     return is_wanted and value.isprintable() and not (len(key) >= _SHORTEST_SOUGHT_KEY and key in value)
-
-
-def _hashed(key: str) -> bytes:
-    return hashlib.sha256(encode(key)).digest()

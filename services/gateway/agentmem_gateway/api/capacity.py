@@ -18,7 +18,7 @@ _BYTES_PER_S = 40e6
 
 
 class _Pool:
-    def __init__(self, limit: int, name: str, *, is_shared: bool) -> None:
+    def __init__(self, limit: int, name: str, is_shared: Callable[[], bool]) -> None:
         self._limit, self._name, self._is_shared = limit, name, is_shared
         self._held, self._total = Counter[str](), 0
 
@@ -26,7 +26,7 @@ class _Pool:
         free = self._limit - self._total
         if amount > free:
             raise Overloaded(f"The gateway is at its limit of {self._name}")
-        if self._is_shared and self._held[tenant] >= _SHARE * free > 0:
+        if self._is_shared() and self._held[tenant] >= _SHARE * free > 0:
             raise Overloaded(f"This tenant holds its share of the gateway's limit of {self._name}")
         self.give_back(tenant, -amount)
 
@@ -36,12 +36,12 @@ class _Pool:
 
 
 class Capacity:
-    def __init__(self, max_requests: int, tenants: int) -> None:
+    def __init__(self, max_requests: int, has_several_tenants: Callable[[], bool]) -> None:
         self._requests = _Pool(
-            max_requests, f"{max_requests} requests (max_open_requests)", is_shared=tenants > 1
+            max_requests, f"{max_requests} requests (max_open_requests)", has_several_tenants
         )
         self._bytes = _Pool(
-            MAX_OPEN_BYTES, f"{MAX_OPEN_BYTES >> 20} MB of open requests", is_shared=tenants > 1
+            MAX_OPEN_BYTES, f"{MAX_OPEN_BYTES >> 20} MB of open requests", has_several_tenants
         )
         self._next_large_at = defaultdict[str, float](float)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from agentmem_gateway.access.keyring import Keyring
 from agentmem_gateway.api.auth import Auth
 from agentmem_gateway.api.capacity import Capacity
 from agentmem_gateway.api.watch import Watch
@@ -11,13 +12,13 @@ from agentmem_kv.settings import Settings
 
 
 class Gate:
-    def __init__(self, settings: Settings, extensions: Sequence[Extension]) -> None:
-        tenants = len({entry.tenant for entry in settings.api_keys})
-        self.auth, self.capacity = Auth(settings), Capacity(settings.max_open_requests, tenants)
+    def __init__(self, settings: Settings, keyring: Keyring, extensions: Sequence[Extension]) -> None:
+        self.auth = Auth(settings, keyring)
+        self.capacity = Capacity(settings.max_open_requests, keyring.has_several_tenants)
         self._extensions = extensions
 
-    def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
-        caller = self.auth.admit(headers, request_id)
+    async def admit(self, headers: Mapping[str, str], request_id: str) -> Caller:
+        caller = await self.auth.admit(headers, request_id)
         for extension in self._extensions:
             caller = extension.equip(caller)
         return caller

@@ -12,9 +12,9 @@ from agentmem_kv.text import shorten
 _PRIVATE_DOMAINS = (".localhost", ".internal")
 
 
-def check_listening(settings: Settings) -> None:
+def check_listening(settings: Settings, *, has_keys: bool) -> None:
     host = settings.published_host or settings.host
-    if not (settings.api_keys or settings.allow_anonymous or _is_loopback(host)):
+    if not (has_keys or settings.allow_anonymous or _is_loopback(host)):
         raise StartupError(
             f"On {host}, anyone who reaches the gateway could read and delete all that it stores."
             " Set AGENTMEM_API_KEYS, or AGENTMEM_ALLOW_ANONYMOUS=true if the network is trusted"

@@ -3,40 +3,23 @@
 The models check types. `memory/rules.py` checks values, because those rules hold for gRPC too.
 """
 
-import re
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, WithJsonSchema
 
 from agentmem_gateway.api.json_model import JsonModel, Label, Text
 from agentmem_gateway.memory import rules
-from agentmem_kv import memories
+from agentmem_kv import memories, times
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.settings import Stream
-from agentmem_kv.text import JsonObject, shorten, valid
+from agentmem_kv.text import JsonObject, valid
 from agentmem_kv.v1 import memory_pb2 as api
 
-_DAY_MS = 86_400_000
 _REMOVABLE = {"trigger": "trigger", "expires_at": "expires_at_ms", "importance": "importance"}
 
 
 def _time_ms(value: Any, info: ValidationInfo) -> int:
-    """A time without a zone is in UTC. As the end of a range, a date includes its whole day."""
-    with suppress(ValueError, OverflowError, OSError):
-        if isinstance(value, str):
-            moment = datetime.fromisoformat(value)
-            since = moment.replace(tzinfo=moment.tzinfo or UTC) - memories.EPOCH
-            whole_day = info.field_name in ("until_ms", "as_of_ms") and re.fullmatch(
-                r"\d{4}-\d\d-\d\d", value
-            )
-            return since // timedelta(milliseconds=1) + (_DAY_MS - 1 if whole_day else 0)
-        if type(value) in (int, float):
-            return round(1000 * datetime.fromtimestamp(value, UTC).timestamp())
-    raise ValueError(
-        f"must be ISO 8601, such as 2026-03-01T09:30:00Z, or Unix seconds, not {shorten(repr(value), 40)}"
-    )
+    return times.time_ms(value, is_end=info.field_name in ("until_ms", "as_of_ms"))
 
 
 def _described(**keywords: Any) -> Any:

@@ -11,12 +11,12 @@ from google.protobuf.message_factory import GetMessageClass
 
 from agentmem_gateway.assets.rules import RELATIONS
 from agentmem_gateway.conversation.caller import Caller
-from agentmem_kv.v1 import asset_pb2, engine_pb2, session_pb2, teamwork_pb2
+from agentmem_kv.v1 import access_pb2, asset_pb2, engine_pb2, session_pb2, teamwork_pb2
 
 Handler = Callable[[Caller, Any], Awaitable[Message]]
 SERVICES = [
     service
-    for file in (asset_pb2, teamwork_pb2, session_pb2, engine_pb2)
+    for file in (asset_pb2, teamwork_pb2, session_pb2, engine_pb2, access_pb2)
     for service in file.DESCRIPTOR.services_by_name.values()
 ]
 METHODS: dict[str, MethodDescriptor] = {
@@ -84,6 +84,10 @@ ROUTES = [
     Route("POST", "/v1/checkup", "RunCheckup"),
     Route("GET", "/v1/engines", "ListEngines"),
     Route("POST", "/v1/engines/drain", "DrainEngine", "engine"),
+    Route("POST", "/v1/keys", "CreateKey", "made"),
+    Route("GET", "/v1/keys", "ListKeys"),
+    Route("DELETE", "/v1/keys/{id}", "RevokeKey"),
+    Route("GET", "/v1/usage", "GetUsage"),
 ]
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from agentmem_gateway.assets.builder import Builder
 from agentmem_gateway.assets.holdings import Holdings
 from agentmem_gateway.assets.listing import OFFER_HEADING, OFFERED_SKILLS, line_of, offer_text
-from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.assets.overviews import Overviews
 from agentmem_gateway.assets.reading import Reader, recall_request
 from agentmem_gateway.conversation.caller import Caller, Degraded
@@ -14,7 +13,6 @@ from agentmem_gateway.conversation.head import HeadAdditions
 from agentmem_gateway.conversation.history import open_question
 from agentmem_gateway.conversation.recall_tool import RecallArguments
 from agentmem_gateway.reply.extension import Extension
-from agentmem_gateway.reply.record import Record
 from agentmem_gateway.reply.window import Answer, Offer, Window
 from agentmem_kv.errors import Corrupt, Unavailable
 
@@ -30,12 +28,11 @@ class AssetExtension(Extension):
         self,
         whole_tokens: int,
         holdings: Holdings,
-        loadouts: Loadouts,
         reader: Reader,
         builder: Builder,
         overviews: Overviews | None,
     ) -> None:
-        self._whole_tokens, self._holdings, self._loadouts = whole_tokens, holdings, loadouts
+        self._whole_tokens, self._holdings = whole_tokens, holdings
         self._reader, self._builder, self._overviews = reader, builder, overviews
 
     def equip(self, caller: Caller) -> Caller:
@@ -43,10 +40,13 @@ class AssetExtension(Extension):
             return caller
         left = loadout.budget_tokens - self._reader.listing(caller).tokens if loadout.budget_tokens else None
         scope = replace(caller.scope, also=tuple(loadout.scopes), budget_tokens=left)
-        return replace(caller, scope=scope, model=loadout.model)
-
-    def check_allowance(self, caller: Caller) -> None:
-        self._loadouts.check_allowance(caller)
+        return replace(
+            caller,
+            scope=scope,
+            model=loadout.model,
+            daily_tokens=loadout.daily_tokens,
+            open_requests=loadout.open_requests,
+        )
 
     def add_to_head(self, caller: Caller, additions: HeadAdditions) -> HeadAdditions:
         text = self._reader.listing(caller).text
@@ -98,18 +98,6 @@ class AssetExtension(Extension):
         room_tokens = max(context_tokens - window.used_tokens, 0)
         return room_tokens - min(_REPLY_TOKENS, room_tokens // 2)
 
-    def on_finished(self, record: Record) -> None:
-        if result := record.result:
-            answered = [round_ for round_ in result.rounds if not round_.is_refused]
-            tokens = sum(
-                (one.prompt_tokens or result.tokens_after or 0) + (one.completion_tokens or 0)
-                for one in answered
-            )
-            self._loadouts.charge(result.tenant, result.owner, tokens)
-
-    def forget_tenant(self, tenant: str) -> None:
-        self._holdings.forget_tenant(tenant)
-
     async def refresh(self) -> None:
         await self._holdings.refresh()
         for tenant, asset, overviews_due in self._holdings.all():
@@ -122,5 +110,3 @@ class AssetExtension(Extension):
         self._builder.close()
         if self._overviews:
             self._overviews.close()
-        if self._holdings.has_untold:
-            await self._holdings.refresh()

@@ -1,8 +1,5 @@
 """This gateway's copy of all tenants' assets and loadouts, so that no request waits for the store."""
 
-import secrets
-import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -15,26 +12,17 @@ from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import PRIVATE
 from agentmem_kv.v1.asset_pb2 import Asset, Loadout
 
-_DAY_S = 86_400
-
 
 class Holdings:
     def __init__(self, store: Features) -> None:
-        self._store, self._id, self._catalogue = store, secrets.token_hex(16), Catalogue()
+        self._store, self._catalogue = store, Catalogue()
         self._by_scope: dict[tuple[str, str], list[Asset]] = {}
         self._loadouts: dict[tuple[str, str], Loadout] = {}
-        # Today's tokens by tenant and owner: here, as far as the store has been told, and at other gateways.
-        self._day = 0
-        self._spent, self._told, self._elsewhere = (Counter[tuple[str, str]]() for _ in range(3))
         self._asked = self._answered = 0
 
     @property
     def stamp(self) -> str:
         return self._catalogue.stamp
-
-    @property
-    def has_untold(self) -> bool:
-        return bool(self._spent - self._told)
 
     def loadout(self, tenant: str, owner: str) -> Loadout | None:
         return self._loadouts.get((tenant, owner))
@@ -67,43 +55,14 @@ class Holdings:
         for tenant, held in self._catalogue.tenants.items():
             yield from ((tenant, asset, asset.id in held.overviews_due) for asset in held.assets)
 
-    def spend(self, tenant: str, owner: str, tokens: int) -> None:
-        self._turn_day()
-        self._spent[tenant, owner] += tokens
-
-    def spent(self, tenant: str, owner: str) -> int:
-        self._turn_day()
-        return self._spent[tenant, owner] + self._elsewhere[tenant, owner]
-
-    def forget_tenant(self, tenant: str) -> None:
-        for key in [key for key in self._spent if key[0] == tenant]:
-            del self._spent[key], self._told[key]
-
-    def _turn_day(self) -> None:
-        if self._day != (day := int(time.time() // _DAY_S)):
-            self._day = day
-            for counter in (self._spent, self._told, self._elsewhere):
-                counter.clear()
-
     async def refresh(self) -> None:
-        self._turn_day()
         number = self._asked = self._asked + 1
-        query = CatalogueQuery(stamp=self.stamp, gateway=self._id, day=self._day)
-        for tenant, owner in self._spent - self._told:
-            query.spendings.add(tenant=tenant, owner=owner, tokens=self._spent[tenant, owner])
         with suppress(AgentMemError):
-            found = await self._store.perform(Actor(), query, Catalogue)
-            if (
-                number < self._answered or query.day != self._day
-            ):  # A slow, older answer must not undo a newer one.
-                return
-            self._answered, self._elsewhere = number, Counter()
-            for told in query.spendings:
-                self._told[told.tenant, told.owner] = told.tokens
-            for other in found.spendings:
-                self._elsewhere[other.tenant, other.owner] += other.tokens
-            if found.stamp != query.stamp:
-                self._take(found)
+            found = await self._store.perform(Actor(), query := CatalogueQuery(stamp=self.stamp), Catalogue)
+            if number > self._answered:  # A slow, older answer must not undo a newer one.
+                self._answered = number
+                if found.stamp != query.stamp:
+                    self._take(found)
 
     def _take(self, catalogue: Catalogue) -> None:
         self._catalogue, self._by_scope, self._loadouts = catalogue, {}, {}

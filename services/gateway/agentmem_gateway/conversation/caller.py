@@ -45,6 +45,11 @@ class Caller:
     key_name: str = ""
     # From the owner's loadout: the model that replaces the one a request names.
     model: str = ""
+    # Also from the loadout. 0 is no limit.
+    daily_tokens: int = 0
+    open_requests: int = 0
+    # The agent's name, if it is a known one.
+    client: str = ""
     has_key: bool = False
 
     @property

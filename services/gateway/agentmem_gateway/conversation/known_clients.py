@@ -15,6 +15,8 @@ SESSION_HEADERS = (
     "x-opencode-session-id",  # opencode
     "x-session-id",  # opencode, and routers
 )
+# How an agent's `user-agent` starts, and the agent's name in the usage.
+_USER_AGENTS = {"claude-cli": "claude-code", "codex": "codex", "opencode": "opencode"}
 # The headers that only a subagent's requests have.
 _SUBAGENT_HEADERS = (
     "x-claude-code-agent-id",  # Claude Code
@@ -56,6 +58,11 @@ _COMMAND_FRAME = re.compile(
     r"(?P<echo>Command: .*\n)?Chunk ID: \w+\n(?:Wall time: 0[.\d]* seconds\n)?(?P<kept>(?:Wall time: .*\n)?"
     r"Process .*\n)Original token count: \d+\n(?=Output:\n)"
 )
+
+
+def name_of(headers: Mapping[str, str]) -> str:
+    given = headers.get("user-agent", "").lower()
+    return next((name for start, name in _USER_AGENTS.items() if given.startswith(start)), "")
 
 
 def session_of(headers: Mapping[str, str]) -> str:

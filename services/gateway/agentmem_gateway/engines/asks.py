@@ -62,6 +62,7 @@ def _of_caller(caller: Caller, tokens: int) -> Ask:
         family=_digest(caller.tenant, caller.owner, family) if family else b"",
         is_subagent=known_clients.is_subagent(caller.engine_headers),
         tokens=tokens,
+        open_limit=caller.open_requests,
     )
 
 

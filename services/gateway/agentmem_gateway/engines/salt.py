@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+from collections.abc import Callable
 
 from agentmem_gateway.clients.engine_quirks import SALT_KEY, refuses_salt
 from agentmem_gateway.wire.errors import EngineRefusal
@@ -16,14 +17,15 @@ _PRIORITY = "priority"
 
 
 class Salter:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, has_several_tenants: Callable[[], bool]) -> None:
         self._key = hmac.digest(settings.internal_token.encode(), b"cache salt", "sha256")
-        self._on = settings.send_cache_salt
-        self._one_tenant = len({key.tenant for key in settings.api_keys}) <= 1
+        self._on, self._has_several_tenants = settings.send_cache_salt, has_several_tenants
+        # The one tenant that goes without, because the engine takes no salt. Any later tenant gets its own.
+        self._unsalted: str | None = None
 
     def salted(self, tenant: str, body: JsonObject) -> JsonObject:
         """Returns the same object if no salt is sent."""
-        if not self._on:
+        if not self._on or tenant == self._unsalted:
             return body
         who = dump_json([tenant, body.get(SALT_KEY) or ""])
         return body | {SALT_KEY: hmac.digest(self._key, who.encode(), "sha256").hex()}
@@ -35,18 +37,18 @@ class Salter:
         """
         check_engine_body(given := parse_json(content, exact=True))
         plain = content if (body := without_priority(given)) is given else exact_json.dumps(body).encode()
-        salted = exact_json.dumps(self.salted(tenant, body)).encode() if self._on else plain
+        salted = plain if (more := self.salted(tenant, body)) is body else exact_json.dumps(more).encode()
         return str(body.get("model") or ""), [salted, plain]
 
     def may_retry_without(self, error: Exception) -> bool:
         """An engine that does not know salts is served without them, if there is only one tenant."""
-        return self._one_tenant and isinstance(error, EngineRefusal) and refuses_salt(error)
+        return isinstance(error, EngineRefusal) and refuses_salt(error) and not self._has_several_tenants()
 
-    def turn_off(self) -> None:
+    def turn_off(self, tenant: str) -> None:
         """Call this only after a retry without the salt has passed. A refusal may just quote the request."""
-        if self._on:
+        if self._unsalted is None:
             log.warning("The engine does not take cache_salt, so none is added from now on")
-            self._on = False
+            self._unsalted = tenant
 
 
 def without_priority(body: JsonObject) -> JsonObject:

@@ -32,12 +32,14 @@ class Forwarded:
     content_type: str
     pieces: AsyncIterator[bytes]
     held_s: float
+    model: str
 
 
 class Upstream:
-    def __init__(self, settings: Settings, monitor: Monitor) -> None:
+    def __init__(self, settings: Settings, monitor: Monitor, has_several_tenants: Callable[[], bool]) -> None:
+        self.has_several_tenants = has_several_tenants
         self.pool, self.turns = Pool(settings), Turns(monitor, settings.max_hold_s)
-        self.salter, self.routing = Salter(settings), Routing(settings.internal_token)
+        self.salter, self.routing = Salter(settings, has_several_tenants), Routing(settings.internal_token)
 
     def start(self) -> None:
         """Until then, no request is held."""
@@ -67,7 +69,7 @@ class Upstream:
                 raise
         async with aclosing(send(body)) as payloads:
             async for payload in payloads:
-                self.salter.turn_off()
+                self.salter.turn_off(tenant)
                 yield payload
 
     @asynccontextmanager
@@ -96,6 +98,8 @@ class Upstream:
                     elif not await visit.move_on(error):
                         raise
             if body is not bodies[0]:
-                self.salter.turn_off()
+                self.salter.turn_off(caller.tenant)
             pieces = await stack.enter_async_context(aclosing(visit.engine.pieces(response)))
-            yield Forwarded(response.status, response.headers, response.content_type, pieces, visit.held_s)
+            yield Forwarded(
+                response.status, response.headers, response.content_type, pieces, visit.held_s, model
+            )

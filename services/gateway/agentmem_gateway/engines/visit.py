@@ -17,6 +17,13 @@ _RANK = "x-data-parallel-rank"
 _FAILED = (500, 502, 503)
 
 
+def too_many_open(limit: int) -> Overloaded:
+    return Overloaded(
+        f"This key's owner is at its limit of {limit:,} open requests (open_requests)."
+        " That ends as soon as one of them has its answer"
+    )
+
+
 class Visit:
     def __init__(self, pool: Pool, turns: Turns, model: str, session: str) -> None:
         """Without the scheduler, requests with the same `session` go to the same engine."""
@@ -55,6 +62,8 @@ class Visit:
             if grant.was_held:
                 self._note_held(started_ns, grant)
             self._waiting_since = 0.0
+        if grant.is_over_limit:
+            raise too_many_open(ask.open_limit)
         if grant.retry_after_s:
             raise Overloaded(
                 "Too many requests wait for the engine's cache (max_waiting_requests)",
@@ -82,6 +91,7 @@ class Visit:
             return False
         telemetry.MOVED.labels(name).inc()
         self.end(Outcome())
+        self._ask.open_limit = 0
         await self.begin(self._ask)
         return True
 

@@ -58,8 +58,7 @@ class PageData:
             raise NotFound(f"There is no request {shorten(request_id, 80)!r}")
         found = await self._log.get(tenant, request_id)
         summary = self._summary(found.request)
-        # Only ids that the gateway made are looked up. An id that a client chose may be another tenant's too.
-        own = [round_["response_id"] for round_ in summary["rounds"] if request_id in round_["response_id"]]
+        own = [each["response_id"] for each in summary["rounds"] if each.get("is_named_by_client") is False]
         with suppress(Unavailable):
             blocks = await self._monitor.blocks(own) if own else {}
             for round_ in summary["rounds"]:

@@ -30,7 +30,10 @@ class Round:
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
     completion_tokens: int | None = None
+    # An id that a client chose may be another tenant's too.
+    is_named_by_client: bool = False
     is_refused: bool = False
+    has_begun: bool = False
     is_answered: bool = False
     # As far as its reason for stopping tells.
     calls_tools: bool = False
@@ -74,7 +77,7 @@ class EngineCalls:
 
     async def _observed(self, request: Request, body: JsonObject) -> AsyncGenerator[JsonObject, None]:
         engine, model, started = self.visit.engine, safe_name(request.model), time.perf_counter()
-        self.rounds.append(round_ := Round())
+        self.rounds.append(round_ := Round(is_named_by_client="request_id" in body))
         number = len(self.rounds)
         span = tracing.start_span(f"chat {model}".strip(), SpanKind.CLIENT)
         routing, tenant = self._upstream.routing, self._caller.tenant
@@ -98,7 +101,7 @@ class EngineCalls:
                 async for payload in payloads:
                     facts = request.wire.read_facts(payload)
                     if first_s is None:
-                        first_s = time.perf_counter() - started
+                        first_s, round_.has_begun = time.perf_counter() - started, True
                         round_.response_id, answering_model = safe_name(facts.id), safe_name(facts.model)
                     reasons += map(safe_name, facts.finish_reasons)
                     if usage := facts.usage:

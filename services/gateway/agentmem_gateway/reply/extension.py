@@ -1,6 +1,7 @@
 """The seam through which a feature, such as memory, joins requests."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.conversation.conversation import Conversation
@@ -22,8 +23,9 @@ class Extension:
         """The caller of any route, with what the feature gives it."""
         return caller
 
-    def check_allowance(self, caller: Caller) -> None:
-        """Raises if the caller may not use the engine now."""
+    def using_engine(self, caller: Caller) -> AbstractContextManager[None]:
+        """Goes around a request for a reply. Raises if the caller may not use the engine now."""
+        return nullcontext()
 
     def add_to_head(self, caller: Caller, additions: HeadAdditions) -> HeadAdditions:
         """Returns the additions so far, with the feature's own."""

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -67,6 +67,7 @@ class Turn:
 
     def __init__(self, pipeline: Pipeline, caller: Caller, request: Request, degraded: Degraded) -> None:
         request = request.with_model(caller.model) if caller.model else request
+        request = request if caller.mode == "off" else request.wire.with_tools_in_head(request)
         caller = replace(caller, is_aside=known_clients.is_side_request(request, caller.engine_headers))
         self._pipeline, self._caller, self._request, self._degraded = pipeline, caller, request, degraded
         self._store = RequestStore(pipeline.store, pipeline.nodes, caller, degraded)
@@ -80,15 +81,14 @@ class Turn:
 
     async def run(self) -> AsyncGenerator[JsonObject, None]:
         """Yields the payload of each event of a streamed reply, or else the one whole reply."""
-        for extension in self._pipeline.extensions:
-            extension.check_allowance(self._caller)
         is_plain = self._caller.mode in _MODES_THAT_STORE_NOTHING
-        try:
+        with ExitStack() as held:
+            for extension in self._pipeline.extensions:
+                held.enter_context(extension.using_engine(self._caller))
+            held.callback(self._engine.leave, calls_tools=False)
             async with aclosing(self._run_plain() if is_plain else self._run()) as payloads:
                 async for payload in payloads:
                     yield payload
-        finally:
-            self._engine.leave(calls_tools=False)
 
     async def _run(self) -> AsyncGenerator[JsonObject, None]:
         caller, pipeline, visit = self._caller, self._pipeline, self._engine.visit
@@ -227,6 +227,11 @@ class Turn:
         return self._window.token_counts if self._window else None
 
     @property
+    def conversation_id(self) -> bytes:
+        """Empty in the modes that store nothing."""
+        return self._window.conversation.id if self._window else b""
+
+    @property
     def headers(self) -> dict[str, str]:
         """For the client: the conversation's id, the time held, and what a router has said so far."""
         named = {"x-agentmem-conversation": self._window.conversation.id.hex()} if self._window else {}
@@ -244,6 +249,7 @@ class Turn:
             tenant=self._caller.tenant,
             owner=self._caller.owner,
             key_name=self._caller.key_name,
+            client=self._caller.client,
             model=safe_name(self._request.model),
             mode=self._caller.mode,
             tokens_before=tokens_before,

@@ -20,6 +20,7 @@ class Result:
     tenant: str
     owner: str
     key_name: str
+    client: str
     model: str
     mode: str
     # The client's prompt, and the prompts of all rounds. None if the request failed before one was built.

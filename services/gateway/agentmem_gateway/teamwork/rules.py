@@ -4,7 +4,7 @@ from typing import Any
 
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_choice, check_limit, check_name, check_range, refuse
-from agentmem_kv import teamwork
+from agentmem_kv import teamwork, times
 from agentmem_kv.memories import ID, NAME_CHARS
 from agentmem_kv.v1.teamwork_pb2 import Action, Routine
 
@@ -52,7 +52,7 @@ def check_action(caller: Caller, action: Action, *required: str) -> None:
     if (action.checkpoint == teamwork.TIME) != bool(action.at or action.delay_seconds):
         refuse("checkpoint", "of 'time' goes with 'at' or 'delay_seconds', and those go with nothing else")
     try:
-        teamwork.time_ms(action.at or "2000-01-01")
+        times.time_ms(action.at or "2000-01-01")
     except (ValueError, OverflowError):
         refuse("at", f"must be ISO 8601, such as 2026-03-01T09:30:00Z, not {action.at!r}")
 

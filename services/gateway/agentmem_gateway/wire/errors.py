@@ -18,6 +18,15 @@ TYPES = {
     404: "not_found_error",
     429: "rate_limit_error",
 }
+# By an error's `type` or `code`, in the words of Anthropic, OpenAI and vLLM.
+_STATUSES = {
+    **{kind: status for status, kind in TYPES.items()},
+    **dict.fromkeys(
+        ("invalid_request_error", "BadRequestError", "invalid_prompt", "context_length_exceeded"), 400
+    ),
+    "request_too_large": 413,
+    "rate_limit_exceeded": 429,
+}
 
 
 class EngineRefusal(AgentMemError):
@@ -52,9 +61,18 @@ def read_payload(content: bytes) -> JsonObject:
         raise EngineUnreachable("The engine's answer is not a JSON object")
     if (payload.get("error") or payload.get("object") == "error") and not payload.get("choices"):
         # vLLM refuses some prompts only after it has begun a stream with status 200.
-        code = (payload["error"] if isinstance(payload.get("error"), dict) else payload).get("code")
-        raise EngineRefusal(code if isinstance(code, int) and 400 <= code < 500 else 502, content)
+        raise EngineRefusal(
+            status_of(payload["error"] if isinstance(payload.get("error"), dict) else payload), content
+        )
     return payload
+
+
+def status_of(error: JsonObject) -> int:
+    """For an error inside a stream. A client tries again after a 502, which is no use if it was at fault."""
+    code = error.get("code")
+    if isinstance(code, int) and 400 <= code < 500:
+        return code
+    return _STATUSES.get(str(code)) or _STATUSES.get(str(error.get("type"))) or 502
 
 
 def event_name(payload: JsonObject) -> str:

@@ -1,8 +1,13 @@
 """Parsing a request's JSON within the gateway's limits, and checking the types of its members."""
 
+import gzip
+import io
 import json
 import math
+import zlib
 from typing import Any, NoReturn
+
+import zstandard
 
 from agentmem_kv.errors import InvalidRequest, TooLarge
 from agentmem_kv.exact_json import Number
@@ -20,6 +25,22 @@ _TYPE_NAMES = {str: "a string", int: "an integer", bool: "a boolean", list: "an 
 def check_size(size_bytes: int) -> None:
     if size_bytes > MAX_REQUEST_BYTES:
         raise TooLarge(f"The request is larger than the limit of {MAX_REQUEST_BYTES >> 20} MB")
+
+
+def decompress(content: bytes, encoding: str) -> bytes:
+    """No more than the limit is ever unpacked."""
+    if encoding not in ("gzip", "x-gzip", "zstd"):
+        raise InvalidRequest(f"'content-encoding' must be gzip or zstd, not {shorten(encoding, 40)!r}")
+    try:
+        if encoding == "zstd":
+            reader = zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True)
+            plain = reader.read(MAX_REQUEST_BYTES + 1)
+        else:
+            plain = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_REQUEST_BYTES + 1)
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise InvalidRequest(f"The request body is not valid {encoding}: {error}") from error
+    check_size(len(plain))
+    return plain
 
 
 def parse_json(data: bytes | str, what: str = "The request body", *, exact: bool = False) -> Any:

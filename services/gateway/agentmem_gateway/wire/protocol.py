@@ -155,6 +155,10 @@ class Wire(MessageLens, Protocol):
     def read_request(self, body: Any) -> Request:
         """Raises InvalidRequest if a member that the gateway relies on is wrong."""
 
+    def with_tools_in_head(self, request: Request) -> Request:
+        """Moves the tools that messages declare into the request's own list."""
+        return request
+
     def write_request(self, request: Request, spent_tokens: int = 0) -> JsonObject:
         """`spent_tokens` is how much the model has already written, in hidden rounds."""
 

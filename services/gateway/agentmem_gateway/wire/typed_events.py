@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentmem_gateway.wire.errors import EngineRefusal, read_payload
+from agentmem_gateway.wire.errors import EngineRefusal, read_payload, status_of
 from agentmem_gateway.wire.protocol import StreamReader
 from agentmem_gateway.wire.sse import Event
 from agentmem_kv.errors import EngineUnreachable
@@ -19,7 +19,9 @@ class EventReader(StreamReader):
         payload = read_payload(event.data)
         if payload.get("type") in ("error", "response.failed"):
             error = (payload.get("response") or {}).get("error") or {"message": "The engine failed"} | payload
-            raise EngineRefusal(502, dump_json({"error": error}).encode())
+            raise EngineRefusal(
+                status_of(error) if isinstance(error, dict) else 502, dump_json({"error": error}).encode()
+            )
         self._complete |= payload.get("type") in self._closing_types
         return payload
 

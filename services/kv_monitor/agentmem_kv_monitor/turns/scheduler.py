@@ -66,6 +66,8 @@ class Scheduler:
             room.has_lower_tier, room.is_caching = has_lower_tier, is_caching
 
     def arrive(self, ask: Ask) -> list[Grant]:
+        if ask.open_limit and not ask.HasField("gone") and self._open_requests(ask) >= ask.open_limit:
+            return [Grant(id=ask.id, is_over_limit=True)]
         now, scale = self._clock(), self._counted / self._guessed if self._guessed else 1.0
         key = next((key for key in ask.keys if key in self._away), None)
         conversation = Conversation(ask) if key is None else self._away.pop(key)
@@ -131,6 +133,12 @@ class Scheduler:
             )
 
         return sorted(self.waiting.values(), key=rank)
+
+    def _open_requests(self, ask: Ask) -> int:
+        conversations = (*self.waiting.values(), *self.running.values())
+        return sum(
+            each.owner == (ask.tenant, ask.owner) and not each.ask.is_background for each in conversations
+        )
 
     def _seats_by_owner(self) -> Counter[tuple[str, str]]:
         return Counter(each.owner for cache in self.caches for each in cache.seats)

@@ -1,10 +1,8 @@
-"""Loadouts, what their owners have spent, and the catalogue that gateways keep of these and of all assets."""
-
-from contextlib import suppress
+"""Loadouts, and the catalogue that gateways keep of these and of all assets."""
 
 import sqlalchemy as sa
 
-from agentmem_kv.errors import DiskFull, NotFound
+from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.assets_pb2 import Catalogue, CatalogueQuery
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.v1 import asset_pb2 as api
@@ -12,7 +10,7 @@ from agentmem_segment_store.assets import rows
 from agentmem_segment_store.assets.rows import Row
 from agentmem_segment_store.assets.writing import changing
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import assets, loadouts, spendings
+from agentmem_segment_store.schema import assets, loadouts
 
 
 def put(database: Database, actor: Actor, request: api.PutLoadoutRequest) -> api.PutLoadoutResponse:
@@ -40,21 +38,9 @@ def delete(database: Database, actor: Actor, request: api.DeleteLoadoutRequest) 
 
 
 def catalogue(database: Database, actor: Actor, request: CatalogueQuery) -> Catalogue:
-    for spent in request.spendings:
-        row = {"tenant": spent.tenant, "owner": spent.owner.encode(), "gateway": request.gateway}
-        with suppress(DiskFull), database.write(spent.tenant) as connection:
-            connection.execute(
-                spendings.delete().filter_by(tenant=spent.tenant).where(spendings.c.day < request.day)
-            )
-            database.insert(
-                connection, spendings, [row | {"day": request.day, "tokens": spent.tokens}], replace=True
-            )
     with database.read() as connection:
         sums = (sa.select(sa.func.sum(table.c.stamp)).scalar_subquery() for table in (assets, loadouts))
         found = Catalogue(stamp=str(connection.execute(sa.select(*sums)).one()))
-        others = spendings.select().filter_by(day=request.day).where(spendings.c.gateway != request.gateway)
-        for other in connection.execute(others):
-            found.spendings.add(tenant=other.tenant, owner=other.owner.decode(), tokens=other.tokens)
         if found.stamp != request.stamp:
             for stored in connection.execute(sa.select(*rows.COLUMNS, assets.c.overviews_version)):
                 holdings, asset = found.tenants[stored.tenant], Row.of(stored).shown(brief=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-from agentmem_kv import teamwork
+from agentmem_kv import teamwork, times
 from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.v1.teamwork_pb2 import Action
@@ -107,7 +107,7 @@ def _due_ms(team: Team, checkpoint: Action) -> int:
     )
     return max(
         free_ms + round(1000 * checkpoint.delay_seconds),
-        teamwork.time_ms(checkpoint.at) if checkpoint.at else 0,
+        times.time_ms(checkpoint.at) if checkpoint.at else 0,
     )
 
 

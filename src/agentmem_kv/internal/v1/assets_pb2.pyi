@@ -454,59 +454,20 @@ class CatalogueQuery(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STAMP_FIELD_NUMBER: _builtins.int
-    GATEWAY_FIELD_NUMBER: _builtins.int
-    SPENDINGS_FIELD_NUMBER: _builtins.int
-    DAY_FIELD_NUMBER: _builtins.int
     stamp: _builtins.str
     """That of the catalogue which the gateway has."""
-    gateway: _builtins.str
-    day: _builtins.int
-    @_builtins.property
-    def spendings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spending]:
-        """The gateway's totals for `day`, where they have changed."""
-
     def __init__(
         self,
         *,
         stamp: _builtins.str = ...,
-        gateway: _builtins.str = ...,
-        spendings: _abc.Iterable[Global___Spending] | None = ...,
-        day: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["day", b"day", "gateway", b"gateway", "spendings", b"spendings", "stamp", b"stamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stamp", b"stamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CatalogueQuery: _TypeAlias = CatalogueQuery  # noqa: Y015
-
-@_typing.final
-class Spending(_message.Message):
-    """One owner's tokens on one day."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    TENANT_FIELD_NUMBER: _builtins.int
-    OWNER_FIELD_NUMBER: _builtins.int
-    TOKENS_FIELD_NUMBER: _builtins.int
-    tenant: _builtins.str
-    owner: _builtins.str
-    tokens: _builtins.int
-    def __init__(
-        self,
-        *,
-        tenant: _builtins.str = ...,
-        owner: _builtins.str = ...,
-        tokens: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "tenant", b"tenant", "tokens", b"tokens"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Spending: _TypeAlias = Spending  # noqa: Y015
 
 @_typing.final
 class Holdings(_message.Message):
@@ -569,24 +530,18 @@ class Catalogue(_message.Message):
 
     STAMP_FIELD_NUMBER: _builtins.int
     TENANTS_FIELD_NUMBER: _builtins.int
-    SPENDINGS_FIELD_NUMBER: _builtins.int
     stamp: _builtins.str
     @_builtins.property
     def tenants(self) -> _containers.MessageMap[_builtins.str, Global___Holdings]: ...
-    @_builtins.property
-    def spendings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spending]:
-        """What other gateways have counted today."""
-
     def __init__(
         self,
         *,
         stamp: _builtins.str = ...,
         tenants: _abc.Mapping[_builtins.str, Global___Holdings] | None = ...,
-        spendings: _abc.Iterable[Global___Spending] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["spendings", b"spendings", "stamp", b"stamp", "tenants", b"tenants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stamp", b"stamp", "tenants", b"tenants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

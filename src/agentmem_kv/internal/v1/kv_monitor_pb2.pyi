@@ -322,6 +322,7 @@ class Ask(_message.Message):
     IS_BACKGROUND_FIELD_NUMBER: _builtins.int
     HELD_S_FIELD_NUMBER: _builtins.int
     GONE_FIELD_NUMBER: _builtins.int
+    OPEN_LIMIT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     tenant: _builtins.str
     owner: _builtins.str
@@ -340,6 +341,8 @@ class Ask(_message.Message):
     """Nobody is waiting for the answer."""
     held_s: _builtins.float
     """How long it has been held already, as when its engine has failed."""
+    open_limit: _builtins.int
+    """How many requests its owner may have open, over all gateways. 0 is no limit."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Hashes under which the conversation may be known, latest first. Without any, no request will follow."""
@@ -370,10 +373,11 @@ class Ask(_message.Message):
         is_background: _builtins.bool = ...,
         held_s: _builtins.float = ...,
         gone: Global___Grant | None = ...,
+        open_limit: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gone", b"gone"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["engines", b"engines", "family", b"family", "gone", b"gone", "head", b"head", "head_tokens", b"head_tokens", "held_s", b"held_s", "id", b"id", "is_background", b"is_background", "is_subagent", b"is_subagent", "keys", b"keys", "may_fold", b"may_fold", "owner", b"owner", "prefix", b"prefix", "tenant", b"tenant", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engines", b"engines", "family", b"family", "gone", b"gone", "head", b"head", "head_tokens", b"head_tokens", "held_s", b"held_s", "id", b"id", "is_background", b"is_background", "is_subagent", b"is_subagent", "keys", b"keys", "may_fold", b"may_fold", "open_limit", b"open_limit", "owner", b"owner", "prefix", b"prefix", "tenant", b"tenant", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -391,6 +395,7 @@ class Grant(_message.Message):
     WAS_HELD_FIELD_NUMBER: _builtins.int
     BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
     RETRY_AFTER_S_FIELD_NUMBER: _builtins.int
+    IS_OVER_LIMIT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     engine: _builtins.str
     rank: _builtins.str
@@ -400,6 +405,8 @@ class Grant(_message.Message):
     """If it is not 0, the prompt is first folded to this budget."""
     retry_after_s: _builtins.int
     """If it is not 0, too many wait, and the client should come back after this long."""
+    is_over_limit: _builtins.bool
+    """The request is refused, because of its `open_limit`."""
     def __init__(
         self,
         *,
@@ -409,10 +416,11 @@ class Grant(_message.Message):
         was_held: _builtins.bool = ...,
         budget_tokens: _builtins.int = ...,
         retry_after_s: _builtins.int = ...,
+        is_over_limit: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_tokens", b"budget_tokens", "engine", b"engine", "id", b"id", "rank", b"rank", "retry_after_s", b"retry_after_s", "was_held", b"was_held"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_tokens", b"budget_tokens", "engine", b"engine", "id", b"id", "is_over_limit", b"is_over_limit", "rank", b"rank", "retry_after_s", b"retry_after_s", "was_held", b"was_held"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

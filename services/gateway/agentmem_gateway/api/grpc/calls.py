@@ -34,7 +34,7 @@ async def admitted(
     metadata = {name: value for name, value in context.invocation_metadata() or () if isinstance(value, str)}
     watch = gate.watch(f"{service}/{method}", metadata, traced=not method.endswith("Kv"))
     try:
-        caller = gate.admit(metadata, watch.id)
+        caller = await gate.admit(metadata, watch.id)
         with gate.capacity.place(caller.tenant) as take:
             take(size_bytes)
             await gate.capacity.turn_to_parse(caller.tenant, size_bytes)
@@ -58,5 +58,5 @@ async def _abort(context: Context, error: AgentMemError, ids: dict[str, str]) ->
         trailers["x-agentmem-engine-status"] = str(error.status)
         trailers["x-agentmem-engine-body-bin"] = error.content[:_ENGINE_BODY_BYTES]
     elif isinstance(error, Unavailable | Overloaded):
-        trailers["retry-after"] = "1"
+        trailers["retry-after"] = str(error.retry_after_s) if isinstance(error, Overloaded) else "1"
     await context.abort(status, rpc.printable(error.message), tuple(trailers.items()))

@@ -8,19 +8,20 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from agentmem_gateway.access.passing import Passage
 from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.grpc import chat_messages
 from agentmem_gateway.api.grpc.calls import Context, admitted, send_headers
 from agentmem_gateway.api.grpc.memories import GATEWAY_SERVICE, MemoryMethods
-from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.engines.operations import Engines
 from agentmem_gateway.memory.consolidation.consolidator import Consolidator
 from agentmem_gateway.memory.operations import Memories
 from agentmem_gateway.originals.access import Originals
 from agentmem_gateway.originals.erasure import Eraser
-from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
+from agentmem_gateway.responses.keeping import Keeper
 from agentmem_gateway.wire.json_body import MAX_REQUEST_BYTES
+from agentmem_gateway.wire.responses.wire import RESPONSES
 from agentmem_gateway.wire.routes import FORWARDED_PATHS
 from agentmem_kv import rpc
 from agentmem_kv.errors import InvalidRequest
@@ -41,10 +42,12 @@ class Servicer(MemoryMethods):
         engines: Engines,
         memories: Memories,
         consolidator: Consolidator,
-        loadouts: Loadouts,
+        passage: Passage,
+        keeper: Keeper,
     ) -> None:
         super().__init__(gate, memories, consolidator)
-        self._pipeline, self._upstream, self._loadouts = pipeline, pipeline.upstream, loadouts
+        self._pipeline, self._upstream, self._passage = pipeline, pipeline.upstream, passage
+        self._keeper = keeper
         self._originals, self._eraser, self._engines = originals, eraser, engines
 
     async def _replies(
@@ -132,10 +135,10 @@ class Servicer(MemoryMethods):
         async with admitted(self._gate, "Forward", context, request.ByteSize()) as (caller, _):
             if request.path not in FORWARDED_PATHS:
                 raise InvalidRequest(f"'path' must be one of {', '.join(FORWARDED_PATHS)}", param="path")
-            content = self._loadouts.passing(caller, request.path, request.body_json.encode())
-            async with self._upstream.forward(
-                caller, request.path, content, engine_headers(caller)
-            ) as response:
+            content = request.body_json.encode()
+            if request.path == RESPONSES.path:
+                content = await self._keeper.for_passing(caller, content)
+            async with self._passage.post(caller, request.path, content) as response:
                 yield pb.ForwardResponse(
                     status=response.status, content_type=response.headers.get("content-type", "")
                 )

@@ -14,10 +14,11 @@ from agentmem_gateway.api.gate import Gate
 from agentmem_gateway.api.watch import Watch
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.wire.errors import EngineRefusal, error_body
-from agentmem_gateway.wire.json_body import check_size
+from agentmem_gateway.wire.json_body import check_size, decompress
 from agentmem_kv.errors import (
     AgentMemError,
     InvalidRequest,
+    OverAllowance,
     Overloaded,
     TooSlow,
     Unauthenticated,
@@ -96,6 +97,8 @@ def error_response(error: AgentMemError, write_error: ErrorWriter = error_body) 
     headers = {"retry-after": "1"} if isinstance(error, Unavailable) else {}
     if isinstance(error, Overloaded):
         headers["retry-after"] = str(error.retry_after_s)
+    if isinstance(error, OverAllowance):  # OpenAI's and Anthropic's clients heed this.
+        headers["x-should-retry"] = "false"
     if isinstance(error, Unauthenticated):
         headers["www-authenticate"] = "Bearer"
     return json_response(write_error(error), error.http_status, headers)
@@ -113,7 +116,7 @@ class _App:
         with ExitStack() as held:
             held.callback(asyncio.get_running_loop().call_soon, watch.finish)
             try:
-                caller = self._gate.admit(headers, watch.id)
+                caller = await self._gate.admit(headers, watch.id)
                 content = (
                     b""
                     if polled
@@ -195,4 +198,8 @@ async def _read_body(request: Request, take: Callable[[int], None]) -> bytes:
         raise TooSlow(
             f"The request's body did not arrive within the limit of {_CLIENT_TIMEOUT_S} s"
         ) from error
-    return bytes(content)
+    if (encoding := request.headers.get("content-encoding", "").strip().lower()) in ("", "identity"):
+        return bytes(content)
+    plain = await asyncio.to_thread(decompress, bytes(content), encoding)
+    take(len(plain))
+    return plain

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from starlette.responses import Response
@@ -27,10 +27,17 @@ class EventStream(Response):
     """The headers wait for the first event or keep-alive, so that an earlier error keeps its HTTP status."""
 
     def __init__(
-        self, wire: Wire, turn: Turn, payloads: AsyncIterator[JsonObject], watch: Watch, keep_alive_s: float
+        self,
+        wire: Wire,
+        turn: Turn,
+        payloads: AsyncIterator[JsonObject],
+        named: Callable[[JsonObject], JsonObject],
+        watch: Watch,
+        keep_alive_s: float,
     ) -> None:
         self._wire, self._turn, self._payloads, self._watch = wire, turn, payloads, watch
         self._keep_alive_s, self._sent_at = keep_alive_s, time.monotonic()
+        self._named = named
         self._has_started, self._sending = False, asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -57,7 +64,7 @@ class EventStream(Response):
                 return error
             if payload is None:
                 return None
-            await self._send(send, self._wire.write_event(payload))
+            await self._send(send, self._event(payload))
 
     async def _keep_alive(self, send: Send) -> None:
         """A wait for a seat, a prefill or a hidden round can take longer than a client waits for a byte."""
@@ -70,7 +77,10 @@ class EventStream(Response):
                     and not self._sending.locked()
                     and (payloads := self._turn.keep_alive()) is not None
                 ):
-                    await self._send(send, b"".join(map(self._wire.write_event, payloads)) or _COMMENT)
+                    await self._send(send, b"".join(map(self._event, payloads)) or _COMMENT)
+
+    def _event(self, payload: JsonObject) -> bytes:
+        return self._wire.write_event(self._named(payload))
 
     async def _send(self, send: Send, data: bytes) -> None:
         async with self._sending:

@@ -96,7 +96,7 @@ def page_routes(auth: Auth) -> list[Route]:
         """A browser opens a page without a key. So a refusal also holds the page, which asks for one."""
         status, headers = 200, _PAGE_HEADERS
         try:
-            auth.admit(dict(request.headers), request_id="").require_admin()
+            (await auth.admit(dict(request.headers), request_id="")).require_admin()
         except AgentMemError as error:
             status, headers = error.http_status, headers | {"www-authenticate": "Bearer"}
         return Response(assets["index.html"], status, headers, "text/html")

@@ -263,6 +263,36 @@ paths:
         content:
           application/json: {schema: {type: object, properties: {cache_salt: *text}}}
       responses: *passed
+  /v1/responses/{id}:
+    parameters: [&response_id {name: id, in: path, required: true, schema: {type: string}}]
+    get:
+      summary: Give one of the caller's stored responses
+      responses: &stored_answers
+        "200": {description: The answer in OpenAI's shape}
+        4XX: *error
+        5XX: *error
+    delete:
+      summary: Delete one of the caller's stored responses
+      responses: *stored_answers
+  /v1/responses/{id}/input_items:
+    get:
+      summary: List a stored response's input, with what it inherited
+      parameters:
+        - *response_id
+        - {name: order, in: query, schema: {type: string, enum: [asc, desc]}}
+        - {name: after, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100}}
+      responses: *stored_answers
+  /v1/usage.csv:
+    get:
+      summary: Give the usage by day, owner and model, for a spreadsheet
+      parameters:
+        - {name: since, in: query, schema: {type: string}}
+        - {name: until, in: query, schema: {type: string}}
+      responses:
+        "200": {description: The rows, content: {text/csv: {schema: {type: string}}}}
+        4XX: *error
+        5XX: *error
   /v1/messages:
     post:
       summary: Generate a reply in Anthropic's Messages protocol

@@ -71,8 +71,9 @@ def read_fields(given: JsonObject, message: Message) -> None:
         if name not in fields:
             name = valid(shorten(name, 60))
             raise InvalidRequest(f"'{name}' is no field here. There are: {', '.join(fields)}", param=name)
+        is_unix_time = name.endswith("_at") and type(value) in (int, float)
         try:
-            json_format.ParseDict({name: value}, message)
+            json_format.ParseDict({name: str(value) if is_unix_time else value}, message)
         except (json_format.ParseError, ValueError, TypeError, OverflowError) as error:
             reason = re.sub(r"Failed to parse \w+ field: ", "", str(error))
             raise InvalidRequest(f"'{name}' is wrong: {valid(shorten(reason, 300))}", param=name) from error

@@ -7,9 +7,9 @@ from functools import partial
 from prometheus_client import Counter
 from starlette.responses import Response
 
+from agentmem_gateway.access.passing import Passage
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, Streamed, json_response
 from agentmem_gateway.api.watch import Watch
-from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.engines.upstream import Upstream
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import HELD_HEADER
@@ -39,26 +39,29 @@ def note_unassembled(reason: str) -> None:
     _UNASSEMBLED.labels(reason).inc()
 
 
-def endpoints(upstream: Upstream, loadouts: Loadouts) -> list[Endpoint]:
-    handler = partial(forward, upstream, loadouts)
+def endpoints(upstream: Upstream, passage: Passage) -> list[Endpoint]:
+    handler = partial(forward, upstream, passage)
     return [
         *(Endpoint(["GET"], path, handler) for path in ("/v1/models", "/v1/models/{model:path}")),
         *(Endpoint(["POST"], path, handler) for path in PASS_THROUGH_PATHS),
     ]
 
 
-async def forward(upstream: Upstream, loadouts: Loadouts, admitted: Admitted) -> Response:
+async def forward(upstream: Upstream, passage: Passage, admitted: Admitted) -> Response:
     request, caller = admitted.request, admitted.caller
     if ".." in request.url.path.split("/"):
         raise NotFound(f"There is no route {request.url.path}")
     path = request.scope["raw_path"].decode("latin-1") + (
         f"?{request.url.query}" if request.url.query else ""
     )
-    content = loadouts.passing(caller, path, admitted.content) if request.method == "POST" else None
     if request.url.path == "/v1/models" and len(upstream.pool.engines) > 1:
         return json_response(await upstream.pool.models())
     response = await admitted.cleanup.enter_async_context(
-        upstream.forward(caller, path, content, engine_headers(caller), request.path_params.get("model", ""))
+        passage.post(caller, path, admitted.content)
+        if request.method == "POST"
+        else upstream.forward(
+            caller, path, None, engine_headers(caller), request.path_params.get("model", "")
+        )
     )
     headers = {name: value for name, value in response.headers.items() if name.lower() not in _HOP_HEADERS}
     headers[HELD_HEADER] = str(round(1000 * response.held_s))

@@ -1,29 +1,32 @@
 """The routes that run the pipeline: one for each wire, and the preview and the count of a prompt."""
 
 from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
 from starlette.responses import Response
 
+from agentmem_gateway.access.passing import Passage
 from agentmem_gateway.api.rest import pass_through
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, json_response
 from agentmem_gateway.api.rest.events import EventStream
-from agentmem_gateway.assets.loadouts import Loadouts
 from agentmem_gateway.reply.engine_calls import engine_headers
 from agentmem_gateway.reply.pipeline import Pipeline, Turn
+from agentmem_gateway.responses.keeping import Expanded, Keeper
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.json_body import parse_json
 from agentmem_gateway.wire.protocol import Wire
+from agentmem_gateway.wire.responses.wire import RESPONSES
 from agentmem_gateway.wire.routes import WIRES
 from agentmem_kv.text import dump_json
 
 
-def endpoints(pipeline: Pipeline, loadouts: Loadouts) -> list[Endpoint]:
+def endpoints(pipeline: Pipeline, passage: Passage, keeper: Keeper) -> list[Endpoint]:
     return [
         *(
             Endpoint(["POST"], path, partial(handler, pipeline, wire), write_error=wire.write_error)
             for wire in WIRES
-            for path, handler in ((wire.path, partial(_reply, loadouts)), (wire.count_path, _count))
+            for path, handler in ((wire.path, partial(_reply, passage, keeper)), (wire.count_path, _count))
             if path
         ),
         Endpoint(["POST"], "/v1/assemble", partial(_preview, pipeline)),
@@ -31,21 +34,30 @@ def endpoints(pipeline: Pipeline, loadouts: Loadouts) -> list[Endpoint]:
     ]
 
 
-async def _reply(loadouts: Loadouts, pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:
-    body, watch = parse_json(admitted.content), admitted.watch
+async def _reply(
+    passage: Passage, keeper: Keeper, pipeline: Pipeline, wire: Wire, admitted: Admitted
+) -> Response:
+    body, caller, watch = parse_json(admitted.content), admitted.caller, admitted.watch
     if reason := wire.why_passed_through(body):
         pass_through.note_unassembled(reason)
-        response = await pass_through.forward(pipeline.upstream, loadouts, admitted)
+        admitted = replace(admitted, content=await keeper.for_passing(caller, admitted.content))
+        response = await pass_through.forward(pipeline.upstream, passage, admitted)
         response.headers["x-agentmem-passed-through"] = reason
         return response
-    request = wire.read_request(body)
-    turn = Turn(pipeline, admitted.caller, request, watch.degraded)
+    expanded = await keeper.expand(caller, body) if wire is RESPONSES else Expanded(body, {})
+    request = wire.read_request(expanded.body)
+    turn = Turn(pipeline, caller, request, watch.degraded)
     watch.follow(turn.result)
-    payloads = await admitted.cleanup.enter_async_context(aclosing(turn.run()))
+    payloads = turn.run()
+    if expanded.names:
+        payloads = keeper.keeping(caller, expanded, payloads, lambda: turn.conversation_id, watch.degraded)
+    await admitted.cleanup.enter_async_context(aclosing(payloads))
     if request.stream:
-        return EventStream(wire, turn, payloads, watch, pipeline.settings.keep_alive_s)
+        return EventStream(wire, turn, payloads, expanded.named, watch, pipeline.settings.keep_alive_s)
     (reply,) = [payload async for payload in payloads]
-    return json_response(reply, headers=watch.report_headers(turn.token_counts) | turn.headers)
+    return json_response(
+        expanded.named(reply), headers=watch.report_headers(turn.token_counts) | turn.headers
+    )
 
 
 async def _count(pipeline: Pipeline, wire: Wire, admitted: Admitted) -> Response:

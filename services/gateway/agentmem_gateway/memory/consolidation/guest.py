@@ -74,7 +74,7 @@ class Guest(Extension):
                 "upstream": settings.consolidation_upstream,
                 "upstream_api_key": settings.consolidation_api_key,
             }
-            self._upstream = Upstream(settings.model_copy(update=own), monitor)
+            self._upstream = Upstream(settings.model_copy(update=own), monitor, upstream.has_several_tenants)
         # The agents' open requests, each with its window's size.
         self._open: dict[str, int | None] = {}
         self._warm: Lru[tuple[str, str, str, str], Warm] = Lru(_WARM_BYTES)

@@ -17,9 +17,34 @@ from agentmem_kv.text import JsonObject
 
 NAME = "responses"
 FROM = "from"
-CALLS = ("function_call", "custom_tool_call")
+# The calls that the client runs. The first two stream their arguments.
+STREAMED_CALLS = ("function_call", "custom_tool_call")
+CALLS = (
+    *STREAMED_CALLS,
+    "tool_search_call",
+    "apply_patch_call",
+    "computer_call",
+    "local_shell_call",
+    "shell_call",
+)
+# The results that are text, and so can become views.
 RESULTS = ("function_call_output", "custom_tool_call_output")
-_LOADS = ("tool_search_call", "tool_search_output", "additional_tools")
+LOADED_TOOLS, ADDED_TOOLS = "tool_search_output", "additional_tools"
+# What else a reply may hold: the engine's own use of tools. The gateway keeps these in their place.
+ENGINE_WORK = (
+    "clock_call",
+    "code_interpreter_call",
+    "file_search_call",
+    "image_generation_call",
+    "mcp_approval_request",
+    "mcp_call",
+    "mcp_list_tools",
+    "program",
+    "video_metadata_call",
+    "video_read_call",
+    "web_search_call",
+)
+_CALL_NAMES = ("type", "id", "call_id", "status", "execution")
 TEXTS = ("input_text", "output_text", "text")
 
 
@@ -39,10 +64,12 @@ def from_string(member: str, text: str) -> JsonObject:
 
 def read_message(raw: JsonObject) -> Message:
     items, call_id = raw["items"], ""
-    if not items or _is_from_model(items[0]):
+    if not items or any(map(_is_from_model, items)):
         role, contents = "assistant", [item.get("content") for item in items if is_message(item)]
     elif items[0].get("type") in RESULTS:
         role, contents, call_id = "tool", [items[0].get("output")], items[0].get("call_id") or ""
+    elif items[0].get("type") == LOADED_TOOLS and not _is_run_by_engine(items[0]):
+        role, contents, call_id = "tool", [items], items[0].get("call_id") or ""
     elif is_message(items[0]):
         # Chat's role for a result is none of this protocol's, so the engine is left to judge it.
         role = "other" if items[0]["role"] == "tool" else items[0]["role"]
@@ -57,7 +84,7 @@ def read_message(raw: JsonObject) -> Message:
         role=role,
         text=("" if role == "assistant" else "\n").join(part.text for part in parts if part.text is not None),
         reasoning="".join(str(part.get("text") or "") for listed in thoughts for part in listed or ()),
-        calls=tuple(_read_call(item) for item in items if item.get("type") in CALLS),
+        calls=tuple(_read_call(item) for item in items if is_call(item)),
         call_id=call_id,
         name="",
         parts=parts if any(isinstance(content, list) for content in contents) else None,
@@ -71,12 +98,26 @@ def is_message(item: JsonObject) -> bool:
     return item.get("type") in (None, "message") and "role" in item
 
 
+def is_call(item: JsonObject) -> bool:
+    return item.get("type") in CALLS and not _is_run_by_engine(item)
+
+
+def is_reference(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return item.get("type") == "item_reference" or [key for key in item if item[key] is not None] == ["id"]
+
+
+def _is_run_by_engine(item: JsonObject) -> bool:
+    return item.get("execution") == "server"
+
+
 def words_of(raw: JsonObject) -> list[JsonObject]:
     """A reply's items without its calls, and without messages that say nothing."""
     return [
         item
         for item in raw["items"]
-        if item.get("type") not in CALLS
+        if not is_call(item)
         and (not is_message(item) or any(part.text != "" for part in _read_parts(item.get("content"))))
     ]
 
@@ -97,9 +138,9 @@ class Items(MessageLens):
         return raw | {"items": [_without(item, "id") for item in raw["items"]]} if "items" in raw else raw
 
     def identity(self, message: Message) -> bytes:
-        return identity_of(
-            message, [_without(part.raw, "id") for part in message.parts or () if message.media]
-        )
+        media = [_without(part.raw, "id") for part in message.parts or () if message.media]
+        work = [item for item in message.raw["items"] if _is_engine_work(item)]
+        return identity_of(message, [*media, *(item.get("id") or item for item in work)])
 
     def replay(self, stored: Message, sent: Message) -> Message:
         if sent.role == "assistant":
@@ -132,7 +173,7 @@ class Items(MessageLens):
         return self.read_tool(group.raw | {"tools": [member.raw for member in members]})
 
     def loads_tools(self, message: Message) -> bool:
-        return message.role == "other" and message.raw["items"][0].get("type") in _LOADS
+        return any(item.get("type") in (LOADED_TOOLS, ADDED_TOOLS) for item in message.raw["items"])
 
     def with_text(self, message: Message, text: str) -> Message:
         if message.role == "assistant":
@@ -141,7 +182,7 @@ class Items(MessageLens):
         return _with_content(message, [_input_text(text), *media] if media else text)
 
     def with_more_text(self, message: Message, text: str) -> Message:
-        if message.role == "other":
+        if message.role == "other" or self.loads_tools(message):
             return _with_items(message, [*message.raw["items"], {"role": "user", "content": text}])
         if message.parts is None:
             return self.with_text(message, f"{message.text}\n\n{text}" if message.text else text)
@@ -154,7 +195,7 @@ class Items(MessageLens):
         if len(calls) != len(message.calls):
             return _with_items(message, [*words_of(message.raw), *(call.raw for call in calls)])
         new = iter(calls)
-        items = [next(new).raw if item.get("type") in CALLS else item for item in message.raw["items"]]
+        items = [next(new).raw if is_call(item) else item for item in message.raw["items"]]
         return _with_items(message, items)
 
     def with_arguments(self, call: Call, arguments: str) -> Call:
@@ -176,8 +217,9 @@ class Items(MessageLens):
         return _with_items(message, [dict(sorted(item.items()))])
 
     def as_history(self, reply: Message, calls: Sequence[Call]) -> Message:
-        items = [*words_of(reply.raw), *(call.raw for call in calls)]
-        return read_message({"items": items or [{"role": "assistant", "content": ""}]})
+        # Any other item comes back from the client as a message of its own.
+        items = [*filter(_is_from_model, words_of(reply.raw)), *(call.raw for call in calls)]
+        return read_message({"items": items or words_of(reply.raw) or [{"role": "assistant", "content": ""}]})
 
     def join_rounds(self, hidden: Sequence[Message], last: Message, calls: Sequence[Call]) -> Message:
         words = [item for message in (*hidden, last) for item in words_of(message.raw)]
@@ -185,7 +227,12 @@ class Items(MessageLens):
 
 
 def _is_from_model(item: JsonObject) -> bool:
-    return item.get("type") in (*CALLS, "reasoning") or (is_message(item) and item["role"] == "assistant")
+    is_words = item.get("type") == "reasoning" or (is_message(item) and item["role"] == "assistant")
+    return is_words or is_call(item) or _is_engine_work(item)
+
+
+def _is_engine_work(item: JsonObject) -> bool:
+    return item.get("type") in ENGINE_WORK or _is_run_by_engine(item)
 
 
 def _read_parts(content: Any) -> list[Part]:
@@ -201,10 +248,16 @@ def _read_parts(content: Any) -> list[Part]:
 
 def _read_call(item: JsonObject) -> Call:
     # The model knows a tool in a namespace by both names.
-    name = "__".join(filter(None, (item.get("namespace"), item.get("name"))))
+    name = "__".join(str(item[key]) for key in ("namespace", "name") if item.get(key))
     if item["type"] == "function_call":
         return Call(item.get("call_id") or "", name, item.get("arguments") or "", raw=item)
-    arguments = json.dumps({"input": item.get("input")}, ensure_ascii=False)
+    values = {"input": item.get("input")}
+    if item["type"] not in STREAMED_CALLS:
+        name, values = (
+            item["type"].removesuffix("_call"),
+            {key: item[key] for key in item if key not in _CALL_NAMES},
+        )
+    arguments = json.dumps(values, ensure_ascii=False)
     return Call(item.get("call_id") or "", name, arguments, is_function=False, raw=item)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from agentmem_gateway.wire.protocol import Relay
 from agentmem_gateway.wire.reply import Choice, Reply, Report, Usage, token_count
-from agentmem_gateway.wire.responses.items import CALLS, is_message, read_message, words_of
+from agentmem_gateway.wire.responses.items import STREAMED_CALLS, is_call, is_message, read_message, words_of
 from agentmem_gateway.wire.unparsed import TextGate, visible_text
 from agentmem_kv.errors import EngineUnreachable
 from agentmem_kv.text import JsonObject
@@ -86,6 +86,7 @@ class StreamRelay(Relay):
         self._rounds = self._sent_items = self._sent_events = 0
         self._items: dict[int, _Item] = {}
         self._response: JsonObject = {}
+        self._closing = ""
 
     def start_round(self) -> None:
         self._items, self._response = {}, {}
@@ -94,7 +95,7 @@ class StreamRelay(Relay):
     def add(self, payload: JsonObject) -> Sequence[JsonObject]:
         kind = payload.get("type")
         if kind in CLOSING:
-            self._response = payload["response"]
+            self._response, self._closing = payload["response"], kind
         elif kind in _OPENING:
             if not self._rounds and not self._sent_events:
                 self._first = self._first or _as_asked(payload["response"], self._asked)
@@ -114,7 +115,7 @@ class StreamRelay(Relay):
             return []
         else:
             item = known
-        if item.raw.get("type") in CALLS:
+        if is_call(item.raw):
             return []
         events, has_news = self._visible(item, event) if is_message(item.raw) else ([event], True)
         item.waiting += events
@@ -175,13 +176,14 @@ class StreamRelay(Relay):
         for index, item in enumerate(unsent, self._sent_items):
             events += [event | {"output_index": index} for event in _events_of(item)]
         names = {key: self._first[key] for key in ("id", "created_at") if key in self._first}
-        # As with vLLM, a reply that was cut short closes like any other, and says so in its status.
-        closing = {"type": "response.completed", "response": write_reply(self._asked, reply, report) | names}
+        written = write_reply(self._asked, reply, report) | names
+        is_cut_here = written.get("status") != self._response.get("status")
+        closing = {"type": "response.incomplete" if is_cut_here else self._closing, "response": written}
         return self._numbered([*events, closing])
 
 
 def _events_of(item: JsonObject) -> list[JsonObject]:
-    if item.get("type") not in CALLS:
+    if item.get("type") not in STREAMED_CALLS:
         return [{"type": _ADDED, "item": item}, {"type": _DONE, "item": item}]
     member = "arguments" if item["type"] == "function_call" else "input"
     kind, about = f"response.{item['type']}_{member}", {"item_id": item.get("id") or ""}

@@ -1,6 +1,9 @@
 """The wire for OpenAI's Responses."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from agentmem_gateway.wire import errors
@@ -14,8 +17,8 @@ from agentmem_gateway.wire.typed_events import EventReader
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject, dump_json
 
-# With one of these, part of the prompt or the reply is, or is to be, in the engine's own store.
-_STATEFUL_KEYS = ("previous_response_id", "conversation", "prompt", "background", "store")
+# With one of these, part of the prompt is in the engine's own store.
+_STATEFUL_KEYS = ("conversation", "prompt")
 
 
 class ResponsesWire(items.Items, Wire):
@@ -27,9 +30,6 @@ class ResponsesWire(items.Items, Wire):
     def why_passed_through(self, body: Any) -> str:
         if not isinstance(body, dict):
             return ""
-        listed = body["input"] if isinstance(body.get("input"), list) else ()
-        if any(_is_reference(item) for item in listed):
-            return "item_reference"
         return next((key for key in _STATEFUL_KEYS if body.get(key)), "")
 
     def read_request(self, body: Any) -> Request:
@@ -52,6 +52,24 @@ class ResponsesWire(items.Items, Wire):
             cache_salt=body.get("cache_salt"),
             raw=body,
         )
+
+    def with_tools_in_head(self, request: Request) -> Request:
+        """vLLM moves these tools to the head too. A later definition replaces an earlier one."""
+        is_added = [
+            [item.get("type") for item in each.raw["items"]] == [items.ADDED_TOOLS]
+            for each in request.messages
+        ]
+        if not any(is_added):
+            return request
+        holders = [each.raw["items"][0] for each in compress(request.messages, is_added)]
+        listed = [
+            *(tool.raw for tool in request.tools),
+            *(raw for each in holders for raw in each.get("tools") or ()),
+        ]
+        tools = _merged(listed)
+        check_items({"tools": tools}, "input")
+        messages = [each for each, added in zip(request.messages, is_added, strict=True) if not added]
+        return replace(request, messages=messages, tools=[*map(self.read_tool, tools)])
 
     def write_request(self, request: Request, spent_tokens: int = 0) -> JsonObject:
         body, messages = dict(request.raw), request.messages
@@ -85,8 +103,7 @@ class ResponsesWire(items.Items, Wire):
     def relay(self, request: Request, hidden_tool: str) -> Relay:
         if request.stream:
             return reply.StreamRelay(request.raw, hidden_tool)
-        # The reply keeps the last round's id, under which an engine that stores replies has all of it.
-        return PlainRelay(reply.read_reply, partial(reply.write_reply, request.raw), first_keys=())
+        return PlainRelay(reply.read_reply, partial(reply.write_reply, request.raw))
 
     def write_event(self, payload: JsonObject) -> bytes:
         if "error" in payload:  # Some clients read an error event's own members, and some its `error`.
@@ -98,8 +115,14 @@ class ResponsesWire(items.Items, Wire):
         return errors.error_body(error)
 
 
-def _is_reference(item: Any) -> bool:
-    return isinstance(item, dict) and (item.get("type") == "item_reference" or item.keys() == {"id"})
+def _merged(tools: Iterable[JsonObject]) -> list[JsonObject]:
+    merged: dict[str, JsonObject] = {}
+    for tool in tools:
+        key = dump_json([tool.get("type"), tool["name"]] if tool.get("name") else tool)
+        if tool.get("type") == "namespace" and key in merged:
+            tool = tool | {"tools": _merged([*(merged[key].get("tools") or ()), *(tool.get("tools") or ())])}
+        merged[key] = tool
+    return [*merged.values()]
 
 
 def _check(body: Any) -> None:
@@ -111,7 +134,11 @@ def _check(body: Any) -> None:
     if isinstance(member(body, "input", str, list, required=True), list):
         for place, item in objects(body, "input"):
             _check_item(item, place)
-    for place, tool in objects(body, "tools"):
+    _check_tools(body, "")
+
+
+def _check_tools(holder: JsonObject, holder_place: str) -> None:
+    for place, tool in objects(holder, "tools", holder_place):
         inner = objects(tool, "tools", place) if tool.get("type") == "namespace" else []
         for at, function in ((place, tool), *inner):
             member(function, "name", str, at=at, required=function.get("type") == "function")
@@ -120,7 +147,11 @@ def _check(body: Any) -> None:
 
 def _check_item(item: JsonObject, place: str) -> None:
     kind = member(item, "type", str, at=place)
-    if kind in (*items.CALLS, *items.RESULTS):
+    if kind in (*items.CALLS, items.LOADED_TOOLS):
+        member(item, "call_id", str, at=place)
+    if kind == items.ADDED_TOOLS:
+        _check_tools(item, place)
+    if kind in (*items.STREAMED_CALLS, *items.RESULTS):
         for name in ("call_id", "name", "namespace", "arguments"):
             member(item, name, str, at=place)
     if items.is_message(item):

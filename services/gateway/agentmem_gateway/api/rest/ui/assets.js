@@ -91,7 +91,7 @@ async function proposals() {
 }
 
 function bind() {
-  const { owner, assets, scopes, budget_tokens, model, daily_tokens } = binding.elements;
+  const { owner, assets, scopes, budget_tokens, model, daily_tokens, open_requests } = binding.elements;
   return send("PUT", "v1/loadouts", {
     owner: owner.value,
     assets: [...assets.selectedOptions].map((option) => JSON.parse(option.value)),
@@ -99,18 +99,20 @@ function bind() {
     budget_tokens: Number(budget_tokens.value),
     model: model.value,
     daily_tokens: Number(daily_tokens.value),
+    open_requests: Number(open_requests.value),
   });
 }
 
 const loadoutRow = (one) => [
   one.owner, one.assets.map((bound) => bound.name).join(", "), one.scopes.join(", "), one.model,
   `${count(one.spent_tokens)}${one.daily_tokens ? ` of ${count(one.daily_tokens)}` : ""}`,
+  one.open_requests ? count(one.open_requests) : "",
   link("Remove", () => send("DELETE", "v1/loadouts", { owner: one.owner })),
 ];
 
 export async function refreshAssets() {
   const [{ assets }, bound] = await Promise.all([getJson("v1/assets?all_owners=true"), getJson("v1/loadouts")]);
-  loadouts.replaceChildren(bound.loadouts.length ? table(["Owner", "Assets", "Scopes", "Model", "Tokens today", ""], bound.loadouts.map(loadoutRow)) : "");
+  loadouts.replaceChildren(bound.loadouts.length ? table(["Owner", "Assets", "Scopes", "Model", "Tokens today", "Open requests", ""], bound.loadouts.map(loadoutRow)) : "");
   // What is open or typed stays, unless something has changed.
   if (shown === (shown = JSON.stringify(assets))) return;
   list.replaceChildren(...assets.map(card));

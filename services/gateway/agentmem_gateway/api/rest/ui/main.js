@@ -1,5 +1,6 @@
 // The page: signing in, refreshing, and choosing a request.
 
+import { refreshAccess } from "./access.js";
 import { forgetKey, getJson, hasKey, Refused, setKey } from "./api.js";
 import { refreshAssets } from "./assets.js";
 import { cache } from "./cache.js";
@@ -41,7 +42,7 @@ async function refresh() {
     if (isFirst || startsHere) show();
     find("#charts").replaceChildren(...charts(overview, report));
     const { scopes } = await getJson("ui/api/scopes");
-    await Promise.all([refreshScopes(scopes), refreshAssets(), refreshTeam(scopes)]);
+    await Promise.all([refreshScopes(scopes), refreshAssets(), refreshTeam(scopes), refreshAccess()]);
     report = await figures;
     find("#cache").hidden = !report;
     if (report) find("#cache").replaceChildren(...cache(report));

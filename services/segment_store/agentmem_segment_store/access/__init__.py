@@ -1,0 +1,1 @@
+"""Keys, and what their owners have used."""
