@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from agentmem_bench.datasets.case import Case
-from agentmem_bench.prompts import Meter
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_cli.replaying.prompts import Meter
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import encode
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from agentmem_bench.prompts import Meter
+from agentmem_cli.replaying.prompts import Meter
 from agentmem_kv.settings import Settings
 from agentmem_kv.text import JsonObject
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
-from agentmem_bench.datasets.traces import Trace
 from agentmem_bench.report import print_table
 from agentmem_bench.stack import Stack
+from agentmem_cli.replaying.trace import Trace
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
 

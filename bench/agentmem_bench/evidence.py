@@ -9,8 +9,8 @@ from pathlib import Path
 from agentmem_bench import baselines
 from agentmem_bench.arms import GatewayArm, Outcome, Outcomes, Sets, mean_score, mean_tokens, run_direct
 from agentmem_bench.datasets import locomo, longmemeval, outputs
-from agentmem_bench.prompts import Meter
 from agentmem_bench.report import print_table, progress
+from agentmem_cli.replaying.prompts import Meter
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.settings import DEADLINE_MS, NO_MODEL
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from agentmem_bench.datasets import traces
 from agentmem_bench.datasets.case import find
-from agentmem_bench.prompts import Meter, PrefixCache
 from agentmem_bench.replay import FIGURES, Arm, replay, without_gateway
 from agentmem_bench.report import print_table
+from agentmem_cli.replaying.prompts import Meter, PrefixCache
 from agentmem_kv.text import JsonObject
 
 _UNMASKED_RESULTS = 10

@@ -1,48 +1,86 @@
-"""How long a gateway takes to check a key, among many stored ones."""
+"""What keys and a year of usage cost: checking a key, and making a report."""
 
-import asyncio
-import random
-import secrets
+import sqlite3
+import subprocess
+import sys
 import time
-from statistics import quantiles
-from typing import cast
+from contextlib import closing
+from statistics import median
+from typing import Any
 
 from agentmem_bench.report import print_table
-from agentmem_gateway.access.keyring import PREFIX, Keyring, hashed
-from agentmem_gateway.api.auth import Auth
-from agentmem_gateway.clients.features import Features
-from agentmem_kv.internal.v1 import access_pb2 as pb
-from agentmem_kv.settings import Settings
+from agentmem_bench.scripted import MODEL, ScriptedEngine
+from agentmem_bench.stack import Stack
+from agentmem_kv import times, usage
+from agentmem_kv.v1.access_pb2 import HarmSign, UsageRow
 
-_CHECKS = 100_000
-
-
-class _Store:
-    """It stands in for the one call with which a gateway loads the keys. A check makes no call."""
-
-    def __init__(self, keys: list[str]) -> None:
-        self.calls = 0
-        self._keys = [
-            pb.StoredKey(tenant="team", owner=f"p{at}", digest=hashed(key)) for at, key in enumerate(keys)
-        ]
-
-    async def perform(self, *_: object) -> pb.Keyring:
-        self.calls += 1
-        return pb.Keyring(stamp="1", keys=self._keys)
+_ROOT = {"authorization": "Bearer root"}
+_PAIRS = 3000
+_OWNERS, _CLIENTS, _REQUESTS_A_ROW = 25, ("claude-code", "codex"), 55
 
 
 def run(count: int) -> None:
-    rows = [asyncio.run(_measure(each)) for each in sorted({1, count})]
-    print_table(["Keys", "Median, ms", "99th percentile", "Calls to the store"], rows)
-
-
-async def _measure(count: int) -> list[object]:
-    keys, settings = [PREFIX + secrets.token_hex(24) for _ in range(count)], Settings.model_validate({})
-    auth, times_ms = Auth(settings, Keyring(settings, cast(Features, store := _Store(keys)))), list[float]()
-    for key in random.choices(keys, k=_CHECKS):
-        headers = {"authorization": f"Bearer {key}", "host": "gateway", "user-agent": "codex_cli_rs"}
+    with (
+        ScriptedEngine() as engine,
+        Stack(engine.url, profile="fast") as keyless,
+        Stack(engine.url, profile="fast", api_keys="root:team::admin") as keyed,
+    ):
+        keys = [
+            keyed.client.request("POST", "/v1/keys", {"owner": f"person {at}"}, _ROOT).json()["key"]
+            for at in range(count)
+        ]
+        pairs = [
+            [_ms(stack, "/v1/window", keys[at % count]) for stack in (keyless, keyed)] for at in range(_PAIRS)
+        ]
+        medians = [*map(median, zip(*pairs, strict=True)), median(late - early for early, late in pairs)]
+        print_table(["Keys", "A request without keys, ms", "With", "Median difference"], [[count, *medians]])
+        requests, route_ms = (
+            _fill_a_year(keyed),
+            [_ms(keyed, "/v1/usage?without_days=true", "root") for _ in range(5)],
+        )
         started = time.perf_counter()
-        await auth.admit(headers, "id")
-        times_ms.append(1000 * (time.perf_counter() - started))
-    shares = quantiles(times_ms, n=100)
-    return [count, shares[49], shares[98], store.calls]
+        command = [
+            sys.executable,
+            "-m",
+            "agentmem_cli",
+            "report",
+            "--since",
+            "1y",
+            "--url",
+            keyed.url,
+            "--key",
+            "root",
+        ]
+        subprocess.run(command, check=True, capture_output=True)
+        row = [requests, round(median(route_ms)), round(1000 * (time.perf_counter() - started))]
+        print_table(["Requests in a year", "The report, ms", "The command, with its start"], [row])
+
+
+def _ms(stack: Stack, path: str, key: str) -> float:
+    started = time.perf_counter()
+    response = stack.client.request("GET", path, headers={"authorization": f"Bearer {key}"})
+    if response.status != 200:
+        raise RuntimeError(response.content)
+    return 1000 * (time.perf_counter() - started)
+
+
+def _fill_a_year(stack: Stack) -> int:
+    """Writes the rows that a gateway would have, each with a sign of harm."""
+    counts: dict[str, Any] = {
+        field.name: 10**6 for field in UsageRow.DESCRIPTOR.fields if field.type == field.TYPE_INT64
+    }
+    sign = HarmSign(kind="recall", tool="Bash", cause="view", count=3, request_ids=["0" * 24] * 3)
+    counts |= {"requests": _REQUESTS_A_ROW, "model": MODEL, "signs": [sign]}
+    daily = [
+        UsageRow(owner=f"person {at}", client=client, **counts)
+        for at in range(_OWNERS)
+        for client in _CLIENTS
+    ]
+    rows = [
+        (day, row.owner.encode(), MODEL.encode(), row.client, usage.tokens(row), row.SerializeToString())
+        for row in daily
+        for day in range(times.today() - 364, times.today() + 1)
+    ]
+    with closing(sqlite3.connect(stack.data_dir / "store.sqlite")) as connection, connection:
+        connection.executemany("INSERT INTO usage VALUES ('team', ?, ?, ?, ?, 'gateway', ?, ?)", rows)
+    return len(rows) * _REQUESTS_A_ROW

@@ -7,11 +7,11 @@ import sys
 import time
 
 from agentmem_bench import generated
-from agentmem_bench.prompts import Meter, extends
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine, calling
 from agentmem_bench.stack import Stack
 from agentmem_cli.made_requests import tool
+from agentmem_cli.replaying.prompts import Meter, extends
 from agentmem_kv.text import JsonObject
 
 _WINDOW_TOKENS = 32_000

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from itertools import accumulate
 
-from agentmem_bench.prompts import texts
+from agentmem_cli.replaying.prompts import texts
 from agentmem_cli.simulation.gpu import Gpu, Hardware, Job, Part
 from agentmem_kv.text import JsonObject
 

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from agentmem_bench import baselines, headroom, protocols
-from agentmem_bench.blind import BlindSteps
-from agentmem_bench.datasets import sessions, traces
+from agentmem_bench import baselines, headroom
+from agentmem_bench.datasets import traces, transcripts
 from agentmem_bench.datasets.case import find
-from agentmem_bench.datasets.traces import Trace
-from agentmem_bench.prompts import Meter, PrefixCache, extends, texts
 from agentmem_bench.report import change, print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_cli.replaying import protocols, sessions
+from agentmem_cli.replaying.blind import BlindSteps
+from agentmem_cli.replaying.prompts import Meter, PrefixCache, extends, texts
+from agentmem_cli.replaying.trace import Trace
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
 from agentmem_kv.text import JsonObject, encode
-from agentmem_kv.transcripts.reading import files_in
 
 _REFERENCE = re.compile(r"mem://([0-9a-f]{12,64})")
 # As many as a view may take.
@@ -113,9 +113,11 @@ def run(
 def _sets(data: Path, meter: Meter) -> Iterator[tuple[str, list[Trace]]]:
     """Transcripts make one set for each client. Each file of runs is a set of its own."""
     has_traces = (data / "traces").is_dir()
-    transcripts = {} if has_traces or data.suffix == ".gz" else sessions.read(files_in(data), meter)
-    yield from transcripts.items()
-    if not transcripts:
+    by_client = (
+        {} if has_traces or data.suffix == ".gz" else sessions.as_traces(transcripts.read(data), meter)
+    )
+    yield from by_client.items()
+    if not by_client:
         for path in [data] if data.is_file() else find(data / "traces", "*.jsonl.gz"):
             yield path.name.partition(".")[0], list(traces.read(path))
 

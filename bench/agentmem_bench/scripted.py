@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from agentmem_bench import protocols
 from agentmem_bench.modelled import ModelledGpu
+from agentmem_cli.replaying import protocols
 from agentmem_kv.text import JsonObject
 
 MODEL = "scripted"

@@ -16,6 +16,7 @@ from agentmem_cli import (
     embedded,
     engine_commands,
     memory_commands,
+    saving_commands,
 )
 from agentmem_cli.options import (
     AllTools,
@@ -47,6 +48,8 @@ app.add_typer(asset_commands.app, name="assets")
 app.add_typer(engine_commands.app, name="engines")
 app.add_typer(access_commands.app, name="keys")
 app.command()(access_commands.usage)
+app.command()(saving_commands.estimate)
+app.command()(saving_commands.report)
 app.add_typer(memory_commands.app, name="memories")
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from agentmem_bench.generated import log
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack, free_port
+from agentmem_cli.replaying.prompts import extends
 from agentmem_gateway.wire.routes import WIRES
 from tests.real.engines import MODEL, running_vllm
 from tests.samples import call, calls, recall, says

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from agentmem_bench.generated import words
-from agentmem_bench.prompts import TOKENIZER, Meter, texts
 from agentmem_bench.scripted import MODEL, Raw, ScriptedEngine
 from agentmem_bench.stack import Stack
 from agentmem_cli import agents
+from agentmem_cli.replaying.prompts import TOKENIZER, Meter, texts
 from tests.agents.test_agents import OFFLINE, PROGRAMS, only_loopback, run_agent  # noqa: F401
 from tests.samples import call, calls, says
 

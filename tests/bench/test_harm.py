@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from agentmem_bench.blind import BlindSteps, needs
 from agentmem_bench.datasets.small_tasks import tasks
 from agentmem_bench.scripted import MODEL
 from agentmem_bench.tasks import attempt
+from agentmem_cli.replaying.blind import BlindSteps, needs
 from agentmem_kv.http_client import Client
 from tests.samples import call, calls, lookup, recall, says
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from agentmem_bench.prompts import extends
+from agentmem_cli.replaying.prompts import extends
 from tests.samples import (
     WORDS,
     call,

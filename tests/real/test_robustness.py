@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from agentmem_bench.faults import chaos, load
-from agentmem_bench.protocols import PATHS
 from agentmem_bench.speed import throughput
 from agentmem_bench.speed.rivals import Rivals
+from agentmem_cli.replaying.protocols import PATHS
 from tests.real.engines import ROOT
 
 pytestmark = pytest.mark.real

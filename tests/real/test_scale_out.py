@@ -12,8 +12,8 @@ import grpc
 import pytest
 
 from agentmem_bench.cluster import Cluster
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import ScriptedEngine
+from agentmem_cli.replaying.prompts import extends
 from agentmem_kv import rpc
 from agentmem_kv.http_client import Client
 from agentmem_kv.internal.v1 import retriever_pb2 as pb

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from agentmem_bench.assets import recorder
 from agentmem_bench.assets.adding import add_code, ask
-from agentmem_bench.prompts import TOKENIZER
 from agentmem_bench.report import print_table, progress
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_cli.replaying.prompts import TOKENIZER
 from agentmem_kv.text import JsonObject
 from agentmem_kv.tokens import load_tokenizer
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agentmem_bench.commands.options import Data, Profile, Tokenizer, need
-from agentmem_bench.prompts import TOKENIZER
+from agentmem_cli.replaying.prompts import TOKENIZER
 
 app = typer.Typer()
 

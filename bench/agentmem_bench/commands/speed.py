@@ -15,7 +15,7 @@ from agentmem_bench.commands.options import (
     Protocols,
     Tokenizer,
 )
-from agentmem_bench.prompts import TOKENIZER
+from agentmem_cli.replaying.prompts import TOKENIZER
 
 app = typer.Typer()
 
@@ -158,7 +158,7 @@ def teamwork(
 
 @app.command()
 def keys(count: Annotated[int, typer.Option(min=1, metavar="N")] = 10_000) -> None:
-    """Time the check of a request's key, among many stored keys."""
+    """Time the check of a request's key, among many stored keys, and the report over a year."""
     from agentmem_bench import keys
 
     keys.run(count)

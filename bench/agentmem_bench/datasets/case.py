@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentmem_bench.prompts import texts
 from agentmem_cli.made_requests import tool_request
+from agentmem_cli.replaying.prompts import texts
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from agentmem_bench.prompts import extends
+from agentmem_cli.replaying.prompts import extends
 from agentmem_kv.text import JsonObject
 
 HANG_S = 60.0

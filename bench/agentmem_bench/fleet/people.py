@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from agentmem_bench import blind
-from agentmem_bench.datasets.traces import Trace
-from agentmem_bench.prompts import texts
 from agentmem_bench.scripted import MODEL
+from agentmem_cli.replaying import blind
+from agentmem_cli.replaying.prompts import texts
+from agentmem_cli.replaying.trace import Trace
 from agentmem_cli.simulation.fleet import DONE_SHARE, Done, Figures, Session, in_order
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client

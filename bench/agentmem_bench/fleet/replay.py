@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
 
 from agentmem_bench.cluster import Cluster
-from agentmem_bench.datasets.traces import Trace
 from agentmem_bench.fleet import peers, workloads
 from agentmem_bench.fleet.people import People
 from agentmem_bench.modelled import ModelledGpu
-from agentmem_bench.prompts import Meter
 from agentmem_bench.report import print_table, progress
 from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_cli.replaying.prompts import Meter
+from agentmem_cli.replaying.trace import Trace
 from agentmem_cli.simulation.fleet import Figures, Fleet, Session
 from agentmem_cli.simulation.gpu import Hardware
 from agentmem_kv.errors import AgentMemError
@@ -96,7 +96,7 @@ def _run_one(
         fleet = Fleet(plan.hardware, plan.gpus, Settings.model_validate({}) if arm == "gateway" else None)
         return fleet.run(sessions, owners, plan.seed), ""
     people = People([*zip(traces, sessions, strict=True)], plan.speed, plan.seed)
-    count, urls = cache(Meter(plan.tokenizer).counter.count), list[str]()
+    count, urls = Meter(plan.tokenizer).count, list[str]()
     with ExitStack() as held:
         for _ in range(plan.gpus):
             gpu = ModelledGpu(plan.hardware, count, plan.speed)

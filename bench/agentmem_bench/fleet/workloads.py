@@ -5,25 +5,22 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 
-from agentmem_bench.datasets import sessions
 from agentmem_bench.datasets.case import read_records
-from agentmem_bench.datasets.traces import Trace
-from agentmem_bench.prompts import Meter
-from agentmem_cli.simulation.fleet import Session, Step
+from agentmem_bench.datasets.transcripts import read as read_transcripts
+from agentmem_cli.replaying import sessions
+from agentmem_cli.replaying.prompts import Meter
+from agentmem_cli.replaying.trace import Trace
+from agentmem_cli.simulation.fleet import FULL_SHARE, Session, Step
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.transcripts.reading import files_in
 from agentmem_kv.transcripts.transcript import LONGEST_PAUSE_S
-
-# A session ends where a prompt passes this share of the window, since its client would compact it.
-_FULL_SHARE = 0.75
 
 
 def transcripts(data: Path, meter: Meter, window_tokens: int) -> list[Trace]:
     """All have the same head."""
     cut = []
-    for trace in sessions.read(files_in(data), meter, together=True).get("", ()):
+    for trace in sessions.as_traces(read_transcripts(data), meter, together=True).get("", ()):
         sizes = _sizes(trace, meter)
-        if fitting := [at for at in trace.steps if sizes[at] <= window_tokens * _FULL_SHARE]:
+        if fitting := [at for at in trace.steps if sizes[at] <= window_tokens * FULL_SHARE]:
             cut.append(replace(trace, messages=trace.messages[: fitting[-1] + 1]))
     if not cut:
         raise AgentMemError(f"{data} holds no transcript of Claude Code or Codex")
@@ -55,7 +52,7 @@ def timings(path: Path, window_tokens: int) -> Iterator[Session]:
     for record in read_records(path):
         steps, is_person = list[Step](), False
         for row in (dict(zip(record["cols"].split(), row, strict=True)) for row in record["rows"]):
-            if row["in"] > window_tokens * _FULL_SHARE:
+            if row["in"] > window_tokens * FULL_SHARE:
                 break
             if (own := row["in"] - sessions.HEAD_TOKENS) > 0:
                 kept = min(max(row["reusable"] - sessions.HEAD_TOKENS, 0), own - 1)

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from agentmem_bench import generated, protocols
+from agentmem_bench import generated
 from agentmem_bench.datasets import locomo
 from agentmem_bench.report import print_table
 from agentmem_bench.scripted import MODEL, ScriptedEngine, calling
 from agentmem_bench.speed.rivals import Rivals
+from agentmem_cli.replaying import protocols
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.http_client import Client
 from agentmem_kv.text import JsonObject

@@ -12,10 +12,11 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from agentmem_bench import generated, protocols
+from agentmem_bench import generated
 from agentmem_bench.scripted import calling
 from agentmem_bench.servers import is_healthy
 from agentmem_bench.stack import free_port
+from agentmem_cli.replaying import protocols
 
 CHUNKS = 50
 # The model of this name always makes this call. Any other says a line of a log.

@@ -10,11 +10,12 @@ from itertools import count, product
 import aiohttp
 import uvloop
 
-from agentmem_bench import generated, protocols
+from agentmem_bench import generated
 from agentmem_bench.report import print_table
 from agentmem_bench.speed import quick_engine
 from agentmem_bench.speed.rivals import Rivals
 from agentmem_cli.made_requests import tool_request
+from agentmem_cli.replaying import protocols
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

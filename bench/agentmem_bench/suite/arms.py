@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 
 from agentmem_bench import baselines, headroom, servers
-from agentmem_bench.prompts import Meter
 from agentmem_bench.stack import Stack
 from agentmem_bench.suite import matrix
 from agentmem_bench.suite.engines import Engine, Page
 from agentmem_cli.made_requests import tool_request
+from agentmem_cli.replaying.prompts import Meter
 from agentmem_kv.text import JsonObject
 
 _STAGE = "agentmem_retriever_stage_duration_seconds"

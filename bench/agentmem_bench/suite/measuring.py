@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from agentmem_bench import servers
-from agentmem_bench.prompts import TOKENIZER
 from agentmem_bench.report import progress
 from agentmem_bench.scripted import MODEL, ScriptedEngine
 from agentmem_bench.stack import Stack
@@ -19,6 +18,7 @@ from agentmem_bench.suite.ground_truth import GroundTruth
 from agentmem_bench.suite.matrix import GROUND_TRUTH, Run
 from agentmem_bench.suite.sender import Sender
 from agentmem_bench.suite.workloads import Workload
+from agentmem_cli.replaying.prompts import TOKENIZER
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

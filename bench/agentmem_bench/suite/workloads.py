@@ -13,6 +13,7 @@ from agentmem_bench.datasets import locomo, longmemeval_v2, traces
 from agentmem_bench.datasets.case import Question, find
 from agentmem_bench.suite import matrix
 from agentmem_bench.suite.sender import Sender
+from agentmem_cli.replaying.trace import Trace
 
 Item = TypeVar("Item")
 
@@ -74,7 +75,7 @@ class Replayed:
         self._concurrency, self.size = spec.concurrency, len(self._runs)
 
     def run(self, sender: Sender, private: Path) -> list[Score]:
-        def replay(run: traces.Trace) -> None:
+        def replay(run: Trace) -> None:
             for step in run.steps:
                 sender.ask(run.request(step))
 

@@ -18,6 +18,8 @@ from agentmem_kv_monitor.turns.scheduler import Scheduler
 T = TypeVar("T")
 # The figures are for the time until this share of all steps is done.
 DONE_SHARE = 0.6
+# A session ends where a prompt passes this share of the window, since its client would compact it.
+FULL_SHARE = 0.75
 # No GPU runs further ahead of the others, and the scheduler is asked as often.
 _TICK_S = 0.25
 
@@ -95,13 +97,13 @@ class Fleet:
                 self.scheduler.describe(name, {"": hardware.cache_tokens})
 
     def run(
-        self, sessions: Sequence[Session], owners: Sequence[str], seed: int = 0, share: float = DONE_SHARE
+        self, sessions: Sequence[Session], owners: Sequence[str], seed: int = 0, steps: int = 0
     ) -> Figures:
-        """There is one person, or agent, for each entry of `owners`."""
+        """There is one person, or agent, for each entry of `owners`. It ends after `steps`, if given."""
         self._sessions = in_order(sessions, seed)
         for owner in owners:
             self._start_session(owner)
-        wanted = share * sum(len(session.steps) for session in sessions)
+        wanted = steps or DONE_SHARE * sum(len(session.steps) for session in sessions)
         while len(self._figures.steps) < wanted:
             self._advance()
         self._figures.seconds = self._now

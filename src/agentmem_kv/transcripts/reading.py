@@ -14,10 +14,13 @@ from agentmem_kv.transcripts.transcript import Transcript
 _DECODER = json.JSONDecoder()
 
 
-def usual_folders() -> list[Path]:
+def usual_places() -> list[Path]:
     homes = (("CLAUDE_CONFIG_DIR", ".claude", "projects"), ("CODEX_HOME", ".codex", "sessions"))
-    found = (Path(os.environ.get(variable) or Path.home() / home, inner) for variable, home, inner in homes)
-    return [folder for folder in found if folder.is_dir()]
+    return [Path(os.environ.get(variable) or Path.home() / home, inner) for variable, home, inner in homes]
+
+
+def usual_folders() -> list[Path]:
+    return [folder for folder in usual_places() if folder.is_dir()]
 
 
 def files_in(path: Path) -> list[Path]:

@@ -198,19 +198,23 @@ class GetUsageRequest(_message.Message):
 
     SINCE_FIELD_NUMBER: _builtins.int
     UNTIL_FIELD_NUMBER: _builtins.int
+    WITHOUT_DAYS_FIELD_NUMBER: _builtins.int
     since: _builtins.str
     """By default, all that is kept, which is a year."""
     until: _builtins.str
     """By default, today. That day is included."""
+    without_days: _builtins.bool
+    """Leaves `days` out, which is quicker."""
     def __init__(
         self,
         *,
         since: _builtins.str = ...,
         until: _builtins.str = ...,
+        without_days: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until", "without_days", b"without_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -274,6 +278,19 @@ class UsageRow(_message.Message):
     CACHED_TOKENS_FIELD_NUMBER: _builtins.int
     COMPLETION_TOKENS_FIELD_NUMBER: _builtins.int
     HELD_MS_FIELD_NUMBER: _builtins.int
+    TOKENS_BEFORE_FIELD_NUMBER: _builtins.int
+    TOKENS_AFTER_FIELD_NUMBER: _builtins.int
+    PREFILL_TOKENS_FIELD_NUMBER: _builtins.int
+    REQUESTS_WITHOUT_CACHED_COUNT_FIELD_NUMBER: _builtins.int
+    SAVED_PREFILL_TOKENS_FIELD_NUMBER: _builtins.int
+    SAVED_GPU_MS_FIELD_NUMBER: _builtins.int
+    KEPT_PREFILL_TOKENS_FIELD_NUMBER: _builtins.int
+    KEPT_GPU_MS_FIELD_NUMBER: _builtins.int
+    HIDDEN_ROUNDS_FIELD_NUMBER: _builtins.int
+    HIDDEN_PREFILL_TOKENS_FIELD_NUMBER: _builtins.int
+    HIDDEN_MS_FIELD_NUMBER: _builtins.int
+    FOLDS_FIELD_NUMBER: _builtins.int
+    SIGNS_FIELD_NUMBER: _builtins.int
     day: _builtins.str
     owner: _builtins.str
     model: _builtins.str
@@ -287,6 +304,27 @@ class UsageRow(_message.Message):
     completion_tokens: _builtins.int
     held_ms: _builtins.int
     """The waits for a seat."""
+    tokens_before: _builtins.int
+    """The gateway's counts of the clients' prompts, and of the prompts of all rounds."""
+    tokens_after: _builtins.int
+    prefill_tokens: _builtins.int
+    """The prompt tokens that the engine computed, and the requests for which it did not say."""
+    requests_without_cached_count: _builtins.int
+    saved_prefill_tokens: _builtins.int
+    """Estimated: what the clients' own prompts would have cost more, with the same evictions."""
+    saved_gpu_ms: _builtins.int
+    kept_prefill_tokens: _builtins.int
+    """Estimated: the most that taking turns has saved. It is what was found cached while others were held."""
+    kept_gpu_ms: _builtins.int
+    hidden_rounds: _builtins.int
+    """The rounds beyond each request's first, and what they cost."""
+    hidden_prefill_tokens: _builtins.int
+    hidden_ms: _builtins.int
+    folds: _builtins.int
+    @_builtins.property
+    def signs(self) -> _containers.RepeatedCompositeFieldContainer[Global___HarmSign]:
+        """The most frequent first. A day's row has none."""
+
     def __init__(
         self,
         *,
@@ -299,10 +337,23 @@ class UsageRow(_message.Message):
         cached_tokens: _builtins.int = ...,
         completion_tokens: _builtins.int = ...,
         held_ms: _builtins.int = ...,
+        tokens_before: _builtins.int = ...,
+        tokens_after: _builtins.int = ...,
+        prefill_tokens: _builtins.int = ...,
+        requests_without_cached_count: _builtins.int = ...,
+        saved_prefill_tokens: _builtins.int = ...,
+        saved_gpu_ms: _builtins.int = ...,
+        kept_prefill_tokens: _builtins.int = ...,
+        kept_gpu_ms: _builtins.int = ...,
+        hidden_rounds: _builtins.int = ...,
+        hidden_prefill_tokens: _builtins.int = ...,
+        hidden_ms: _builtins.int = ...,
+        folds: _builtins.int = ...,
+        signs: _abc.Iterable[Global___HarmSign] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_client", b"_client", "_day", b"_day", "_model", b"_model", "_owner", b"_owner", "client", b"client", "day", b"day", "model", b"model", "owner", b"owner"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_client", b"_client", "_day", b"_day", "_model", b"_model", "_owner", b"_owner", "cached_tokens", b"cached_tokens", "client", b"client", "completion_tokens", b"completion_tokens", "day", b"day", "held_ms", b"held_ms", "model", b"model", "owner", b"owner", "prompt_tokens", b"prompt_tokens", "requests", b"requests"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_client", b"_client", "_day", b"_day", "_model", b"_model", "_owner", b"_owner", "cached_tokens", b"cached_tokens", "client", b"client", "completion_tokens", b"completion_tokens", "day", b"day", "folds", b"folds", "held_ms", b"held_ms", "hidden_ms", b"hidden_ms", "hidden_prefill_tokens", b"hidden_prefill_tokens", "hidden_rounds", b"hidden_rounds", "kept_gpu_ms", b"kept_gpu_ms", "kept_prefill_tokens", b"kept_prefill_tokens", "model", b"model", "owner", b"owner", "prefill_tokens", b"prefill_tokens", "prompt_tokens", b"prompt_tokens", "requests", b"requests", "requests_without_cached_count", b"requests_without_cached_count", "saved_gpu_ms", b"saved_gpu_ms", "saved_prefill_tokens", b"saved_prefill_tokens", "signs", b"signs", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__client: _TypeAlias = _typing.Literal["client"]  # noqa: Y015
     _WhichOneofArgType__client: _TypeAlias = _typing.Literal["_client", b"_client"]  # noqa: Y015
@@ -322,3 +373,49 @@ class UsageRow(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__owner) -> _WhichOneofReturnType__owner | None: ...
 
 Global___UsageRow: _TypeAlias = UsageRow  # noqa: Y015
+
+@_typing.final
+class HarmSign(_message.Message):
+    """Something that agents did, which shows that they lacked part of a tool's result."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    REQUEST_IDS_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"recall", "repeat", "failed_edit" or "read_after_fold"."""
+    tool: _builtins.str
+    """The tool whose result was lacking."""
+    cause: _builtins.str
+    """What hid it: "view" or "fold"."""
+    count: _builtins.int
+    description: _builtins.str
+    """In words, which may change: what happened, and the setting that would help."""
+    advice: _builtins.str
+    @_builtins.property
+    def request_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The latest few."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        tool: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        count: _builtins.int = ...,
+        request_ids: _abc.Iterable[_builtins.str] | None = ...,
+        description: _builtins.str = ...,
+        advice: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "cause", b"cause", "count", b"count", "description", b"description", "kind", b"kind", "request_ids", b"request_ids", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HarmSign: _TypeAlias = HarmSign  # noqa: Y015

@@ -10,8 +10,8 @@ from pathlib import Path
 import jinja2
 import pytest
 
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import Raw
+from agentmem_cli.replaying.prompts import extends
 from agentmem_kv.http_client import Client
 from tests.samples import (
     call,

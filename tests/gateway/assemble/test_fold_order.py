@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentmem_bench.prompts import texts
+from agentmem_cli.replaying.prompts import texts
 from tests.conftest import SMALL_BUDGET as BUDGET
 from tests.gateway.assemble.test_folding import TASK, assert_well_formed, breaks, run, size
 from tests.samples import call, calls, prose, result, steps

@@ -10,8 +10,8 @@ from itertools import pairwise
 import pytest
 import zstandard
 
-from agentmem_bench.prompts import extends, texts
 from agentmem_bench.scripted import Raw, ScriptedEngine
+from agentmem_cli.replaying.prompts import extends, texts
 from agentmem_kv.tokens import ESTIMATE
 from tests.conftest import CONTEXT_TOKENS, Agent
 from tests.conftest import SMALL_BUDGET as BUDGET

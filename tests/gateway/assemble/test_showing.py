@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from agentmem_bench.generated import log, words
-from agentmem_bench.prompts import texts
 from agentmem_bench.scripted import ScriptedEngine
+from agentmem_cli.replaying.prompts import texts
 from agentmem_kv.tokens import ESTIMATE
 from tests.conftest import Agent
 from tests.samples import (

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import zstandard
 
-from agentmem_bench.prompts import extends
+from agentmem_cli.replaying.prompts import extends
 from agentmem_kv.tokens import ESTIMATE
 from tests.freezing import frozen
 from tests.gateway.memory.conftest import KEYS, Member

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import MODEL, ScriptedEngine
+from agentmem_cli.replaying.prompts import extends
 from tests.gateway.memory.conftest import KEYS, Member
 from tests.gateway.memory.learning import answer, consolidate, lives_in, texts
 from tests.samples import says, user

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentmem_bench.prompts import extends
+from agentmem_cli.replaying.prompts import extends
 from tests.gateway.wire.dialects import DIALECTS
 from tests.samples import TOOLS, call, calls, result, says, user
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from agentmem_bench import protocols
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import MODEL
+from agentmem_cli.replaying import protocols
+from agentmem_cli.replaying.prompts import extends
 from agentmem_kv.tokens import ESTIMATE
 from tests.agents.catalogue import TOOLS as SERVED
 from tests.samples import TOOLS, call, calls, recall, result, says, steps, tool, user

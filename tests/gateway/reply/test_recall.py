@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from agentmem_bench.prompts import texts
+from agentmem_cli.replaying.prompts import texts
 from agentmem_kv.tokens import ESTIMATE
 from tests.conftest import CONTEXT_TOKENS
 from tests.samples import call, calls, lookup, orders, orders_json, recall, reference, result, says

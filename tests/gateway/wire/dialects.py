@@ -5,7 +5,7 @@ import json
 import anthropic
 import openai
 
-from agentmem_bench.protocols import messages, responses
+from agentmem_cli.replaying.protocols import messages, responses
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.messages.wire import MESSAGES
 from agentmem_gateway.wire.responses.wire import RESPONSES

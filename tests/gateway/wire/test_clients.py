@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import Raw, ScriptedEngine
+from agentmem_cli.replaying.prompts import extends
 from tests.conftest import SMALL_BUDGET, Agent
 from tests.gateway.assemble.test_folding import size
 from tests.gateway.wire.dialects import DIALECTS, looked_up

@@ -9,8 +9,8 @@ import anthropic
 import openai
 import pytest
 
-from agentmem_bench.prompts import extends
 from agentmem_bench.scripted import Raw
+from agentmem_cli.replaying.prompts import extends
 from agentmem_gateway.wire.routes import WIRES
 from agentmem_kv.errors import InvalidRequest, Overloaded
 from tests.gateway.wire.dialects import DIALECTS, looked_up

@@ -1,7 +1,8 @@
 import pytest
 
-from agentmem_bench import generated, protocols
+from agentmem_bench import generated
 from agentmem_bench.scripted import MODEL
+from agentmem_cli.replaying import protocols
 
 
 @pytest.mark.parametrize(("protocol", "member"), [("messages", "messages"), ("responses", "input")])

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.access.first_day import ask
+from tests.samples import calls, lookup, orders_json, recall, says
 
 pytestmark = pytest.mark.real
 
@@ -39,3 +40,17 @@ def test_an_admin_makes_keys_reads_and_exports_the_usage_and_revokes_a_key(start
     revoke.click()
     expect(revoke).to_have_count(0)
     assert ask(stack.url, key).status == 401
+
+
+def test_the_page_reports_a_sign_of_harm_and_leads_to_its_request(start, page):
+    agent = start()
+    response = agent.post(lookup(orders_json()), calls(recall(grep="ORD-1001")), says("Done."))
+    page.goto(agent.stack.url.replace("/v1", "/ui"))
+    report = page.locator("#access .report")
+    expect(report.locator(".signs td").first).to_have_text("list_orders")
+    expect(report.locator(".signs a")).to_have_attribute(
+        "href", f"#{response.headers['x-agentmem-request-id']}"
+    )
+    saved = response.json()["usage"]["agentmem"]["tokens_saved"]
+    expect(report.locator("strong").first).to_contain_text(f"{saved:,}")
+    expect(report.locator("h3").nth(2)).to_contain_text("estimated")

@@ -57,16 +57,15 @@ class Meter(Extension):
 
     def on_finished(self, record: Record) -> None:
         if record.result:
-            self.count(record.result.tenant, counting.of_result(record.result, record.status))
+            self.count(record.result.tenant, counting.of_result(record, record.result))
 
     def count(self, tenant: str, used: UsageRow) -> None:
         if not used.requests:
             return
         key = tenant, (day := times.today()), used.owner, used.model, used.client
-        if key not in self._tallies:
-            named = UsageRow(owner=used.owner, model=used.model, client=used.client)
-            self._tallies[key] = pb.Tally(tenant=tenant, day=day, usage=named)
-        usage.add(self._tallies[key].usage, used)
+        rows = [self._tallies[key].usage, used] if key in self._tallies else [used]
+        total = usage.summed(rows, owner=used.owner, model=used.model, client=used.client)
+        self._tallies[key] = pb.Tally(tenant=tenant, day=day, usage=total)
         self._here[tenant, day, used.owner] += usage.tokens(used)
         self._untold.add(key)
 

@@ -4,6 +4,7 @@ import re
 import secrets
 import time
 
+from agentmem_gateway.access import harm
 from agentmem_gateway.access.keyring import PREFIX, Keyring, hashed
 from agentmem_gateway.access.meter import Meter
 from agentmem_gateway.clients.features import Features
@@ -66,7 +67,7 @@ class Access:
         return api.RevokeKeyResponse()
 
     async def get_usage(self, caller: Caller, request: api.GetUsageRequest) -> api.GetUsageResponse:
-        query = pb.UsageQuery(last_day=times.today())
+        query = pb.UsageQuery(last_day=times.today(), without_days=request.without_days)
         if request.until:
             query.last_day = _time_ms("until", request.until, -1) // times.DAY_MS
         query.first_day = min(times.today() - usage.KEPT_DAYS, query.last_day)
@@ -77,7 +78,11 @@ class Access:
         if query.first_day > query.last_day:
             refuse("since", "must not be after 'until'")
         await self._meter.refresh()
-        return await self._store.perform(caller.actor, query, api.GetUsageResponse)
+        found = await self._store.perform(caller.actor, query, api.GetUsageResponse)
+        for row in (found.total, *found.owners, *found.clients):
+            for sign in row.signs:
+                harm.explain(sign)
+        return found
 
 
 def _time_ms(field: str, text: str, direction: int) -> int:

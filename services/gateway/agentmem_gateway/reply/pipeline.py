@@ -257,6 +257,7 @@ class Turn:
             first_tokens_after=tokens_after,
             rounds=self._engine.rounds,
             held_ms=self.held_ms,
+            grant=self._engine.visit.grant,
             folded_rounds=[index for index, (old, new) in enumerate(pairwise(folds)) if new is not old],
             conversations=conversations,
             digests=list(window.known.by_digest) if window else [],

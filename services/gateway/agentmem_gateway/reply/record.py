@@ -10,6 +10,7 @@ from agentmem_gateway.conversation.stored import Decision
 from agentmem_gateway.reply.delivery import Delivery
 from agentmem_gateway.reply.engine_calls import Round
 from agentmem_gateway.wire.message import Message
+from agentmem_kv.internal.v1.kv_monitor_pb2 import Grant
 from agentmem_kv.text import JsonObject
 
 
@@ -31,6 +32,7 @@ class Result:
     rounds: Sequence[Round]
     # Its wait for a seat.
     held_ms: int
+    grant: Grant
     # The indexes of the rounds whose prompt had just been folded.
     folded_rounds: Sequence[int]
     # The conversation behind the first prompt and, if it was folded later, behind the last prompt.

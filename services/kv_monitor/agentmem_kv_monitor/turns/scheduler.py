@@ -254,7 +254,14 @@ class Scheduler:
         )
         self.waiting.pop(ask.id, None)
         self.running[ask.id] = conversation
-        return Grant(id=ask.id, engine=cache.engine, rank=cache.rank, was_held=conversation.was_held)
+        return Grant(
+            id=ask.id,
+            engine=cache.engine,
+            rank=cache.rank,
+            was_held=conversation.was_held,
+            is_crowded=bool(self.waiting),
+            prefill_s=cache.costs.prefill_s,
+        )
 
     def _unseat(self, conversation: Conversation) -> None:
         if conversation.home:

@@ -1,6 +1,9 @@
 """What each owner has used, by day."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import sqlalchemy as sa
 
@@ -43,30 +46,38 @@ def tally(database: Database, actor: Actor, request: Tallies) -> Spendings:
 def summed(database: Database, actor: Actor, request: UsageQuery) -> GetUsageResponse:
     query = sa.select(table.c.day, table.c.body).filter_by(tenant=actor.tenant)
     query = query.where(table.c.day.between(request.first_day, request.last_day), table.c.body != b"")
+    query = query if actor.admin else query.filter_by(owner=actor.owner.encode())
     with database.read() as connection:
-        rows = connection.execute(query if actor.admin else query.filter_by(owner=actor.owner.encode())).all()
-    days, pairs = (
-        defaultdict[tuple[int, str, str], UsageRow](UsageRow),
-        defaultdict[tuple[str, str], UsageRow](UsageRow),
+        rows = [
+            (day, UsageRow.FromString(body)) for day, body in connection.execute(query.order_by(table.c.day))
+        ]
+    pairs, days = (
+        defaultdict[tuple[str, str], list[UsageRow]](list),
+        defaultdict[tuple[int, str, str], list[UsageRow]](list),
     )
-    for day, body in rows:
-        one = UsageRow.FromString(body)
-        usage.add(days[day, one.owner, one.model], one)
-        usage.add(pairs[one.owner, one.client], one)
-    owners, clients = defaultdict[str, UsageRow](UsageRow), defaultdict[str, UsageRow](UsageRow)
-    found = GetUsageResponse(
-        since=times.iso_day(request.first_day), until=times.iso_day(request.last_day), total=UsageRow()
+    for day, row in rows:
+        pairs[row.owner, row.client].append(row)
+        if not request.without_days:
+            days[day, row.owner, row.model].append(row)
+    sums = [usage.summed(own, owner=owner, client=client) for (owner, client), own in pairs.items()]
+
+    def by(name: str) -> Iterator[UsageRow]:
+        for value, own in groupby(sorted(sums, key=attrgetter(name)), attrgetter(name)):
+            yield usage.summed([*own], with_signs=True, **{name: value})
+
+    return GetUsageResponse(
+        since=times.iso_day(request.first_day),
+        until=times.iso_day(request.last_day),
+        total=usage.summed(sums),
+        owners=by("owner"),
+        clients=by("client"),
+        days=[
+            usage.summed(
+                days[day, owner, model], with_signs=False, day=times.iso_day(day), owner=owner, model=model
+            )
+            for day, owner, model in sorted(days)
+        ],
     )
-    for (owner, client), one in pairs.items():
-        for total in (owners[owner], clients[client], found.total):
-            usage.add(total, one)
-    for owner in sorted(owners):
-        found.owners.add(owner=owner).MergeFrom(owners[owner])
-    for client in sorted(clients):
-        found.clients.add(client=client).MergeFrom(clients[client])
-    for day, owner, model in sorted(days):
-        found.days.add(day=times.iso_day(day), owner=owner, model=model).MergeFrom(days[day, owner, model])
-    return found
 
 
 def drop_old(database: Database) -> None:

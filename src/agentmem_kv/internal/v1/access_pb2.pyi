@@ -228,17 +228,20 @@ class UsageQuery(_message.Message):
 
     FIRST_DAY_FIELD_NUMBER: _builtins.int
     LAST_DAY_FIELD_NUMBER: _builtins.int
+    WITHOUT_DAYS_FIELD_NUMBER: _builtins.int
     first_day: _builtins.int
     last_day: _builtins.int
+    without_days: _builtins.bool
     def __init__(
         self,
         *,
         first_day: _builtins.int = ...,
         last_day: _builtins.int = ...,
+        without_days: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_day", b"first_day", "last_day", b"last_day"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_day", b"first_day", "last_day", b"last_day", "without_days", b"without_days"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -396,6 +396,8 @@ class Grant(_message.Message):
     BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
     RETRY_AFTER_S_FIELD_NUMBER: _builtins.int
     IS_OVER_LIMIT_FIELD_NUMBER: _builtins.int
+    IS_CROWDED_FIELD_NUMBER: _builtins.int
+    PREFILL_S_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     engine: _builtins.str
     rank: _builtins.str
@@ -407,6 +409,9 @@ class Grant(_message.Message):
     """If it is not 0, too many wait, and the client should come back after this long."""
     is_over_limit: _builtins.bool
     """The request is refused, because of its `open_limit`."""
+    is_crowded: _builtins.bool
+    """Whether others are held meanwhile, and what a token of prefill takes there. 0 while that is not known."""
+    prefill_s: _builtins.float
     def __init__(
         self,
         *,
@@ -417,10 +422,12 @@ class Grant(_message.Message):
         budget_tokens: _builtins.int = ...,
         retry_after_s: _builtins.int = ...,
         is_over_limit: _builtins.bool = ...,
+        is_crowded: _builtins.bool = ...,
+        prefill_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_tokens", b"budget_tokens", "engine", b"engine", "id", b"id", "is_over_limit", b"is_over_limit", "rank", b"rank", "retry_after_s", b"retry_after_s", "was_held", b"was_held"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_tokens", b"budget_tokens", "engine", b"engine", "id", b"id", "is_crowded", b"is_crowded", "is_over_limit", b"is_over_limit", "prefill_s", b"prefill_s", "rank", b"rank", "retry_after_s", b"retry_after_s", "was_held", b"was_held"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,10 @@ const known = (format) => (value) => (Number.isFinite(value) ? format(value) : U
 export const count = known((value) => Math.round(value).toLocaleString("en"));
 export const compact = known((value) => value.toLocaleString("en", { notation: "compact" }));
 export const percent = known((value) => `${Math.round(100 * value)}%`);
-export const duration = known((ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`));
+export const duration = known((ms) => {
+  if (Math.abs(ms) < 1000) return `${Math.round(ms)} ms`;
+  return Math.abs(ms) < 3_600_000 ? `${(ms / 1000).toFixed(1)} s` : `${(ms / 3_600_000).toFixed(1)} h`;
+});
 export function clock(ms) {
   const time = new Date(ms);
   const isToday = time.toDateString() === new Date().toDateString();

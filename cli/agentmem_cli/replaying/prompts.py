@@ -1,17 +1,21 @@
-"""Making requests, and measuring them.
+"""Measuring prompts.
 
 A prompt's size is its tools as JSON, plus the text, call names and arguments of every message.
 """
 
 import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from itertools import takewhile
+from operator import eq
+from os.path import commonprefix
 from typing import Any
 
 from agentmem_kv.text import JsonObject
-from agentmem_kv.tokens import load_tokenizer
+from agentmem_kv.tokens import ESTIMATE, load_tokenizer
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_LONGEST_TOKEN_CHARS = 200
 _CACHE_KEY_FIELDS = ("model", "cache_salt", "tools", "messages")
 
 
@@ -39,11 +43,26 @@ def extends(later: JsonObject, earlier: JsonObject) -> bool:
 
 class Meter:
     def __init__(self, tokenizer: str) -> None:
-        self.counter = load_tokenizer(tokenizer)
-        self.ids = lru_cache(4096)(self.counter.ids)
+        """Without a tokenizer's name, counts are estimates."""
+        self.counter = load_tokenizer(tokenizer) if tokenizer else ESTIMATE
+        self._counts: dict[int, int] = {}
+
+    def count(self, text: str) -> int:
+        if (key := hash(text)) not in self._counts:
+            self._counts[key] = self.counter.count(text)
+        return self._counts[key]
 
     def size(self, request: JsonObject) -> int:
-        return sum(len(self.ids(text)) for text in texts(request))
+        return sum(map(self.count, texts(request)))
+
+    def shared_tokens(self, text: str, others: Iterable[str]) -> int:
+        """The tokens with which it starts like one of the others."""
+        starts = ((len(commonprefix([text, other])), other) for other in others)  # noqa: RUF071 (no paths)
+        chars, other = max(starts, default=(0, ""))
+        if not (chars and self.counter.name):
+            return self.counter.count(text[:chars])
+        ours, theirs = (self.counter.ids(each[: chars + _LONGEST_TOKEN_CHARS]) for each in (text, other))
+        return sum(1 for _ in takewhile(bool, map(eq, ours, theirs)))
 
 
 @dataclass
@@ -56,21 +75,17 @@ class PrefixCache:
     _root: dict[str, Any] = field(default_factory=dict)
 
     def admit(self, request: JsonObject) -> None:
+        self.admit_texts(texts(request))
+
+    def admit_texts(self, prompt: Sequence[str]) -> None:
         node = self._root
-        for text in texts(request):
+        for text in prompt:
             if text not in node:
-                ids = self.meter.ids(text)
-                rivals = [self.meter.ids(each) for each in node if each[0] == text[0]]
-                self.uncached_tokens += len(ids) - max((_shared(ids, each) for each in rivals), default=0)
+                self.uncached_tokens += self.meter.count(text) - self.meter.shared_tokens(text, node)
                 node[text] = {}
             node = node[text]
-        self.sizes.append(self.meter.size(request))
+        self.sizes.append(sum(map(self.meter.count, prompt)))
 
     @property
     def largest_prompt_tokens(self) -> int:
         return max(self.sizes, default=0)
-
-
-def _shared(first: list[int], second: list[int]) -> int:
-    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 
-from agentmem_bench.protocols.chat import call, others, text_of
+from agentmem_cli.replaying.protocols.chat import call, others, text_of
 from agentmem_kv.text import JsonObject
 
 PATH = "/v1/messages"

@@ -3,7 +3,7 @@
 Each module has `request` and `as_chat`, which undo each other, and the engine's `reply` and `events`.
 """
 
-from agentmem_bench.protocols import chat, messages, responses
+from agentmem_cli.replaying.protocols import chat, messages, responses
 from agentmem_kv.errors import AgentMemError
 from agentmem_kv.text import JsonObject
 

@@ -7,11 +7,11 @@ This is a floor on harm, since an agent also needs what it reads and does not qu
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentmem_bench.prompts import texts
+from agentmem_cli.replaying.prompts import texts
 from agentmem_kv.text import JsonObject
 
 _WORD = re.compile(r"[A-Za-z0-9_][\w./-]{3,}\w")
@@ -20,19 +20,36 @@ _QUOTING_KEY = re.compile(r"old_?(?:str|string|text)", re.IGNORECASE)
 _PATCH = "*** Begin Patch"
 
 
+class Needs:
+    """For a conversation that grows."""
+
+    def __init__(self, request: JsonObject) -> None:
+        self._results, self._others = "", "\n".join(texts(request | {"messages": []}))
+        self.add(request["messages"])
+
+    def add(self, messages: Sequence[JsonObject]) -> None:
+        self._results += "\n" + "\n".join(
+            texts({"messages": [each for each in messages if each["role"] == "tool"]})
+        )
+        self._others += "\n" + "\n".join(
+            texts({"messages": [each for each in messages if each["role"] != "tool"]})
+        )
+
+    def of(self, reply: JsonObject) -> list[str]:
+        written = [("", text) for text in texts({"messages": [reply | {"tool_calls": None}]})]
+        for call in reply.get("tool_calls") or ():
+            try:
+                written += _leaves("", json.loads(call["function"]["arguments"]))
+            except ValueError:
+                written.append(("", call["function"]["arguments"]))
+        words = filter(_RARE.search, set(_WORD.findall("\n".join(text for _, text in written))))
+        rare = sorted({*words, *(line for key, text in written for line in _quoted_lines(key, text))} - {""})
+        # A word was most often used just before, so the search goes backwards.
+        return [word for word in rare if self._others.rfind(word) < 0 <= self._results.rfind(word)]
+
+
 def needs(request: JsonObject, reply: JsonObject) -> list[str]:
-    written = [("", text) for text in texts({"messages": [reply | {"tool_calls": None}]})]
-    for call in reply.get("tool_calls") or ():
-        try:
-            written += _leaves("", json.loads(call["function"]["arguments"]))
-        except ValueError:
-            written.append(("", call["function"]["arguments"]))
-    words = filter(_RARE.search, set(_WORD.findall("\n".join(text for _, text in written))))
-    rare = sorted({*words, *(line for key, text in written for line in _quoted_lines(key, text))} - {""})
-    results = [message for message in request["messages"] if message["role"] == "tool"]
-    others = request | {"messages": [message for message in request["messages"] if message["role"] != "tool"]}
-    in_results, elsewhere = "\n".join(texts({"messages": results})), "\n".join(texts(others))
-    return [word for word in rare if word not in elsewhere and word in in_results]
+    return Needs(request).of(reply)
 
 
 @dataclass
@@ -44,7 +61,7 @@ class BlindSteps:
         if needed:
             shown = "\n".join(texts(prompt))
             self.with_a_need += 1
-            self.blind += not all(word in shown for word in needed)
+            self.blind += not all(shown.rfind(word) >= 0 for word in needed)
 
     @property
     def share(self) -> float:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 
-from agentmem_bench.protocols.chat import call, others, text_of
+from agentmem_cli.replaying.protocols.chat import call, others, text_of
 from agentmem_kv.text import JsonObject, encode
 
 PATH = "/v1/responses"

@@ -3,17 +3,14 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import takewhile
-from pathlib import Path
 
-from agentmem_bench.datasets.traces import Trace, tools_called
-from agentmem_bench.prompts import Meter
-from agentmem_bench.protocols import chat
-from agentmem_bench.report import progress
+from agentmem_cli.replaying.prompts import Meter
+from agentmem_cli.replaying.protocols import chat
+from agentmem_cli.replaying.trace import Trace, tools_called
 from agentmem_kv.text import JsonObject
-from agentmem_kv.transcripts import reading
-from agentmem_kv.transcripts.transcript import Call, Entry, Thread
+from agentmem_kv.transcripts.transcript import Call, Entry, Thread, Transcript
 
 # A transcript lacks the system prompt and the tools, so all sessions get one made-up head of this size.
 HEAD_TOKENS = 15_000
@@ -21,13 +18,13 @@ PROTOCOLS = {"Claude Code": "messages", "Codex": "responses"}
 _FILLER = "work with care and tell the user what was done before going on to any other step".split()
 
 
-def read(paths: Sequence[Path], meter: Meter, *, together: bool = False) -> dict[str, list[Trace]]:
-    """By client, or together under "". Each thread is one run. Other files are passed over."""
+def as_traces(
+    transcripts: Iterable[Transcript], meter: Meter, *, together: bool = False
+) -> dict[str, list[Trace]]:
+    """By client, or together under "". Each thread is one run. Files of no known client are passed over."""
     threads = defaultdict[str, list[Thread]](list)
-    for path in paths:
-        if (transcript := reading.read(path)).client:
-            for problem in transcript.problems:
-                progress(f"Warning: {path}: {problem}")
+    for transcript in transcripts:
+        if transcript.client:
             threads["" if together else transcript.client] += transcript.threads
     return {client: _with_head(own, meter) for client, own in threads.items()}
 

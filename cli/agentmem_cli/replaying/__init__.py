@@ -1,0 +1,1 @@
+"""Replaying recorded sessions, and measuring the prompts that they make."""
