@@ -103,11 +103,12 @@ def test_nobody_is_held_past_the_limit_even_if_no_seat_is_ever_free(max_hold_s):
 
 
 @pytest.mark.parametrize("may_fold", [False, True])
-def test_only_an_overdue_request_is_folded_and_only_if_it_can_recall(may_fold):
+def test_only_where_requests_keep_being_overdue_is_one_folded_and_only_if_it_can_recall(may_fold):
     desk = full(max_hold_s=60)
-    desk.ask("c", 80_000, may_fold=may_fold)
-    desk.wait(60)
-    assert [bool(grant.budget_tokens) for grant in desk.grants.values()] == [False, False, may_fold]
+    for name in "cde":
+        desk.ask(name, 80_000, may_fold=may_fold)
+        desk.wait(60)
+    assert [bool(grant.budget_tokens) for grant in desk.grants.values()] == [False] * 4 + [may_fold]
 
 
 def test_an_owner_with_one_agent_goes_before_an_owner_with_many():

@@ -201,9 +201,10 @@ def test_agents_that_would_evict_each_other_stay_cached_with_no_fold():
         assert engine.gpu.uncached_tokens < engine.gpu.prompt_tokens / 4
 
 
-def test_a_request_that_gets_no_seat_in_time_goes_folded(hasty):
+def test_where_requests_keep_getting_no_seat_in_time_one_goes_folded(hasty):
     crowd = hasty
-    crowd.occupy()
+    for name in ("holder", "late", "later"):
+        crowd.occupy(name)
     history = [user("long: Check all."), *(each for at in range(30) for each in step(at, paragraphs=8))]
     usage = crowd.ask(*history).result().json()["usage"]
     assert (usage["agentmem"]["held_ms"] >= 500, usage["agentmem"]["folded"]) == (True, True)

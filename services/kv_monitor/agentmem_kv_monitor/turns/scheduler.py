@@ -5,7 +5,7 @@ with a seat goes at once. Any other needs room for one, and with room nobody wai
 """
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from agentmem_kv.internal.v1.kv_monitor_pb2 import Ask, Grant, Outcome
@@ -25,6 +25,8 @@ _URGENT_SHARE = 0.8
 # In refills of the cache: the wait that a cached prefix is worth, and the shortest turn.
 _WORTH_REFILLS = 1.5
 _TURN_REFILLS = 1.0
+# One request that is overdue is bad luck. Folding begins once so many of the latest to need a seat have been.
+_OVERDUE_TO_FOLD, _LATEST_SEATED = 3, 12
 _KNOWN_CONVERSATIONS = 2000
 _SCALE_MEMORY = 0.9
 
@@ -42,6 +44,7 @@ class Scheduler:
         self._away: dict[bytes, Conversation] = {}
         # By whether the last reply called a tool.
         self._pauses = {True: Pauses(), False: Pauses()}
+        self._were_overdue: deque[bool] = deque(maxlen=_LATEST_SEATED)
         # The engines' and the gateways' counts of recent prompts.
         self._counted = self._guessed = 0.0
 
@@ -233,10 +236,11 @@ class Scheduler:
         share = sum(each.room.tokens or 0 for each in caches) // crowd
         least = max(self._settings.min_context_budget, conversation.head_tokens + share)
         is_lost = cache.kept_tokens(conversation) <= (conversation.tokens + conversation.head_tokens) / 2
-        budget = ask.tokens - 1 if ask.may_fold and is_lost and conversation.tokens > least else 0
-        self.ledger.note(self._clock(), overdue_requests=1, budget_tokens=budget)
         grant = self._seat(conversation, cache)
-        grant.budget_tokens = budget
+        self._were_overdue[-1] = True
+        if sum(self._were_overdue) >= _OVERDUE_TO_FOLD and ask.may_fold and is_lost and conversation.tokens > least:
+            grant.budget_tokens = ask.tokens - 1
+        self.ledger.note(self._clock(), overdue_requests=1, budget_tokens=grant.budget_tokens)
         return grant
 
     def _seat(self, conversation: Conversation, cache: Cache) -> Grant:
@@ -247,6 +251,7 @@ class Scheduler:
             self._leave_home(conversation)
         if conversation not in cache.seats:
             conversation.since = now
+            self._were_overdue.append(False)
         cache.seat(conversation)
         conversation.home, conversation.depth = (
             cache,
