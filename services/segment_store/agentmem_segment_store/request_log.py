@@ -135,7 +135,7 @@ def _conditions(query: pb.ListRequestsRequest) -> Iterator[sa.ColumnElement[bool
         yield columns.key_name == query.key_name
     if start := query.run_start:
         yield sa.or_(
-            *(id_.between(start, start.ljust(32, b"\xff")) for id_ in columns["run_id", "conversation_id"])
+            *(id_.between(start, start.ljust(64, b"\xff")) for id_ in columns["run_id", "conversation_id"])
         )
     if query.max_status:
         yield columns.status.between(query.min_status, query.max_status)

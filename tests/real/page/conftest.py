@@ -21,9 +21,9 @@ def page():
     assert errors == []
 
 
-def visit(page, stack, response=None, key=None):
+def visit(page, stack, response=None, key=None, tab=""):
     page.goto("about:blank")
-    fragment = f"#{response.headers['x-agentmem-request-id']}" if response else ""
+    fragment = f"#{response.headers['x-agentmem-request-id']}" if response else f"#{tab}"
     page.goto(stack.url.replace("/v1", "/ui") + fragment)
     if key:
         page.get_by_label("admin key").fill(key)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.real
 
 def test_an_admin_makes_keys_reads_and_exports_the_usage_and_revokes_a_key(start, page):
     stack, panel = start().stack, page.locator("#access")
-    page.goto(stack.url.replace("/v1", "/ui"))
+    page.goto(stack.url.replace("/v1", "/ui#people"))
 
     def make(owner):
         panel.get_by_label("Whose key").fill(owner)
@@ -45,7 +45,7 @@ def test_an_admin_makes_keys_reads_and_exports_the_usage_and_revokes_a_key(start
 def test_the_page_reports_a_sign_of_harm_and_leads_to_its_request(start, page):
     agent = start()
     response = agent.post(lookup(orders_json()), calls(recall(grep="ORD-1001")), says("Done."))
-    page.goto(agent.stack.url.replace("/v1", "/ui"))
+    page.goto(agent.stack.url.replace("/v1", "/ui#people"))
     report = page.locator("#access .report")
     expect(report.locator(".signs td").first).to_have_text("list_orders")
     expect(report.locator(".signs a")).to_have_attribute(

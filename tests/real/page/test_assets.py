@@ -15,7 +15,7 @@ pytestmark = pytest.mark.real
 def test_a_folder_is_added_tried_bound_rolled_back_and_deleted(start, page, tmp_path):
     ada = Member(start(api_keys=KEYS), "ada", "team")
     page.on("dialog", lambda dialog: dialog.accept())
-    visit(page, ada.agent.stack, key="root")
+    visit(page, ada.agent.stack, key="root", tab="assets")
     panel, cards = page.locator("#assets"), page.locator("#assets article")
     panel.get_by_text("Add a folder").click()
     panel.get_by_label("The folder", exact=True).set_input_files(
@@ -53,8 +53,57 @@ def test_text_stays_text_and_a_proposal_is_approved(start, page):
     ada = Member(start(api_keys=KEYS, consolidation_model=MODEL), "ada", "<b id=planted>team</b>")
     ada.add("skill", "sly", skill("sly", f"A {HOSTILE}"))
     learn_a_procedure(ada)
-    visit(page, ada.agent.stack, key="root")
+    visit(page, ada.agent.stack, key="root", tab="assets")
     page.get_by_text("Proposed skills").click()
     page.get_by_role("button", name="Approve").click()
     expect(page.locator("#assets article")).to_have_count(2)
     assert (page.locator("#planted").count(), page.evaluate("window.ran")) == (0, None)
+
+
+def test_setting_one_field_of_a_loadout_keeps_the_others(start, page):
+    root = Member(start(api_keys=KEYS), "root", "team")
+    root.add("code", "app", CODE)
+    loadout = {
+        "owner": "bob",
+        "assets": [{"scope": "team", "name": "app"}],
+        "scopes": ["all"],
+        "model": "big",
+    }
+    root.call("PUT", "loadouts", loadout)
+    before = root.get("loadouts")["loadouts"][0]
+    visit(page, root.agent.stack, key="root", tab="assets")
+    page.get_by_text("Loadouts").click()
+    page.get_by_label("Open requests").fill("7")
+    page.get_by_label("Owner", exact=True).fill("bob")
+    expect(page.get_by_label("Model")).to_have_value("big")
+    page.get_by_role("button", name="Set").click()
+    expect(page.locator(".loadouts")).to_contain_text("7")
+    assert root.get("loadouts")["loadouts"] == [before | {"open_requests": 7}]
+
+
+def test_a_skill_has_its_own_name_all_its_files_can_be_read_and_a_refresh_loses_nothing(
+    start, page, tmp_path
+):
+    root = Member(start(api_keys=KEYS), "root", "team")
+    visit(page, root.agent.stack, key="root", tab="assets")
+    page.get_by_text("Add a folder").click()
+    files = skill("Ship It", "Ships") | {"scripts/run.sh": f"echo é {HOSTILE}"}
+    page.get_by_label("The folder", exact=True).set_input_files(write(tmp_path / "some folder", files))
+    page.get_by_label("Add it to").fill("team")
+    page.get_by_role("button", name="Add").click()
+    card = page.locator("#assets article", has_text="skill:ship-it")
+    expect(card).to_contain_text("ready")
+    card.get_by_text("Files", exact=True).click()
+    card.get_by_text("scripts/run.sh").click()
+    expect(card).to_contain_text(f"echo é {HOSTILE}")
+
+    card.get_by_text("Try it").click()
+    card.get_by_label("Query").fill("half a thought")
+    page.get_by_text("Loadouts").click()
+    page.get_by_label("Assets to bind").select_option(index=0)
+    root.add("code", "app", CODE)
+    root.add("skill", "ship-it", files | {"more.md": "More"})
+    expect(card).to_contain_text("more.md")
+    expect(page.locator("#assets article")).to_have_count(2)
+    expect(card.get_by_label("Query")).to_have_value("half a thought")
+    expect(page.locator("option:checked", has_text="ship-it, in team")).to_have_count(1)

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from agentmem_bench.scripted import Raw, ScriptedEngine
 from agentmem_bench.stack import Stack
+from agentmem_canonicalizer.bands import Bands
 from tests.conftest import Agent
 from tests.crowding import finite
 from tests.real.page.conftest import visit
@@ -121,6 +122,37 @@ def test_with_a_clock_line_a_run_stays_one_and_its_folds_keep_their_badge(counte
     expect(page.locator(".rows .badge", has_text="fold")).to_have_count(folds)
     expect(page.locator(".rows .badge", has_text="timestamp")).to_have_count(13)
     expect(page.locator(".fold")).to_contain_text("The prefix had broken anyway")
+    computed = sum(uncached(usages[0]) for response, usages in done if is_folded(response))
+    expect(page.locator(".folds summary")).to_contain_text(
+        f"computed {computed:,} tokens in them. In {folds} of"
+    )
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Now Thu Jan  1 09:59", "Now Thu Jan  1 10:00", "Now Mon Jan 12 10:00"],
+        ["Be kind. It is Fri Jan  9.", "Be kind. It is Sat Jan 10.", "Be kind. It is Sun Feb  1."],
+        [
+            f"Sei nett. Heute ist {each}."
+            for each in (
+                "Donnerstag, 01.01.2026 9:59",
+                "Donnerstag, 01.01.2026 10:00",
+                "Montag, 02.03.2026 8:00",
+            )
+        ],
+        ["Es ist Mi, 31. Dezember", "Es ist Do, 1. Januar", "Es ist So, 1. März"],
+        [f"In Oslo it is {hour}:00. Be brief. In Tokyo it is {hour + 8}:00." for hour in (1, 2, 9)],
+    ],
+    ids=lambda lines: lines[0],
+)
+def test_the_suggested_pattern_holds_for_later_spellings_of_the_clock(agent, page, lines):
+    systems = [f"You answer questions.\n{line}\n{prose(3)}" for line in lines]
+    responses = [agent.post([{"role": "system", "content": text}, user("Hi")]) for text in systems[:2]]
+    visit(page, agent.stack, responses[-1])
+    setting = re.search("AGENTMEM_BAND_PATTERNS='(.*)'", page.locator(".diagnosis").text_content())[1]
+    (stable,) = {Bands(json.loads(setting)).arrange([text]).contents[0] for text in systems}
+    assert all(words in stable for words in re.findall(r"Be \w+|Sei nett|You answer", systems[0]))
 
 
 def test_one_shot_requests_with_a_clock_in_a_sentence_get_a_setting_that_works(start, page):

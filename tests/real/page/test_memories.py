@@ -17,7 +17,7 @@ def test_the_page_lists_searches_and_deletes_memories(start, page):
     ada.save(f"A kite {HOSTILE}", tags=[HOSTILE], session=HOSTILE, visibility="private")
     ada.chat([user("Our mascot is a puffin")])
     page.on("dialog", lambda dialog: dialog.accept())
-    visit(page, ada.agent.stack, key="root")
+    visit(page, ada.agent.stack, key="root", tab="memories")
     cards = page.locator("#memories article")
     expect(cards).to_have_count(3)
     expect(cards.last.locator("pre")).to_have_text(f"A kite {HOSTILE}")
@@ -42,7 +42,7 @@ def test_a_search_finds_all_of_a_session_and_history_and_a_deletion_keeps_the_pl
     for number in range(101):
         ada.save(f"Filler {number}")
     page.on("dialog", lambda dialog: dialog.accept())
-    visit(page, ada.agent.stack, key="root")
+    visit(page, ada.agent.stack, key="root", tab="memories")
     cards = page.locator("#memories article")
     page.locator("#memories").get_by_role("button", name="Older").click()
     expect(cards).to_have_count(100)
@@ -67,7 +67,7 @@ def test_a_fact_shows_its_source_history_and_conflict_and_can_be_corrected(start
     for year, city, sure in ((2020, "Oslo", True), (2022, "Rome", True), (2024, "Bergen", False)):
         ada.save(f"user: I live in {city} <b id=planted>x</b>", session=city, time=f"{year}-06-01")
         consolidate(ada, answer(lives_in(city, sure=sure)))
-    visit(page, ada.agent.stack, key="root")
+    visit(page, ada.agent.stack, key="root", tab="memories")
     page.get_by_label("Kind").select_option("fact")
     cards = page.locator("#memories > div > article")
     expect(cards.locator("> pre")).to_have_text(

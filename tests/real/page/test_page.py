@@ -84,7 +84,7 @@ def test_the_page_asks_for_a_key_and_shows_hostile_output_as_text(start, page):
 def test_the_page_shows_who_has_a_seat_and_who_waits_and_remembers_a_burst(page):
     with crowd_on([Gated()]) as crowd:
         answers = [crowd.occupy(key="ada"), crowd.queue("second", key="bob"), crowd.queue("third", key="eve")]
-        page.goto(crowd.stack.url.replace("/v1", "/ui"))
+        page.goto(crowd.stack.url.replace("/v1", "/ui#cache"))
         page.locator("#key").fill("root")
         page.keyboard.press("Enter")
         card = page.locator("#cache")

@@ -9,7 +9,7 @@ from opentelemetry import context, trace
 from opentelemetry.trace import SpanKind
 from prometheus_client import Counter, Gauge, Histogram
 
-from agentmem_gateway.conversation.caller import Degraded
+from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.reply.extension import Extension
 from agentmem_gateway.reply.record import Record, Result
 from agentmem_gateway.wire.errors import EngineRefusal
@@ -48,8 +48,13 @@ class Watch:
         self._span = tracing.start_span(route, SpanKind.SERVER, headers=headers, root=traced)
         context.attach(trace.set_span_in_context(self._span))
         self._status, self._error, self._finished = _CLIENT_LEFT, "", False
+        self._caller: Caller | None = None
         self._result: Callable[[], Result] | None = None
         _OPEN.inc()
+
+    def note_asks_for_reply(self, caller: Caller) -> None:
+        """Then it is logged even if it is refused before there is a result to follow."""
+        self._caller = caller
 
     def follow(self, result: Callable[[], Result]) -> None:
         """When the request ends, `result` is asked what the pipeline did."""
@@ -89,6 +94,7 @@ class Watch:
             return
         self._finished = True
         _OPEN.dec()
+        refused = Result.of_caller(self._caller) if self._caller and self._error else None
         record = Record(
             id=self.id,
             span=self._span,
@@ -97,7 +103,7 @@ class Watch:
             status=self._status,
             error=self._error,
             degraded=sorted(self.degraded),
-            result=self._result() if self._result else None,
+            result=self._result() if self._result else refused,
         )
         for extension in self._extensions:
             extension.on_finished(record)

@@ -1,16 +1,23 @@
 """Telling what kind of change was made to a line, and suggesting a pattern that matches such lines."""
 
 import re
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from agentmem_kv.settings import PART_GROUP
 
+# In English, German, French and Spanish, whole and as `date` shortens them.
 _MONTHS = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:tember)?|oct(?:ober)?"
+    "jan(?:uary?|vier|v)?|ene(?:ro)?|feb(?:ruary?|rero)?|f[ée]v(?:rier|r)?|m[aä]r(?:ch|zo?|s)?|mrz|a[pb]r(?:il)?"
+    "|avr(?:il)?|ma[yi]o?|jun(?:e|io?)?|juin|jul(?:y|io?)?|juil(?:let)?|aug(?:ust)?|ao[uû]t|agosto"
+    "|sep(?:t|ti?emb(?:er|re))?|o[ck]t(?:ober|[ou]bre)?|nov(?:i?emb(?:er|re))?|d[eéi][cz](?:i?emb(?:er|re))?"
 )
-_CALENDAR_WORDS = (
-    rf"{_MONTHS}|nov(?:ember)?|dec(?:ember)?|(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
+_DAYS = (
+    "(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|(?:mon|diens|donners|frei|sams|sonn)tag|mittwoch"
+    "|(?:lun|mar|mercre|jeu|vendre|same)di|dimanche|lunes|martes|mi[ée]rcoles|jueves|viernes|s[áa]bado|domingo"
+    # These are also common words, so they count only before a date.
+    r"|(?:mo|di|mi|do|fr|sa|so|lun|mer|mié|jeu|jue|ven|vie|sam|sáb|dim|dom)(?=[.,]* +\d\d?[. ])"
 )
+_CALENDAR_WORDS = f"{_MONTHS}|{_DAYS}"
 _TIME_PART = re.compile(rf"\b(?:{_CALENDAR_WORDS}|[ap]m)\b|\d+(?:st|nd|rd|th)?", re.IGNORECASE)
 _TIME = re.compile(
     rf"\d:\d\d|\d{{4}}[-/.]\d\d?[-/.]\d|\d[/.]\d\d?[/.]\d\d|\b(?:{_CALENDAR_WORDS})\b|\b1\d{{9}}(?:\d{{3}})?\b",
@@ -23,17 +30,22 @@ _SENTENCE_END = re.compile(r"(?<=[^\sA-Z.][.!?])\s+(?=[A-Z])|(?<=[A-Z]{2}[.!?])\
 _CLAUSE_END = re.compile(r"(?<=[a-z\d][,;.])\s+(?=[a-z]+ )")
 _MIN_LABEL_LETTERS = 3
 _PATTERN_CHARS = 200
+_MOST_PARTS = 5
 
 
 def cause_of(old: str, new: str) -> str | None:
     """Returns "timestamp", "nonce", or None for any other edit."""
-    if _TIME.search(old) and _TIME.search(new) and _TIME_PART.sub("", old) == _TIME_PART.sub("", new):
+    if _TIME.search(old) and _TIME.search(new) and _without_times(old) == _without_times(new):
         return "timestamp"
     before, after = _WORD.findall(old), _WORD.findall(new)
     changed = [pair for pair in zip(before, after, strict=False) if pair[0] != pair[1]]
     if len(before) == len(after) and 0 < len(changed) <= 3 and all(_are_random(*pair) for pair in changed):
         return "nonce"
     return None
+
+
+def _without_times(line: str) -> list[str]:
+    return _TIME_PART.sub("", line).split()
 
 
 def _are_random(first: str, second: str) -> bool:
@@ -49,10 +61,14 @@ def holds_more(line: str) -> bool:
     return len(line) > _PATTERN_CHARS or bool(_SENTENCE_END.search(line) or _CLAUSE_END.search(line))
 
 
-def changed_sentences(old: str, new: str) -> tuple[str, str]:
-    """The clauses that differ in the first sentence that does. If long, the words around the change."""
+def changed_sentences(old: str, new: str) -> list[tuple[str, str]]:
+    """For the first few sentences that differ: the clauses that do, or the words around the change."""
     pairs = zip_longest(_SENTENCE_END.split(old), _SENTENCE_END.split(new), fillvalue="")
-    old, new = next((pair for pair in pairs if pair[0] != pair[1]), (old, new))
+    changed = [pair for pair in pairs if pair[0] != pair[1]][:_MOST_PARTS] or [(old, new)]
+    return [_changed_clauses(*pair) for pair in changed]
+
+
+def _changed_clauses(old: str, new: str) -> tuple[str, str]:
     clauses = list(zip_longest(_CLAUSE_END.split(old), _CLAUSE_END.split(new), fillvalue=""))
     if changed := [index for index, pair in enumerate(clauses) if pair[0] != pair[1]]:
         old, new = (" ".join(side) for side in zip(*clauses[changed[0] : changed[-1] + 1], strict=True))
@@ -79,12 +95,23 @@ def pattern_for(old: str, new: str) -> str:
 
 
 def _changing_words(old: str, new: str) -> tuple[list[str], list[bool]]:
-    words, earlier = _WORD.findall(new[:_PATTERN_CHARS]), set(_WORD.findall(old[: 2 * _PATTERN_CHARS]))
-    return words, [word not in earlier or bool(_TIME_PART.search(word)) for word in words]
+    new, earlier = new[:_PATTERN_CHARS], set(_WORD.findall(old[: 2 * _PATTERN_CHARS]))
+    words, times = [*_WORD.finditer(new)], [found.start() for found in _TIME_PART.finditer(new)]
+    changing = [
+        not word[0].isspace()
+        and (word[0] not in earlier or any(word.start() <= at < word.end() for at in times))
+        for word in words
+    ]
+    return [word[0] for word in words], changing
 
 
 def _general(words: list[str], changing: list[bool]) -> str:
-    return "".join(r"\S+" if varies else _escaped(word) for word, varies in zip(words, changing, strict=True))
+    """A number may be padded with spaces, as in "Jan  1"."""
+    pieces = [r"\S+" if varies else _escaped(word) for word, varies in zip(words, changing, strict=True)]
+    for at, (word, next_word) in enumerate(pairwise(words)):
+        if word.isspace() and next_word[0].isdigit():
+            pieces[at] = " +" if not word.strip(" ") else word
+    return "".join(pieces)
 
 
 def _escaped(text: str) -> str:

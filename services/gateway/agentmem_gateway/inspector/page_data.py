@@ -76,7 +76,11 @@ class PageData:
         summary: JsonObject = plain(entry, *_FIGURES) | json.loads(entry.summary_json)
         if summary.pop("traced"):
             summary["trace_url"] = self._trace_url.replace("{trace_id}", summary["trace_id"])
-        names = {"conversation": entry.run_id[:8].hex(), "key": decode(entry.key_name)}
+        names = {
+            "conversation": entry.run_id[:8].hex(),
+            "run": entry.run_id.hex(),
+            "key": decode(entry.key_name),
+        }
         labels: JsonObject = json.loads(entry.labels or "{}")
         return summary | names | labels
 

@@ -5,10 +5,11 @@ Each gateway remembers only the prompts that it has served itself.
 """
 
 import json
+import secrets
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import accumulate, starmap, zip_longest
 
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.head import Head
@@ -86,7 +87,7 @@ class PrefixDoctor:
             fingerprints,
             array("q", conversation.sizes),
             sum(node.rendering.fold is not None for node in nodes),
-            last.run_id if last and len(nodes) > 1 else conversation.id,
+            self._run_id(conversation, endings, last),
         )
         size = 600 + 6 * len(nodes)
         if not last or last.head is not now.head:  # Otherwise the entries share one head.
@@ -96,6 +97,17 @@ class PrefixDoctor:
         if last:
             return now.run_id, _compare(last, now, conversation.counter, self._patterns)
         return now.run_id, self._examine_opening(conversation, now, size)
+
+    def _run_id(
+        self, conversation: Conversation, endings: Sequence[Sequence[int]], last: _Outline | None
+    ) -> bytes:
+        """A task that is run again has the same conversation's id, so its run's id gets a suffix."""
+        if conversation.last_reply < 0:
+            is_again = last is not None and last.run_id.startswith(conversation.id)
+            return conversation.id + (secrets.token_bytes(4) if is_again else b"")
+        # An earlier run may have got just as far, so the step before this one tells which run this is.
+        before = self._known.get((conversation.tenant, endings[1][0])) if endings[1:] else None
+        return found.run_id if (found := before or last) else conversation.id
 
     def _examine_opening(self, conversation: Conversation, now: _Outline, size: int) -> PrefixBreak | None:
         """A new conversation could share the head of the caller's last one, but for a clock or a nonce."""
@@ -176,11 +188,13 @@ def _compare_heads(
 
 
 def _changed_line(old: str, new: str, place: str, cost: int, patterns: Patterns) -> PrefixBreak:
-    if is_part := line_changes.holds_more(new):
-        old, new = line_changes.changed_sentences(old, new)
+    is_part = line_changes.holds_more(new)
+    parts = line_changes.changed_sentences(old, new) if is_part else [(old, new)]
+    old, new = parts[0]
     if cause := line_changes.cause_of(old[:2000], new[:2000]):
-        pattern = (line_changes.pattern_for_part if is_part else line_changes.pattern_for)(old, new)
-        named = [*patterns.get("per_request", ()), pattern]
+        suggest = line_changes.pattern_for_part if is_part else line_changes.pattern_for
+        changing = (part for part in parts if line_changes.cause_of(*(text[:2000] for text in part)))
+        named = [*dict.fromkeys([*patterns.get("per_request", ()), *starmap(suggest, changing)])]
         setting = json.dumps({**patterns, "per_request": named}).replace("'", "\\u0027")
         advice = f"Put it in <agentmem:per-request> tags, or set AGENTMEM_BAND_PATTERNS='{setting}'"
     else:

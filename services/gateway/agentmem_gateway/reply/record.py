@@ -1,10 +1,11 @@
 """What happened to one request. It is made once, when the request ends."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from opentelemetry.trace import Span
 
+from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.conversation import Conversation
 from agentmem_gateway.conversation.stored import Decision
 from agentmem_gateway.reply.delivery import Delivery
@@ -22,28 +23,33 @@ class Result:
     owner: str
     key_name: str
     client: str
-    model: str
     mode: str
+    model: str = ""
     # The client's prompt, and the prompts of all rounds. None if the request failed before one was built.
-    tokens_before: int | None
-    tokens_after: int | None
+    tokens_before: int | None = None
+    tokens_after: int | None = None
     # Of the first round alone.
-    first_tokens_after: int | None
-    rounds: Sequence[Round]
+    first_tokens_after: int | None = None
+    rounds: Sequence[Round] = ()
     # Its wait for a seat.
-    held_ms: int
-    grant: Grant
+    held_ms: int = 0
+    grant: Grant = field(default_factory=Grant)
     # The indexes of the rounds whose prompt had just been folded.
-    folded_rounds: Sequence[int]
+    folded_rounds: Sequence[int] = ()
     # The conversation behind the first prompt and, if it was folded later, behind the last prompt.
-    conversations: Sequence[Conversation]
+    conversations: Sequence[Conversation] = ()
     # The digests of the originals that the model knew of.
-    digests: Sequence[str]
-    hidden: Sequence[Message]
+    digests: Sequence[str] = ()
+    hidden: Sequence[Message] = ()
     # The budget that the prompt was folded to, if that was below the usual one.
-    lowered_budget: int | None
+    lowered_budget: int | None = None
     # The reply's first choice.
-    delivery: Delivery | None
+    delivery: Delivery | None = None
+
+    @classmethod
+    def of_caller(cls, caller: Caller) -> "Result":
+        """For a request that is refused before it has been read."""
+        return cls(caller.tenant, caller.owner, caller.key_name, caller.client, caller.mode)
 
     @property
     def engine_ms(self) -> float:

@@ -238,7 +238,12 @@ class Scheduler:
         is_lost = cache.kept_tokens(conversation) <= (conversation.tokens + conversation.head_tokens) / 2
         grant = self._seat(conversation, cache)
         self._were_overdue[-1] = True
-        if sum(self._were_overdue) >= _OVERDUE_TO_FOLD and ask.may_fold and is_lost and conversation.tokens > least:
+        if (
+            sum(self._were_overdue) >= _OVERDUE_TO_FOLD
+            and ask.may_fold
+            and is_lost
+            and conversation.tokens > least
+        ):
             grant.budget_tokens = ask.tokens - 1
         self.ledger.note(self._clock(), overdue_requests=1, budget_tokens=grant.budget_tokens)
         return grant

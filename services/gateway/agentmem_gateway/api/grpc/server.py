@@ -54,6 +54,7 @@ class Servicer(MemoryMethods):
         self, method: str, request: chat_pb2.ChatRequest, context: Context, *, stream: bool
     ) -> AsyncIterator[chat_pb2.Completion]:
         async with admitted(self._gate, method, context, request.ByteSize()) as (caller, watch):
+            watch.note_asks_for_reply(caller)
             turn = Turn(
                 self._pipeline, caller, chat_messages.read_request(request, stream=stream), watch.degraded
             )

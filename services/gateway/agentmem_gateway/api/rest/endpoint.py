@@ -65,6 +65,7 @@ class Endpoint:
     # when the gateway is overloaded.
     polled: bool = False
     write_error: ErrorWriter = error_body
+    asks_for_reply: bool = False
 
     def route(self, gate: Gate) -> Route:
         return Route(self.path, _App(gate, self), methods=self.methods)
@@ -117,6 +118,8 @@ class _App:
             held.callback(asyncio.get_running_loop().call_soon, watch.finish)
             try:
                 caller = await self._gate.admit(headers, watch.id)
+                if self._endpoint.asks_for_reply:
+                    watch.note_asks_for_reply(caller)
                 content = (
                     b""
                     if polled

@@ -24,7 +24,13 @@ from agentmem_kv.text import dump_json
 def endpoints(pipeline: Pipeline, passage: Passage, keeper: Keeper) -> list[Endpoint]:
     return [
         *(
-            Endpoint(["POST"], path, partial(handler, pipeline, wire), write_error=wire.write_error)
+            Endpoint(
+                ["POST"],
+                path,
+                partial(handler, pipeline, wire),
+                write_error=wire.write_error,
+                asks_for_reply=path == wire.path,
+            )
             for wire in WIRES
             for path, handler in ((wire.path, partial(_reply, passage, keeper)), (wire.count_path, _count))
             if path

@@ -1,12 +1,11 @@
 // The tenant's people: their keys, and what each has used.
 
 import { get, getJson, hasKey, send, setKey } from "./api.js";
-import { acting, clock, count, duration, html, table } from "./dom.js";
+import { acting, clock, count, duration, html, redraw, table } from "./dom.js";
 import { report } from "./report.js";
 
 const panel = document.querySelector("#access");
 const [span, usage, adding, made, keys] = [".span", ".usage", ".add", ".made", ".keys"].map((name) => panel.querySelector(name));
-let [shownKeys, shownUsage] = ["", ""];
 
 const query = () => new URLSearchParams({ since: span.elements.since.value });
 const changing = (work) => acting(async (event) => {
@@ -44,10 +43,9 @@ async function download() {
 export async function refreshAccess() {
   const [used, listed] = await Promise.all([getJson(`v1/usage?${query()}&without_days=true`), getJson("v1/keys")]);
   const rows = [...used.owners, { ...used.total, owner: "All" }].map(usageRow);
-  usage.replaceChildren(table(["Owner", "Requests", "Prompt tokens", "Cached", "Completion", "Held"], rows));
-  if (shownUsage !== (shownUsage = JSON.stringify(used))) panel.querySelector(".report").replaceChildren(...report(used));
-  if (shownKeys === (shownKeys = JSON.stringify(listed))) return;
-  keys.replaceChildren(listed.keys.length ? table(["Id", "Owner", "Rights", "Made", "Expires", ""], listed.keys.map(keyRow)) : "No key is stored.");
+  redraw(usage, rows, () => table(["Owner", "Requests", "Prompt tokens", "Cached", "Completion", "Held"], rows));
+  redraw(panel.querySelector(".report"), used, report);
+  redraw(keys, listed.keys, (all) => (all.length ? table(["Id", "Owner", "Rights", "Made", "Expires", ""], all.map(keyRow)) : "No key is stored."));
 }
 
 adding.addEventListener("submit", changing(add));

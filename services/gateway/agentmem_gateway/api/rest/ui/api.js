@@ -15,7 +15,7 @@ export async function get(path, options = {}) {
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
   const message = body?.error?.message ?? `The gateway answered ${response.status}`;
-  throw [401, 403].includes(response.status) ? new Refused(message) : new Error(message);
+  throw [401, 403].includes(response.status) ? new Refused(message) : Object.assign(new Error(message), { status: response.status });
 }
 
 export const getJson = async (path, options) => (await get(path, options)).json();

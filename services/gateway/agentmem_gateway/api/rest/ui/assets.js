@@ -1,13 +1,13 @@
-// The tenant's assets: adding a folder, trying one as a model would, versions, proposed skills and loadouts.
+// The tenant's assets: adding a folder, trying one as a model would, its files and versions, and proposed skills.
 
 import { getJson, send } from "./api.js";
-import { acting, badge, clock, count, html, lazy, table } from "./dom.js";
+import { acting, badge, clock, count, html, lazy, reconcile, table } from "./dom.js";
+import { refreshLoadouts } from "./loadouts.js";
 
 const UPLOAD_BYTES = 45_000_000;
 const NEVER = /(^|\/)(\.git|node_modules|__pycache__|\.venv)\//;
 const panel = document.querySelector("#assets");
-const [adding, binding, list, proposed, loadouts] = [".add", ".bind", ".list", ".proposed", ".loadouts"].map((name) => panel.querySelector(name));
-let shown = "";
+const [adding, list, proposed] = [".add", ".list", ".proposed"].map((name) => panel.querySelector(name));
 
 const route = (asset, rest = "", more = {}) =>
   `v1/assets/${encodeURIComponent(asset.name)}${rest}?${new URLSearchParams({ scope: asset.scope, owner: asset.owner, ...more })}`;
@@ -23,6 +23,15 @@ const base64 = (file) => new Promise((resolve, reject) => {
   reader.readAsDataURL(file);
 });
 
+// As the command names an asset.
+const asName = (words) => (words.toLowerCase().match(/[\p{L}\p{N}_.@+]+/gu) ?? []).join("-").replace(/^[.@+-]+/, "").slice(0, 64).replace(/-+$/, "");
+
+async function skillName(root, files) {
+  const text = await files.find((file) => file.webkitRelativePath.slice(root.length).toLowerCase() === "skill.md").text();
+  const header = text.match(/^\s*---\s*\n(.*?)\n---/s)?.[1] ?? "";
+  return asName(header.match(/^name:(.*?)(\s#.*)?$/im)?.[1] ?? "");
+}
+
 async function add() {
   const { kind, name, scope, folder, hidden } = adding.elements;
   const files = [...folder.files].filter((file) => !NEVER.test(file.webkitRelativePath));
@@ -37,7 +46,7 @@ async function add() {
       throw new Error(`${root} is over the page's limit of ${count(UPLOAD_BYTES)} bytes. Use agentmem-kv assets add.`);
     }
     const listed = await Promise.all(own.map(async (file) => ({ path: file.webkitRelativePath.slice(root.length), content: await base64(file) })));
-    const named = (roots.length === 1 && name.value) || root.split("/").at(-2).replaceAll(" ", "-");
+    const named = (roots.length === 1 && name.value) || (kind.value === "skill" && await skillName(root, own)) || asName(root.split("/").at(-2));
     const visibility = hidden.checked ? "private" : "";
     await send("PUT", `v1/assets/${encodeURIComponent(named)}`, { scope: scope.value, kind: kind.value, visibility, files: listed, wait: 1 });
   }
@@ -62,10 +71,19 @@ function trying(asset) {
   return [html("form", { onsubmit: acting(read) }, query, html("button", {}, "Read"), owner, html("button", { type: "button", onclick: acting(explain) }, "Explain")), answer];
 }
 
-function card(asset) {
+async function files(asset) {
+  const read = (path) => async () => {
+    const { content } = (await getJson(route(asset, "/files", { path }))).files[0];
+    const bytes = Uint8Array.from(atob(content ?? ""), (char) => char.charCodeAt(0));
+    return [html("pre", {}, bytes.includes(0) ? `${count(bytes.length)} bytes that are no text.` : new TextDecoder().decode(bytes))];
+  };
+  return (await getJson(route(asset, "/files"))).files.map(({ path }) => lazy(path, read(path)));
+}
+
+function outline(asset) {
   const isArchived = asset.status === "archived";
   const progress = asset.building_version ? `: ${count(asset.indexed_files)} of ${count(asset.building_files)} files` : "";
-  return html("article", { class: "message" },
+  return html("div", {},
     html("div", { class: "role" },
       `${asset.kind}:${asset.name}`,
       html("span", {}, badge(asset.status + progress, asset.status === "failed" ? "bad" : ""), asset.visibility === "private" && badge("private", "note")),
@@ -74,10 +92,16 @@ function card(asset) {
       link("Delete", () => confirm(`Delete ${asset.name} with all its versions?`) && send("DELETE", route(asset)))),
     html("pre", {}, asset.description),
     asset.error && html("p", { class: "error" }, asset.error),
-    lazy("Try it", async () => trying(asset)),
-    lazy("Versions", () => versions(asset)),
   );
 }
+
+const versioned = (title, find) => Object.assign(lazy(title, find), { className: "versioned" });
+const card = (asset) => html("article", { class: "message" },
+  outline(asset),
+  lazy("Try it", async () => trying(asset)),
+  asset.kind === "skill" && versioned("Files", () => files(asset)),
+  versioned("Versions", async () => versions(await getJson(route(asset)))),
+);
 
 async function proposals() {
   const scopes = (await getJson("ui/api/scopes")).scopes;
@@ -90,35 +114,15 @@ async function proposals() {
   proposed.lastElementChild.replaceChildren(...(cards.length ? cards : ["None. Consolidation proposes one when the same calls have worked twice."]));
 }
 
-function bind() {
-  const { owner, assets, scopes, budget_tokens, model, daily_tokens, open_requests } = binding.elements;
-  return send("PUT", "v1/loadouts", {
-    owner: owner.value,
-    assets: [...assets.selectedOptions].map((option) => JSON.parse(option.value)),
-    scopes: scopes.value.split(",").map((scope) => scope.trim()).filter(Boolean),
-    budget_tokens: Number(budget_tokens.value),
-    model: model.value,
-    daily_tokens: Number(daily_tokens.value),
-    open_requests: Number(open_requests.value),
-  });
-}
-
-const loadoutRow = (one) => [
-  one.owner, one.assets.map((bound) => bound.name).join(", "), one.scopes.join(", "), one.model,
-  `${count(one.spent_tokens)}${one.daily_tokens ? ` of ${count(one.daily_tokens)}` : ""}`,
-  one.open_requests ? count(one.open_requests) : "",
-  link("Remove", () => send("DELETE", "v1/loadouts", { owner: one.owner })),
-];
-
 export async function refreshAssets() {
-  const [{ assets }, bound] = await Promise.all([getJson("v1/assets?all_owners=true"), getJson("v1/loadouts")]);
-  loadouts.replaceChildren(bound.loadouts.length ? table(["Owner", "Assets", "Scopes", "Model", "Tokens today", "Open requests", ""], bound.loadouts.map(loadoutRow)) : "");
-  // What is open or typed stays, unless something has changed.
-  if (shown === (shown = JSON.stringify(assets))) return;
-  list.replaceChildren(...assets.map(card));
-  binding.elements.assets.replaceChildren(...assets.map(({ scope, name }) => html("option", { value: JSON.stringify({ scope, name }) }, `${name}, in ${scope}`)));
+  const { assets } = await getJson("v1/assets?all_owners=true");
+  reconcile(list, assets, ({ id }) => id, card, (element, asset) => {
+    element.firstChild.replaceWith(outline(asset));
+    for (const part of element.querySelectorAll(":scope > .versioned")) part.dispatchEvent(new Event("outdated"));
+    return true;
+  });
+  await refreshLoadouts(assets);
 }
 
 adding.addEventListener("submit", changing(add));
-binding.addEventListener("submit", changing(bind));
 proposed.addEventListener("toggle", acting(() => proposed.open && proposals()));

@@ -71,7 +71,7 @@ function activeKv(report, axis) {
   return chart({
     title: "Active KV, all tenants",
     headline: engines.length ? `${count(peak(engines[0]))} blocks` : UNKNOWN,
-    note: engines.length ? note : report ? "the engine reports none" : "the monitor is not answering",
+    note: engines.length ? note : report === null ? "the monitor is not answering" : report && "the engine reports none",
     layers: engines.map((engine, at) => ({
       name: engine.name,
       tone: ["strong", "warm", "faint"][at % 3],

@@ -41,10 +41,14 @@ export const badge = (text, tone = "") => html("span", { class: `badge ${tone}` 
 
 const complaint = (error) => html("p", { class: "error" }, error.message);
 
-// A section whose content is fetched when it is first opened.
+// A section whose content is fetched when it is first opened, and again on the event "outdated".
 export function lazy(title, find) {
   const details = html("details", {}, html("summary", {}, title));
-  details.addEventListener("toggle", async () => details.append(...(await find().catch((error) => [complaint(error)]))), { once: true });
+  const load = async () => details.replaceChildren(details.firstChild, ...(await find().catch((error) => [complaint(error)])));
+  details.addEventListener("toggle", () => {
+    load();
+    details.addEventListener("outdated", load);
+  }, { once: true });
   return details;
 }
 
@@ -59,3 +63,25 @@ export const acting = (work) => async (event) => {
     place.append(Object.assign(complaint(error), { className: "error passing" }));
   }
 };
+
+const drawn = new WeakMap();
+
+// Shows a list. An element whose item has not changed stays, with all that is open, typed or selected in it.
+// `update` may bring a changed item's element up to date in place. It returns false to have it built anew.
+export function reconcile(parent, items, keyOf, build, update = () => false) {
+  const before = drawn.get(parent) ?? new Map();
+  const now = new Map(items.map((item) => {
+    const [old, json] = [before.get(keyOf(item)), JSON.stringify(item)];
+    const stays = old?.element.parentNode === parent && (old.json === json || update(old.element, item));
+    return [keyOf(item), { json, element: stays ? old.element : build(item) }];
+  }));
+  drawn.set(parent, now);
+  const wanted = new Set([...now.values()].map(({ element }) => element));
+  for (const child of [...parent.childNodes]) if (!wanted.has(child)) child.remove();
+  [...wanted].forEach((element, at) => parent.children[at] === element || parent.insertBefore(element, parent.children[at] ?? null));
+}
+
+export const offer = (select, names) => reconcile(select, names, (name) => name, (name) => html("option", { value: name }, name));
+
+// For what has no keys: it is drawn again only when it has changed.
+export const redraw = (parent, value, build) => reconcile(parent, [value], () => "", (shown) => html("div", {}, build(shown)));

@@ -13,7 +13,8 @@ let shown = [];
 let asked = 0;
 const closed = new Set();
 
-export const chosen = () => location.hash.slice(1);
+// The id of the request that the address names.
+export const chosen = () => (/^#[0-9a-f]+$/.test(location.hash) ? location.hash.slice(1) : "");
 
 function query() {
   const { from, until, ...texts } = Object.fromEntries(new FormData(form));
@@ -42,8 +43,8 @@ function row(request) {
 }
 
 function group(steps) {
-  const [{ conversation, task, key }] = steps;
-  const remember = ({ target }) => closed[target.open ? "delete" : "add"](conversation);
+  const [{ conversation, run, task, key }] = steps;
+  const remember = ({ target }) => closed[target.open ? "delete" : "add"](run);
   const narrow = () => {
     form.elements.conversation.value = conversation;
     form.parentElement.open = true;
@@ -52,20 +53,20 @@ function group(steps) {
   const title = task || (conversation ? `Conversation ${conversation.slice(0, 8)}` : "Outside any conversation");
   return html(
     "details",
-    { open: !closed.has(conversation) && "", ontoggle: remember },
-    html("summary", { "data-id": `group ${conversation}` },
+    { open: !closed.has(run) && "", ontoggle: remember },
+    html("summary", { "data-id": `group ${run}` },
       html("b", { class: "label", title }, title),
       html("span", { class: "muted" }, [conversation && key, `${steps.length} here`].filter(Boolean).join(" · ")),
     ),
     steps.map(row),
     conversation && !form.elements.conversation.value &&
-      html("button", { class: "link", "data-id": `all ${conversation}`, onclick: narrow }, "All its steps"),
+      html("button", { class: "link", "data-id": `all ${run}`, onclick: narrow }, "All its steps"),
   );
 }
 
 function show(requests) {
   const focused = document.activeElement?.dataset.id;
-  const groups = Map.groupBy(requests, (request) => request.conversation).values();
+  const groups = Map.groupBy(requests, (request) => request.run).values();
   const isFiltered = [...new FormData(form).values()].some(Boolean);
   const none = isFiltered ? "No request matches." : "None yet. Point an agent at this gateway's /v1.";
   rows.replaceChildren(...(requests.length ? groups.map(group) : [html("p", { class: "muted" }, none)]));

@@ -1,52 +1,77 @@
-// The page: signing in, refreshing, and choosing a request.
+// The page: signing in, its tabs, and refreshing the one that is shown.
 
 import { refreshAccess } from "./access.js";
 import { forgetKey, getJson, hasKey, Refused, setKey } from "./api.js";
 import { refreshAssets } from "./assets.js";
 import { cache } from "./cache.js";
 import { charts } from "./charts.js";
-import { html } from "./dom.js";
+import { html, redraw } from "./dom.js";
 import { chosen, markChosen, refreshList } from "./list.js";
-import { refreshScopes } from "./memories.js";
+import { refreshMemories } from "./memories.js";
 import { describe } from "./request.js";
 import { refreshTeam } from "./team.js";
 
 const REFRESH_MS = 3000;
 const find = (selector) => document.querySelector(selector);
-let report = null;
+const said = (text) => html("p", { class: "muted" }, text);
+const readMonitor = () => getJson(`v1/kv?window_s=${find("#window").value}&points=60`).catch(() => null);
+const scopes = async () => (await getJson("ui/api/scopes")).scopes;
+// Undefined until the monitor has been asked, and null if it has not answered.
+let report;
+// The shown request as the list has it. That changes when its text is deleted.
+let shown = null;
 
-async function show() {
+async function showRequest() {
   const id = chosen();
   markChosen();
-  const said = (text) => html("p", { class: "muted" }, text);
-  const view = id
-    ? await getJson(`ui/api/requests/${encodeURIComponent(id)}`).then(describe, (error) => said(error.message))
-    : said("Choose a request.");
-  if (id === chosen()) find("#request").replaceChildren(view);
+  const listed = JSON.stringify([id, id && (await getJson(`ui/api/requests?id=${id.slice(0, 24)}&limit=1`)).requests]);
+  if (id !== chosen() || shown === (shown = listed)) return;
+  const view = id ? await getJson(`ui/api/requests/${id}`).then(describe, (error) => said(error.message)) : said("Choose a request.");
+  if (shown !== listed) return;
+  find("#original").close();
+  find("#request").replaceChildren(view);
+}
+
+async function refreshRequests(overview) {
+  const draw = () => find("#charts").replaceChildren(...charts(overview, report));
+  // A slow engine must not hold up the rest.
+  const figures = readMonitor();
+  const requests = await refreshList();
+  if (tab() === "requests" && !chosen() && requests.length) history.replaceState(null, "", `#${requests[0].id}`);
+  draw();
+  await showRequest();
+  report = await figures;
+  draw();
+}
+
+async function refreshCache() {
+  redraw(find("#cache"), await readMonitor(), (read) => (read ? cache(read) : said("The monitor is not answering.")));
+}
+
+const TABS = new Map(Object.entries({
+  requests: refreshRequests,
+  cache: refreshCache,
+  people: refreshAccess,
+  memories: async () => refreshMemories(await scopes()),
+  teamwork: async () => refreshTeam(await scopes()),
+  assets: refreshAssets,
+}));
+const tab = () => (TABS.has(location.hash.slice(1)) ? location.hash.slice(1) : "requests");
+
+function showTab() {
+  for (const section of document.querySelectorAll("[data-tab]")) section.hidden = section.dataset.tab !== tab();
+  for (const link of find("#tabs").children) link.ariaCurrent = link.hash === `#${tab()}` ? "page" : null;
 }
 
 async function refresh() {
-  const seconds = find("#window").value;
-  // A slow engine must not hold up the rest.
-  const figures = getJson(`v1/kv?window_s=${seconds}&points=60`).catch(() => null);
+  showTab();
   try {
-    const overview = await getJson(`ui/api/overview?window_s=${seconds}&limit=1`);
-    const requests = await refreshList();
-    const isFirst = find("main").hidden;
-    find("main").hidden = false;
+    const overview = await getJson(`ui/api/overview?window_s=${find("#window").value}&limit=1`);
+    find("main").hidden = find("#tabs").hidden = false;
     find("#login").hidden = true;
-    find("#problem").textContent = "";
     find("#tenant").textContent = `tenant ${overview.tenant}`;
-    const startsHere = !chosen() && requests.length;
-    if (startsHere) history.replaceState(null, "", `#${requests[0].id}`);
-    if (isFirst || startsHere) show();
-    find("#charts").replaceChildren(...charts(overview, report));
-    const { scopes } = await getJson("ui/api/scopes");
-    await Promise.all([refreshScopes(scopes), refreshAssets(), refreshTeam(scopes), refreshAccess()]);
-    report = await figures;
-    find("#cache").hidden = !report;
-    if (report) find("#cache").replaceChildren(...cache(report));
-    find("#charts").replaceChildren(...charts(overview, report));
+    await TABS.get(tab())(overview);
+    find("#problem").textContent = "";
   } catch (error) {
     if (error instanceof Refused) signOut(hasKey() ? "That is not an admin key." : "");
     else find("#problem").textContent = error.message;
@@ -58,7 +83,7 @@ function signOut(problem) {
   forgetKey();
   // Only a new page is sure to hold nothing of this tenant's.
   if (!find("main").hidden) location.replace(location.pathname);
-  find("main").hidden = find("#forget").hidden = true;
+  find("main").hidden = find("#tabs").hidden = find("#forget").hidden = true;
   find("#login").hidden = false;
   find("#problem").textContent = problem;
   find("#key").focus();
@@ -72,7 +97,7 @@ find("#login").addEventListener("submit", (event) => {
 });
 find("#forget").addEventListener("click", () => signOut(""));
 find("#window").addEventListener("change", refresh);
-addEventListener("hashchange", show);
+addEventListener("hashchange", () => find("#login").hidden && refresh());
 
 for (;;) {
   if (!document.hidden && find("#login").hidden) await refresh();

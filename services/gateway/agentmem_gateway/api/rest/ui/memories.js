@@ -1,14 +1,15 @@
 // The tenant's memories: listing, searching, correcting and deleting them.
 
 import { get, getJson } from "./api.js";
-import { badge, html, lazy } from "./dom.js";
+import { badge, html, lazy, offer, reconcile, redraw } from "./dom.js";
 import { linked } from "./originals.js";
 
 const SHOWN_CHARS = 20_000;
 const FOUND = 100;
 const panel = document.querySelector("#memories");
-const [form, scopes, kinds, query, list] = ["form", "select", ".kinds", "input", "div"].map((tag) => panel.querySelector(tag));
-let asked = 0;
+const [form, scopes, kinds, query, list, end] = ["form", "select", ".kinds", "input", "div", ".end"].map((tag) => panel.querySelector(tag));
+// What was last asked for, which need not be what the form now holds, and the memories that it gave.
+let [wanted, shown, asked] = [null, [], 0];
 
 const dated = (time) => new Date(time).toLocaleString("en-GB");
 
@@ -41,7 +42,7 @@ function correct(memory, own) {
     event.preventDefault();
     const body = JSON.stringify({ [field]: box.value, version: memory.version });
     await getJson(`v1/memories/${memory.id}`, { method: "PATCH", body }).then(
-      (changed) => own.replaceWith(card(changed)),
+      (changed) => own.replaceChildren(...card(changed).childNodes),
       (error) => editor.append(html("p", { class: "error" }, error.message)),
     );
   };
@@ -49,7 +50,7 @@ function correct(memory, own) {
     field === "value" && `${memory.subject} ${memory.relation}`,
     box,
     html("button", {}, "Save"),
-    html("button", { type: "button", onclick: () => own.replaceWith(card(memory)) }, "Cancel"),
+    html("button", { type: "button", onclick: () => own.replaceChildren(...card(memory).childNodes) }, "Cancel"),
   );
   own.querySelector("pre")?.replaceWith(editor);
   box.focus();
@@ -62,6 +63,7 @@ function card(memory) {
     await get(`v1/memories/${memory.id}`, { method: "DELETE" }).then(
       () => {
         (own.nextElementSibling ?? own.previousElementSibling)?.querySelector("button")?.focus({ preventScroll: true });
+        shown = shown.filter(({ id }) => id !== memory.id);
         own.remove();
       },
       (error) => own.append(html("p", { class: "error" }, error.message)),
@@ -82,7 +84,7 @@ function card(memory) {
   ];
   return html(
     "article",
-    { class: "message" },
+    { class: "message", "data-id": memory.id },
     html("div", { class: "role" },
       [dated(memory.time), memory.valid_to && dated(memory.valid_to)].filter(Boolean).join(" until "),
       html("span", {}, marks),
@@ -102,34 +104,61 @@ function card(memory) {
 
 const search = (wanted) =>
   getJson("v1/memories/search", { method: "POST", body: JSON.stringify({ ...wanted, limit: FOUND, per_session: FOUND }) });
-const fail = (error) => list.replaceChildren(html("p", { class: "error" }, error.message));
+const note = (text) => html("p", { class: "muted" }, text);
+// A card that is being corrected stays as it is. Saving it then tells of the other change.
+const draw = () => reconcile(list, shown, ({ id }) => id, card, (element) => element.querySelector("form") !== null);
 
-async function load(after) {
-  const [turn, common] = [++asked, { scope: scopes.value, all_owners: true, history: true, ...(kinds.value && { kind: kinds.value }) }];
+async function listed({ text, pages, ...common }) {
+  if (text) return { memories: (await search({ ...common, query: text })).results };
+  const found = { memories: [], next: "" };
+  for (let page = 0; page < pages && (!page || found.next); page++) {
+    const { memories, next } = await getJson(`v1/memories?${new URLSearchParams({ ...common, ...(page && { after: found.next }) })}`);
+    found.memories.push(...memories);
+    found.next = next;
+  }
+  return found;
+}
+
+async function load() {
+  const turn = ++asked;
   try {
-    const page = query.value.trim()
-      ? await search({ ...common, query: query.value })
-      : await getJson(`v1/memories?${new URLSearchParams({ ...common, ...(after && { after }) })}`);
+    const { memories, next } = wanted.scope ? await listed(wanted) : { memories: [] };
     if (turn !== asked) return;
-    const cards = (page.results ?? page.memories).map(card);
-    if (after) list.lastChild.remove();
-    else list.replaceChildren(cards.length ? "" : html("p", { class: "muted" }, "None."));
-    list.append(...cards, page.next ? html("button", { onclick: () => load(page.next) }, "Older") : "");
-    if (page.results?.length === FOUND) list.append(html("p", { class: "muted" }, `These are the best ${FOUND}. Add words to find others.`));
+    shown = memories;
+    draw();
+    const older = () => (wanted.pages++, load());
+    redraw(end, [!shown.length, Boolean(next), Boolean(wanted.text) && shown.length === FOUND], ([isEmpty, hasMore, isCut]) => [
+      isEmpty && note("None."),
+      hasMore && html("button", { onclick: older }, "Older"),
+      isCut && note(`These are the best ${FOUND}. Add words to find others.`),
+    ]);
   } catch (error) {
-    fail(error);
+    if (turn !== asked) return;
+    list.replaceChildren();
+    redraw(end, error.message, (message) => html("p", { class: "error" }, message));
   }
 }
 
-export async function refreshScopes(names) {
-  const known = new Set([...scopes.options].map((each) => each.value));
-  scopes.append(...names.filter((each) => !known.has(each)).map((each) => html("option", { value: each }, each)));
-  panel.hidden = !scopes.length;
-  if (!known.size && names.length) await load();
+function start() {
+  wanted = { scope: scopes.value, all_owners: true, history: true, ...(kinds.value && { kind: kinds.value }), text: query.value.trim(), pages: 1 };
+  return load();
 }
 
-for (const choice of [scopes, kinds]) choice.addEventListener("change", () => load());
+// A search would count as a use of its hits each time, so only those on the screen are looked up.
+async function dropDeleted() {
+  const isOnScreen = (element) => element.getBoundingClientRect().bottom > 0 && element.getBoundingClientRect().top < innerHeight;
+  for (const element of [...list.children].filter(isOnScreen)) {
+    await get(`v1/memories/${element.dataset.id}`).catch((error) => error.status === 404 && element.remove());
+  }
+}
+
+export async function refreshMemories(names) {
+  offer(scopes, names);
+  await (wanted?.scope !== scopes.value ? start() : wanted.text ? dropDeleted() : load());
+}
+
+for (const choice of [scopes, kinds]) choice.addEventListener("change", start);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  load();
+  start();
 });

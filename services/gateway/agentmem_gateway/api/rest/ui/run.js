@@ -21,17 +21,19 @@ function mainRound({ rounds, fold }) {
 function folds(steps) {
   const folded = steps.map((step, at) => ({ ...step, number: at + 1 })).filter((step) => step.fold);
   if (!folded.length) return null;
-  const total = folded.reduce((sum, step) => sum + (foldCost(step) ?? 0), 0);
+  const total = folded.reduce((sum, step) => sum + step.fold.cost_tokens, 0);
+  const anyway = folded.filter((step) => foldCost(step) == null).length;
   const about = folded.every((step) => step.fold.is_measured) ? "" : "about ";
   return html(
     "details",
     { class: "folds" },
-    html("summary", {}, `${count(folded.length)} of the steps folded. The engine computed ${about}${count(total)} tokens because of a fold`),
+    html("summary", {}, `${count(folded.length)} of the steps folded. The engine computed ${about}${count(total)} tokens in them`,
+      anyway && `. In ${count(anyway)} of those, the prefix had broken anyway`),
     table(
       ["Step", "Messages stored", "Shortened", "Tokens removed", "Tokens computed"],
       folded.map((step) => [
         html("a", { href: `#${step.id}` }, String(step.number)),
-        ...[step.fold.stored, step.fold.shortened, step.fold.removed_tokens, foldCost(step)].map(count),
+        ...[step.fold.stored, step.fold.shortened, step.fold.removed_tokens, step.fold.cost_tokens].map(count),
       ]),
     ),
   );
@@ -43,6 +45,7 @@ export async function run(request) {
     getJson(`ui/api/requests?${new URLSearchParams({ conversation: request.conversation, status: 200, limit: MOST_STEPS, ...end })}`);
   let { requests, more } = await ask({});
   if (more && requests.at(-1).started_ms > request.started_ms) ({ requests, more } = await ask({ until_ms: request.started_ms }));
+  requests = requests.filter((step) => step.run === request.run);
   if (requests.length < 2) return null;
   const steps = requests.toReversed();
   const layer = (name, tone, valueOf) => ({
