@@ -10,7 +10,7 @@
 name: agentmem-kv
 
 x-images:
-  vllm: &vllm-image ${ENGINE_IMAGE:-vllm/vllm-openai:v0.32.0}
+  vllm: &vllm-image ${ENGINE_IMAGE:-vllm/vllm-openai:v0.36.0}
   postgres: &postgres-image postgres:17.12
   qdrant: &qdrant-image qdrant/qdrant:v1.20.2
   jaeger: &jaeger-image cr.jaegertracing.io/jaegertracing/jaeger:2.20.0
@@ -27,11 +27,13 @@ x-checked: &checked
   start_period: 2m
   start_interval: 2s
 
+# The service `secrets` builds this image, for all but the retriever. It is in no registry.
+x-core: &core
+  image: ${COMPOSE_PROJECT_NAME}-core
+  pull_policy: never
+
 x-ours: &ours
-  <<: *container
-  build:
-    context: .
-    target: core
+  <<: [*container, *core]
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -57,6 +59,7 @@ x-settings: &settings
   OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-http://jaeger:4317}
   HF_HOME: /var/cache/agentmem
   HF_HUB_DISABLE_TELEMETRY: "1"
+  HF_HUB_OFFLINE:
   HF_TOKEN:
   no_proxy: &no-proxy localhost,127.0.0.1,qdrant,jaeger,${no_proxy:-}
 
@@ -109,6 +112,7 @@ services:
 
   retriever:
     <<: *ours
+    image: ${COMPOSE_PROJECT_NAME}-retriever
     build:
       context: .
       target: retriever
@@ -130,12 +134,13 @@ services:
     environment:
       <<: *settings
       AGENTMEM_LISTEN: 0.0.0.0:50064
-      AGENTMEM_KV_EVENTS: ${AGENTMEM_KV_EVENTS:-tcp://vllm:5557,tcp://vllm:5558}
+      AGENTMEM_KV_EVENTS: ${AGENTMEM_KV_EVENTS:-tcp://vllm:5557,tcp://vllm:5607}
     healthcheck:
       <<: *checked
       test: [CMD, agentmem-kv, health, kv_monitor]
 
   secrets:
+    <<: *core
     build:
       context: .
       target: core
@@ -151,8 +156,9 @@ services:
     entrypoint: >-
       vllm serve ${ENGINE_MODEL:-Qwen/Qwen3-4B-Instruct-2507}
       --tensor-parallel-size=${ENGINE_GPUS:-1}
-      ${ENGINE_GPU_SHARE:+--gpu-memory-utilization=$ENGINE_GPU_SHARE}
+      ${ENGINE_GPU_SHARE:+--gpu-memory-utilization=${ENGINE_GPU_SHARE:-}}
     # Compose splits this into words as a shell would. Of a flag that is given twice, the last counts.
+    # vLLM adds the data-parallel rank to both event ports, so they lie 50 apart.
     command: >-
       --host=0.0.0.0
       --port=8000
@@ -161,10 +167,10 @@ services:
       --enable-prompt-tokens-details
       --enable-auto-tool-choice
       --tool-call-parser=${ENGINE_TOOL_PARSER:-hermes}
-      ${ENGINE_REASONING_PARSER:+--reasoning-parser=$ENGINE_REASONING_PARSER}
-      ${ENGINE_SERVED_NAME:+--served-model-name $ENGINE_SERVED_NAME}
-      ${ENGINE_HOST_CACHE_GB:+--kv-offloading-size=$ENGINE_HOST_CACHE_GB}
-      '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'
+      ${ENGINE_REASONING_PARSER:+--reasoning-parser=${ENGINE_REASONING_PARSER:-}}
+      ${ENGINE_SERVED_NAME:+--served-model-name ${ENGINE_SERVED_NAME:-}}
+      ${ENGINE_HOST_CACHE_GB:+--kv-offloading-size=${ENGINE_HOST_CACHE_GB:-}}
+      '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5607"}'
       --scheduler-cls=agentmem_block_trace.Scheduler
       --otlp-traces-endpoint=${OTEL_EXPORTER_OTLP_ENDPOINT:-http://jaeger:4317}
       --disable-access-log-for-endpoints=/health,/metrics
@@ -175,6 +181,7 @@ services:
       VLLM_NO_USAGE_STATS: "1"
       DO_NOT_TRACK: "1"
       HF_HUB_DISABLE_TELEMETRY: "1"
+      HF_HUB_OFFLINE:
       HF_TOKEN:
       no_proxy: *no-proxy
     volumes:

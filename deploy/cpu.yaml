@@ -3,7 +3,7 @@
 #   docker compose -f compose.yaml -f deploy/cpu.yaml up
 services:
   vllm:
-    image: ${ENGINE_IMAGE:-vllm/vllm-openai-cpu:v0.32.0-x86_64}
+    image: ${ENGINE_IMAGE:-vllm/vllm-openai-cpu:v0.36.0-x86_64}
     # The default model thinks aloud. Its parser goes with it, because other models would be refused with it.
     entrypoint: >-
       vllm serve ${ENGINE_MODEL:-Qwen/Qwen3-0.6B --reasoning-parser=qwen3}

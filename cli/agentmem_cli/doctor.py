@@ -32,7 +32,7 @@ _TIMEOUT_S = 300
 _PROBE_WORDS = 300
 _EVENTS_FLAG = (
     """--kv-events-config '{"enable_kv_cache_events":true,"publisher":"zmq","""
-    """"endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'"""
+    """"endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5607"}'"""
 )
 _CACHE_ADVICE = (
     "For more room, start vLLM with --kv-cache-dtype fp8 or --kv-offloading-size, or add an engine."

@@ -44,5 +44,7 @@ def configure_logging(service: str, settings: Settings) -> None:
     handler.setFormatter(_Formatter(service, as_json=as_json, with_error_text=settings.log_level == "debug"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
+    # The Hub's client would log each retry twice, by its own handler and by ours. We log the outcome.
+    logging.getLogger("huggingface_hub.utils._http").setLevel(logging.ERROR)
     for package in ("agentmem_kv", "agentmem_cli", f"agentmem_{service}"):
         logging.getLogger(package).setLevel(settings.log_level.upper())

@@ -73,7 +73,7 @@ vllm:
   # An engine or a router that already runs, such as http://router:8000/v1, or several with spaces between
   # them. The chart then runs no vLLM.
   url: ""
-  image: vllm/vllm-openai:v0.32.0
+  image: vllm/vllm-openai:v0.36.0
   model: Qwen/Qwen3-4B-Instruct-2507
   servedNames: []
   window: auto

@@ -99,7 +99,7 @@ class KvEvents(BaseModel):
             return value
         if not 2 <= len(parts := [each.strip() for each in value.split(",")]) <= 3:
             raise ValueError(
-                "must be PUB,REPLAY or PUB,REPLAY,METRICS_URL, such as tcp://host:5557,tcp://host:5558"
+                "must be PUB,REPLAY or PUB,REPLAY,METRICS_URL, such as tcp://host:5557,tcp://host:5607"
             )
         return dict(zip(cls.model_fields, parts, strict=False))
 

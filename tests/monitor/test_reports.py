@@ -1,6 +1,7 @@
 """The monitor's figures, as an operator gets them through the gateway."""
 
 import tempfile
+from contextlib import closing
 
 import grpc
 import pytest
@@ -8,8 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from agentmem_bench.publisher import Publisher
 from agentmem_bench.scripted import ScriptedEngine
-from agentmem_bench.stack import Stack
+from agentmem_bench.stack import Stack, free_port
+from agentmem_kv.settings import Settings
 from agentmem_kv.v1 import gateway_pb2, gateway_pb2_grpc
+from agentmem_kv_monitor.monitor import Monitor
 from tests.freezing import frozen
 from tests.monitor.test_figures import PAGE
 from tests.samples import lookup, orders_json
@@ -121,3 +124,17 @@ def test_requests_do_not_notice_a_frozen_monitor(start):
         assert agent.complete(lookup(orders_json()))["usage"]["agentmem"]["degraded"] == []
         assert agent.stack.client.request("GET", "/v1/kv").status == 503
     until(lambda: agent.stack.client.request("GET", "/v1/kv").status == 200)
+
+
+def test_the_ports_of_rank_0_lead_to_every_data_parallel_rank():
+    with ScriptedEngine() as engine:
+        config = 'vllm:cache_config_info{{engine="{}",kv_cache_size_tokens="900"}} 1.0\n'
+        engine.pages["/metrics"] = "".join(map(config.format, range(3)))
+        port = free_port()
+        events = f"tcp://127.0.0.1:{port},tcp://127.0.0.1:{port + 50}"
+        with closing(Monitor(Settings(upstream=engine.url, kv_events=events))) as monitor:
+            until(lambda: len(monitor.engines) == 3)
+            found = [
+                (each.rank, each.events.publisher[-5:], each.events.replay[-5:]) for each in monitor.engines
+            ]
+    assert found == [(str(rank), str(port + rank), str(port + 50 + rank)) for rank in range(3)]

@@ -40,7 +40,7 @@ def configuration(*files, env_file=os.devnull, **variables):
         text=True,
         env=INHERITED | variables,
     )
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout.replace("$$", "$"))["services"]
 
 

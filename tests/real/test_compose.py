@@ -69,19 +69,17 @@ def test_every_combination_is_valid_pinned_and_private(overlays):
         ("gateway", "127.0.0.1", "50051"),
         ("jaeger", "127.0.0.1", "16686"),
     }
+    built = {each["image"]: each["build"]["target"] for each in services.values() if "build" in each}
+    assert (sorted(built.values()), set(built.values()) <= set(stages)) == (["core", "retriever"], True)
     for name, service in services.items():
-        assert (
-            service["build"]["target"] in stages
-            if "build" in service
-            else re.search(r":v?\d+\.\d+", service["image"])
-        )
+        assert service["image"] in built or re.search(r":v?\d+\.\d+", service["image"])
         assert "healthcheck" in service or name == "secrets"
         assert all(
             Path(each["source"]).exists() for each in service.get("volumes", ()) if each["type"] == "bind"
         )
         ours = {each[9:].lower() for each in service.get("environment", ()) if each.startswith("AGENTMEM_")}
         assert ours <= Settings.model_fields.keys()
-    assert {name for name in OURS if services[name]["build"]["target"] == "retriever"} == {"retriever"}
+    assert {name for name in OURS if built[services[name]["image"]] == "retriever"} == {"retriever"}
     on_gpu = {name for name, service in services.items() if "nvidia" in str(service.get("deploy"))}
     assert on_gpu == {"vllm"} - {"vllm" for each in overlays if each != GPU_RETRIEVER} | {
         "retriever" for each in overlays if each == GPU_RETRIEVER
@@ -214,7 +212,7 @@ def test_the_file_s_own_commands_variables_and_health_checks_make_a_working_stac
     ("name", "right", "wrong"),
     [
         ("gateway", "retriever:50063", "retriever:50036"),
-        ("kv_monitor", "vllm:5558", "vllm:5559"),
+        ("kv_monitor", "vllm:5607", "vllm:5559"),
         ("gateway", "SECRETS_DIR", "SECRET_DIR"),
     ],
 )

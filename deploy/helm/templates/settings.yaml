@@ -7,7 +7,7 @@
 {{- $_ = set $fixed "database_url" (.Values.postgres.url | default (printf "postgresql://agentmem@%s:5432/agentmem" (include "name" (list . "postgres")))) }}
 {{- $_ = set $fixed "qdrant_url" (.Values.qdrant.url | default (printf "http://%s:6333" (include "name" (list . "qdrant")))) }}
 {{- if not .Values.vllm.url }}
-{{- $_ = set $fixed "kv_events" (printf "tcp://%s:5557,tcp://%s:5558" $vllm $vllm) }}
+{{- $_ = set $fixed "kv_events" (printf "tcp://%s:5557,tcp://%s:5607" $vllm $vllm) }}
 {{- end }}
 {{- range $name, $_ := .Values.settings }}
 {{- if hasKey $.Values.secrets $name }}

@@ -1,7 +1,7 @@
 {{- if not .Values.vllm.url }}
 {{- $key := list . "vllm" }}
 {{- $vllm := .Values.vllm }}
-{{ include "headlessService" (append $key (dict "http" 8000 "events" 5557 "replay" 5558 "block-trace" 5658)) }}
+{{ include "headlessService" (append $key (dict "http" 8000 "events" 5557 "replay" 5607 "block-trace" 5707)) }}
 ---
 {{ include "statefulSet" $key }}
       {{- with $vllm.runtimeClassName }}
@@ -39,7 +39,7 @@
             {{- with $vllm.hostCacheGb }}
             - --kv-offloading-size={{ toJson . }}
             {{- end }}
-            - '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5558"}'
+            - '--kv-events-config={"enable_kv_cache_events":true,"publisher":"zmq","endpoint":"tcp://*:5557","replay_endpoint":"tcp://*:5607"}'
             - --scheduler-cls=agentmem_block_trace.Scheduler
             {{- with .Values.env.OTEL_EXPORTER_OTLP_ENDPOINT }}
             - {{ print "--otlp-traces-endpoint=" . | quote }}

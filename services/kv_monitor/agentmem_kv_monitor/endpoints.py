@@ -19,10 +19,13 @@ def reachable(endpoint: str, engine_host: str) -> str:
 
 
 def block_trace_beside(replay: str) -> str:
-    if not replay.startswith("tcp://"):
-        return f"{replay}.blocks"
-    host, _, port = replay.rpartition(":")
-    return f"{host}:{(int(port) + _TRACE_PORT_OFFSET) % 65536}"
+    return above(replay, _TRACE_PORT_OFFSET) if replay.startswith("tcp://") else f"{replay}.blocks"
+
+
+def above(endpoint: str, ports: int) -> str:
+    """For a TCP endpoint."""
+    host, _, port = endpoint.rpartition(":")
+    return f"{host}:{(int(port) + ports) % 65536}"
 
 
 def connect(

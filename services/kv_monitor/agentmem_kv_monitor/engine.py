@@ -48,6 +48,10 @@ class Engine:
         self._lock = threading.Lock()
 
     @property
+    def events(self) -> KvEvents | None:
+        return self._feeds.events if self._feeds else None
+
+    @property
     def tail(self) -> Tail | None:
         return self._feeds.tail if self._feeds else None
 

@@ -12,7 +12,7 @@ from agentmem_kv.internal.v1.kv_monitor_pb2 import RequestBlocks
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import KvEvents, Settings
 from agentmem_kv.v1.kv_pb2 import EngineReport, KvQuery, KvReport
-from agentmem_kv_monitor import scrape, telemetry
+from agentmem_kv_monitor import endpoints, scrape, telemetry
 from agentmem_kv_monitor.block_trace import Finished
 from agentmem_kv_monitor.engine import Engine
 from agentmem_kv_monitor.turns.desk import Desk
@@ -64,6 +64,7 @@ class Monitor:
             try:
                 engine.read()
                 self._discover(engine.origin)
+                self._add_other_ranks(engine)
                 self._tell_desk()
             except Exception:
                 log.exception("Cannot read the engine %s", engine.name)
@@ -106,6 +107,21 @@ class Monitor:
                     else:
                         self._add(f"{origin}/metrics#{rank}", events)
             return bool(sources)
+
+    def _add_other_ranks(self, first: Engine) -> None:
+        """Where only rank 0's ports are given, the other data-parallel ranks' are those plus the rank."""
+        events, ranks = (
+            first.events,
+            [rank for rank in first.metrics.capacities if rank.isdigit() and int(rank)],
+        )
+        if self._discovers or first.rank or not (events and ranks) or self._engines_at(first.origin)[1:]:
+            return
+        ports = events.publisher, events.replay
+        if "0" in first.metrics.capacities and all(each.startswith("tcp://") for each in ports):
+            first.rank = "0"
+            for rank in sorted(ranks, key=int):
+                publisher, replay = (endpoints.above(each, int(rank)) for each in ports)
+                self._add(f"{first.origin}/metrics#{rank}", KvEvents(publisher=publisher, replay=replay))
 
     def _finished(self, engine: Engine, request: Finished, is_new: bool) -> None:
         # The samples of one request share their prompt's blocks, so they are not summed.

@@ -132,3 +132,10 @@ def test_a_folder_in_use_and_a_server_that_is_down_are_unavailable(tmp_path):
             pytest.raises(Unavailable),
         ):
             store.count(KEY)
+
+
+@pytest.mark.parametrize("url", ["https://vectors.example", "http://vectors.example:7000"])
+def test_the_server_s_url_is_taken_as_it_is(url):
+    client = server.connect(url, "")._client
+    assert client._client.rest_uri == url
+    client.close()

@@ -23,9 +23,9 @@ _REST_S = 5.0
 
 
 def connect(url: str, api_key: str) -> "ServerVectors":
-    # The version check would hold up the start while Qdrant is down.
+    # The version check would hold up the start while Qdrant is down. A URL without a port means its scheme's.
     return ServerVectors(
-        QdrantClient(url, api_key=api_key or None, timeout=_TIMEOUT_S, check_compatibility=False)
+        QdrantClient(url, port=None, api_key=api_key or None, timeout=_TIMEOUT_S, check_compatibility=False)
     )
 
 
