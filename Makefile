@@ -1,8 +1,8 @@
 # Every target sets up what it needs in .venv, from the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-# Test processes. With 0, the tests run in pytest's own.
-WORKERS ?= 2
+# Test processes. Tests often wait, so three keep two cores busy. With 0, they run in pytest's own.
+WORKERS ?= 3
 # Tests start hundreds of processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(PATH):$(CURDIR)/.tools/bin

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from agentmem_cli import container
 from agentmem_cli.logs import configure_logging
-from agentmem_cli.services import Service, run_service
+from agentmem_cli.services import Service, load, run_service
 from agentmem_kv.errors import StartupError
 from agentmem_kv.settings import Settings
 
@@ -122,6 +122,7 @@ def serve(settings: Settings) -> None:
         shared = settings.model_copy(update={"metrics_port": None, "tls_cert": None, "tls_key": None})
         children = [Child(service, shared, socket) for service, socket in sockets.items()]
         try:
+            load(Service.gateway)
             for child in children:
                 child.wait_until_listening()
             run_service(Service.gateway, settings)

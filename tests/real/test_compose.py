@@ -24,7 +24,7 @@ from agentmem_kv.http_client import Client
 from agentmem_kv.settings import Settings
 from agentmem_kv.v1 import chat_pb2, gateway_pb2, gateway_pb2_grpc
 from tests.real.composed import OURS, Project, configuration
-from tests.real.engines import MODEL, ROOT
+from tests.real.engines import MODEL, ROOT, SHALLOW
 from tests.samples import TOOLS, lookup, orders_json, reference, user
 from tests.waiting import until
 
@@ -94,7 +94,8 @@ def test_every_combination_is_valid_pinned_and_private(overlays):
             "engine"
         ]
         tested = re.search(r"^version=(.*)", (ROOT / "scripts/vllm-cpu.sh").read_text(), re.MULTILINE)[1]
-        assert (pin, f":v{tested}" in services["vllm"]["image"]) == (f"vllm=={tested}", True)
+        documented = re.search(r"`ENGINE_IMAGE` \| vLLM (\S+)", (ROOT / "docs/deployment.md").read_text())[1]
+        assert (pin, f":v{documented}" in services["vllm"]["image"]) == (f"vllm=={tested}", True)
     assert (
         abs(int(services["qdrant"]["image"].split(".")[1]) - int(version("qdrant-client").split(".")[1])) <= 1
     )
@@ -125,6 +126,7 @@ def project():
         project.collector = stack.enter_context(Collector(f"{project.addresses['jaeger']}:4317"))
         # The small model's own template has no tools.
         for_tests = [
+            *SHALLOW,
             "--enforce-eager",
             "--block-size=32",
             f"--chat-template={ROOT}/scripts/tools-chat-template.jinja",

@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
+from agentmem_kv.internal.v1.access_pb2 import Tallies, UsageQuery
+from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.internal.v1.segment_store_pb2 import ListRequestsRequest
 from agentmem_segment_store import migrations, opening
+from agentmem_segment_store.access import usage
 from agentmem_segment_store.request_log import RequestLog
 from tests.samples import reference
 from tests.store.formats.make import KEY, SETTINGS
@@ -52,6 +55,8 @@ def test_a_store_of_each_version_opens_whole(start, settings, version):
         each["id"] for each in memories if not each["superseded_by"]
     ]
     for path, answer in expected.get("answers", {}).items():
+        for loadout in answer.get("loadouts", ()):  # Earlier formats had no such limit.
+            loadout.setdefault("open_requests", 0)
         assert client.request("GET", path, headers=KEY).json() == answer
     # Nothing had to be rendered anew.
     assert re.fullmatch(rb"Checked \d+ originals and \d+ nodes.\n", counted)
@@ -80,3 +85,16 @@ def test_a_logged_request_keeps_its_status_and_conversation(settings):
         ("502", 502, b"c"),
         ("200", 200, b"c"),
     ]
+
+
+def test_what_an_owner_has_spent_today_outlasts_the_upgrade(settings):
+    with closing(opening._connect(settings, False)) as database:
+        opening.migrate(database, "0008")
+        with database.write("a") as connection:
+            spendings = sa.Table("spendings", sa.MetaData(), autoload_with=connection)
+            row = {"tenant": "a", "owner": b"ada", "gateway": "old", "day": 7, "tokens": 900}
+            connection.execute(spendings.insert(), [row])
+        opening.migrate(database)
+        (spent,) = usage.tally(database, Actor(), Tallies(gateway="new", today=7)).spendings
+        assert (spent.owner, spent.tokens) == ("ada", 900)
+        assert not usage.summed(database, Actor(tenant="a", admin=True), UsageQuery(last_day=7)).owners

@@ -19,7 +19,7 @@ def contents(entry):
     """All that the log holds of a request, apart from how the page lays it out."""
     steps = entry["steps"]
     seen = [message | {"added": None} for step in steps for message in step["seen"]]
-    layout = {"conversation": entry["conversation"][:8], "key": ""}
+    layout = {"conversation": entry["conversation"][:8], "key": "", "run": ""}
     return entry | layout | {"steps": ([step["sent"] for step in steps], seen)}
 
 
