@@ -141,6 +141,7 @@ def test_with_a_clock_line_a_run_stays_one_and_its_folds_keep_their_badge(counte
                 "Montag, 02.03.2026 8:00",
             )
         ],
+        [f"Be brief. {hour}:00. Be kind." for hour in (9, 10, 11)],
         ["Es ist Mi, 31. Dezember", "Es ist Do, 1. Januar", "Es ist So, 1. März"],
         [f"In Oslo it is {hour}:00. Be brief. In Tokyo it is {hour + 8}:00." for hour in (1, 2, 9)],
     ],

@@ -28,6 +28,7 @@ def test_the_page_lists_searches_and_deletes_memories(start, page):
     expect(cards).to_contain_text("captured at node")
     cards.get_by_role("link", name="request").click()
     expect(page.locator("#request")).to_contain_text("Our mascot is a puffin")
+    page.go_back()
     cards.get_by_role("button", name="Delete").click()
     expect(cards).to_have_count(0)
     assert ada.trail()[-1] == ("deleted", "ops")

@@ -26,7 +26,11 @@ _TIME = re.compile(
 _WORD = re.compile(r"[\w+/-]+=*|\s+|.")
 _NONCE = re.compile(r"[\w+/-]{8,}=*|[0-9a-fA-F]{4,}")
 _SPECIAL = re.compile(r"[\\.^$|?*+()\[\]{}]")
-_SENTENCE_END = re.compile(r"(?<=[^\sA-Z.][.!?])\s+(?=[A-Z])|(?<=[A-Z]{2}[.!?])\s+(?=[A-Z])")
+# "31. Dezember" is no end.
+_SENTENCE_END = re.compile(
+    rf"(?<=[^\sA-Z.][.!?])(?!(?<=\d\.) +(?i:{_MONTHS})\b)\s+(?=[A-Z]|\d\d?:\d\d)"
+    r"|(?<=[A-Z]{2}[.!?])\s+(?=[A-Z])"
+)
 _CLAUSE_END = re.compile(r"(?<=[a-z\d][,;.])\s+(?=[a-z]+ )")
 _MIN_LABEL_LETTERS = 3
 _PATTERN_CHARS = 200
@@ -82,7 +86,11 @@ def _changed_clauses(old: str, new: str) -> tuple[str, str]:
 
 def pattern_for_part(old: str, new: str) -> str:
     """Matches this part of a line, whatever its changing words, and moves nothing else."""
-    return f"(?P<{PART_GROUP}>{_general(*_changing_words(old, new))})"
+    words, changing = _changing_words(old, new)
+    has_anchor = any(word[0].isalpha() and not varies for word, varies in zip(words, changing, strict=True))
+    # Without a word that stays, only its digits may vary, or it would match any words.
+    pattern = _general(words, changing) if has_anchor else re.sub(r"\d+", r"\\d+", _escaped("".join(words)))
+    return f"(?P<{PART_GROUP}>{pattern})"
 
 
 def pattern_for(old: str, new: str) -> str:
