@@ -1,7 +1,9 @@
 """The estimate, from the files to its figures."""
 
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 
 from rich.console import Console
@@ -10,7 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from agentmem_cli.estimate.capacity import Capacity
 from agentmem_cli.estimate.hardware import Machine
 from agentmem_cli.estimate.playback import playback
-from agentmem_cli.estimate.prompts import Measured, Measuring
+from agentmem_cli.estimate.prompts import Arm, Measured, Measuring
 from agentmem_cli.replaying import sessions
 from agentmem_cli.replaying.prompts import TOKENIZER, Meter
 from agentmem_cli.simulation.fleet import FULL_SHARE
@@ -111,29 +113,35 @@ def _none_found(paths: Sequence[Path], problems: Sequence[JsonObject]) -> AgentM
 
 
 def _figures(measured: Measured, question: Question) -> JsonObject:
-    hardware, figures = question.machine.hardware, dict[str, JsonObject]()
-    for name, arm in (("direct", measured.direct), ("gateway", measured.gateway)):
-        capacity = Capacity(arm.sessions, hardware, takes_turns=name == "gateway")
-        team = capacity.figures(question.people)
-        figures[name] = {
-            "prompt_tokens": arm.prompt_tokens,
-            "uncached_tokens": arm.uncached_tokens,
-            "people": capacity.people(question.wait_s),
-            "steps_a_minute": round(team.steps_a_minute, 1),
-            "mean_wait_s": round(team.mean_wait_s(), 1),
-        }
-        if question.with_curve:
-            sizes = sorted({max(round(question.people * share), 1) for share in _CURVE})
-            figures[name]["curve"] = [
-                [size, round(capacity.figures(size).steps_a_minute, 1)] for size in sizes
-            ]
-    alone = Capacity(measured.gateway.sessions, hardware, takes_turns=False).figures(question.people)
+    with ProcessPoolExecutor(1, get_context("spawn")) as other_core:
+        direct = other_core.submit(_of_arm, measured.direct, question, takes_turns=False)
+        gateway = _of_arm(measured.gateway, question, takes_turns=True)
+        alone = Capacity(measured.gateway.sessions, question.machine.hardware, takes_turns=False).figures(
+            question.people
+        )
+        figures = {"direct": direct.result(), "gateway": gateway}
     figures["gateway"] |= {
         "blind_steps": measured.blind_steps.blind,
         "steps_that_use_a_result": measured.blind_steps.with_a_need,
         "saved_tokens": dict(measured.sources.most_common()),
         "steps_a_minute_without_turns": round(alone.steps_a_minute, 1),
     }
+    return figures
+
+
+def _of_arm(arm: Arm, question: Question, *, takes_turns: bool) -> JsonObject:
+    capacity = Capacity(arm.sessions, question.machine.hardware, takes_turns=takes_turns)
+    team = capacity.figures(question.people)
+    figures: JsonObject = {
+        "prompt_tokens": arm.prompt_tokens,
+        "uncached_tokens": arm.uncached_tokens,
+        "people": capacity.people(question.wait_s),
+        "steps_a_minute": round(team.steps_a_minute, 1),
+        "mean_wait_s": round(team.mean_wait_s(), 1),
+    }
+    if question.with_curve:
+        sizes = sorted({max(round(question.people * share), 1) for share in _CURVE})
+        figures["curve"] = [[size, round(capacity.figures(size).steps_a_minute, 1)] for size in sizes]
     return figures
 
 

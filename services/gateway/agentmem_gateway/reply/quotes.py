@@ -53,9 +53,10 @@ class _Mender:
         for position, origin in conversation.origins.items():
             if not any(basename(path) in origin.call.arguments for path in paths):
                 continue
-            lines, purpose = conversation.lines(position), conversation.purpose(position)
+            purpose = conversation.purpose(position)
             if not any(same_file(path, other) for path in paths for other in purpose.reads + purpose.edits):
                 continue
+            lines = conversation.lines(position)
             if position in conversation.shortened:
                 self._numbered += [line for line in lines if line.number]
             for old, new in _replacements(origin.call.values) if purpose.edits else ():

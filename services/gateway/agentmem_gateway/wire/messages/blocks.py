@@ -20,6 +20,7 @@ JOIN = "agentmem_join"
 SYSTEM, CONTINUES, MADE = "system", "continues", "made"
 _MARK = "cache_control"
 _LOADED = "tool_reference"
+_ARGUMENTS = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _THOUGHTS = ("thinking", "redacted_thinking")
 
 
@@ -129,7 +130,9 @@ class Blocks(MessageLens):
         marks = [block[_MARK] for block in _blocks(sent.raw) if block.get(_MARK)]
         if marks and (blocks := _blocks({"content": content})):
             content = [*blocks[:-1], blocks[-1] | {_MARK: marks[-1]}]
-        return read_message(sent.raw | {"content": content})
+        raw = sent.raw | {"content": content}
+        # Reading each message of a long history again would take a tenth of the request's time.
+        return stored if raw == stored.raw and [*raw] == [*stored.raw] else read_message(raw)
 
     def make_text(self, role: str, text: str) -> Message:
         return read_message({"role": role, "content": text} | ({JOIN: SYSTEM} if role == "system" else {}))
@@ -237,7 +240,7 @@ def _write_part(part: Part) -> JsonObject:
 
 def _read_call(block: JsonObject) -> Call:
     given = block.get("input", {})
-    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    arguments = given if isinstance(given, str) else _ARGUMENTS.encode(given)
     return Call(block.get("id") or "", block.get("name") or "", arguments, raw=block)
 
 

@@ -143,7 +143,7 @@ class Items(MessageLens):
         return identity_of(message, [*media, *(item.get("id") or item for item in work)])
 
     def replay(self, stored: Message, sent: Message) -> Message:
-        if sent.role == "assistant":
+        if sent.role == "assistant" or FROM not in stored.raw:
             return stored
         # Once in a list, a bare string stays in a list, so that each prompt extends the last.
         return read_message({"items": stored.raw["items"]})
