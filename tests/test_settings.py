@@ -97,3 +97,10 @@ def test_a_model_that_cannot_be_loaded_leaves_the_gateway_working(start, tmp_pat
     agent = start(profile="auto", embedding_model=str(tmp_path), rerank_model="none", rerank_candidates=4)
     agent.chat(lookup(ORDERS))
     assert "ORD-1217" in agent.seen[-1]["content"]
+
+
+def test_the_inspector_keeps_the_text_of_only_so_many_requests(start):
+    agent = start(inspector_requests=1)
+    ids = [agent.post([user(f"Question {at}")]).headers["x-agentmem-request-id"] for at in range(3)]
+    shown = [agent.stack.client.call(f"/ui/api/requests/{each}") for each in ids]
+    assert ["steps" in each for each in shown] == [False, False, True]
