@@ -1,5 +1,6 @@
 """What keys and a year of usage cost: checking a key, and making a report."""
 
+import random
 import sqlite3
 import subprocess
 import sys
@@ -30,7 +31,8 @@ def run(count: int) -> None:
             for at in range(count)
         ]
         pairs = [
-            [_ms(stack, "/v1/window", keys[at % count]) for stack in (keyless, keyed)] for at in range(_PAIRS)
+            (_ms(keyless, "/v1/window", "unused"), _ms(keyed, "/v1/window", key))
+            for key in random.choices(keys, k=_PAIRS)
         ]
         medians = [*map(median, zip(*pairs, strict=True)), median(late - early for early, late in pairs)]
         print_table(["Keys", "A request without keys, ms", "With", "Median difference"], [[count, *medians]])

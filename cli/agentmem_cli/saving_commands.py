@@ -49,15 +49,15 @@ def estimate(
     found = running.estimate(
         paths or [], running.Question(machine, people, wait, tokenizer, html is not None)
     )
-    if as_json:
-        typer.echo(json.dumps(found, indent=2))
-    else:
-        telling.show(found)
     try:
         if html:
             html.write_text(page.page(found), encoding="utf-8")
     except OSError as error:
         raise AgentMemError(f"Cannot write {html}: {error.strerror}") from error
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+    else:
+        telling.show(found)
 
 
 def report(
