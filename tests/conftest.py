@@ -70,6 +70,15 @@ def engine():
         yield running
 
 
+@pytest.fixture(autouse=True)
+def no_replies_left_over(request):
+    """Tests share the engine, and one may script a reply that it proves is never asked for."""
+    if "engine" in request.fixturenames and isinstance(
+        shared := request.getfixturevalue("engine"), ScriptedEngine
+    ):
+        shared.replies.clear()
+
+
 @pytest.fixture(scope="session")
 def stack(engine):
     # A socket's path must be short, so this is not below pytest's own folder.

@@ -102,11 +102,14 @@ def test_services_run_apart_and_a_request_gets_through_without_them(engine, tmp_
         text = orders_json(seed=next(seeds))
         messages = [{"role": "system", "content": reference(text)}, *lookup(text)]
         try:
-            assembled = client.request(
+            response = client.request(
                 "POST", "/v1/assemble", {"messages": messages}, {"x-agentmem-mode": "always"}
-            ).json()
+            )
         except Unavailable:
             return None
+        if response.status == 503:  # Until the store first answers, the gateway cannot know of its keys.
+            return None
+        assembled = response.json()
         return text, assembled["degraded"], assembled["request"]["messages"][-1]["content"]
 
     with ExitStack() as stack, closing(Client(f"http://127.0.0.1:{port}")) as client:
