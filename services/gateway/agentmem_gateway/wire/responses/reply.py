@@ -86,7 +86,7 @@ class StreamRelay(Relay):
         self._rounds = self._sent_items = self._sent_events = 0
         self._items: dict[int, _Item] = {}
         self._response: JsonObject = {}
-        self._closing = ""
+        self._closing, self._is_finished = "", False
 
     def start_round(self) -> None:
         self._items, self._response = {}, {}
@@ -153,6 +153,8 @@ class StreamRelay(Relay):
 
     def keep_alive(self) -> Sequence[JsonObject]:
         """Codex counts neither comments nor unknown events as a sign of life."""
+        if self._is_finished:  # The last event has its number, and waits only for the reply to be stored.
+            return ()
         if not self._first:  # The engine has not begun, so the reply gets its name here.
             names = {
                 "id": f"resp_{secrets.token_hex(16)}",
@@ -179,6 +181,7 @@ class StreamRelay(Relay):
         written = write_reply(self._asked, reply, report) | names
         is_cut_here = written.get("status") != self._response.get("status")
         closing = {"type": "response.incomplete" if is_cut_here else self._closing, "response": written}
+        self._is_finished = True
         return self._numbered([*events, closing])
 
 
