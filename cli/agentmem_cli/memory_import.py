@@ -1,7 +1,6 @@
 """Bringing files into a scope: transcripts, a MEMORY.md, a snapshot or an export."""
 
 import json
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +11,7 @@ from agentmem_hooks import events, places
 from agentmem_hooks.cleaning import Cleaner
 from agentmem_hooks.sending import ROUTE
 from agentmem_hooks.spool import as_json
+from agentmem_kv import times
 from agentmem_kv.echoes import MARK
 from agentmem_kv.errors import InvalidRequest
 from agentmem_kv.memories import NAME_CHARS, PRIVATE, SHARED, derived_id, iso_time, new_id
@@ -138,7 +138,7 @@ def _import_markdown(remote: Remote, path: Path, scope: str, visibility: str) ->
     known = {memory["id"]: memory for memory in exported(remote, scope)}
     texts = {" ".join(memory["text"].split()): memory for memory in known.values()}
     # A file's notes are one session, by which the next import knows them.
-    session, now_ms = f"{path.name[:100]} {derived_id(str(path.resolve()))[:8]}", time.time_ns() // 1_000_000
+    session, now_ms = f"{path.name[:100]} {derived_id(str(path.resolve()))[:8]}", times.now_ms()
     earlier = [memory for memory in reversed(known.values()) if memory["session"] == session]
     replaced = memory_files.corrections(earlier, [redacted(note.text) for note in notes])
     new, changed = list[JsonObject](), 0

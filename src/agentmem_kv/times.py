@@ -36,9 +36,13 @@ def spelled_time_ms(text: str, *, direction: int, is_end: bool = False) -> int:
     return time_ms(float(text) if is_number else text.upper(), is_end=is_end)
 
 
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
 def today() -> int:
     """The days since 1970."""
-    return time.time_ns() // 1_000_000 // DAY_MS
+    return now_ms() // DAY_MS
 
 
 def iso_day(day: int) -> str:

@@ -5,6 +5,7 @@ import random
 import sqlalchemy as sa
 
 from agentmem_kv.internal.v1.segment_store_pb2 import Node, Source
+from agentmem_kv.times import now_ms
 from agentmem_segment_store import dag, originals, schema
 from agentmem_segment_store.retention import Retention, stored_bytes
 from tests.samples import lookup, orders_json, reference
@@ -23,7 +24,7 @@ def conversation(database, name, days_idle, *shared):
         "a",
         [Node(id=name, conversation_id=name, sources=quoted), Node(id=b"record " + name, sources=quoted[:1])],
     )
-    then_ms = schema.now_ms() - int(days_idle * DAY_MS)
+    then_ms = now_ms() - int(days_idle * DAY_MS)
     change(database, schema.conversations.update().filter_by(id=name).values(used_ms=then_ms))
     change(database, schema.originals.update().filter_by(digest=own).values(created_ms=then_ms))
     return own

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from urllib.parse import urldefrag, urlsplit
 
+from agentmem_kv import times
 from agentmem_kv.settings import KvEvents
 from agentmem_kv.v1.kv_pb2 import EngineState, KvGroup, KvTier
 from agentmem_kv_monitor import endpoints, scrape
@@ -133,7 +134,7 @@ class Engine:
             self._report_finished(reading)
         if self._feeds and state.total_blocks:
             self._feeds.tail.blocks.capacity = state.total_blocks
-        time_ms = max(time.time_ns() // 1_000_000, self.time_ms + 1)
+        time_ms = max(times.now_ms(), self.time_ms + 1)
         tallies = dict(self.history.tallies)
         tallies.update((("hit_blocks", group), blocks) for group, blocks in self._hit_blocks.items())
         tallies.update((("evicted_blocks", tier), blocks) for tier, blocks in self.breakdown.evicted.items())

@@ -11,8 +11,9 @@ from agentmem_kv.errors import NotFound
 from agentmem_kv.internal.v1.segment_store_pb2 import Node
 from agentmem_kv.memories import id_of, revision
 from agentmem_kv.references import rendering_version
+from agentmem_kv.times import now_ms
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.schema import conversations, memories, memory_quotes, nodes, now_ms, sources
+from agentmem_segment_store.schema import conversations, memories, memory_quotes, nodes, sources
 
 _PATH_NODES = 20_000
 _OTHER_NODES = 100

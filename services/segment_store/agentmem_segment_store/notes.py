@@ -11,8 +11,9 @@ import sqlalchemy as sa
 from agentmem_kv.erasures import MESSAGES, WHOLE_TENANT
 from agentmem_kv.errors import DiskFull
 from agentmem_kv.internal.v1 import segment_store_pb2 as pb
+from agentmem_kv.times import now_ms
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import erasures, now_ms
+from agentmem_segment_store.schema import erasures
 
 _NOTED_MS = 3_600_000
 _LISTED = 200

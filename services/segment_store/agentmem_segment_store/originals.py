@@ -10,8 +10,9 @@ import zstandard
 from agentmem_kv import rights
 from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.references import MIN_DIGITS, SCHEME
+from agentmem_kv.times import now_ms
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.schema import now_ms, original_chunks, original_readers, originals, parts
+from agentmem_segment_store.schema import original_chunks, original_readers, originals, parts
 
 
 @dataclass(frozen=True)

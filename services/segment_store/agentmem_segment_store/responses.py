@@ -10,8 +10,9 @@ from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.features import Operation
 from agentmem_kv.internal.v1 import responses_pb2 as pb
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
+from agentmem_kv.times import now_ms
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.schema import conversations, now_ms, response_items, responses
+from agentmem_segment_store.schema import conversations, response_items, responses
 
 _DIGEST_BYTES = 16
 

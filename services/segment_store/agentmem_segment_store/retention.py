@@ -13,6 +13,7 @@ from agentmem_kv.errors import DiskFull, Unavailable
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.lru import Lru
 from agentmem_kv.settings import Settings
+from agentmem_kv.times import now_ms
 from agentmem_segment_store import erasure, notes
 from agentmem_segment_store.access import usage
 from agentmem_segment_store.database import Database
@@ -20,7 +21,6 @@ from agentmem_segment_store.memory import forgetting
 from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.schema import (
     conversations,
-    now_ms,
     original_chunks,
     originals,
 )

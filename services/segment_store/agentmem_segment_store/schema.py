@@ -1,6 +1,5 @@
 """The tables as they stand after the last migration."""
 
-import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -446,7 +445,3 @@ signals = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Index("signals_by_seq", "tenant", "scope_id", "seq"),
 )
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
 from agentmem_kv.errors import DiskFull
+from agentmem_kv.times import now_ms
 from agentmem_segment_store.database import Database, T
 from agentmem_segment_store.reserve import Reserve
-from agentmem_segment_store.schema import now_ms
 
 _BUSY_TIMEOUT_S = 20
 # A quota, or a limit on a file's size, shows as a failed write.

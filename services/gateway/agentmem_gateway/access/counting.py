@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 
 from agentmem_gateway.access import harm
+from agentmem_gateway.engines.asks import BYTES_PER_TOKEN
 from agentmem_gateway.reply.engine_calls import Round
-from agentmem_gateway.reply.record import Record, Result
+from agentmem_gateway.reply.record import CLIENT_LEFT, Record, Result
 from agentmem_kv.v1.access_pb2 import UsageRow
 
-_CLIENT_LEFT = 499
-_BYTES_PER_TOKEN = 4
 # Inside a string, a quote has a backslash before it, so the text of a reply cannot match.
 _COUNT = re.compile(rb'"((?:prompt|completion|input|output|cached|cache_read_input)_tokens)": ?(\d{1,12})')
 _LONGEST_MATCH = 48
@@ -20,7 +19,7 @@ def of_result(record: Record, result: Result) -> UsageRow:
     rounds = [
         each
         for each in result.rounds
-        if not each.is_refused and (each.is_answered or each.has_begun or record.status == _CLIENT_LEFT)
+        if not each.is_refused and (each.is_answered or each.has_begun or record.status == CLIENT_LEFT)
     ]
     if not rounds:
         return UsageRow()
@@ -91,7 +90,7 @@ class Passing:
         def count(*names: bytes) -> int:
             return sum(self._counts.get(name + b"_tokens", 0) for name in names)
 
-        prompt = count(b"prompt", b"input", b"cache_read_input") or self._request_bytes // _BYTES_PER_TOKEN
+        prompt = count(b"prompt", b"input", b"cache_read_input") or self._request_bytes // BYTES_PER_TOKEN
         cached, is_told = (
             count(b"cached", b"cache_read_input"),
             any(b"cache" in name for name in self._counts),

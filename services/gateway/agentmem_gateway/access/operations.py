@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import time
 
 from agentmem_gateway.access import harm
 from agentmem_gateway.access.keyring import PREFIX, Keyring, hashed
@@ -29,7 +28,7 @@ class Access:
         check_name("owner", request.owner, required=not request.admin)
         if request.owner != request.owner.strip() or not request.owner.isprintable():
             refuse("owner", "must not begin or end with a space, nor hold a control character")
-        now_ms = time.time_ns() // 1_000_000
+        now_ms = times.now_ms()
         expires_ms = _time_ms("expires_at", request.expires_at, 1) if request.expires_at else 0
         if request.expires_at and expires_ms <= now_ms:
             refuse("expires_at", f"must be in the future, not {shorten(request.expires_at, 40)!r}")

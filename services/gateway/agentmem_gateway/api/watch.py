@@ -11,10 +11,10 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from agentmem_gateway.conversation.caller import Caller, Degraded
 from agentmem_gateway.reply.extension import Extension
-from agentmem_gateway.reply.record import Record, Result
+from agentmem_gateway.reply.record import CLIENT_LEFT, Record, Result
 from agentmem_gateway.wire.errors import EngineRefusal
 from agentmem_gateway.wire.reply import total
-from agentmem_kv import metrics, tracing
+from agentmem_kv import metrics, times, tracing
 from agentmem_kv.errors import AgentMemError
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,6 @@ _OPEN = Gauge("open_requests", "Requests being served", **_OURS)
 _TOKENS = Counter("tokens", "Tokens of chat requests", ["kind"], **_OURS)
 _HIDDEN_ROUNDS = Counter("hidden_rounds", "Engine calls that the client did not see", **_OURS)
 _DEGRADED = Counter("degraded", "Requests served without a part", ["part"], **_OURS)
-_CLIENT_LEFT = 499
 
 
 class Watch:
@@ -44,10 +43,10 @@ class Watch:
     ) -> None:
         self.id, self.degraded = secrets.token_hex(12), Degraded()
         self._route, self._extensions = route, extensions
-        self._started_ms, self._clock = time.time_ns() // 1_000_000, time.perf_counter()
+        self._started_ms, self._clock = times.now_ms(), time.perf_counter()
         self._span = tracing.start_span(route, SpanKind.SERVER, headers=headers, root=traced)
         context.attach(trace.set_span_in_context(self._span))
-        self._status, self._error, self._finished = _CLIENT_LEFT, "", False
+        self._status, self._error, self._finished = CLIENT_LEFT, "", False
         self._caller: Caller | None = None
         self._result: Callable[[], Result] | None = None
         _OPEN.inc()

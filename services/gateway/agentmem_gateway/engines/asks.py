@@ -14,7 +14,7 @@ from agentmem_kv.text import encode
 
 # A client may have taken so many steps without the scheduler, or have dropped the latest of them.
 _LOOK_BACK = 8
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 # These routes keep nothing in the cache.
 _WITHOUT_CACHE = ("/v1/embeddings", "/count_tokens")
 
@@ -46,7 +46,7 @@ def of_unstored(caller: Caller, request: Request, tokens: int) -> Ask:
 def of_bytes(caller: Caller, path: str, content: bytes) -> Ask:
     """A request that only passes through. Nothing is known of what follows it."""
     is_free = path.partition("?")[0].endswith(_WITHOUT_CACHE)
-    return _of_caller(caller, 0 if is_free else len(content) // _BYTES_PER_TOKEN)
+    return _of_caller(caller, 0 if is_free else len(content) // BYTES_PER_TOKEN)
 
 
 def prefix_of(conversation: Conversation) -> bytes:

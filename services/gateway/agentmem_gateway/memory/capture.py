@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from agentmem_gateway.memory.episodes import Batch, Episodes, Ids, Said, has_fai
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
+from agentmem_kv import times
 from agentmem_kv.echoes import MARK, is_quotation
 from agentmem_kv.errors import AgentMemError, DiskFull, Unavailable
 from agentmem_kv.lru import Lru
@@ -174,7 +174,7 @@ class Capture:
             caller,
             conversation.id,
             session_of(caller, conversation),
-            time.time_ns() // 1_000_000,
+            times.now_ms(),
             said,
             history,
             latest_question(conversation.sent),

@@ -1,7 +1,6 @@
 """What a memory and a question about memories may hold, whichever protocol they came in."""
 
 import re
-import time
 from collections.abc import Collection, Iterable
 from typing import get_args
 
@@ -10,7 +9,7 @@ import re2
 from agentmem_gateway.conversation.caller import Caller
 from agentmem_gateway.conversation.checks import check_limit, check_name, refuse
 from agentmem_gateway.memory import reminders
-from agentmem_kv import memories, rights
+from agentmem_kv import memories, rights, times
 from agentmem_kv.errors import Forbidden
 from agentmem_kv.redaction import redacted
 from agentmem_kv.settings import Stream
@@ -60,7 +59,7 @@ def complete(memory: api.Memory, caller: Caller, at: str = "") -> None:
         _check_trigger(memory.trigger, at)
     _check_choices(f"{at}visibility", [memory.visibility], (memories.SHARED, memories.PRIVATE))
     if not memory.HasField("time_ms"):
-        memory.time_ms = time.time_ns() // 1_000_000
+        memory.time_ms = times.now_ms()
     if memory.time_ms not in _TIMES_MS:
         refuse(f"{at}time", "must lie in the years 1 to 9999")
     if memory.pinned_for and not caller.admin:

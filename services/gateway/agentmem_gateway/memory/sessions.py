@@ -2,7 +2,6 @@
 
 import hashlib
 import posixpath
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from agentmem_gateway.memory.episodes import SOURCES, Batch, Said
 from agentmem_gateway.memory.pins import Pins
 from agentmem_gateway.wire.chat.wire import CHAT
 from agentmem_gateway.wire.message import Message
-from agentmem_kv import memories, tool_words
+from agentmem_kv import memories, times, tool_words
 from agentmem_kv.echoes import is_quotation
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, Style
 from agentmem_kv.redaction import without_spans
@@ -197,7 +196,7 @@ def _batch(caller: Caller, request: ObserveRequest, shown: Sequence[str]) -> Bat
         one.text for one in every if one.role == "context" or (one.role == "tool" and is_quotation(one.text))
     ]
     question = next((one.text for one in reversed(every) if one.role == "user"), "")
-    now_ms = time.time_ns() // 1_000_000
+    now_ms = times.now_ms()
     return Batch(
         caller,
         conversation_id,

@@ -14,6 +14,8 @@ from agentmem_gateway.wire.message import Message
 from agentmem_kv.internal.v1.kv_monitor_pb2 import Grant
 from agentmem_kv.text import JsonObject
 
+CLIENT_LEFT = 499
+
 
 @dataclass(frozen=True)
 class Result:
@@ -63,7 +65,7 @@ class Record:
     span: Span
     started_ms: int
     duration_ms: float
-    # An HTTP status, also for a gRPC call. 499 means that the client left.
+    # An HTTP status, also for a gRPC call. CLIENT_LEFT means that the client left.
     status: int
     error: str
     degraded: Sequence[str]

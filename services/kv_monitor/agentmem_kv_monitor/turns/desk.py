@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 
 import grpc
 
+from agentmem_kv import times
 from agentmem_kv.internal.v1 import kv_monitor_pb2 as pb
 from agentmem_kv.settings import Settings
 from agentmem_kv.v1.kv_pb2 import CachePressure
@@ -121,7 +122,7 @@ class Desk:
                 names = {*self._drained.engines, request.engine} - (
                     {request.engine} if request.undo else set()
                 )
-                time_ms = max(time.time_ns() // 1_000_000, self._drained.time_ms + 1)
+                time_ms = max(times.now_ms(), self._drained.time_ms + 1)
                 self._drained = pb.Drained(engines=sorted(names), time_ms=time_ms)
                 self._scheduler.drained = sorted(names)
             response = pb.SetDrainedResponse(drained=self._drained)

@@ -2,10 +2,9 @@
 
 import logging
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-from agentmem_kv import memories
+from agentmem_kv import memories, times
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1.memory_store_pb2 import UseMemoriesRequest, UseMemoriesResponse
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
@@ -73,7 +72,7 @@ class Finder:
         if search.recency and hits:
             asked = UseMemoriesRequest(ids=[each.memory.id for each in hits])
             uses = self._store.perform(actor.tenant, asked, UseMemoriesResponse).uses
-            hits = ranking.with_recency(hits, uses, time.time_ns() // 1_000_000)[: search.limit]
+            hits = ranking.with_recency(hits, uses, times.now_ms())[: search.limit]
         if counter:
             text, hits = quoting.quote(hits, request.style.budget_tokens, counter)
             response.text = encode(text)

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from agentmem_kv import memories
+from agentmem_kv import memories, times
 from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse
 from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
 from agentmem_retriever.memory.entry import Entry
@@ -59,7 +59,7 @@ class Scope:
 
     def allowed(self, owner: str, search: SearchMemoriesRequest, without_ids: Sequence[str]) -> Flags:
         rows, wanted = self.rows, search.filter
-        allowed = self.alive & (rows["expires_ms"] > time.time_ns() // 1_000_000)
+        allowed = self.alive & (rows["expires_ms"] > times.now_ms())
         if wanted.HasField("as_of_ms"):
             allowed &= (rows["time_ms"] <= wanted.as_of_ms) & (rows["valid_to_ms"] > wanted.as_of_ms)
         elif not search.history:

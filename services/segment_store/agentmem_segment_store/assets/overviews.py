@@ -5,10 +5,11 @@ from google.protobuf.empty_pb2 import Empty
 
 from agentmem_kv.internal.v1.assets_pb2 import OverviewQuery, Topics
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
+from agentmem_kv.times import now_ms
 from agentmem_segment_store.assets import rows
 from agentmem_segment_store.assets.writing import changing
 from agentmem_segment_store.database import Database
-from agentmem_segment_store.schema import assets, now_ms
+from agentmem_segment_store.schema import assets
 
 
 def read(database: Database, actor: Actor, request: OverviewQuery) -> Topics:

@@ -11,12 +11,13 @@ from agentmem_kv.errors import Conflict, InvalidRequest
 from agentmem_kv.internal.v1.assets_pb2 import BuildState
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.memories import PRIVATE, SHARED
+from agentmem_kv.times import now_ms
 from agentmem_kv.v1 import asset_pb2 as api
 from agentmem_segment_store import notes, schema
 from agentmem_segment_store.assets import rows
 from agentmem_segment_store.assets.rows import Row
 from agentmem_segment_store.database import Database, batches
-from agentmem_segment_store.schema import asset_files, asset_indexes, asset_versions, now_ms
+from agentmem_segment_store.schema import asset_files, asset_indexes, asset_versions
 
 
 def changing(

@@ -5,11 +5,12 @@ import sqlalchemy as sa
 from agentmem_kv import memories as names
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.text import decode
+from agentmem_kv.times import now_ms
 from agentmem_kv.v1.memory_pb2 import EvictMemoriesRequest, EvictMemoriesResponse
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import rows, withdrawal
 from agentmem_segment_store.memory.changes import changing
-from agentmem_segment_store.schema import memories, memory_scopes, now_ms
+from agentmem_segment_store.schema import memories, memory_scopes
 
 _PER_STEP = 200
 _LISTED_IDS = 1000

@@ -12,6 +12,7 @@ from agentmem_kv import memories as names
 from agentmem_kv import rights
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.text import decode
+from agentmem_kv.times import now_ms
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.database import Database
 from agentmem_segment_store.memory import results, rows, withdrawal
@@ -23,7 +24,6 @@ from agentmem_segment_store.schema import (
     memory_events,
     memory_scopes,
     memory_sources,
-    now_ms,
 )
 
 _DAY_MS = 86_400_000

@@ -15,6 +15,7 @@ from agentmem_kv import rights
 from agentmem_kv.errors import Corrupt, NotFound
 from agentmem_kv.internal.v1.memory_store_pb2 import Actor
 from agentmem_kv.text import encode
+from agentmem_kv.times import now_ms
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store.database import Database, Row, batches
 from agentmem_segment_store.schema import (
@@ -23,7 +24,6 @@ from agentmem_segment_store.schema import (
     memory_index_parts,
     memory_scopes,
     memory_sources,
-    now_ms,
 )
 
 COLUMNS = memories.c["id", "seq", "body"]

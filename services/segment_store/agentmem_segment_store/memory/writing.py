@@ -11,13 +11,14 @@ from agentmem_kv import rights
 from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.internal.v1 import memory_store_pb2 as pb
 from agentmem_kv.references import SCHEME
+from agentmem_kv.times import now_ms
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_segment_store import originals
 from agentmem_segment_store.database import Database, Row, batches
 from agentmem_segment_store.memory import copies, keys, results, rows, sharing, withdrawal
 from agentmem_segment_store.memory.changes import changing
 from agentmem_segment_store.memory.rows import Trail
-from agentmem_segment_store.schema import memories, memory_events, memory_sources, now_ms
+from agentmem_segment_store.schema import memories, memory_events, memory_sources
 
 _MOST_REMINDERS = 200
 

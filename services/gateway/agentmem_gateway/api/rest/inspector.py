@@ -1,7 +1,6 @@
 """The inspector's routes: its page, its files, and the private API that the page reads."""
 
 import re
-import time
 from functools import partial
 from importlib.resources import files
 
@@ -13,6 +12,7 @@ from agentmem_gateway.api.auth import Auth
 from agentmem_gateway.api.rest.endpoint import Admitted, Endpoint, error_response, json_response
 from agentmem_gateway.inspector.page_data import PageData
 from agentmem_gateway.memory.operations import Memories
+from agentmem_kv import times
 from agentmem_kv.errors import AgentMemError, InvalidRequest, NotFound
 from agentmem_kv.internal.v1.segment_store_pb2 import ListRequestsRequest
 from agentmem_kv.text import encode, shorten
@@ -43,7 +43,7 @@ def endpoints(data: PageData, memories: Memories) -> list[Endpoint]:
 
 async def _overview(data: PageData, admitted: Admitted) -> Response:
     admitted.caller.require_admin()
-    now_ms = time.time_ns() // 1_000_000
+    now_ms = times.now_ms()
     since_ms = now_ms - 1000 * (admitted.number("window_s", 9) or _DEFAULT_WINDOW_S)
     overview = await data.overview(admitted.caller.tenant, since_ms, now_ms)
     return json_response(overview | await data.requests(_query(admitted)), headers=_PRIVATE)
