@@ -31,14 +31,15 @@ def shop():
     with (
         ScriptedEngine(max_model_len=60_000) as engine,
         Stack(engine.url, profile="fast", api_keys=KEYS) as stack,
+        openai.OpenAI(base_url=stack.url, api_key="unset", max_retries=0) as sdk,
     ):
-        stack.engine = engine
+        stack.engine, stack.sdk = engine, sdk
         yield stack
         assert "Traceback" not in stack.log
 
 
 def sdk_of(shop, key="ada"):
-    return openai.OpenAI(base_url=shop.url, api_key=key, max_retries=0).responses
+    return shop.sdk.with_options(base_url=shop.url, api_key=key).responses
 
 
 def create(shop, given, *replies, key="ada", stream=False, **options):
