@@ -2,31 +2,42 @@
 
 import statistics
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentmem_bench import baselines
 from agentmem_bench.arms import GatewayArm, Outcome, Outcomes, Sets, mean_score, mean_tokens, run_direct
-from agentmem_bench.datasets import locomo, longmemeval, outputs
+from agentmem_bench.datasets import locomo, longmemeval, other_words, outputs
+from agentmem_bench.datasets.case import Case
 from agentmem_bench.report import print_table, progress
 from agentmem_cli.replaying.prompts import Meter
 from agentmem_kv.errors import AgentMemError
-from agentmem_kv.settings import DEADLINE_MS, NO_MODEL
+from agentmem_kv.settings import MULTILINGUAL_MODEL, NO_MODEL
 
-_LOADERS = {"locomo": locomo.load, "outputs": outputs.load, "longmemeval": longmemeval.load}
+_LOADERS: dict[str, Callable[[Path], list[Case]]] = {
+    "locomo": locomo.load,
+    "outputs": outputs.load,
+    "longmemeval": longmemeval.load,
+    "other-words": lambda _data: other_words.load("en"),
+    "other-words-de": lambda _data: other_words.load("de"),
+    "other-words-zh": lambda _data: other_words.load("zh"),
+}
 _GATEWAY_ARMS = {
     "fast": GatewayArm({"profile": "fast"}),
     "thorough": GatewayArm({"profile": "thorough"}, "warm"),
-    "auto-cold": GatewayArm({"profile": "auto", "deadline_ms": DEADLINE_MS}, "cold"),
-    "auto-warm": GatewayArm({"profile": "auto", "deadline_ms": DEADLINE_MS}, "warm"),
+    "auto-cold": GatewayArm({"profile": "auto"}, "cold"),
+    "multilingual": GatewayArm(
+        {"profile": "auto", "embedding_model": MULTILINGUAL_MODEL, "rerank_model": NO_MODEL}, "cold"
+    ),
+    "auto-warm": GatewayArm({"profile": "auto"}, "warm"),
     "dense-only": GatewayArm({"profile": "thorough", "rerank_model": NO_MODEL}),
     "rerank-only": GatewayArm({"profile": "thorough", "embedding_model": NO_MODEL}),
     "rrf": GatewayArm({"profile": "thorough", "fusion": "rrf"}),
 }
 ARMS = ("full", "truncated", "recipe", *_GATEWAY_ARMS)
 _TRUNCATED_TOKENS = 1300
-_CURVE_PROMPT_TOKENS = (400, 800, 1400, 2000, 2800)
+_CURVE_PROMPT_TOKENS = (400, 700, 1000, 1400, 2000, 2800)
 # The rest of the prompt: the recall tool, the other tool, the system prompt and the question.
 _AROUND_TOKENS = 270
 _CURVE_QUESTIONS = 200
@@ -78,7 +89,7 @@ def run(plan: Plan) -> None:
                     sets,
                     meter,
                     data_dir,
-                    [arm for arm in ("truncated", "fast", "thorough") if arm in (plan.arms or ARMS)],
+                    [arm for arm in ("truncated", "fast", "auto-warm") if arm in (plan.arms or ARMS)],
                 ),
             )
 
@@ -128,7 +139,7 @@ def _run_arm(arm: str, sets: Sets, meter: Meter, data_dir: Path, view_tokens: in
         return run_direct(sets, meter, lambda case: recipe.excerpt(case.result, case.question))
     chosen = _GATEWAY_ARMS[arm]
     if view_tokens:  # For the plot, which has no times.
-        chosen = GatewayArm(chosen.settings | {"view_budget": view_tokens})
+        chosen = replace(chosen, settings=chosen.settings | {"view_budget": view_tokens})
     return chosen.run(sets, meter, data_dir)
 
 

@@ -95,7 +95,7 @@ def import_file(remote: Remote, path: Path, scope: str, visibility: str) -> tupl
         memories = as_copied(memories, scope or "default", exported(remote, scope or "default"))
         return f"{add_memories(remote, scope, memories):,} new of {len(memories):,} memories", []
     transcript = reading.read(path)
-    if not (messages := [*_messages(transcript)]) and (transcript.problems or not transcript.client):
+    if not (messages := [*observed(transcript)]) and (transcript.problems or not transcript.client):
         raise InvalidRequest(
             f"No message could be read from it. {'; '.join(transcript.problems[:3])}".strip()
         )
@@ -109,7 +109,7 @@ def import_file(remote: Remote, path: Path, scope: str, visibility: str) -> tupl
     return f"{new:,} new of {len(messages):,} messages, in the scope {scope}", transcript.problems
 
 
-def _messages(transcript: Transcript) -> Iterator[JsonObject]:
+def observed(transcript: Transcript) -> Iterator[JsonObject]:
     """As the gateway takes them, and as clean as a hook would send them."""
     cleaner = Cleaner({})
     for thread in transcript.threads:

@@ -44,6 +44,10 @@ def revision(memory_id: str, seq: int) -> str:
     return f"{memory_id}-{seq}"
 
 
+def is_revision(name: str) -> bool:
+    return bool(ID.fullmatch(id_of(name)))
+
+
 def id_of(revision: str) -> str:
     return revision.partition("-")[0]
 

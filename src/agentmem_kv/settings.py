@@ -30,7 +30,8 @@ Profile = Literal["auto", "fast", "thorough"]
 Fusion = Literal["blend", "rrf"]
 Band = Literal["stable", "context", "volatile", "per_request"]
 Stream = Literal["lexical", "dense", "graph"]
-DEADLINE_MS = 300
+DEADLINE_MS = 400
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NO_MODEL = "none"
 _LINES_TOKENS = 8000
 # A band's pattern that has a group of this name moves only that group, and not the whole line.

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 
 PATH_KEY = re.compile(r"(?:path|(?<!pro)file|filename)s?$")
 PATCHED = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ b/)(.+)", re.MULTILINE)
+# Shell commands that print files, and that search them.
+PRINTERS = frozenset("cat nl head tail sed awk less more bat type Get-Content".split())
+FINDERS = frozenset("grep egrep fgrep rg ag ack find fd ls tree ls-files".split())
 _EDITING = frozenset(
     "write edit replace patch insert create update delete remove append save move rename".split()
 )

@@ -126,6 +126,20 @@ def memory(
 
 
 @app.command()
+def injections(
+    data: Annotated[Path, typer.Argument(exists=True, metavar="FOLDER", help="A team's transcripts.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the items, for a judge.")],
+    labels: Annotated[
+        Path | None, typer.Option(exists=True, metavar="FILE", help="A judge's labels, as JSON Lines.")
+    ] = None,
+) -> None:
+    """Replay transcripts in their order, and count the injected memories that are relevant."""
+    from agentmem_bench.memory import injections
+
+    injections.run(data, out, labels)
+
+
+@app.command()
 def consolidation(
     data: Data,
     upstream: Annotated[str, typer.Option(metavar="URL", help="An engine with a real model.")],

@@ -58,7 +58,9 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             style = self._style(request.subject, request.style)
             if request.addition:
                 unseen, fill = original.unseen(request.subject.shown), request.addition == pb.ADDITION_MORE
-                ranking = self._ranker.rank(original, query, started, unseen if fill else None)
+                ranking = self._ranker.rank(
+                    original, query, started, style.budget_tokens, unseen if fill else None
+                )
                 view = write_addition(original, query, ranking, unseen, style, fill=fill)
                 return pb.BuildViewResponse(excerpt=_excerpt(view, original, style))
             document = original.document
@@ -69,14 +71,14 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             elif fits_as_it_is(original, style, limit_tokens):
                 return pb.BuildViewResponse(form=pb.FORM_WHOLE, material=material)
             else:
-                ranking = self._ranker.rank(original, query, started)
+                ranking = self._ranker.rank(original, query, started, style.budget_tokens)
                 form, view = pb.FORM_UNSPECIFIED, write_view(original, query, ranking, style)
             return pb.BuildViewResponse(excerpt=_excerpt(view, original, style), form=form, material=material)
 
     def FollowUp(self, request: pb.FollowUpRequest, context: Context) -> pb.FollowUpResponse:
-        with self._live():
+        with self._live() as started:
             known = [(self._original(subject), list(subject.shown)) for subject in request.subjects]
-            if offer := best_offer(known, _query(request.query)):
+            if offer := best_offer(known, _query(request.query), self._ranker, started):
                 style = self._style(request.subjects[offer.position], request.style)
                 if evidence := write_evidence(
                     known[offer.position][0], offer.ranking, offer.units, offer.unseen, style
@@ -95,7 +97,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
             answer = self._select(original, call, style) if call.selects else None
             if answer is None:
                 unseen = original.unseen(request.subject.shown)
-                ranking = self._ranker.rank(original, Query(call.query), started, unseen)
+                ranking = self._ranker.rank(original, Query(call.query), started, style.budget_tokens, unseen)
                 answer = recall.search(original, unseen, style, ranking)
             return pb.RecallResponse(excerpt=_excerpt(answer, original, style))
 

@@ -26,9 +26,7 @@ _STEPS = {
     **dict.fromkeys(
         (schema.requests, schema.memory_events, schema.memory_quotes, schema.memory_sources), 500
     ),
-    **dict.fromkeys(
-        (schema.memory_index_parts, schema.original_chunks, schema.asset_files, schema.asset_indexes), 1
-    ),
+    **dict.fromkeys((schema.original_chunks, schema.asset_files, schema.asset_indexes), 1),
 }
 
 

@@ -238,18 +238,6 @@ memory_repeats = sa.Table(
     sa.Index("memory_repeats_by_session", "tenant", "session_id"),
 )
 
-# Retrievers' indexes of ranges of a scope's trail. They can be rebuilt, so an export leaves them out.
-memory_index_parts = sa.Table(
-    "memory_index_parts",
-    metadata,
-    sa.Column("tenant", sa.String(128), primary_key=True),
-    sa.Column("scope_id", sa.LargeBinary, primary_key=True),
-    sa.Column("first_seq", sa.BigInteger, primary_key=True),
-    sa.Column("last_seq", sa.BigInteger, nullable=False),
-    sa.Column("format", sa.Integer, nullable=False),
-    sa.Column("content", sa.LargeBinary, nullable=False),
-)
-
 # Which gateway is consolidating a scope, and what that has cost on one day.
 consolidations = sa.Table(
     "consolidations",

@@ -21,7 +21,7 @@ from agentmem_segment_store.verification import Findings, verify
 # A chunk is up to a megabyte.
 _ROWS = 100
 _EXPORTED = schema.metadata.tables.keys() - {
-    table.name for table in (schema.memory_index_parts, schema.consolidations, schema.asset_indexes)
+    table.name for table in (schema.consolidations, schema.asset_indexes)
 }
 _TEAMWORK = (schema.actions, schema.leases, schema.signals, schema.receipts)
 # By table: the column that tells whether a row quotes a memory.

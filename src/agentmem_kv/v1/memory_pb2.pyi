@@ -211,12 +211,15 @@ class MemorySource(_message.Message):
     CONVERSATION_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
+    INTERIM_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     conversation: _builtins.str
     """For a captured message, in hex: its conversation's first node, and its own."""
     node: _builtins.str
     reference: _builtins.str
     """The original of a captured long result. Only the memory's owner and admins are told."""
+    interim: _builtins.bool
+    """For a captured message of the assistant: it came between calls, and is not a turn's final answer."""
     def __init__(
         self,
         *,
@@ -224,10 +227,11 @@ class MemorySource(_message.Message):
         conversation: _builtins.str = ...,
         node: _builtins.str = ...,
         reference: _builtins.str = ...,
+        interim: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "node", b"node", "reference", b"reference", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "interim", b"interim", "node", b"node", "reference", b"reference", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

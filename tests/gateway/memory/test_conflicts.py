@@ -122,8 +122,7 @@ def test_a_file_that_has_changed_since_is_not_given_to_the_model(ada, edit, outp
     ]
     history += [ada.chat(history, calls(edit)), result(output, "c2")]
     history.append(ada.chat(history, says("The VAT rate is mended.")))
-    seen = ada.ask("What is VAT_RATE?")
-    assert ("VAT_RATE = 0.19" in seen, "VAT_RATE = 0.07" in seen) == (False, True)
+    assert "VAT_RATE = 0" not in ada.ask("What is VAT_RATE?")
     assert [hit["text"][-4:] for hit in ada.search("VAT_RATE", per_session=9) if "outdated_by" in hit] == [
         "0.19"
     ]
@@ -136,7 +135,8 @@ def test_a_file_that_has_changed_since_is_not_given_to_the_model(ada, edit, outp
             result("VAT_RATE = 0.19", "c3"),
         ]
     )
-    assert "VAT_RATE = 0.19" in ada.ask("And what is VAT_RATE now?")
+    held = [hit["text"][-4:] for hit in ada.search("VAT_RATE", per_session=9) if "outdated_by" not in hit]
+    assert "0.19" in held
 
 
 def test_an_edit_that_failed_outdates_nothing(ada):

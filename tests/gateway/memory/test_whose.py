@@ -21,7 +21,7 @@ TURN = ["assistant: It is mended.\nFiles changed: app/tax.py", "user: Mend the V
 def test_capture_is_private_and_only_the_turn_is_shared(ada, bob):
     ada.chat([user("My own question")], says("My own answer."))
     ada.chat(WORK, says("It is mended."), visibility="shared")
-    assert (bob.listed(), bob.found("RATE 19 own looking"), len(ada.listed())) == (TURN, TURN[1:], 7)
+    assert (bob.listed(), bob.found("RATE 19 own looking"), len(ada.listed())) == (TURN, TURN[::-1], 7)
     assert len(bob.trail()) == 2
     (read,) = (one for one in ada.search("RATE") if one["text"].startswith("tool Read"))
     assert bob.request("GET", f"/{read['id']}").status == 404

@@ -81,8 +81,6 @@ _GUIDE = re.compile(
 )
 _DATA_FILES = _set(".log .csv .tsv .jsonl .ndjson .out .har .lock .srt .vtt")
 
-_PRINTERS = _set("cat nl head tail sed awk less more bat type Get-Content")
-_FINDERS = _set("grep egrep fgrep rg ag ack find fd ls tree ls-files")
 _SILENT = _set("cd pushd popd export set source . true")
 _SED_RANGE = re.compile(r"(\d{1,9}),(\d{1,9}|\$)p;?")
 _MAX_ARGUMENTS = 50
@@ -217,9 +215,11 @@ def _of_pipeline(pipeline: list[Program]) -> Purpose:
         names[0] = next(iter(operands), "")
     if names[0] == "diff":
         return Purpose(Material.DIFF)
-    if names[0] in _FINDERS or (names[0] in _PRINTERS and _FINDERS.intersection(names)):
+    if names[0] in tool_words.FINDERS or (
+        names[0] in tool_words.PRINTERS and tool_words.FINDERS.intersection(names)
+    ):
         return Purpose(Material.HITS)
-    if not paths or not _PRINTERS.issuperset(names) or _edited(first):
+    if not paths or not tool_words.PRINTERS.issuperset(names) or _edited(first):
         return Purpose()
     flags = [word for program in pipeline if program.name == "cat" for word in program.arguments]
     numbered = "nl" in names or any(re.match(r"-\w*[nb]|--number", flag) for flag in flags)

@@ -185,6 +185,8 @@ class Episodes:
         )
         memory.source.request_id, memory.source.reference = caller.request_id, said.reference
         memory.source.conversation, memory.source.node = batch.conversation_id.hex(), said.node_id.hex()
+        if said.message.role == "assistant":
+            memory.source.interim = said.is_interim or bool(said.message.calls)
         if said.is_open_question:
             request.said_now.append(memory.id)
         if said.call:

@@ -129,7 +129,7 @@ def check_imported(memory: api.Memory, at: str) -> None:
     if not 0 <= memory.version < 1 << 53:
         refuse(f"{at}version", "must be a small positive number")
     for part, value in memory.source.ListFields():
-        if not re.fullmatch(
+        if isinstance(value, str) and not re.fullmatch(
             r"mem://[0-9a-f]{12,64}" if part.name == "reference" else r"(?:[0-9a-f]{2}){1,32}", value
         ):
             refuse(f"{at}source.{part.name}", "is not as an export has it")

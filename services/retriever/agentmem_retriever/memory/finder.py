@@ -1,74 +1,73 @@
 """Answering a search: bring the scope up to date, run the streams that the profile has, and fuse them."""
 
 import logging
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
 
-from agentmem_kv import memories, times
+import numpy as np
+
+from agentmem_kv import times
 from agentmem_kv.errors import Unavailable
 from agentmem_kv.internal.v1.memory_store_pb2 import UseMemoriesRequest, UseMemoriesResponse
 from agentmem_kv.internal.v1.retriever_pb2 import FindMemoriesRequest, FindMemoriesResponse
-from agentmem_kv.lru import FairLru
 from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import TokenCounter
-from agentmem_retriever.memory import parts, quoting, ranking
+from agentmem_retriever.memory import quoting, ranking, vectors
 from agentmem_retriever.memory.scope import Scope
-from agentmem_retriever.memory.vectors import MemoryVectors, Near
+from agentmem_retriever.memory.scopes import Scopes
 from agentmem_retriever.originals.store import Store
 from agentmem_retriever.ranking.profiles import MODEL_WAIT_S, short_question
-from agentmem_retriever.semantic.batcher import Urgency
 from agentmem_retriever.semantic.stages import Stages
+from agentmem_retriever.vectors.store import Hit as Near
 
 log = logging.getLogger(__name__)
 
-# No scope counts as more of the cache, so that a search of a small one does not evict a very large one.
-_LARGEST_SHARE = 0.75
 # Recency can lift a memory from this many times as far down.
 _RECENCY_REACH = 4
+# The share of `deadline_ms` for which a search waits for the dense stream.
+_DENSE_SHARE = 0.25
 
 
 class Finder:
     def __init__(self, store: Store, settings: Settings, stages: Stages) -> None:
         self._store, self._settings, self._stages = store, settings, stages
-        self._scopes: FairLru[str, Scope] = FairLru(settings.memory_index_mb << 20)
-        self._lock, self._vectors = threading.Lock(), MemoryVectors()
-        self._storing = ThreadPoolExecutor(1)
+        self._scopes, self._vectors = Scopes(store, settings), vectors.MemoryVectors()
+        self._is_thorough = settings.profile == "thorough"
 
     def find(self, request: FindMemoriesRequest, counter: TokenCounter | None) -> FindMemoriesResponse:
-        """With a counter, the answer is text."""
+        """With a counter, the answer is text. Without a query, it only updates the index."""
         search, actor, response = request.search, request.actor, FindMemoriesResponse()
-        scope, question = self._current(actor.tenant, search.scope), decode(search.query)
-        streams = search.streams or self._settings.memory_streams
-        if "dense" in streams and (dense := self._stages.dense):
-            # Under `thorough` a search waits for this work, so it must not give way to searches.
-            waited_for = self._settings.profile == "thorough"
-            self._vectors.embed_later(dense, scope, Urgency.awaited if waited_for else Urgency.background)
-        with scope.lock:
-            unstored = parts.unstored(scope)
-        if not question:
-            parts.store_parts(self._store, scope, unstored)
-            return response
-        if unstored:
-            self._storing.submit(parts.store_parts, self._store, scope, unstored)
-        near = self._near(scope, question, response) if "dense" in streams and not request.ids else []
-        if "dense" in search.streams and not self._stages.dense and "models" not in response.degraded:
-            response.degraded.append("models")
         sought = ranking.Sought(
-            question,
-            streams,
+            decode(search.query),
+            search.streams or self._settings.memory_streams,
             search.limit * (_RECENCY_REACH if search.recency else 1),
             request.unasked,
             search.per_session,
             always_hops="graph" in search.streams,
+            in_turns=counter is not None,
         )
-        with scope.lock:
-            allowed = scope.allowed(actor.owner, search, request.without_ids)
-            hits = (
-                ranking.named(scope, request.ids, allowed)
-                if request.ids
-                else ranking.rank(scope, sought, allowed, near)
-            )
+        is_dense = "dense" in sought.streams and bool(sought.question) and not request.ids
+        deadline = time.monotonic() + _DENSE_SHARE * (self._settings.deadline_ms or DEADLINE_MS) / 1000
+        searching = self._start_dense(request, sought.question) if is_dense else None
+
+        def work(scope: Scope) -> list[ranking.Hit]:
+            if "dense" in sought.streams and (dense := self._stages.dense):
+                self._vectors.embed_later(dense, scope)
+            if not sought.question:
+                return []
+            allowed, shown = scope.allowed(actor.owner, search), np.zeros_like(scope.alive)
+            shown[scope.rows_of(request.without_ids)] = True
+            if request.ids:
+                return ranking.named(scope, request.ids, allowed & ~shown)
+            near = partial(self._near, scope, searching, deadline, response)
+            return ranking.rank(scope, sought, allowed, shown, near)
+
+        hits = self._scopes.use(actor.tenant, search.scope, work)
+        if is_dense and not self._stages.dense and (self._stages.failed or "dense" in search.streams):
+            response.degraded.append("models")
         if search.recency and hits:
             asked = UseMemoriesRequest(ids=[each.memory.id for each in hits])
             uses = self._store.perform(actor.tenant, asked, UseMemoriesResponse).uses
@@ -85,47 +84,52 @@ class Finder:
         return response
 
     def forget(self, tenant: str, digest: str) -> None:
-        """Drops the text of a withdrawn revision, or with no digest all of the tenant's."""
-        if not digest:
-            self._scopes.discard_where(tenant, lambda _name, _scope: True)
-        for scope in self._scopes.held(tenant).values():
-            entry = scope.by_id.get(memories.id_of(digest))
-            if entry and entry.revision == digest:
-                with scope.lock:
-                    if scope.by_id.get(memories.id_of(digest)) is entry:
-                        scope.drop(memories.id_of(digest))
+        self._scopes.forget(tenant)
 
     def close(self) -> None:
         self._vectors.close()
-        self._storing.shutdown(cancel_futures=True)
+        self._scopes.close()
 
-    def _current(self, tenant: str, name: str) -> Scope:
-        """The store is asked every time, so that no search misses a write or finds what has been deleted."""
-        with self._lock:
-            if (scope := self._scopes.get(tenant, name)) is None:
-                self._scopes.put(tenant, name, scope := Scope(tenant, name), 1)
-        with scope.lock:
-            parts.catch_up(self._store, scope)
-        largest_bytes = int(_LARGEST_SHARE * (self._settings.memory_index_mb << 20))
-        self._scopes.put(tenant, name, scope, min(scope.size_bytes, largest_bytes))
-        return scope
-
-    def _near(self, scope: Scope, question: str, response: FindMemoriesResponse) -> list[Near]:
-        """`thorough` waits for all vectors. `auto` searches those that are there, within its deadline."""
-        thorough, question = self._settings.profile == "thorough", short_question(question)
-        if thorough:
+    def _start_dense(self, request: FindMemoriesRequest, question: str) -> Future[list[Near]] | None:
+        """`thorough` waits for all vectors. `auto` searches those that are there, beside the others."""
+        tenant, name, question = request.actor.tenant, request.search.scope, short_question(question)
+        if self._is_thorough:
             self._stages.settled.wait(MODEL_WAIT_S)
         if not (dense := self._stages.dense) or not dense.embedder.can_read(question):
-            response.degraded.extend(["models"] * self._stages.failed)
+            return None
+
+        def search() -> list[Near]:
+            vector = dense.ask(question).result()[0]
+            for _ in range(2 if self._is_thorough else 0):  # The vectors may have been lost.
+                self._vectors.embed_now(dense, scope := self._scopes.use(tenant, name, lambda scope: scope))
+                if found := vectors.search(dense, tenant, name, vector):
+                    return found
+                with scope.held():
+                    vectors.note_loss(scope)
+            return vectors.search(dense, tenant, name, vector)
+
+        searching = dense.searchers.submit(search)
+        if self._is_thorough:
+            searching.exception()
+        return searching
+
+    def _near(
+        self,
+        scope: Scope,
+        searching: Future[list[Near]] | None,
+        deadline: float,
+        response: FindMemoriesResponse,
+    ) -> Sequence[Near]:
+        if not searching:
             return []
         try:
-            if thorough:
-                self._vectors.embed_now(dense, scope)
-            search = dense.searchers.submit(self._vectors.search, dense, scope, question)
-            return search.result(None if thorough else (self._settings.deadline_ms or DEADLINE_MS) / 2000)
+            near = searching.result(max(deadline - time.monotonic(), 0.0))
         except TimeoutError:
-            search.cancel()
+            return []
         except Exception as error:
             log.warning("Dense search failed: %s", error)
-            response.degraded.append("qdrant" if isinstance(error, Unavailable) else "models")
-        return []
+            response.degraded[:] = ["qdrant" if isinstance(error, Unavailable) else "models"]
+            return []
+        if not near:
+            vectors.note_loss(scope)
+        return near

@@ -22,9 +22,11 @@ from agentmem_retriever.telemetry import stage
 # A name, or else an identifier, a file or a plain word.
 _TOKEN = re.compile(r"(?P<name>[A-Z][\w'-]*(?: [A-Z\d][\w'-]*)*)|\w+(?:[-./:]\w+)*")
 _IDENTIFIER = re.compile(r"[^\W\d]\w*[./_:]\w|[a-z][A-Z]|[a-z]-?\d")
-_CHAT = re.compile(r"[!?](?:\s*$|\s+[A-Z])|[a-z]{3}\.\s+[A-Z]")
+_EXCLAIMS = re.compile(r"[!?](?:\s*$|\s+[A-Z])")
+_SENTENCE_END = re.compile(r"(?<=[^\W_A-Z]{2})\.\s+(?=[A-Z])|\n|; ")
+_PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Yy]our?)\b")
 # A longer text names too much to be a link.
-_STATEMENT_TERMS = 30
+_STATEMENT_TERMS = 70
 _HOPS = 3
 _BRANCHES = 3
 _MOST_REACHED = 8
@@ -51,7 +53,10 @@ def walk(scope: Scope, question: str, score: Floats, allowed: Flags, *, always: 
             continue
         reached[row], unanswered = -value, asked - (own := seen | rivals.telling_terms(text))
         if hops < _HOPS and (unanswered or always):
-            for neighbour, share in _neighbours(scope, list(_links(text, asked | seen)), unanswered, allowed):
+            links = [
+                link for sentence in _SENTENCE_END.split(text) for link in _links(sentence, asked | seen)
+            ]
+            for neighbour, share in _neighbours(scope, links, unanswered, allowed):
                 heapq.heappush(
                     waiting, (value * share, -int(scope.rows["time_ms"][neighbour]), neighbour, hops + 1, own)
                 )
@@ -68,13 +73,14 @@ def _are_statements(scope: Scope, rows: NDArray[np.intp]) -> Flags:
 
 
 def _text(scope: Scope, row: int) -> str | None:
-    """None unless it is one plain sentence. Following chat would push better hits aside."""
-    text = decode(scope.entries[row].read().text)
-    return None if _CHAT.search(text) else text
+    """None for chat. Following that would push better hits aside."""
+    text = decode(scope.read(row).memory.text)
+    is_chat = _EXCLAIMS.search(text) or (_SENTENCE_END.search(text.strip()) and _PERSONAL.search(text))
+    return None if is_chat else text
 
 
 def _links(text: str, known: frozenset[str]) -> Iterator[str]:
-    """Its new names and identifiers, and its last words, which in a statement are the value."""
+    """A sentence's new names and identifiers, and its last words, which in a statement are the value."""
     last_words = list[str]()
     for token in _TOKEN.finditer(text):
         if token[0].lower() in STOP_WORDS or not rivals.telling_terms(token[0]) - known:
@@ -93,16 +99,16 @@ def _neighbours(
 ) -> Iterator[tuple[int, float]]:
     """The best rows that have a link, each with its share. They are no longer allowed afterwards."""
     for link in links:
-        rows = scope.row_of_unit[scope.units_with(phrase := terms(link))]
+        rows = scope.row_of_unit[scope.postings.units_with(phrase := terms(link))]
         if not 0 < len(rows := rows[allowed[rows]]) <= _HUB_MEMORIES + _HUB_SHARE * np.count_nonzero(allowed):
             continue
         rows = rows[_are_statements(scope, rows)]
         # A statement that ends with the link is about something else.
-        rows = np.setdiff1d(rows, scope.row_of_unit[scope.units_with([*phrase, BREAK])])
+        rows = np.setdiff1d(rows, scope.row_of_unit[scope.postings.units_with([*phrase, BREAK])])
         answers = np.zeros(len(rows))
         for term in unanswered:
             # Both are in rising order, and a statement is one unit.
-            holders, units = scope.units_with([term]), scope.first_unit[rows].astype(np.int32)
+            holders, units = scope.postings.units_with([term]), scope.first_unit[rows].astype(np.int32)
             answers += np.searchsorted(holders, units, "right") > np.searchsorted(holders, units)
         best = np.lexsort((-rows, -scope.rows["time_ms"][rows], -answers))[: 2 * _BRANCHES].tolist()
         outdone = {row for group in rivals.find(scope, link, rows[best].tolist()) for row in group[1:]}

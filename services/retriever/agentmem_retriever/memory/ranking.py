@@ -2,18 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import Use
+from agentmem_kv.text import decode
 from agentmem_kv.v1.memory_pb2 import Memory
-from agentmem_retriever.memory import graph, lexical, rivals
+from agentmem_retriever.memory import graph, lexical, rivals, vectors
+from agentmem_retriever.memory.routine import says_nothing
+from agentmem_retriever.memory.rows import Role
 from agentmem_retriever.memory.scope import Scope
-from agentmem_retriever.memory.vectors import Near
+from agentmem_retriever.memory.turns import Turn, turn_of
 from agentmem_retriever.search.postings import Flags, Floats
+from agentmem_retriever.vectors.store import Hit as Near
 
 _OUTDATED_SHARE = 0.5
 # So many of the best rows, down to this share of the best score, are searched for disagreements.
@@ -23,6 +27,9 @@ _UNRELATED, _ALIKE, _CONVINCING = 0.15, 0.25, 0.45
 # What each further hit of one session keeps of its score. By default there is no fourth.
 _REPEAT_SHARES = (1.0, 0.7, 0.5)
 _UNASKED_SHARE = 0.3
+# To be shown unasked, a message needs this share of the question's subject, or this cosine.
+_COVERAGE, _SAME_SUBJECT = 0.5, 0.6
+_UNASKED_TURNS = 3
 _QUESTION_SHARE = 0.4
 _HALF_LIFE_MS = 30 * 86_400_000
 _FADED_SHARE = 0.5
@@ -36,6 +43,8 @@ class Hit:
     score: float
     # For each of the memory's units.
     unit_score: Floats
+    # For a turn's final answer: its prompt, which is shown before it.
+    prompt: "Hit | None" = None
 
 
 @dataclass(frozen=True)
@@ -47,46 +56,108 @@ class Sought:
     # 0 for the default.
     per_session: int
     always_hops: bool
+    # Whether the hits are for a prompt. A message then comes as its whole turn.
+    in_turns: bool
 
 
-def rank(scope: Scope, sought: Sought, allowed: Flags, near: list[Near]) -> list[Hit]:
-    """The lexical and the dense stream count alike: each one's best memory gets 1."""
+def rank(
+    scope: Scope, sought: Sought, allowed: Flags, shown: Flags, near: Callable[[], Sequence[Near]]
+) -> list[Hit]:
+    """The lexical and the dense stream count alike: each one's best memory gets 1.
+
+    What the prompt has `shown` is no hit. But a prompt that is asked again leads to its earlier answer.
+    `near` waits for the dense stream, which runs meanwhile.
+    """
+    roles = scope.rows["role"]
+    readable, allowed = allowed & ~shown, allowed & (~shown | (roles == Role.prompt))
     if not allowed.any():
         return []
     matches = lexical.match(scope, sought.question if "lexical" in sought.streams else "", allowed)
-    score, unit_score, convincing = _scaled(matches.score), _scaled(matches.unit_score), matches.convincing
-    if near := [each for each in near if each.entry.body and _is_in(scope, each, allowed)]:
-        similarity = np.zeros(len(unit_score))
-        for each in near:
-            similarity[scope.first_unit[each.entry.row] + each.unit] = each.similarity
-        nearest = np.maximum.reduceat(similarity, scope.first_unit[:-1])
-        lead = _scaled(np.maximum(nearest - _UNRELATED, 0))
-        score += lead * ((score > 0) | (nearest >= _ALIKE))
-        unit_score += _scaled(np.maximum(similarity - _UNRELATED, 0))
-        convincing |= nearest >= _CONVINCING
-    # An earlier question matches a new one best of all, and answers nothing.
-    score[scope.rows["only_asks"]] *= 0 if sought.unasked else _QUESTION_SHARE
-    # An outdated result is not worth a prompt's room. Its file or its call has the truth.
+    score, (nearest, passages) = _scaled(matches.score), vectors.similarities(scope, near())
+    nearest *= allowed
+    score += _scaled(np.maximum(nearest - _UNRELATED, 0)) * ((score > 0) | (nearest >= _ALIKE))
+    hit = _Hits(scope, _scaled(matches.unit_score), passages, nearest.max())
+    if not sought.in_turns:  # An earlier question matches a new one best of all, and answers nothing.
+        score[scope.rows["only_asks"]] *= _QUESTION_SHARE
     score[scope.rows["outdated"]] *= _OUTDATED_SHARE
-    score[scope.rows["outdated"] & scope.rows["is_result"]] *= not sought.unasked
-    if sought.unasked:  # A summary would take the room of episodes that say more.
-        allowed = allowed & (scope.rows["kind"] != memories.KINDS.index("summary"))
+    if sought.unasked:
+        # The agent can read a file as it now is. A summary would take the room of episodes that say more.
+        is_stale = (roles == Role.file) | (scope.rows["outdated"] & (roles == Role.result))
+        allowed &= ~is_stale & (scope.rows["kind"] != memories.KINDS.index("summary"))
         score *= allowed
+    convincing = _convincing(scope, matches, nearest)
     groups = _rival_groups(scope, sought.question, score, matches)
     for group in groups:
         score[group] = score[group].max()
     if "graph" in sought.streams:
         reached = graph.walk(scope, sought.question, score, allowed, always=sought.always_hops)
         for row, value in reached.items():
-            convincing[row] |= convincing[score.argmax()]
+            convincing[row] |= convincing[score.argmax()] and roles[row] == Role.none
             score[row] = max(score[row], value)
-    chosen = (
-        _unasked(scope, score * convincing, sought.count)
-        if sought.unasked
-        else _spread(scope, score, sought.count, sought.per_session)
+    if sought.unasked:
+        score *= convincing
+        saved = _unasked(scope, score * (roles == Role.none), sought.count)
+        said = _spread(scope, _leading(score * (roles != Role.none)), sought.count)
+        turns = _in_turns(scope, dict(said), readable, hit)
+        latest = sorted([*turns.items()][:_UNASKED_TURNS], key=lambda each: -each[1].memory.time_ms)
+        first, rest = saved[: (share := max(1, sought.count // 3))], saved[share:]
+        hits = {row: hit(row, value) for row, value in first} | dict(latest)
+        hits |= {row: hit(row, value) for row, value in rest}
+    else:
+        chosen = dict(_spread(scope, score, sought.count, sought.per_session))
+        if sought.in_turns:
+            hits = _in_turns(scope, chosen, readable, hit)
+        else:
+            hits = {row: hit(row, value) for row, value in chosen.items() if readable[row]}
+    return _with_related(scope, hits, groups, readable & allowed, hit)[: sought.count]
+
+
+@dataclass(frozen=True)
+class _Hits:
+    """Makes the hit for a row."""
+
+    scope: Scope
+    unit_score: Floats
+    passages: Mapping[int, list[tuple[int, float]]]
+    best_cosine: float
+
+    def __call__(self, row: int, score: float) -> Hit:
+        revision, first_unit = self.scope.read(row), self.scope.first_unit
+        unit_score = self.unit_score[first_unit[row] : first_unit[row + 1]].copy()
+        if len(unit_score) > 1 and row in self.passages and self.best_cosine > _UNRELATED:
+            cosines = dict(self.passages[row])
+            for number, (unit, _) in enumerate(vectors.embedded_units(revision.memory)):
+                lead = max(cosines.get(number, 0) - _UNRELATED, 0)
+                unit_score[unit] += lead / (self.best_cosine - _UNRELATED)
+        return Hit(revision.memory, revision.name, score, unit_score)
+
+
+def _convincing(scope: Scope, matches: lexical.Matches, nearest: Floats) -> Flags:
+    """What may be shown unasked. Messages are many, so one that has a few of the words is mere chance."""
+    is_same_subject = (matches.coverage >= _COVERAGE) | (nearest >= _SAME_SUBJECT)
+    is_said = scope.rows["role"] != Role.none
+    return np.where(
+        is_said,
+        is_same_subject & bool(matches.subject_words),
+        matches.convincing | (nearest >= _CONVINCING),
     )
-    hits = {row: _hit(scope, row, value, unit_score) for row, value in chosen}
-    return _with_related(scope, hits, groups, allowed, unit_score)[: sought.count]
+
+
+def _in_turns(scope: Scope, chosen: Mapping[int, float], readable: Flags, hit: _Hits) -> dict[int, Hit]:
+    """In place of each message, its turn's answer with its prompt. A result also stands for itself."""
+    hits: dict[int, Hit] = {}
+    for row, score in chosen.items():
+        role = scope.rows["role"][row]
+        turn = Turn(None, None) if role in (Role.none, Role.file) else turn_of(scope, row)
+        answer = hit(turn.answer, score) if turn.answer is not None and readable[turn.answer] else None
+        if answer and turn.answer is not None and not says_nothing(decode(answer.memory.text)):
+            prompt = hit(turn.prompt, score) if turn.prompt is not None and readable[turn.prompt] else None
+            hits.setdefault(turn.answer, replace(answer, prompt=prompt))
+            if role != Role.result:
+                continue
+        if readable[row] and not scope.rows["only_asks"][row]:
+            hits.setdefault(row, hit(row, score))
+    return hits
 
 
 def _rival_groups(scope: Scope, question: str, score: Floats, matches: lexical.Matches) -> list[list[int]]:
@@ -99,32 +170,24 @@ def _rival_groups(scope: Scope, question: str, score: Floats, matches: lexical.M
 
 
 def _with_related(
-    scope: Scope, hits: Mapping[int, Hit], groups: list[list[int]], allowed: Flags, unit_score: Floats
+    scope: Scope, hits: Mapping[int, Hit], groups: list[list[int]], allowed: Flags, hit: _Hits
 ) -> list[Hit]:
     """Marks the rivals among the hits, and adds what conflicts with a hit or outdates it."""
     for group in ([row for row in group if row in hits] for group in groups):
         for row in group:
             hits[row].memory.conflicts_with.extend(hits[other].memory.id for other in group if other != row)
     later = [
-        _hit(scope, entry.row, hit.score, unit_score)
-        for hit in hits.values()
-        for memory_id in (*hit.memory.outdated_by, *hit.memory.conflicts_with)
-        if (entry := scope.by_id.get(memory_id)) and allowed[entry.row] and entry.row not in hits
+        hit(row, each.score)
+        for each in hits.values()
+        for row in scope.rows_of((*each.memory.outdated_by, *each.memory.conflicts_with))
+        if allowed[row] and row not in hits
     ]
     return _together([*hits.values(), *later])
 
 
 def named(scope: Scope, ids: Iterable[str], allowed: Flags) -> list[Hit]:
-    rows = (scope.by_id[memory_id].row for memory_id in ids if memory_id in scope.by_id)
-    unit_score = np.zeros(len(scope.row_of_unit))
-    return [_hit(scope, row, 1.0, unit_score) for row in rows if allowed[row]]
-
-
-def _hit(scope: Scope, row: int, score: float, unit_score: Floats) -> Hit:
-    entry = scope.entries[row]
-    return Hit(
-        entry.read(), entry.revision, score, unit_score[scope.first_unit[row] : scope.first_unit[row + 1]]
-    )
+    hit = _Hits(scope, np.zeros(len(scope.row_of_unit)), {}, 0)
+    return [hit(row, 1.0) for row in scope.rows_of(ids) if allowed[row]]
 
 
 def _together(hits: list[Hit]) -> list[Hit]:
@@ -153,19 +216,14 @@ def _best(scope: Scope, score: Floats, count: int, least_share: float = 0) -> li
 
 
 def _unasked(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
-    """The best of what was saved on purpose goes first, since captured episodes soon outnumber it."""
-    saved = score * ~scope.rows["captured"]
-    first, rest = (
-        _spread(scope, each * (each >= _UNASKED_SHARE * each.max()), number)
-        for each, number in ((saved, max(1, count // 3)), (score, count))
-    )
-    return list((dict(first) | dict(rest)).items())[:count]
+    """The best of what was saved on purpose goes first, since what is derived soon outnumbers it."""
+    first = _spread(scope, _leading(score * ~scope.rows["captured"]), max(1, count // 3))
+    return list((dict(first) | dict(_spread(scope, _leading(score), count))).items())[:count]
 
 
-def _is_in(scope: Scope, near: Near, allowed: Flags) -> bool:
-    """The scope may have been read anew since its vectors were searched."""
-    row = near.entry.row
-    return row < len(allowed) and scope.entries[row] is near.entry and bool(allowed[row])
+def _leading(score: Floats) -> Floats:
+    leading: Floats = score * (score >= _UNASKED_SHARE * score.max())
+    return leading
 
 
 def _scaled(score: Floats) -> Floats:
@@ -197,6 +255,6 @@ def with_recency(hits: list[Hit], uses: Mapping[str, Use], now_ms: int) -> list[
         idle_ms = max(0, now_ms - max(hit.memory.time_ms, use.last_ms))
         freshness = _FADED_SHARE + (1 - _FADED_SHARE) * 0.5 ** (idle_ms / _HALF_LIFE_MS)
         score = hit.score * freshness * (1 + _USE_LIFT * math.log1p(use.times))
-        return Hit(hit.memory, hit.revision, score, hit.unit_score)
+        return replace(hit, score=score)
 
     return _together(sorted(map(weighed, hits), key=lambda each: -each.score))

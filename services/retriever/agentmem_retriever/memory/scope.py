@@ -1,63 +1,107 @@
-"""One scope's memories, indexed, and kept in step with the store."""
+"""One scope's index: a SQLite file that follows the store. A few numbers for each row are held in memory."""
 
+import hashlib
+import sqlite3
 import threading
-import time
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
+from typing import Any
+from weakref import finalize
 
 import numpy as np
+import zstandard
+from numpy.typing import NDArray
 
 from agentmem_kv import memories, times
-from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse
-from agentmem_kv.v1.memory_pb2 import SearchMemoriesRequest
-from agentmem_retriever.memory.entry import Entry
-from agentmem_retriever.memory.segment import NEVER, ROW, SHARED, Segment, number_of
-from agentmem_retriever.search.postings import Flags, Ints
-from agentmem_retriever.search.vocabulary import Vocabulary
-from agentmem_retriever.telemetry import indexing, stage
+from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse, Revision, TrailPoint
+from agentmem_kv.v1.memory_pb2 import Memory, SearchMemoriesRequest
+from agentmem_retriever.memory.rows import NEVER, ROW, SHARED, UNIT, number_of, row_of, units_of
+from agentmem_retriever.search import stored
+from agentmem_retriever.search.cues import ASSISTANTS
+from agentmem_retriever.search.postings import Flags, Terms
+from agentmem_retriever.units.document import Unit
 
-# A deletion costs the store's copy of its segment, so no join makes a larger one.
-_JOINED_UNITS = 20_000
-_JOIN_RATIO = 4
+# Raise it when the tables change, or how memories fall into rows, units and terms.
+FORMAT = 1
+# A page has the rows of so many memories, and their units. `unembedded` lists those that may lack vectors.
+_SCHEMA = f"""{stored.SCHEMA}
+    CREATE TABLE state (tenant TEXT, name BLOB, point BLOB, model TEXT, has_vectors INTEGER);
+    CREATE TABLE pages (number INTEGER PRIMARY KEY, rows BLOB, units BLOB);
+    CREATE TABLE memories (row INTEGER PRIMARY KEY, id TEXT UNIQUE, revision TEXT, hash INTEGER, body BLOB);
+    CREATE INDEX memories_by_hash ON memories (hash);
+    CREATE TABLE tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID;
+    CREATE TABLE unembedded (row INTEGER PRIMARY KEY);
+"""
+_PAGE_ROWS = 512
+# Another retriever may share the file, and be writing to it.
+_BUSY_S = 30.0
+# What an open file takes. It also keeps the number of open files low.
+_OPEN_BYTES = 5 << 20
+
+
+def hash_of(revision: str) -> int:
+    """Small enough for a vector's position, which holds it, to stay exact in JSON."""
+    return int.from_bytes(hashlib.sha256(revision.encode()).digest()[:6])
 
 
 class Scope:
-    """Rows number its memories, and units their passages, across all segments. Hold `lock` to use it."""
+    """Rows number its memories, and units their passages. A deleted memory leaves an empty row.
 
-    def __init__(self, tenant: str, name: str) -> None:
-        self.tenant, self.name, self.lock = tenant, name, threading.Lock()
-        self._start("")
+    Use it only within `held`. Any method may raise sqlite3.Error.
+    """
 
-    def _start(self, epoch: str) -> None:
-        self.epoch, self.through, self.size_bytes = epoch, 0, 10_000
-        self.segments: list[Segment] = []
-        self.entries: list[Entry] = []
-        self.by_id: dict[str, Entry] = {}
-        # Those that may still lack vectors.
-        self.unembedded: deque[Entry] = deque()
-        self.vocabulary, self._sessions = Vocabulary(), defaultdict[int, int](count().__next__)
-        self.alive: Flags = np.zeros(0, np.bool_)
-        self.session_of_row = np.zeros(0, np.intp)
-        # Each of ROW's fields, as an array of its own.
-        self.rows = {name: np.zeros(0, ROW[name]) for name in ROW.names or ()}
-        self._lay_out_units()
+    def __init__(self, tenant: str, name: str, path: str) -> None:
+        self.tenant, self.name, self._lock = tenant, name, threading.RLock()
+        self.database = sqlite3.connect(path, _BUSY_S, isolation_level=None, check_same_thread=False)
+        self.close = finalize(self, self.database.close)
+        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
+            self.database.execute(f"PRAGMA {pragma}")
+        # SQLite's count of other connections' commits, as it was when the arrays were read.
+        self._version: int | None = None
+        self._has_removed = False
 
-    def apply(self, changes: FollowScopeResponse) -> None:
-        if changes.epoch != self.epoch:
-            self._start(changes.epoch)
-        for memory_id in changes.gone_ids:
-            self.drop(memory_id)
-        if changes.current or changes.index_part:
-            self._add(changes)
-        self.through = changes.through
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """One transaction. After a removal the log is emptied too, because it has the old pages."""
+        with self._lock:
+            self.database.execute("BEGIN IMMEDIATE")
+            try:
+                with self.database:
+                    if (version := self._value("PRAGMA data_version")) != self._version:
+                        self._load()
+                        self._version = version
+                    yield
+            except BaseException:
+                self._version = None
+                raise
+            if self._has_removed:
+                self._has_removed = bool(self._value("PRAGMA wal_checkpoint(TRUNCATE)"))
 
-    def drop(self, memory_id: str) -> None:
-        if entry := self.by_id.pop(memory_id, None):
-            self.size_bytes -= _size_bytes(entry)
-            self.alive[entry.row], entry.body = False, b""
+    @property
+    def size_bytes(self) -> int:
+        return _OPEN_BYTES + 2 * ROW.itemsize * len(self.alive) + 20 * len(self.row_of_unit)
 
-    def allowed(self, owner: str, search: SearchMemoriesRequest, without_ids: Sequence[str]) -> Flags:
+    @property
+    def alive(self) -> Flags:
+        return self.rows["alive"]
+
+    def read(self, row: int) -> Revision:
+        name, body = self.database.execute(
+            "SELECT revision, body FROM memories WHERE row = ?", [row]
+        ).fetchone()
+        try:
+            return Revision(name=name, memory=Memory.FromString(zstandard.decompress(body)))
+        except zstandard.ZstdError as error:
+            raise sqlite3.DatabaseError(str(error)) from error
+
+    def rows_of(self, ids: Iterable[str]) -> list[int]:
+        """Of those that it has, in their order."""
+        found = (self._value("SELECT row FROM memories WHERE id = ?", each) for each in ids)
+        return [row for row in found if row is not None]
+
+    def allowed(self, owner: str, search: SearchMemoriesRequest) -> Flags:
         rows, wanted = self.rows, search.filter
         allowed = self.alive & (rows["expires_ms"] > times.now_ms())
         if wanted.HasField("as_of_ms"):
@@ -78,65 +122,123 @@ class Scope:
             allowed &= rows["session"] == number_of(wanted.session)
         for tag in wanted.tags:
             tagged = np.zeros_like(allowed)
-            for segment in self.segments:
-                tagged[segment.entries[0].row + np.array(segment.tagged.get(tag, ()), np.int32)] = True
+            tagged[[row for (row,) in self.database.execute("SELECT row FROM tags WHERE tag = ?", [tag])]] = (
+                True
+            )
             allowed &= tagged
-        allowed[[self.by_id[each].row for each in without_ids if each in self.by_id]] = False
         return allowed
 
-    def units_with(self, phrase: Sequence[str]) -> Ints:
-        if not all(map(self.vocabulary.__contains__, phrase)):
-            return np.zeros(0, np.int32)
-        found = [
-            units + start
-            for segment, start in zip(self.segments, self._starts, strict=True)
-            if len(units := segment.index.units_with(phrase))
-        ]
-        return np.concatenate(found) if found else np.zeros(0, np.int32)
+    def apply(self, changes: FollowScopeResponse) -> None:
+        if changes.is_anew:
+            self.clear()
+        gone, new, changed = self.rows_of(changes.gone_ids), [], []
+        for revision in changes.current:
+            units = units_of(revision.memory)
+            row = next((row for row in self.rows_of([revision.memory.id]) if row not in gone), None)
+            old = None if row is None else self.read(row).memory
+            # Most revisions only mark a memory as outdated, and leave its words where they are.
+            if row is not None and old and (units_of(old), old.tags) == (units, revision.memory.tags):
+                self._put(row, revision, units)
+                changed.append(row)
+            else:
+                gone += [] if row is None else [row]
+                new.append((revision, units))
+        self._remove(gone)
+        for number in {row // _PAGE_ROWS for row in (*gone, *changed, *self._append(new))}:
+            rows = slice(number * _PAGE_ROWS, min((number + 1) * _PAGE_ROWS, len(self.alive)))
+            page = np.rec.fromarrays([each[rows] for each in self.rows.values()], ROW)
+            own = self._units[self.first_unit[rows.start] : self.first_unit[rows.stop]]
+            self.database.execute(
+                "REPLACE INTO pages VALUES (?, ?, ?)", [number, page.tobytes(), own.tobytes()]
+            )
+        self.point = changes.through
+        self.database.execute("UPDATE state SET point = ?", [self.point.SerializeToString()])
 
-    @stage("index memories")
-    @indexing(time.thread_time)
-    def _add(self, changes: FollowScopeResponse) -> None:
-        new = (
-            Segment.unpack(changes.index_part)
-            if changes.index_part
-            else Segment.of([*map(Entry.of, changes.current)])
+    def clear(self) -> None:
+        tables = self.database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        for statement in (*(f"DROP TABLE {name}" for (name,) in tables), *_SCHEMA.split(";")):
+            self.database.execute(statement)
+        self.database.execute(f"PRAGMA user_version = {FORMAT}")
+        self.database.execute(
+            "INSERT INTO state VALUES (?, ?, x'', '', 0)", [self.tenant, self.name.encode()]
         )
-        by_id = {memories.id_of(entry.revision): entry for entry in new.entries}
-        for memory_id in by_id.keys() & self.by_id.keys():
-            self.drop(memory_id)
-        self.by_id |= by_id
-        self.vocabulary.learn(new.index)
-        self.size_bytes += sum(map(_size_bytes, new.entries))
-        self.unembedded.extend(new.entries)
-        joined, units = [new], new.index.size
-        while self.segments and not new.stored_count:
-            earlier = self.segments[-1].index.size
-            if earlier > _JOIN_RATIO * units or units + earlier > _JOINED_UNITS:
-                break
-            joined, units = [self.segments.pop(), *joined], units + earlier
-        kept = sum(len(segment.entries) for segment in self.segments)
-        self.segments.append(last := Segment.joined(joined) if joined[1:] else new)
-        for row, entry in enumerate(last.entries, kept):
-            entry.row = row
-        self.entries[kept:] = last.entries
-        self.alive = np.concatenate([self.alive[:kept], np.ones(len(last.entries), np.bool_)])
-        self.rows = {name: np.concatenate([old[:kept], last.rows[name]]) for name, old in self.rows.items()}
-        sessions = [*map(self._sessions.__getitem__, last.rows["session"].tolist())]
-        self.session_of_row = np.concatenate([self.session_of_row[:kept], sessions])
+        self._has_removed |= bool(tables)
+        self._load()
+
+    def _load(self) -> None:
+        if self._value("PRAGMA user_version") != FORMAT:
+            self.clear()
+            return
+        self.point = TrailPoint.FromString(self._value("SELECT point FROM state"))
+        self.postings = stored.StoredPostings(self.database)
+        pages = self.database.execute("SELECT rows, units FROM pages ORDER BY number").fetchall()
+        rows = np.frombuffer(b"".join(page[0] for page in pages), ROW)
+        # Each of ROW's fields, as an array of its own.
+        self.rows: dict[str, NDArray[Any]] = {name: rows[name].copy() for name in ROW.names or ()}
+        self._units: NDArray[np.void] = np.frombuffer(b"".join(page[1] for page in pages), UNIT)
+        known, self.session_of_row = np.unique(self.rows["session"], return_inverse=True)
+        self._sessions = defaultdict[int, int](count(len(known)).__next__, zip(known.tolist(), count()))
         self._lay_out_units()
 
+    def _put(self, row: int, revision: Revision, units: list[Unit]) -> None:
+        for column, value in zip(self.rows.values(), row_of(revision.memory, units), strict=True):
+            column[row] = value
+        self.session_of_row[row] = self._sessions[int(self.rows["session"][row])]
+        self._write([(row, revision)])
+
+    def _write(self, revisions: Sequence[tuple[int, Revision]]) -> None:
+        pack, execute = zstandard.ZstdCompressor(1, write_checksum=True).compress, self.database.executemany
+        execute(
+            "REPLACE INTO memories VALUES (?, ?, ?, ?, ?)",
+            (
+                (row, each.memory.id, each.name, hash_of(each.name), pack(each.memory.SerializeToString()))
+                for row, each in revisions
+            ),
+        )
+        execute(
+            "REPLACE INTO tags VALUES (?, ?)",
+            ((tag, row) for row, each in revisions for tag in each.memory.tags),
+        )
+        execute("REPLACE INTO unembedded VALUES (?)", ([row] for row, _ in revisions))
+
+    def _append(self, new: Sequence[tuple[Revision, list[Unit]]]) -> range:
+        added = range(len(self.alive), len(self.alive) + len(new))
+        if not new:
+            return added
+        self._write([(row, revision) for row, (revision, _) in zip(added, new, strict=True)])
+        units = [unit for _, own in new for unit in own]
+        self.postings.add(len(self._units), terms := Terms.of(units))
+        rows = np.array([row_of(revision.memory, own) for revision, own in new], ROW)
+        self.rows = {name: np.concatenate([old, rows[name]]) for name, old in self.rows.items()}
+        sessions = [*map(self._sessions.__getitem__, rows["session"].tolist())]
+        self.session_of_row = np.concatenate([self.session_of_row, sessions])
+        facts = np.zeros(len(units), UNIT)
+        facts["length"] = np.bincount(terms.unit_of_each_place()) - 1
+        facts["by_assistant"] = [unit.speaker in ASSISTANTS for unit in units]
+        self._units = np.concatenate([self._units, facts])
+        self._lay_out_units()
+        return added
+
+    def _remove(self, rows: Sequence[int]) -> None:
+        removed = {row: self.read(row).memory for row in rows}
+        self.postings.remove(
+            (range(*self.first_unit[row : row + 2].tolist()), Terms.of(units_of(memory)))
+            for row, memory in removed.items()
+        )
+        for row, memory in removed.items():
+            self.database.executemany(
+                "DELETE FROM tags WHERE tag = ? AND row = ?", ((tag, row) for tag in memory.tags)
+            )
+            for table in ("memories", "unembedded"):
+                self.database.execute(f"DELETE FROM {table} WHERE row = ?", [row])
+            # A deleted prompt still parts two turns.
+            self.alive[row], self._has_removed = False, True
+
     def _lay_out_units(self) -> None:
-        sizes = [segment.index.size for segment in self.segments]
-        self._starts: list[int] = np.cumsum([0, *sizes])[:-1].tolist()
         self.first_unit = np.concatenate([[0], np.cumsum(self.rows["units"])])
         self.row_of_unit = np.repeat(np.arange(len(self.alive)), self.rows["units"])
-        self.unit_length = np.concatenate([np.zeros(0), *(segment.index.length for segment in self.segments)])
-        self.by_assistant = np.concatenate(
-            [np.zeros(0, np.bool_), *(each.by_assistant for each in self.segments)]
-        )
+        self.unit_length, self.by_assistant = self._units["length"].copy(), self._units["by_assistant"].copy()
 
-
-def _size_bytes(entry: Entry) -> int:
-    """Roughly what it takes, with its share of the index."""
-    return 500 + 4 * len(entry.body)
+    def _value(self, query: str, *arguments: object) -> Any:
+        found = self.database.execute(query, arguments).fetchone()
+        return found[0] if found else None

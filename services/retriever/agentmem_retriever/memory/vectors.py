@@ -1,124 +1,152 @@
 """The dense stream: memories' vectors, made in the background and kept with those of originals."""
 
-import hashlib
 import logging
-import threading
+from collections.abc import Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from agentmem_kv import memories
 from agentmem_kv.text import valid
-from agentmem_retriever.memory.entry import Entry, units_of
-from agentmem_retriever.memory.scope import Scope
+from agentmem_kv.v1.memory_pb2 import Memory
+from agentmem_retriever.memory.rows import Role, units_of
+from agentmem_retriever.memory.scope import Scope, hash_of
 from agentmem_retriever.search.cues import ASSISTANTS
+from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.semantic.batcher import Urgency
 from agentmem_retriever.semantic.dense import Dense
+from agentmem_retriever.semantic.passages import is_prose
 from agentmem_retriever.telemetry import stage
-from agentmem_retriever.vectors.store import MemberKey
+from agentmem_retriever.vectors.store import Hit, MemberKey, Vectors
 
 log = logging.getLogger(__name__)
 
 # A vector's position holds a hash of its memory's revision, and below that its own number.
-_MAX_PASSAGES = 32
+_MAX_PASSAGES = 1 << 5
+# By role. Most of a scope is files and remarks between calls, which their words find well enough.
+_PASSAGES = {
+    Role.none: _MAX_PASSAGES,
+    Role.prompt: 8,
+    Role.answer: 4,
+    Role.result: 1,
+    Role.remark: 0,
+    Role.file: 0,
+}
 _BATCH_MEMORIES = 32
 _HITS = 200
 
 
-@dataclass(frozen=True)
-class Near:
-    entry: Entry
-    unit: int
-    similarity: float
-
-
-@dataclass
-class _State:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    # By the hash in their positions: the memories that have vectors, and each vector's unit.
-    embedded: dict[int, tuple[Entry, list[int]]] = field(default_factory=dict)
-    queued: bool = False
-
-
 class MemoryVectors:
     def __init__(self) -> None:
-        self._states: WeakKeyDictionary[Scope, _State] = WeakKeyDictionary()
         self._background = ThreadPoolExecutor(1)
+        self._queued = set[Scope]()
 
-    def embed_later(self, dense: Dense, scope: Scope, urgency: Urgency) -> None:
+    def embed_later(self, dense: Dense, scope: Scope) -> None:
         def embed() -> None:
-            state.queued = False
+            self._queued.discard(scope)
             try:
                 with suppress(CancelledError):
-                    if self._embed_some(dense, scope, urgency):
-                        self.embed_later(dense, scope, urgency)  # Other scopes get their turn.
+                    if self._embed_some(dense, scope, Urgency.background):
+                        self.embed_later(dense, scope)  # Other scopes get their turn.
             except Exception as error:  # The next write or search tries again.
                 log.warning("Memories could not be embedded: %s", error)
 
-        if scope.unembedded and not (state := self._states.setdefault(scope, _State())).queued:
-            state.queued = True
-            self._background.submit(embed)
+        if scope not in self._queued:
+            self._queued.add(scope)
+            with suppress(RuntimeError):  # The retriever is stopping.
+                self._background.submit(embed)
 
     def embed_now(self, dense: Dense, scope: Scope) -> None:
         while self._embed_some(dense, scope, Urgency.awaited):
             pass
 
-    @stage("dense")
-    def search(self, dense: Dense, scope: Scope, question: str) -> list[Near]:
-        if not (state := self._states.get(scope)) or not state.embedded:
-            return []
-        hits = dense.store.search(_key(dense, scope, ""), dense.question_vector(question), _HITS)
-        found = [(state.embedded.get(each.position // _MAX_PASSAGES), each) for each in hits]
-        if not hits:  # The index has been lost.
-            with state.lock:
-                scope.unembedded.extend(entry for entry, _ in state.embedded.values())
-                state.embedded.clear()
-        return [
-            Near(known[0], known[1][number], hit.similarity)
-            for known, hit in found
-            # Another release may have cut it into more passages.
-            if known and (number := hit.position % _MAX_PASSAGES) < len(known[1])
-        ]
-
     def close(self) -> None:
         self._background.shutdown(wait=False, cancel_futures=True)
 
     def _embed_some(self, dense: Dense, scope: Scope, urgency: Urgency) -> bool:
-        """Whether there was any. What an earlier process or another replica has stored is kept."""
-        with (state := self._states.setdefault(scope, _State())).lock:
-            waiting = scope.unembedded
-            batch = [waiting.popleft() for _ in range(min(len(waiting), _BATCH_MEMORIES))]
-            try:
-                passages = {each: found for each in batch if each.body and (found := _passages(each))}
-                keys = {each: _key(dense, scope, each.revision) for each in passages}
-                missing = [each for each in passages if not dense.store.has_member(keys[each])]
-                if texts := [text for each in missing for text in passages[each].values()]:
-                    vectors = dense.passage_vectors(texts, urgency)
-                for each in missing:
-                    own, vectors = vectors[: len(passages[each])], vectors[len(passages[each]) :]
-                    dense.store.put(keys[each], _hash(each) * _MAX_PASSAGES, own)
-                    if not each.body:  # It was deleted meanwhile.
-                        dense.store.forget(scope.tenant, each.revision)
-            except BaseException:
-                waiting.extendleft(batch)
-                raise
-            state.embedded |= {_hash(each): (each, list(found)) for each, found in passages.items()}
-            return bool(batch)
+        """The latest first. Returns whether there was any. What another replica has stored is kept."""
+        execute = scope.database.execute
+        with scope.held():
+            if execute("UPDATE state SET model = ?1 WHERE model != ?1", [dense.embedder.name]).rowcount:
+                _embed_all_again(scope)
+            rows = [
+                row
+                for (row,) in execute(
+                    "SELECT row FROM unembedded ORDER BY row DESC LIMIT ?", [_BATCH_MEMORIES]
+                )
+            ]
+            limits = {row: _PASSAGES[Role(scope.rows["role"][row])] for row in rows}
+            execute(
+                "DELETE FROM unembedded WHERE row IN"
+                f" ({','.join(str(row) for row in rows if not limits[row])})"
+            )
+            batch = {row: scope.read(row) for row in rows if limits[row]}
+        passages = {each.name: _passages(each.memory, limits[row]) for row, each in batch.items()}
+        missing = [
+            name
+            for name, own in passages.items()
+            if own and not dense.store.has_member(_key(dense, scope.tenant, scope.name, name))
+        ]
+        if missing:
+            vectors = dense.passage_vectors([text for name in missing for text in passages[name]], urgency)
+            for name in missing:
+                own, vectors = vectors[: len(passages[name])], vectors[len(passages[name]) :]
+                dense.store.put(
+                    _key(dense, scope.tenant, scope.name, name), hash_of(name) * _MAX_PASSAGES, own
+                )
+        with scope.held():
+            if any(passages.values()):
+                execute("UPDATE state SET has_vectors = 1 WHERE NOT has_vectors")
+            query = "SELECT row FROM memories WHERE hash = ?"
+            current = {name: execute(query, [hash_of(name)]).fetchone() for name in passages}
+            scope.database.executemany("DELETE FROM unembedded WHERE row = ?", filter(None, current.values()))
+        for name in missing:
+            if not current[name]:  # It was changed or deleted meanwhile.
+                dense.store.forget(scope.tenant, name)
+        return bool(rows)
 
 
-def _passages(entry: Entry) -> dict[int, str]:
-    """By unit. An assistant's side of a transcript is most of its text and the least of its news."""
-    units = list(enumerate(units_of(entry.read())))
-    chosen = [(at, each) for at, each in units if each.speaker not in ASSISTANTS] or units[:1]
-    return {at: valid(each.text) for at, each in chosen[:_MAX_PASSAGES] if each.text}
+@stage("dense")
+def search(dense: Dense, tenant: str, scope: str, question: Vectors) -> list[Hit]:
+    return dense.store.search(_key(dense, tenant, scope, ""), question, _HITS)
 
 
-def _hash(entry: Entry) -> int:
-    """Small enough for a position to stay exact in JSON."""
-    return int.from_bytes(hashlib.sha256(entry.revision.encode()).digest()[:6])
+def similarities(scope: Scope, hits: Sequence[Hit]) -> tuple[Floats, dict[int, list[tuple[int, float]]]]:
+    """Each row's best cosine. For each row that is near, the numbers of its passages, with their cosines."""
+    nearest, passages = np.zeros(len(scope.alive)), dict[int, list[tuple[int, float]]]()
+    for hit in hits:
+        revision_hash, number = divmod(hit.position, _MAX_PASSAGES)
+        for (row,) in scope.database.execute("SELECT row FROM memories WHERE hash = ?", [revision_hash]):
+            nearest[row] = max(nearest[row], hit.similarity)
+            passages.setdefault(row, []).append((number, hit.similarity))
+    return nearest, passages
 
 
-def _key(dense: Dense, scope: Scope, revision: str) -> MemberKey:
-    group = memories.scope_digest(memories.hashed(scope.name))
-    return MemberKey(scope.tenant, revision, dense.embedder.name, dense.embedder.dimensions, group)
+def note_loss(scope: Scope) -> None:
+    """For a search that found no vector at all. If the scope should have some, Qdrant has lost them."""
+    if scope.database.execute("UPDATE state SET has_vectors = 0 WHERE has_vectors").rowcount:
+        _embed_all_again(scope)
+
+
+def embedded_units(memory: Memory) -> list[tuple[int, str]]:
+    """An assistant's side of a transcript is most of its text and the least of its news."""
+    units = [(at, unit) for at, unit in enumerate(units_of(memory)) if unit.text]
+    chosen = [(at, unit) for at, unit in units if unit.speaker not in ASSISTANTS] or units
+    return [(at, unit.text) for at, unit in chosen]
+
+
+def _passages(memory: Memory, limit: int) -> list[str]:
+    texts = [valid(text) for _, text in embedded_units(memory)[:limit]]
+    if memories.is_tool_result(memory):
+        return [text for text in texts if is_prose(text.partition("): ")[2])]
+    return [text.removeprefix("user: ").removeprefix("assistant: ") for text in texts]
+
+
+def _embed_all_again(scope: Scope) -> None:
+    scope.database.execute("REPLACE INTO unembedded SELECT row FROM memories")
+
+
+def _key(dense: Dense, tenant: str, scope: str, revision: str) -> MemberKey:
+    group = memories.scope_digest(memories.hashed(scope))
+    return MemberKey(tenant, revision, dense.embedder.name, dense.embedder.dimensions, group)

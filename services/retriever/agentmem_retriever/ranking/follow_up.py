@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentmem_retriever.originals.original import Original, Ranking
+from agentmem_retriever.ranking.profiles import Ranker
 from agentmem_retriever.search.postings import Flags
 from agentmem_retriever.search.query import Query
 
@@ -39,11 +40,17 @@ class Offer:
         return float(self.ranking.coverage[self.units].max())
 
 
-def best_offer(known: Sequence[tuple[Original, Sequence[int]]], query: Query) -> Offer | None:
-    """Takes each result with what was shown of it. It runs on every new question, so it uses no model."""
-    offers, wanted = [], _for_question if _ASKS.search(query.question) else _for_instruction
-    for position, (original, shown) in enumerate(known):
-        ranking, unseen = original.rank(query), original.unseen(shown)
+def best_offer(
+    known: Sequence[tuple[Original, Sequence[int]]], query: Query, ranker: Ranker, started: float
+) -> Offer | None:
+    """Takes each result with what was shown of it. An instruction is matched by its words alone."""
+    originals, offers = [original for original, _ in known], []
+    if _ASKS.search(query.question):
+        rankings, wanted = ranker.rank_known(originals, query, started), _for_question
+    else:
+        rankings, wanted = [original.rank(query) for original in originals], _for_instruction
+    for position, ((original, shown), ranking) in enumerate(zip(known, rankings, strict=True)):
+        unseen = original.unseen(shown)
         if (units := wanted(ranking, unseen)).any():
             offers.append(Offer(position, ranking, units, unseen))
     return max(reversed(offers), key=lambda offer: offer.coverage, default=None)

@@ -1,8 +1,10 @@
 """The three profiles: which stages rank an original's units, and how long they may take."""
 
 import logging
-import time
+from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,14 +12,16 @@ from agentmem_kv.errors import Unavailable
 from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import both_ends, valid
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.postings import Flags, Floats
+from agentmem_retriever.search.postings import Flags, Ints
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.semantic import fusion
-from agentmem_retriever.semantic.dense import Dense
-from agentmem_retriever.semantic.passages import in_context
+from agentmem_retriever.semantic.batcher import Urgency
+from agentmem_retriever.semantic.dense import Corpus, Dense
+from agentmem_retriever.semantic.passages import cut_passages, in_context
 from agentmem_retriever.semantic.rerank import Rerank
 from agentmem_retriever.semantic.stages import Stages
 from agentmem_retriever.telemetry import stage
+from agentmem_retriever.vectors.store import Vectors
 
 log = logging.getLogger(__name__)
 
@@ -25,49 +29,117 @@ log = logging.getLogger(__name__)
 _RESERVE_S = 0.07
 MODEL_WAIT_S = 300.0
 _QUESTION_CHARS = 300
+# No model is asked if a few units, and no more, hold this share of the question's words.
+_CONCLUSIVE, _CONCLUSIVE_UNITS = 0.95, 3
+_CHARS_PER_TOKEN = 3
 
 
 class Ranker:
     def __init__(self, settings: Settings, stages: Stages) -> None:
         self._settings, self._stages = settings, stages
+        # With each unit's passage.
+        self._corpora: WeakKeyDictionary[Original, tuple[Corpus, Ints]] = WeakKeyDictionary()
 
-    def rank(self, original: Original, query: Query, started: float, unseen: Flags | None = None) -> Ranking:
-        """`started` is when the request came, by the monotonic clock. Models judge only `unseen` units."""
-        ranking, stages, deadline = original.rank(query), self._stages, None
-        if self._settings.profile == "thorough":
-            stages.settled.wait(MODEL_WAIT_S)
-        else:
-            deadline = started + (self._settings.deadline_ms or DEADLINE_MS) / 1000 - _RESERVE_S
-        if not stages.rank_views:
-            return ranking
-        question, degraded = short_question(query.text), {"models"} if stages.failed else set()
+    def rank(
+        self,
+        original: Original,
+        query: Query,
+        started: float,
+        budget_tokens: int,
+        unseen: Flags | None = None,
+    ) -> Ranking:
+        """`started` is when the request came, by the monotonic clock. Models judge only `unseen` units.
+
+        The reranker gets the time that embedding leaves, since it finds less in the same time.
+        """
+        deadline, rerank = self.deadline(started), self._stages.rerank
+        ranking, question = original.rank(query), short_question(query.text)
+        is_conclusive = deadline is not None and _is_conclusive(ranking, unseen)
+        ranking = self._with_dense(original, ranking, "" if is_conclusive else question, deadline, {})
+        eligible = ranking.relevant if unseen is None else ranking.relevant & unseen
+        # If all that is relevant fits, its order changes nothing.
+        overflows = original.index.chars[eligible].sum() > budget_tokens * _CHARS_PER_TOKEN
         try:
-            if stages.dense and stages.dense.embedder.can_read(question):
-                ranking = self._dense(stages.dense, original, ranking, question, deadline)
-        except Exception as error:
-            log.warning("Dense search failed: %s", error)
-            degraded.add("qdrant" if isinstance(error, Unavailable) else "models")
-        try:
-            if stages.rerank and stages.rerank.reranker.can_read(question):
-                ranking = self._rerank(stages.rerank, original, ranking, question, deadline, unseen)
+            if rerank and overflows and not is_conclusive and rerank.reranker.can_read(question):
+                ranking = self._rerank(rerank, original, ranking, question, deadline, eligible)
         except Exception as error:
             log.warning("Reranking failed: %s", error)
-            degraded.add("models")
-        return replace(ranking, degraded=tuple(sorted(degraded)))
+            ranking = _degraded(ranking, "models")
+        return _degraded(ranking, "models") if self._stages.failed else ranking
+
+    def rank_known(self, originals: Sequence[Original], query: Query, started: float) -> list[Ranking]:
+        """For a new question on earlier results, the latest last. To be quick, nothing is reranked."""
+        deadline, question = self.deadline(started), short_question(query.text)
+        asked: dict[str, Future[Vectors]] = {}
+        if (dense := self._stages.dense) and originals:  # The model works while the words are looked up.
+            self._ask(dense, originals[-1], question, asked)
+        rankings = [original.rank(query) for original in originals]
+        if any(_is_conclusive(ranking, None) for ranking in rankings):
+            return rankings
+        latest_first = zip(reversed(originals), reversed(rankings), strict=True)
+        return [self._with_dense(*pair, question, deadline, asked) for pair in latest_first][::-1]
+
+    def deadline(self, started: float) -> float | None:
+        """By the monotonic clock. `thorough` has none, and waits for the models."""
+        if self._settings.profile == "thorough":
+            self._stages.settled.wait(MODEL_WAIT_S)
+            return None
+        return started + (self._settings.deadline_ms or DEADLINE_MS) / 1000 - _RESERVE_S
+
+    def _with_dense(
+        self,
+        original: Original,
+        ranking: Ranking,
+        question: str,
+        deadline: float | None,
+        asked: dict[str, Future[Vectors]],
+    ) -> Ranking:
+        """Even without a question the original is embedded, behind the request, for later questions."""
+        if not (dense := self._stages.dense):
+            return ranking
+        if not (question and dense.embedder.can_read(question)):
+            dense.searchers.submit(lambda: dense.complete_later(self._corpus(dense, original)[0]))
+            return ranking
+        try:
+            return self._search(
+                dense, original, ranking, self._ask(dense, original, question, asked), deadline
+            )
+        except Exception as error:
+            log.warning("Dense search failed: %s", error)
+            return _degraded(ranking, "qdrant" if isinstance(error, Unavailable) else "models")
 
     @stage("dense")
-    def _dense(
-        self, dense: Dense, original: Original, ranking: Ranking, question: str, deadline: float | None
+    def _search(
+        self,
+        dense: Dense,
+        original: Original,
+        ranking: Ranking,
+        asked: Future[Vectors],
+        deadline: float | None,
     ) -> Ranking:
-        question = original.cues.without_speakers(question)
-        lead: Floats | None
+        corpus, of_unit = self._corpus(dense, original)
         if deadline is None:
-            lead = dense.search_once_embedded(original, question)
-        elif (
-            lead := dense.search_if_embedded(original, question, (deadline - time.monotonic()) / 2)
-        ) is None:
-            return ranking
-        return fusion.with_dense(original, ranking, lead, self._settings.fusion)
+            ranking = _completed(dense, corpus, ranking)
+        by_words = np.zeros(len(corpus.texts) + 1)
+        np.maximum.at(by_words, of_unit, ranking.score * ranking.relevant)
+        similarity = dense.search(corpus, asked.result()[0], by_words[:-1], deadline)
+        dense.complete_later(corpus)
+        return fusion.with_dense(original, ranking, similarity, of_unit, self._settings.fusion)
+
+    def _ask(
+        self, dense: Dense, original: Original, question: str, asked: dict[str, Future[Vectors]]
+    ) -> Future[Vectors]:
+        if (question := original.cues.without_speakers(question)) not in asked:
+            asked[question] = dense.ask(question)
+        return asked[question]
+
+    def _corpus(self, dense: Dense, original: Original) -> tuple[Corpus, Ints]:
+        if original not in self._corpora:
+            passages = cut_passages(original)
+            corpus = dense.corpus(original.tenant, original.digest, passages.texts, is_kept=True)
+            corpus.forgotten |= original.forgotten
+            self._corpora.setdefault(original, (corpus, passages.of_unit))
+        return self._corpora[original]
 
     @stage("rerank")
     def _rerank(
@@ -77,14 +149,13 @@ class Ranker:
         ranking: Ranking,
         question: str,
         deadline: float | None,
-        unseen: Flags | None,
+        eligible: Flags,
     ) -> Ranking:
-        eligible = np.flatnonzero(ranking.relevant if unseen is None else ranking.relevant & unseen)
+        units = np.flatnonzero(eligible)
+        best = units[np.argsort(-ranking.score[units], kind="stable")][: 4 * rerank.max_candidates]
         # Units that read the same are judged once.
         alike: dict[str, list[int]] = {}
-        for unit in eligible[np.argsort(-ranking.score[eligible], kind="stable")][
-            : 4 * rerank.max_candidates
-        ].tolist():
+        for unit in best.tolist():
             alike.setdefault(in_context(original, unit), []).append(unit)
             if len(alike) == rerank.max_candidates:
                 break
@@ -96,3 +167,21 @@ class Ranker:
 
 def short_question(question: str) -> str:
     return valid(both_ends(question, _QUESTION_CHARS))
+
+
+def _is_conclusive(ranking: Ranking, unseen: Flags | None) -> bool:
+    coverage = ranking.coverage if unseen is None else ranking.coverage[unseen]
+    return 0 < int(np.count_nonzero(coverage >= _CONCLUSIVE)) <= _CONCLUSIVE_UNITS
+
+
+def _completed(dense: Dense, corpus: Corpus, ranking: Ranking) -> Ranking:
+    try:
+        dense.complete(corpus, Urgency.awaited)
+    except Unavailable as error:  # The search then makes the vectors, and holds them in memory.
+        log.warning("Vectors could not be stored: %s", error)
+        return _degraded(ranking, "qdrant")
+    return ranking
+
+
+def _degraded(ranking: Ranking, part: str) -> Ranking:
+    return replace(ranking, degraded=tuple(sorted({*ranking.degraded, part})))

@@ -45,13 +45,15 @@ class Bm25:
     """For many documents that stand alone. Only those that have a length count."""
 
     def __init__(self, lengths: Floats) -> None:
-        self._lengths, self._count = lengths, max(np.count_nonzero(lengths), 1)
+        self._lengths, self._count = lengths, max(int(np.count_nonzero(lengths)), 1)
         self._mean_length = max(lengths.sum() / self._count, 1e-9)
         self.score = np.zeros(len(lengths))
 
+    def rarity(self, holders: float) -> float:
+        return float(np.log1p((self._count - holders + 0.5) / (holders + 0.5)))
+
     def add(self, at: Ids, counts: Floats, weight: float) -> None:
-        holders = np.minimum(counts, 1).sum()
-        rarity = np.log1p((self._count - holders + 0.5) / (holders + 0.5))
+        rarity = self.rarity(np.minimum(counts, 1).sum())
         np.add.at(
             self.score, at, weight * rarity * saturated(counts, self._lengths.take(at) / self._mean_length)
         )

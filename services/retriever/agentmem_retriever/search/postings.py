@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from agentmem_retriever.search.vocabulary import Vocabulary
+from agentmem_retriever.search.vocabulary import HeldVocabulary
 from agentmem_retriever.search.words import BREAK, WORD, word_terms
 from agentmem_retriever.units.document import NONE, Unit
 
@@ -21,7 +21,7 @@ _UNITS_AT_ONCE = 5000
 
 @dataclass(frozen=True)
 class Terms:
-    """The units' text as numbers. It can be cut and joined without reading the text again."""
+    """The units' text as numbers. It can be joined without reading the text again."""
 
     names: list[str]
     # An index into `names` for each term of each unit. A unit ends with BREAK.
@@ -61,23 +61,15 @@ class Terms:
         compounds = {word: found for part in parts for word, found in part.compounds.items()}
         return cls(list(term_ids), np.concatenate(runs), compounds)
 
-    def only(self, kept_units: Flags) -> "Terms":
-        """Nothing is left of the other units' words."""
-        used, sequence = np.unique(self.sequence[kept_units[self.unit_of_each_place()]], return_inverse=True)
-        left = set(names := [self.names[index] for index in used.tolist()])
-        compounds = {word: found for word, found in self.compounds.items() if left.issuperset(found)}
-        return Terms(names, sequence.astype(np.int32), compounds)
-
     def unit_of_each_place(self) -> Ints:
         breaks = self.sequence == (self.names.index(BREAK) if len(self.sequence) else NONE)
         units: Ints = (np.cumsum(breaks) - breaks).astype(np.int32)
         return units
 
 
-class Postings(Vocabulary):
+class Postings(HeldVocabulary):
     def __init__(self, terms: Terms) -> None:
-        super().__init__()
-        self._term_ids, self.compounds = dict(zip(terms.names, count())), terms.compounds
+        super().__init__(dict(zip(terms.names, count())), terms.compounds)
         self._sequence, unit_at = terms.sequence, terms.unit_of_each_place()
         # Each term's places, and the unit of each, so that a term's units are one slice.
         narrow = self._sequence.astype(np.min_scalar_type(len(terms.names)))  # 16 bits sort far faster.
@@ -88,12 +80,7 @@ class Postings(Vocabulary):
         self.length: Floats = np.bincount(unit_at).astype(np.float64) - 1
         self.size = len(self.length)
 
-    @property
-    def terms(self) -> Terms:
-        return Terms(list(self._term_ids), self._sequence, self.compounds)
-
     def units_with(self, phrase: Sequence[str]) -> Ints:
-        """A unit's index for each place where the terms stand in a row."""
         ids = [self._term_ids.get(each, NONE) for each in phrase]
         if not ids or NONE in ids:
             return np.zeros(0, np.int32)

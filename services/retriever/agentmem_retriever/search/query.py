@@ -119,8 +119,8 @@ def _whole(identifier: str, split: list[str]) -> dict[Phrase, float]:
 def _spellings(word: str, index: Vocabulary) -> dict[Phrase, float]:
     stem = term(word)
     spellings: dict[Phrase, float] = {(stem,): 1.0}
-    if word in index.compounds:
-        spellings[index.compounds[word]] = 1.0
+    if compound := index.parts_of(word):
+        spellings[compound] = 1.0
     if word in NUMBER_WORDS[2:]:
         spellings[(str(NUMBER_WORDS.index(word)),)] = 0.5
     elif _NUMBER.fullmatch(word) and len(word) < 20:

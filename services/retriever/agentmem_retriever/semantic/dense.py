@@ -1,156 +1,235 @@
-"""Dense search over one original, and the embedding that comes before it."""
+"""Dense search. A request embeds the likeliest passages that it has time for. The rest follow later."""
 
+import hashlib
+import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary, WeakSet, ref
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from weakref import WeakSet, ref
 
 import numpy as np
 
+from agentmem_kv.erasures import WHOLE_TENANT
 from agentmem_kv.errors import Unavailable
-from agentmem_retriever.originals.original import Original
+from agentmem_kv.lru import FairLru
+from agentmem_retriever.search.bm25 import Ids
 from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
-from agentmem_retriever.semantic.passages import Passages, cut_passages
+from agentmem_retriever.semantic.fusion import HITS, ranks
+from agentmem_retriever.semantic.models import Embedder
+from agentmem_retriever.semantic.sketch import Lexicon, Sketch
 from agentmem_retriever.telemetry import indexing, stage
+from agentmem_retriever.units.document import bulk
 from agentmem_retriever.vectors.store import Key, Vectors, VectorStore
 
-if TYPE_CHECKING:
-    from agentmem_retriever.semantic.models import Embedder
+log = logging.getLogger(__name__)
 
 _MAX_WAITING = 32
 _MAX_BACKGROUND_CHARS = 2_000_000
+# More would take a request too long to read.
+_MAX_SKETCHED_CHARS = 600_000
 _PASSAGES_PER_WRITE = 128
-_HITS = 150
+# With more passages, a corpus that is in Qdrant is searched there, and not in memory.
+_HELD_PASSAGES = 2048
+_KNOWN_BYTES = 64 << 20
+# For each place of a batch. On a CPU, a batch then takes about 30 ms, for which a question may have to wait.
+_BATCH_CHARS = 150
+# Of the passages that a request embeds, one in so many is chosen for its words, and the others by the sketch.
+_BY_WORDS = 3
+
+
+class Corpus:
+    """Passages that are searched together, with as many of their vectors as have been made."""
+
+    def __init__(self, tenant: str, digest: str, texts: Sequence[str], *, is_kept: bool) -> None:
+        """`digest` names the erasure that deletes it. If it `is_kept`, its vectors go to Qdrant."""
+        self.tenant, self.digest, self.texts, self.is_kept = tenant, digest, texts, is_kept
+        self.chars = np.array([*map(bulk, texts)], np.int64)
+        self.cut = hashlib.sha256("\0".join(texts).encode()).hexdigest()
+        self.vectors: Vectors | None = None
+        self.embedded = np.zeros(len(texts), np.bool_)
+        self.sketch: Sketch | None = None
+        self.is_stored = self.forgotten = False
+        self.lock = threading.Lock()
 
 
 class Dense:
-    def __init__(self, embedder: "Embedder", store: VectorStore, batcher: Batcher) -> None:
+    def __init__(self, embedder: Embedder, store: VectorStore, batcher: Batcher) -> None:
         self.embedder, self.store, self._batcher = embedder, store, batcher
+        self.lexicon: Lexicon | None = None
         # The whole process's clock, since the model has threads of its own.
         self._passage_vectors = indexing(time.process_time)(embedder.passages)
-        # Nothing here keeps an original in memory that the library has let go.
-        self._passages: WeakKeyDictionary[Original, Passages] = WeakKeyDictionary()
-        self._ready: WeakSet[Original] = WeakSet()
-        self._waiting: OrderedDict[tuple[str, str], ref[Original]] = OrderedDict()
+        # By tenant, and by the hash of the text.
+        self._known: FairLru[int, Vectors] = FairLru(_KNOWN_BYTES)
+        # Nothing here keeps a corpus in memory that its owner has let go.
+        self._corpora: WeakSet[Corpus] = WeakSet()
+        self._waiting: OrderedDict[ref[Corpus], None] = OrderedDict()
         self._changed = threading.Condition()
-        # How embedding in the background last failed, until it works again.
-        self._error: Exception | None = None
         self.searchers = ThreadPoolExecutor(4)
-        threading.Thread(target=self._embed_waiting, daemon=True).start()
+        threading.Thread(target=self._complete_waiting, daemon=True).start()
 
-    def search_once_embedded(self, original: Original, question: str) -> Floats:
-        """For each unit, how much nearer to the question it is than the last hit. Zero for most."""
-        for _ in range(2):  # The index may have been lost since the original was embedded.
-            if original not in self._ready:
-                self._embed(original, Urgency.awaited)
-            lead = self._search(original, question)
-            if original in self._ready:
-                break
-        return lead
+    def corpus(self, tenant: str, digest: str, texts: Sequence[str], *, is_kept: bool = False) -> Corpus:
+        with self._changed:
+            self._corpora.add(corpus := Corpus(tenant, digest, texts, is_kept=is_kept))
+        return corpus
 
-    def search_if_embedded(self, original: Original, question: str, timeout_s: float) -> Floats | None:
-        """None if the vectors are not there yet, or the answer does not come in time."""
-        if len(original.text) > _MAX_BACKGROUND_CHARS:
-            return None
-        if original not in self._ready:
-            self._embed_later(original)
-            if self._error:
-                raise self._error.with_traceback(None)
-            return None
-        search = self.searchers.submit(self._search, original, question)
-        try:
-            return search.result(max(timeout_s, 0.0))
-        except TimeoutError:
-            search.cancel()
-            return None
+    def ask(self, question: str) -> Future[Vectors]:
+        """Its result has one row: the question's vector."""
+        size = self.embedder.batch_size
+        return self._batcher.submit(self.embedder.questions, [question], size, Urgency.question)
 
-    def question_vector(self, question: str) -> Vectors:
-        job = self._batcher.submit(
-            self.embedder.questions, [question], self.embedder.batch_size, Urgency.question
-        )
-        vector: Vectors = job.result()[0]
-        return vector
+    def search(self, corpus: Corpus, question: Vectors, by_words: Floats, deadline: float | None) -> Floats:
+        """Each passage's cosine with the question, or NaN if that is not known by the deadline.
+
+        `by_words` is each passage's lexical score.
+        """
+        if corpus.is_stored and corpus.vectors is None:
+            if (found := self._search_stored(corpus, question, deadline)) is not None:
+                return found
+            corpus.is_stored = False  # The index has been lost.
+        if not corpus.embedded.all():
+            self._embed_best(corpus, question, by_words, deadline)
+        with corpus.lock:
+            similarity = np.full(len(corpus.texts), np.nan)
+            if corpus.vectors is not None:
+                # A matrix product would wake threads that then spin beside the model's.
+                np.copyto(similarity, np.einsum("pd,d->p", corpus.vectors, question), where=corpus.embedded)
+        return similarity
 
     def passage_vectors(self, texts: Sequence[str], urgency: Urgency) -> Vectors:
         """Texts of like length share a batch, which saves padding."""
-        order, size = np.argsort([len(text) for text in texts], kind="stable"), self.embedder.batch_size
+        order = np.argsort([len(text) for text in texts], kind="stable")
         jobs = [
-            self._batcher.submit(
-                self._passage_vectors, [texts[at] for at in order[start : start + size]], size, urgency
-            )
-            for start in range(0, len(texts), size)
+            self._batcher.submit(self._passage_vectors, batch, self.embedder.batch_size, urgency)
+            for batch in self._batches([texts[at] for at in order])
         ]
         return np.concatenate([job.result() for job in jobs])[np.argsort(order)]
 
-    @stage("embed")
-    def _embed(self, original: Original, urgency: Urgency) -> None:
+    def complete_later(self, corpus: Corpus) -> None:
+        """The latest go first, and the oldest are dropped from a queue that is full."""
+        is_complete = corpus.is_stored if corpus.is_kept else corpus.embedded.all()
+        if not is_complete and corpus.chars.sum() <= _MAX_BACKGROUND_CHARS:
+            with self._changed:
+                self._waiting[ref(corpus)] = None
+                self._waiting.move_to_end(ref(corpus))
+                if len(self._waiting) > _MAX_WAITING:
+                    self._waiting.popitem(last=False)
+                self._changed.notify()
+
+    def complete(self, corpus: Corpus, urgency: Urgency) -> None:
         """Goes on from where an earlier attempt stopped, since passages are stored in order."""
-        key, texts = self._key(original), self._cut(original).texts
-        stored = self.store.count(key)
-        while stored < len(texts) and not original.forgotten:
-            part = texts[stored : stored + _PASSAGES_PER_WRITE]
-            self.store.put(key, stored, self.passage_vectors(part, urgency))
-            # Another request may be ahead.
-            if (counted := self.store.count(key)) < stored + len(part) and not original.forgotten:
-                self.store.forget(original.tenant, original.digest)
-                raise Unavailable("Qdrant lost vectors while they were being stored")
-            stored = counted
-        if original.forgotten:
-            self.store.forget(original.tenant, original.digest)
-        else:
-            self._ready.add(original)
+        if corpus.is_stored:
+            return
+        key = self._key(corpus)
+        done = self.store.count(key) if corpus.is_kept else 0
+        while done < len(corpus.texts) and not corpus.forgotten:
+            part = np.arange(done, min(done + _PASSAGES_PER_WRITE, len(corpus.texts)))
+            vectors, done = self._embed(corpus, part, urgency), done + len(part)
+            if corpus.is_kept:
+                self.store.put(key, int(part[0]), vectors)
+                if self.store.count(key) < done and not corpus.forgotten:
+                    self.store.forget(corpus.tenant, corpus.digest)
+                    raise Unavailable("Qdrant lost vectors while they were being stored")
+        if corpus.is_kept and corpus.forgotten:
+            self.store.forget(corpus.tenant, corpus.digest)
+        elif corpus.is_kept:
+            with corpus.lock:
+                corpus.is_stored, corpus.sketch = True, None
+                if len(corpus.texts) > _HELD_PASSAGES or not corpus.embedded.all():
+                    corpus.vectors, corpus.embedded = None, np.zeros_like(corpus.embedded)
 
-    def _embed_later(self, original: Original) -> None:
-        """The latest results go first, and the oldest are dropped from a queue that is full."""
+    def forget(self, tenant: str, digest: str) -> None:
         with self._changed:
-            self._waiting[original.tenant, original.digest] = ref(original)
-            self._waiting.move_to_end((original.tenant, original.digest))
-            if len(self._waiting) > _MAX_WAITING:
-                self._waiting.popitem(last=False)
-            self._changed.notify()
+            for corpus in self._corpora:
+                if corpus.tenant == tenant and digest in (corpus.digest, WHOLE_TENANT):
+                    corpus.forgotten = True
+        self._known.discard_where(tenant, lambda _hash, _vector: True)
 
-    def _search(self, original: Original, question: str) -> Floats:
-        passages = self._cut(original)
-        if not passages.texts:
-            return np.zeros(original.index.size)
-        hits = self.store.search(self._key(original), self.question_vector(question), _HITS)
-        if len(hits) < min(_HITS, len(passages.texts)):
-            self._ready.discard(original)
-        # One spare entry at the end stands for "no passage".
-        lead = np.zeros(len(passages.texts) + 1)
-        for hit in hits:
-            lead[hit.position] = hit.similarity - hits[-1].similarity
-        return lead[passages.of_unit]
+    def _embed_best(
+        self, corpus: Corpus, question: Vectors, by_words: Floats, deadline: float | None
+    ) -> None:
+        self._take_known(corpus, np.flatnonzero(~corpus.embedded))
+        rank = np.where(by_words > 0, _BY_WORDS * ranks(by_words), np.inf)
+        if self.lexicon and deadline is not None and corpus.chars.sum() <= _MAX_SKETCHED_CHARS:
+            sketch = corpus.sketch = corpus.sketch or Sketch(self.lexicon, corpus.texts)
+            rank = np.minimum(rank, _BY_WORDS / (_BY_WORDS - 1) * ranks(sketch.nearness(question)))
+        order = np.argsort(rank, kind="stable")
+        waiting, s_per_char = order[~corpus.embedded[order]], 0.0
+        while len(waiting) and not corpus.forgotten:
+            started, room = time.monotonic(), 2.0 * _BATCH_CHARS * self.embedder.batch_size
+            if deadline is not None:
+                room = min(room, (deadline - started) / (s_per_char or 1e-4))
+            if not (count := int(np.searchsorted(np.cumsum(corpus.chars[waiting]), room, "right"))):
+                break
+            self._embed(corpus, waiting[:count], Urgency.awaited)
+            s_per_char = (time.monotonic() - started) / corpus.chars[waiting[:count]].sum()
+            waiting = waiting[count:]
 
-    def _embed_waiting(self) -> None:
+    @stage("embed")
+    def _embed(self, corpus: Corpus, positions: Ids, urgency: Urgency) -> Vectors:
+        vectors = self._take_known(corpus, positions)
+        if len(new := positions[~corpus.embedded[positions]]):
+            made = self.passage_vectors([corpus.texts[at] for at in new], urgency)
+            vectors[new] = made
+            with corpus.lock:
+                corpus.embedded[new] = corpus.vectors is vectors
+            for at, vector in zip(new, made, strict=True) if not corpus.forgotten else ():
+                self._known.put(corpus.tenant, hash(corpus.texts[at]), vector.copy(), vector.nbytes + 300)
+        return vectors[positions]
+
+    def _take_known(self, corpus: Corpus, positions: Ids) -> Vectors:
+        """Equal text is embedded once, in whichever of a tenant's results it stands. Returns all vectors."""
+        places = {hash(corpus.texts[at]): at for at in positions.tolist()}
+        known = self._known.get_many(corpus.tenant, places)
+        with corpus.lock:
+            if corpus.vectors is None:
+                corpus.vectors = np.zeros((len(corpus.texts), self.embedder.dimensions), np.float32)
+            for text_hash, vector in known.items():
+                corpus.vectors[places[text_hash]], corpus.embedded[places[text_hash]] = vector, True
+            return corpus.vectors
+
+    def _search_stored(self, corpus: Corpus, question: Vectors, deadline: float | None) -> Floats | None:
+        """None if Qdrant lacks some of the vectors."""
+        search = self.searchers.submit(self.store.search, self._key(corpus), question, HITS)
+        similarity = np.full(len(corpus.texts), np.nan)
+        try:
+            hits = search.result(None if deadline is None else max(deadline - time.monotonic(), 0.0))
+        except TimeoutError:
+            search.cancel()
+            return similarity
+        similarity[[hit.position for hit in hits]] = [hit.similarity for hit in hits]
+        return similarity if len(hits) == min(HITS, len(corpus.texts)) else None
+
+    def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
+        """Short texts fill a batch's characters, since a call of the model has a cost of its own."""
+        batch, chars = list[str](), 0
+        for text in texts:
+            if batch and chars + bulk(text) > _BATCH_CHARS * self.embedder.batch_size:
+                yield batch
+                batch, chars = [], 0
+            batch.append(text)
+            chars += bulk(text) + 10
+        yield batch
+
+    def _complete_waiting(self) -> None:
+        has_failed = False
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting)
-                original = self._waiting.popitem()[1]()
+                corpus = self._waiting.popitem()[0]()
             try:
-                if original:
-                    self._embed(original, Urgency.background)
-                    self._error = None
+                if corpus:
+                    self.complete(corpus, Urgency.background)
+                    has_failed = False
             except CancelledError:
                 return
-            except Exception as error:
-                self._error = error.with_traceback(None)
-            del original
+            except Exception as error:  # A later search of the corpus tries again.
+                if not has_failed:
+                    log.warning("Vectors could not be stored: %s", error)
+                has_failed = True
+            del corpus
 
-    def _cut(self, original: Original) -> Passages:
-        if original not in self._passages:
-            self._passages[original] = cut_passages(original)
-        return self._passages[original]
-
-    def _key(self, original: Original) -> Key:
-        return Key(
-            original.tenant,
-            original.digest,
-            self.embedder.name,
-            self.embedder.dimensions,
-            self._cut(original).digest,
-        )
+    def _key(self, corpus: Corpus) -> Key:
+        return Key(corpus.tenant, corpus.digest, self.embedder.name, self.embedder.dimensions, corpus.cut)

@@ -6,32 +6,55 @@ import numpy as np
 
 from agentmem_kv.settings import Fusion
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.postings import Floats
+from agentmem_retriever.search.postings import Floats, Ints
 
+# How many passages count as near a question.
+HITS = 150
 _RRF_K = 60
 # Brings a sum of reciprocal ranks to about the range of the log odds that packing expects.
 _RRF_SCALE = 400
 # Log odds for each unit of cosine and of the reranker's logit, on the scale of the lexical score.
 _DENSE = 14.0
 # In a dialogue, cues and neighbours have already said much of what meaning would add.
-_DENSE_IN_DIALOGUE = 7.0
+_DENSE_IN_DIALOGUE = 12.0
+# Where no unit has much of the question, words match by chance. Meaning then counts this much.
+_DENSE_ALONE, _COVERAGES = 30.0, (0.35, 0.7)
 _DENSE_GROUP = 3.0
 _RERANK = 0.55
 # How far ahead of the last hit a unit must be to count as relevant by its meaning alone.
 _RELEVANT_LEAD = 0.1
+_RELEVANT_SHARE = 0.3
+# From this cosine on, a unit may answer a question with which it shares no word.
+_ANSWERING = 0.3
 
 
-def with_dense(original: Original, ranking: Ranking, lead: Floats, fusion: Fusion) -> Ranking:
+def leads(similarity: Floats) -> Floats:
+    """How much nearer to the question each passage is than the last of the best. Zero for most."""
+    if not len(known := np.sort(similarity[~np.isnan(similarity)])):
+        return np.zeros(len(similarity))
+    lead: Floats = np.fmax(similarity - known[-min(HITS, len(known))], 0)
+    return lead
+
+
+def with_dense(
+    original: Original, ranking: Ranking, similarity: Floats, of_unit: Ints, fusion: Fusion
+) -> Ranking:
+    """`similarity` is by passage, and `of_unit` gives each unit's passage."""
+    # One spare entry at the end stands for "no passage".
+    lead, cosine = (np.append(each, 0)[of_unit] for each in (leads(similarity), np.nan_to_num(similarity)))
     headed, grouped = original.surroundings.from_above(lead)
     direct = np.maximum(lead, headed)
-    relevant = ranking.relevant | (original.index.visible & (direct > max(_RELEVANT_LEAD, lead.max() / 2)))
+    is_near = direct > max(_RELEVANT_LEAD, _RELEVANT_SHARE * lead.max())
+    relevant = ranking.relevant | (original.index.visible & is_near)
+    coverage = np.maximum(ranking.coverage, cosine * (cosine >= _ANSWERING))
     if fusion == "rrf":
         score = _reciprocal(ranking.score) + _reciprocal(direct) * (direct > 0)
     else:
         spread = direct + 0.85 * original.surroundings.from_neighbours(lead)
-        weight = _DENSE_IN_DIALOGUE if original.cues.is_dialogue else _DENSE
+        least = _DENSE_IN_DIALOGUE if original.cues.is_dialogue else _DENSE
+        weight = np.interp(ranking.coverage.max(initial=0), _COVERAGES, (_DENSE_ALONE, least))
         score = ranking.score + weight * spread + _DENSE_GROUP * grouped
-    return replace(ranking, score=score, relevant=relevant)
+    return replace(ranking, score=score, relevant=relevant, coverage=coverage)
 
 
 def with_rerank(original: Original, ranking: Ranking, logits: dict[int, float], fusion: Fusion) -> Ranking:
@@ -47,7 +70,12 @@ def with_rerank(original: Original, ranking: Ranking, logits: dict[int, float], 
     return replace(ranking, score=score)
 
 
+def ranks(score: Floats) -> Floats:
+    """From 1, for the highest."""
+    found = np.empty(len(score))
+    found[np.argsort(-score, kind="stable")] = np.arange(1, len(score) + 1)
+    return found
+
+
 def _reciprocal(score: Floats) -> Floats:
-    ranks = np.empty(len(score))
-    ranks[np.argsort(-score, kind="stable")] = np.arange(1, len(score) + 1)
-    return _RRF_SCALE / (_RRF_K + ranks)
+    return _RRF_SCALE / (_RRF_K + ranks(score))

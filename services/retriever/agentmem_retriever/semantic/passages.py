@@ -1,10 +1,10 @@
 """Units as the models read them."""
 
-import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import dropwhile
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from agentmem_retriever.units.document import NONE, Unit
 MAX_PASSAGES = 20_000
 _PASSAGE_CHARS = 450
 _HEADING_CHARS = 100
+_PLAIN_WORD = re.compile(r"\W?[A-Za-z][A-Za-z'-]*[,.:]?")
 _SENTENCE = re.compile(r"(?:[^\W\d_]+,? ){6}")
+# Between the fields of JSON, of a table or of a CSV file.
+_FIELD_BREAK = re.compile(r'(?<!\\)"|\t|\||[,;](?=[^\s\d])')
 _LAST_QUESTION = re.compile(r"[^.!?\n]{1,150}\?(?=\s*(?:\[[^\]]*\])?$)")
 
 
@@ -26,7 +29,6 @@ class Passages:
     texts: list[str]
     # For each unit, its text's position, or NONE.
     of_unit: Ints
-    digest: str
 
 
 def cut_passages(original: Original) -> Passages:
@@ -40,7 +42,7 @@ def cut_passages(original: Original) -> Passages:
         )
         if text and (text in positions or len(positions) < MAX_PASSAGES):
             of_unit[index] = positions.setdefault(text, len(positions))
-    return Passages(list(positions), of_unit, hashlib.sha256("\0".join(positions).encode()).hexdigest())
+    return Passages(list(positions), of_unit)
 
 
 def in_context(original: Original, index: int) -> str:
@@ -55,6 +57,11 @@ def in_context(original: Original, index: int) -> str:
         "" if above == NONE else _words(units[above].text, is_noise, numbers=True)[:_HEADING_CHARS] + ": "
     )
     return heading + _words(f"{unit.keywords} {unit.text}", is_noise, numbers=True)
+
+
+def is_prose(text: str) -> bool:
+    """A script other than Latin may have no spaces by which to tell a sentence."""
+    return bool(_SENTENCE.search(text)) or not text.isascii()
 
 
 def _said(turn: Unit) -> str:
@@ -76,11 +83,20 @@ def _noise_test(original: Original) -> Callable[[str], bool]:
 
 
 def _words(text: str, is_noise: Callable[[str], bool], *, numbers: bool) -> str:
-    """Sentences stay as they are. Anything else is reduced to its words."""
-    text = " ".join(text[: 2 * _PASSAGE_CHARS].split())
-    if not _SENTENCE.search(text) and text.isascii():
-        found = [part for word in WORD.findall(text) for part in parts(word) if not is_noise(part)]
-        text = " ".join(
-            dict.fromkeys(each for each in found if each.isalpha() or (numbers and len(each) <= 10))
-        )
-    return valid(text[:_PASSAGE_CHARS])
+    """A field that holds a sentence stays as it is. Anything else is reduced to its words."""
+    kept = dict[str, None]()
+    for field in _FIELD_BREAK.split(text[: 2 * _PASSAGE_CHARS]):
+        field = " ".join(field.split())
+        if is_prose(field):
+            # A log's line starts with its time and its level.
+            kept[" ".join(dropwhile(lambda word: _is_label(word, is_noise), field.split()))] = None
+        else:
+            found = (part for word in WORD.findall(field) for part in parts(word) if not is_noise(part))
+            kept |= dict.fromkeys(each for each in found if each.isalpha() or (numbers and len(each) <= 10))
+    return valid(" ".join(kept).strip()[:_PASSAGE_CHARS])
+
+
+def _is_label(word: str, is_noise: Callable[[str], bool]) -> bool:
+    if not word.isascii():
+        return False
+    return not _PLAIN_WORD.fullmatch(word) or (word.isupper() and len(word) > 2 and is_noise(word.lower()))

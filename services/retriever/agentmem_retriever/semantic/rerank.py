@@ -3,16 +3,13 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import wait
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from agentmem_retriever.semantic.batcher import Batcher, Urgency
+from agentmem_retriever.semantic.models import Reranker
 from agentmem_retriever.units.document import bulk
 from agentmem_retriever.vectors.store import Vectors
-
-if TYPE_CHECKING:
-    from agentmem_retriever.semantic.models import Reranker
 
 # Long units count for several candidates, so that the work per question is bounded.
 _CHARS_PER_CANDIDATE = 170
@@ -20,7 +17,7 @@ _MIN_CANDIDATES = 6
 
 
 class Rerank:
-    def __init__(self, reranker: "Reranker", batcher: Batcher, max_candidates: int) -> None:
+    def __init__(self, reranker: Reranker, batcher: Batcher, max_candidates: int) -> None:
         self.reranker, self._batcher, self.max_candidates = reranker, batcher, max_candidates
         # A running estimate for this machine.
         self._chars_per_s = 30_000.0

@@ -1,29 +1,33 @@
 """Loading the models in the background, so that the service answers from its first second."""
 
+import ctypes
 import gc
 import importlib.util
 import logging
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
 
-from agentmem_kv.settings import NO_MODEL, Settings
-from agentmem_retriever.semantic.batcher import Batcher
+from agentmem_kv import memories
+from agentmem_kv.settings import MULTILINGUAL_MODEL, NO_MODEL, Settings
+from agentmem_retriever.semantic.batcher import Batcher, Urgency
 from agentmem_retriever.semantic.dense import Dense
+from agentmem_retriever.semantic.models import Embedder, Reranker
 from agentmem_retriever.semantic.rerank import Rerank
+from agentmem_retriever.semantic.sketch import Lexicon
 from agentmem_retriever.vectors.store import VectorStore
 
 log = logging.getLogger(__name__)
 
 _RETRY_S = 300.0
-# On a CPU the models also take cores from the engine, so only one of these brings them into views.
-_ASKING_SETTINGS = (
-    "profile",
-    "deadline_ms",
-    "embedding_model",
-    "rerank_model",
-    "rerank_candidates",
-    "fusion",
+# These are known to run alike with and without PyTorch.
+_PLAIN_BERTS = (
+    Settings.model_fields["embedding_model"].default,
+    Settings.model_fields["rerank_model"].default,
+    MULTILINGUAL_MODEL,
 )
 
 
@@ -35,22 +39,20 @@ class Stages:
         self.batcher = Batcher()
         self.dense: Dense | None = None
         self.rerank: Rerank | None = None
+        # Whether a model is missing that the settings insist on. Requests then say that they are degraded.
         self.failed = False
-        # Whether views use the models. Memory search uses the embedder wherever it is loaded.
-        self.rank_views = True
         self.settled = threading.Event()
         self._store: VectorStore | None = None
         self._store_lock = threading.Lock()
         if settings.profile == "fast":
-            self.settled.set()
-        elif not importlib.util.find_spec("sentence_transformers"):
-            log.warning("Retrieval is lexical only: the extra `models` is not installed")
             self.settled.set()
         else:
             threading.Thread(target=self._load_all, daemon=True).start()
 
     def forget(self, tenant: str, digest: str) -> None:
         """Vectors that were made under another profile go too."""
+        if self.dense and not memories.is_revision(digest):
+            self.dense.forget(tenant, digest)
         if self._settings.qdrant_url or (self._settings.data_dir / "vectors").exists():
             self._vectors().forget(tenant, digest)
 
@@ -72,52 +74,81 @@ class Stages:
             return self._store
 
     def _load_all(self) -> None:
-        self.rank_views = self._pay_for_views()
-        wanted = [
-            (self._settings.rerank_model if self.rank_views else NO_MODEL, self._load_rerank),
-            (self._settings.embedding_model, self._load_dense),
-        ]
-        wanted = [(name, load) for name, load in wanted if name != NO_MODEL]
-        while wanted := [(name, load) for name, load in wanted if not _attempt(name, load)]:
-            self.failed = True
+        settings, told = self._settings, set[str]()
+        loaders = {settings.embedding_model: self._load_dense, settings.rerank_model: self._load_rerank}
+        loaders.pop(NO_MODEL, None)
+        while loaders := {name: load for name, load in loaders.items() if not _attempt(name, load, told)}:
+            self.failed = settings.profile == "thorough" or not set(loaders) <= set(_PLAIN_BERTS[:2])
+            self._load_lexicon()
             self.settled.set()
             time.sleep(_RETRY_S)
-        gc.collect()
         self.failed = False
+        self._load_lexicon()
+        gc.collect()
         self.settled.set()
         log.info("The models are ready")
 
-    def _pay_for_views(self) -> bool:
-        """On a CPU they slow a view severalfold for little more evidence, so a setting must ask for them."""
-        settings = self._settings
-        defaults = Settings.model_fields
-        if any(getattr(settings, name) != defaults[name].default for name in _ASKING_SETTINGS):
-            return True
-        try:
-            from agentmem_retriever.semantic.models import chosen_device
-        except Exception:  # Loading a model will fail alike, and say why.
-            return False
-        return chosen_device(settings.device) != "cpu"
-
     def _load_rerank(self, name: str) -> None:
-        from agentmem_retriever.semantic.models import Reranker
+        reranker: Reranker
+        if device := self._torch_device(name):
+            from agentmem_retriever.semantic.torch_models import TorchReranker
 
-        self.rerank = Rerank(
-            Reranker(name, self._settings.device), self.batcher, self._settings.rerank_candidates
-        )
+            reranker = TorchReranker(name, device)
+        else:
+            from agentmem_retriever.semantic.cpu_models import CpuReranker
+
+            reranker = CpuReranker(name)
+        self.rerank = Rerank(reranker, self.batcher, self._settings.rerank_candidates)
 
     def _load_dense(self, name: str) -> None:
-        from agentmem_retriever.semantic.models import Embedder
+        embedder: Embedder
+        if device := self._torch_device(name):
+            from agentmem_retriever.semantic.torch_models import TorchEmbedder
 
-        self.dense = Dense(Embedder(name, self._settings.device), self._vectors(), self.batcher)
+            embedder = TorchEmbedder(name, device)
+        else:
+            from agentmem_retriever.semantic.cpu_models import CpuEmbedder
+
+            embedder = CpuEmbedder(name)
+        self.dense = Dense(embedder, self._vectors(), self.batcher)
+
+    def _load_lexicon(self) -> None:
+        """Only a search with a deadline has to choose what it embeds."""
+        if (dense := self.dense) and not dense.lexicon and self._settings.profile == "auto":
+            with suppress(CancelledError):
+                embed = partial(dense.passage_vectors, urgency=Urgency.background)
+                dense.lexicon = Lexicon(dense.embedder, embed)
+
+    def _torch_device(self, model: str) -> str:
+        """Empty if the model runs without PyTorch, whose import alone takes seconds and 300 MB."""
+        device = self._settings.device
+        if device not in ("auto", "cpu"):
+            return device
+        if not importlib.util.find_spec("sentence_transformers"):
+            return ""
+        if device == "auto" and _has_cuda():
+            return "cuda"
+        return "" if model in _PLAIN_BERTS else "cpu"
 
 
-def _attempt(name: str, load: Callable[[str], None]) -> bool:
+def _has_cuda() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    from agentmem_retriever.semantic.torch_models import has_cuda
+
+    return has_cuda()
+
+
+def _attempt(name: str, load: Callable[[str], None], told: set[str]) -> bool:
+    """`told` has the models whose failure has been logged."""
     try:
         load(name)
-    except Exception as error:  # The hub, torch and the model's own code share no narrower base class.
-        log.warning(
-            "Cannot load %s, so retrieval goes on without it: %s", name, str(error).strip().partition("\n")[0]
-        )
+    except Exception as error:  # The hub, the runtimes and the model's own code share no narrower base class.
+        if name not in told:
+            cause = str(error).strip().partition("\n")[0]
+            log.warning("Cannot load %s, so retrieval goes on without it: %s", name, cause)
+        told.add(name)
         return False
     return True

@@ -8,6 +8,8 @@ from agentmem_retriever.units.document import NONE, Document, Unit, bulk
 
 PIECE_CHARS = 500
 _BLOB_CHARS = 300
+# A list's item that is as long as a sentence stands alone, since it is about something of its own.
+_ITEM, _ITEM_CHARS = re.compile(r" {0,3}(?:[-*•]|\d{1,3}\.) \w"), 45
 _BLOB = re.compile(rf"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{{{_BLOB_CHARS},}}={{0,2}}")
 _BREAKS = [
     re.compile(each) for each in (r"\n", r"[.!?][\"')\]]?\s|[。！？]", r"[;,]\s|[，；、]", r"\s", r"[,;>}]")
@@ -74,7 +76,8 @@ def add_block(
             continue
         # Indentation costs next to nothing in tokens, but each line costs its number.
         size = bulk(line.strip()) + 8
-        if chars + size > max_chars and line.strip():
+        starts_item = chars > _ITEM_CHARS and _ITEM.match(line)
+        if starts_item or (chars + size > max_chars and line.strip()):
             flush(at)
             start, chars = at, 0
         chars += size

@@ -26,6 +26,6 @@ def _use(database: Database, actor: pb.Actor, request: pb.UseMemoriesRequest) ->
 OPERATIONS: list[Operation[Database]] = [
     *(writing.put, writing.replace, deletion.delete_memory, sharing.make_private, _evict, _use),
     *(reading.get, reading.page, reading.events, reading.in_trail, reading.pins, reading.scopes),
-    *(following.follow, following.put_part),
+    *(following.follow, following.trails),
     *(lessons.backlog, lessons.hold, lessons.next_lesson, lessons.put_learned),
 ]

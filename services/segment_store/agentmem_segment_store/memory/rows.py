@@ -21,7 +21,6 @@ from agentmem_segment_store.database import Database, Row, batches
 from agentmem_segment_store.schema import (
     memories,
     memory_events,
-    memory_index_parts,
     memory_scopes,
     memory_sources,
 )
@@ -215,4 +214,3 @@ def after_merge(connection: sa.Connection) -> None:
     own = (memory_events.c.tenant == memory_scopes.c.tenant, memory_events.c.scope_id == memory_scopes.c.id)
     last = sa.select(sa.func.coalesce(sa.func.max(memory_events.c.seq), 0)).where(*own).scalar_subquery()
     connection.execute(memory_scopes.update().values(epoch=secrets.token_hex(8), seq=last))
-    connection.execute(memory_index_parts.delete())

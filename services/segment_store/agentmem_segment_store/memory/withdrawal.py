@@ -12,7 +12,6 @@ from agentmem_segment_store.memory import rows
 from agentmem_segment_store.memory.rows import Stored, Trail
 from agentmem_segment_store.schema import (
     memories,
-    memory_index_parts,
     memory_quotes,
     memory_repeats,
     memory_sources,
@@ -23,14 +22,8 @@ from agentmem_segment_store.schema import (
 
 
 def retire(trail: Trail, old: Stored) -> None:
-    """Tells retrievers to drop the vectors of a revision that another is about to follow."""
+    """Tells retrievers to drop what they hold of a revision that another is about to follow."""
     notes.note(trail.database, trail.connection, trail.actor.tenant, [old.revision])
-    parts = memory_index_parts.delete().filter_by(
-        tenant=trail.actor.tenant, scope_id=names.hashed(old.memory.scope)
-    )
-    trail.connection.execute(
-        parts.where(memory_index_parts.c.first_seq <= old.seq, memory_index_parts.c.last_seq >= old.seq)
-    )
 
 
 def unquote(trail: Trail, old: Stored) -> None:

@@ -290,6 +290,34 @@ class FindInTrailResponse(_message.Message):
 Global___FindInTrailResponse: _TypeAlias = FindInTrailResponse  # noqa: Y015
 
 @_typing.final
+class TrailPoint(_message.Message):
+    """A point in a scope's trail."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EPOCH_FIELD_NUMBER: _builtins.int
+    SEQ_FIELD_NUMBER: _builtins.int
+    MARK_FIELD_NUMBER: _builtins.int
+    epoch: _builtins.str
+    seq: _builtins.int
+    mark: _builtins.bytes
+    """A hash of the event there. A store that was restored from a backup has another event at that point."""
+    def __init__(
+        self,
+        *,
+        epoch: _builtins.str = ...,
+        seq: _builtins.int = ...,
+        mark: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "mark", b"mark", "seq", b"seq"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrailPoint: _TypeAlias = TrailPoint  # noqa: Y015
+
+@_typing.final
 class FollowScopeRequest(_message.Message):
     """Asks what has happened to a scope since a point in its trail."""
 
@@ -297,27 +325,21 @@ class FollowScopeRequest(_message.Message):
 
     TENANT_FIELD_NUMBER: _builtins.int
     SCOPE_FIELD_NUMBER: _builtins.int
-    EPOCH_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
-    INDEX_FORMAT_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     scope: _builtins.str
-    epoch: _builtins.str
-    after: _builtins.int
-    index_format: _builtins.int
-    """The format of the index parts that the caller can read."""
+    @_builtins.property
+    def after(self) -> Global___TrailPoint: ...
     def __init__(
         self,
         *,
         tenant: _builtins.str = ...,
         scope: _builtins.str = ...,
-        epoch: _builtins.str = ...,
-        after: _builtins.int = ...,
-        index_format: _builtins.int = ...,
+        after: Global___TrailPoint | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "epoch", b"epoch", "index_format", b"index_format", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -325,88 +347,104 @@ Global___FollowScopeRequest: _TypeAlias = FollowScopeRequest  # noqa: Y015
 
 @_typing.final
 class FollowScopeResponse(_message.Message):
-    """The next changes. With another epoch than was asked for, they start from nothing."""
+    """The next changes."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    EPOCH_FIELD_NUMBER: _builtins.int
+    IS_ANEW_FIELD_NUMBER: _builtins.int
     GONE_IDS_FIELD_NUMBER: _builtins.int
     CURRENT_FIELD_NUMBER: _builtins.int
     THROUGH_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
-    INDEX_PART_FIELD_NUMBER: _builtins.int
-    epoch: _builtins.str
-    through: _builtins.int
+    is_anew: _builtins.bool
+    """The trail has no such point, so the changes start from nothing."""
     more: _builtins.bool
-    index_part: _builtins.bytes
-    """In place of `current`: the memories up to `through`, as a retriever has indexed them."""
     @_builtins.property
     def gone_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """To be dropped before `current` is added."""
 
     @_builtins.property
     def current(self) -> _containers.RepeatedCompositeFieldContainer[Global___Revision]: ...
+    @_builtins.property
+    def through(self) -> Global___TrailPoint:
+        """Empty if there is no such scope."""
+
     def __init__(
         self,
         *,
-        epoch: _builtins.str = ...,
+        is_anew: _builtins.bool = ...,
         gone_ids: _abc.Iterable[_builtins.str] | None = ...,
         current: _abc.Iterable[Global___Revision] | None = ...,
-        through: _builtins.int = ...,
+        through: Global___TrailPoint | None = ...,
         more: _builtins.bool = ...,
-        index_part: _builtins.bytes = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["through", b"through"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "epoch", b"epoch", "gone_ids", b"gone_ids", "index_part", b"index_part", "more", b"more", "through", b"through"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current", b"current", "gone_ids", b"gone_ids", "is_anew", b"is_anew", "more", b"more", "through", b"through"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___FollowScopeResponse: _TypeAlias = FollowScopeResponse  # noqa: Y015
 
 @_typing.final
-class PutIndexPartRequest(_message.Message):
-    """The index of all of a scope's memories in a range of its trail."""
+class ListTrailsRequest(_message.Message):
+    """Asks where each of the tenant's trails ends."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    TENANT_FIELD_NUMBER: _builtins.int
-    SCOPE_FIELD_NUMBER: _builtins.int
-    EPOCH_FIELD_NUMBER: _builtins.int
-    FORMAT_FIELD_NUMBER: _builtins.int
-    FIRST_SEQ_FIELD_NUMBER: _builtins.int
-    LAST_SEQ_FIELD_NUMBER: _builtins.int
-    MEMORIES_FIELD_NUMBER: _builtins.int
-    CONTENT_FIELD_NUMBER: _builtins.int
-    tenant: _builtins.str
-    scope: _builtins.str
-    epoch: _builtins.str
-    format: _builtins.int
-    first_seq: _builtins.int
-    """Both ends are included."""
-    last_seq: _builtins.int
-    memories: _builtins.int
-    content: _builtins.bytes
-    """Opaque to the store."""
     def __init__(
         self,
-        *,
-        tenant: _builtins.str = ...,
-        scope: _builtins.str = ...,
-        epoch: _builtins.str = ...,
-        format: _builtins.int = ...,
-        first_seq: _builtins.int = ...,
-        last_seq: _builtins.int = ...,
-        memories: _builtins.int = ...,
-        content: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "epoch", b"epoch", "first_seq", b"first_seq", "format", b"format", "last_seq", b"last_seq", "memories", b"memories", "scope", b"scope", "tenant", b"tenant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___PutIndexPartRequest: _TypeAlias = PutIndexPartRequest  # noqa: Y015
+Global___ListTrailsRequest: _TypeAlias = ListTrailsRequest  # noqa: Y015
+
+@_typing.final
+class ListTrailsResponse(_message.Message):
+    """By the scope's id in hex, and without marks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EndsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___TrailPoint: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___TrailPoint | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ENDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ends(self) -> _containers.MessageMap[_builtins.str, Global___TrailPoint]: ...
+    def __init__(
+        self,
+        *,
+        ends: _abc.Mapping[_builtins.str, Global___TrailPoint] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ends", b"ends"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTrailsResponse: _TypeAlias = ListTrailsResponse  # noqa: Y015
 
 @_typing.final
 class ListBacklogRequest(_message.Message):

@@ -1,0 +1,111 @@
+"""The two models on a CPU: BERTs in int8 under ONNX Runtime, without PyTorch."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from agentmem_kv.hub import cached_first
+from agentmem_retriever.semantic import bert
+from agentmem_retriever.semantic.models import MAX_TOKENS, Embedder, Reranker
+from agentmem_retriever.vectors.store import Vectors
+
+# The small models gain little from more, and the engine needs the other cores.
+_MOST_THREADS = 4
+_NEEDS_EXTRA = "it needs the extra `models`, because"
+
+
+def _file(model: str, name: str) -> str:
+    if Path(model).is_dir():
+        return str(Path(model, name))
+    return str(cached_first(lambda model, **options: hf_hub_download(model, name, **options), model))
+
+
+def _json(model: str, name: str) -> Any:
+    return json.loads(Path(_file(model, name)).read_bytes())
+
+
+class _Bert:
+    def __init__(self, name: str, *, first_token_only: bool) -> None:
+        config = _json(name, "config.json")
+        if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
+            raise ValueError(f"{_NEEDS_EXTRA} it is not a plain BERT")
+        self.tokenizer = Tokenizer.from_file(_file(name, "tokenizer.json"))
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(min(MAX_TOKENS, config["max_position_embeddings"]))
+        weights = {
+            key.removeprefix("bert."): values.astype(np.float32, copy=False)
+            for key, values in load_file(_file(name, "model.safetensors")).items()
+        }
+        self._words = weights.pop("embeddings.word_embeddings.weight").astype(np.float16)
+        self._positions = weights["embeddings.position_embeddings.weight"]
+        self._types = weights["embeddings.token_type_embeddings.weight"]
+        self.head = {key: weights[key] for key in weights if key.startswith(("pooler.", "classifier."))}
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        # Between calls, the threads leave their cores to others.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(
+            bert.graph(config, weights, first_token_only=first_token_only),
+            options,
+            ["CPUExecutionProvider"],
+            # On a CPU, the fused operator is slower than its two parts.
+            disabled_optimizers=["SkipLayerNormFusion"],
+        )
+
+    def states(self, texts: Sequence[str | tuple[str, str]]) -> tuple[Vectors, bert.Array]:
+        """The last layer's states, and the mask of what is not padding."""
+        encoded = [
+            self.tokenizer.encode(each) if isinstance(each, str) else self.tokenizer.encode(*each)
+            for each in texts
+        ]
+        ids, types, mask = np.zeros((3, len(texts), max(map(len, encoded))), np.int32)
+        for row, each in enumerate(encoded):
+            ids[row, : len(each)], types[row, : len(each)], mask[row, : len(each)] = (
+                each.ids,
+                each.type_ids,
+                1,
+            )
+        places = self._positions[: ids.shape[1]] + self._types[types]
+        inputs = {"words": self._words[ids].astype(np.float32), "places": places, "mask": mask}
+        return self._session.run(None, inputs)[0], mask
+
+
+class CpuEmbedder(Embedder):
+    def __init__(self, name: str) -> None:
+        steps = [module["type"].rpartition(".")[2] for module in _json(name, "modules.json")]
+        is_mean = "Pooling" in steps and _json(name, "1_Pooling/config.json").get("pooling_mode_mean_tokens")
+        if not is_mean or set(steps) - {"Transformer", "Pooling", "Normalize"}:
+            raise ValueError(f"{_NEEDS_EXTRA} its vector is not the mean of its tokens")
+        self._bert = _Bert(name, first_token_only=False)
+        super().__init__(name, self._bert.tokenizer, on_cpu=True)
+        self.dimensions = len(self.passages(["warm-up"])[0])
+
+    def passages(self, texts: Sequence[str]) -> Vectors:
+        states, mask = self._bert.states(texts)
+        sums = np.einsum("btd,bt->bd", states, mask.astype(np.float32))
+        vectors: Vectors = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        return vectors
+
+    def questions(self, texts: Sequence[str]) -> Vectors:
+        return self.passages(texts)
+
+
+class CpuReranker(Reranker):
+    def __init__(self, name: str) -> None:
+        self._bert = _Bert(name, first_token_only=True)
+        super().__init__(name, self._bert.tokenizer, on_cpu=True)
+        self.logits([("warm", "up")])
+
+    def logits(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
+        head, first = self._bert.head, self._bert.states(pairs)[0][:, 0]
+        pooled = np.tanh(first @ head["pooler.dense.weight"].T + head["pooler.dense.bias"])
+        logits: Vectors = pooled @ head["classifier.weight"][0] + head["classifier.bias"][0]
+        return logits
