@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from agentmem_bench.commands.options import Profile
+
 app = typer.Typer(no_args_is_help=True, help="Measure the code graph.")
 Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False)]
 
@@ -23,6 +25,19 @@ def callers(
 
 
 @app.command()
+def typescript(
+    projects: Annotated[list[Path], typer.Argument(exists=True, file_okay=False)],
+    compiler: Annotated[
+        Path, typer.Option(exists=True, help="The folder of the npm package `typescript`, version 5.")
+    ],
+) -> None:
+    """Compare callers with what the TypeScript compiler says. It needs Node.js."""
+    from agentmem_bench.assets import typescript
+
+    typescript.run(projects, compiler)
+
+
+@app.command()
 def pycg(snippets: Folder) -> None:
     """Compare callees with PyCG's micro-benchmark."""
     from agentmem_bench.assets import pycg
@@ -31,8 +46,8 @@ def pycg(snippets: Folder) -> None:
 
 
 @app.command()
-def speed(folder: Folder) -> None:
+def speed(folder: Folder, profile: Profile = "auto") -> None:
     """Time indexing a copy of a large folder of Python, syncing one change, and questions."""
     from agentmem_bench.assets import speed
 
-    speed.run(folder)
+    speed.run(folder, profile)

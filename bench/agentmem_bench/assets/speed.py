@@ -16,6 +16,7 @@ from agentmem_bench.stack import Stack, resident_mb
 
 _SYMBOLS = 300
 _SYNCS = 5
+_FILES = 2000
 
 
 def _timed(work: Callable[[], object]) -> float:
@@ -24,14 +25,15 @@ def _timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def run(source: Path) -> None:
+def run(source: Path, profile: str) -> None:
     """Adding and syncing are timed around the whole command. Each kind of question has a new version."""
     rng = random.Random(1)
     with (
         tempfile.TemporaryDirectory() as scratch,
         ScriptedEngine() as engine,
-        Stack(engine.url, profile="fast") as stack,
+        Stack(engine.url, profile=profile) as stack,
     ):
+        stack.wait_for_models()
         folder = Path(shutil.copytree(source, Path(scratch, "code")))
         files = sorted(folder.rglob("*.py"))
         add = partial(add_code, stack, folder, "large")
@@ -46,7 +48,7 @@ def run(source: Path) -> None:
             sync()
         defined = [
             symbol["name"]
-            for file in files
+            for file in rng.sample(files, min(_FILES, len(files)))
             for answer in [ask(stack, "large", "definitions", symbol=file.relative_to(folder), limit=10_000)]
             for symbol in (answer["symbols"] if answer else ())
         ]
@@ -63,7 +65,7 @@ def run(source: Path) -> None:
             times_ms = [1000 * _timed(partial(ask, stack, "large", route, **query)) for query in asked]
             figures = statistics.median(times_ms), statistics.quantiles(times_ms, n=20)[-1], max(times_ms)
             rows.append([route, *(f"{figure:.1f} ms" for figure in figures)])
-        memory_mb = resident_mb(stack.service_pid("retriever"))
+        memory_mb = resident_mb(stack.service_pid("retriever"), peak=True)
         stack.restart()
         first_s = _timed(partial(ask, stack, "large", "callers", symbol=defined[0]))
         lines = sum(file.read_bytes().count(b"\n") for file in files)
@@ -76,7 +78,7 @@ def run(source: Path) -> None:
             "Syncing one file: median",
             "Slowest",
             "First question after a restart",
-            "Retriever",
+            "Retriever's peak",
         ],
         [[lines, len(files), *times, f"{memory_mb:.0f} MB"]],
     )

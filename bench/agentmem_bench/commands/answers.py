@@ -110,8 +110,11 @@ def memory(
         str, typer.Option(metavar="fast|thorough", help="`fast` has no dense stream.")
     ] = "thorough",
     memories: Annotated[
-        int, typer.Option(min=0, metavar="N", help="The size of the timed scope. 0 skips it.")
+        int, typer.Option(min=0, metavar="N", help="The steps in the ten timed scopes. 0 skips them.")
     ] = 100_000,
+    code: Annotated[
+        Path | None, typer.Option(exists=True, metavar="FOLDER", help="Code to add beside the timed scopes.")
+    ] = None,
     every: Annotated[int, typer.Option(min=1, metavar="N", help="Take every Nth history.")] = 1,
 ) -> None:
     """Measure what memory search finds in LongMemEval-S and among changing facts, and its speed."""
@@ -122,7 +125,7 @@ def memory(
     if data and (data / "factconsolidation").is_dir():
         facts.run(data, profile)
     if memories:
-        speed.run(memories)
+        speed.run(memories, code)
 
 
 @app.command()

@@ -17,6 +17,7 @@ from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import Tokenizers
 from agentmem_retriever.assets import operations as assets
 from agentmem_retriever.assets.indexes import Indexes
+from agentmem_retriever.assets.search import Search
 from agentmem_retriever.forgetting import keep_forgetting
 from agentmem_retriever.memory.finder import Finder
 from agentmem_retriever.originals.library import Library
@@ -169,7 +170,7 @@ def run(settings: Settings) -> None:
         closing(Finder(store := Store(channel, settings), settings, stages)) as finder,
     ):
         library, stop = Library(store, settings.data_dir), threading.Event()
-        indexes = Indexes(store, library, settings)
+        indexes = Indexes(store, library, Search(stages, Ranker(settings, stages)), settings)
         threading.Thread(
             target=keep_forgetting,
             args=(channel, settings, [library, finder, indexes], stages, stop),

@@ -8,7 +8,8 @@ from agentmem_kv.tokens import ESTIMATE
 from agentmem_retriever.assets import code_answers, reading
 from agentmem_retriever.assets.code import graph as graph_module
 from agentmem_retriever.assets.index import Index
-from agentmem_retriever.assets.indexed import Indexed, pack, suffix_of, unpack
+from agentmem_retriever.assets.indexed import Indexed, pack, suffix_of
+from agentmem_retriever.assets.shelf import Shelf
 from agentmem_retriever.views.recall import RecallCall
 from agentmem_retriever.views.view import Style
 
@@ -133,12 +134,12 @@ class App {
 
 
 def index_of(texts):
-    files = {path: Indexed() for path in texts}
+    shelf = Shelf()
     for path, text in texts.items():
-        reading._index(files[path], "code", suffix_of(path), text.encode())
-    assert [file.problem for file in files.values() if file.problem] == []
-    files = {path: unpack(pack(file)) for path, file in files.items()}
-    return Index(Edition(kind="code", name="app", revision="abc123"), files, {})
+        reading._index(indexed := Indexed(), "code", suffix_of(path), text.encode())
+        assert not indexed.problem
+        shelf.put(path, pack(indexed), indexed)
+    return Index(Edition(kind="code", name="app", revision="abc123"), shelf, shelf.files, {})
 
 
 def found(texts, relation, symbol):

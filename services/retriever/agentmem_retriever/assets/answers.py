@@ -1,6 +1,7 @@
 """What the recall tool says about an asset, a folder of it or one of its files."""
 
 import re
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -9,8 +10,9 @@ from agentmem_kv.errors import NotFound
 from agentmem_kv.references import GAP, omission
 from agentmem_kv.text import shorten
 from agentmem_retriever.assets import code_answers
-from agentmem_retriever.assets.index import Hit, Index
+from agentmem_retriever.assets.index import Index
 from agentmem_retriever.assets.indexes import Indexes
+from agentmem_retriever.assets.search import Hit
 from agentmem_retriever.search.query import Query
 from agentmem_retriever.search.words import terms
 from agentmem_retriever.selectors import grep
@@ -36,7 +38,7 @@ def answer(indexes: Indexes, tenant: str, index: Index, path: str, call: RecallC
     if not path and index.edition.kind == "skill" and not call.grep:
         path, call = next(filter(assets.is_skill_file, index.files)), replace(call, query="")
     if not path or any(other.startswith(f"{path}/") for other in index.files):
-        return _folder(index, path, call, style)
+        return _folder(indexes, tenant, index, path, call, style)
     if (file := index.find(path)) is None:
         return f"Error: {style.reference} has no file {shorten(path, 200)}. Its ref alone lists its files."
     may_ask_graph = index.files[file].code and call.query and not call.selects
@@ -48,7 +50,7 @@ def answer(indexes: Indexes, tenant: str, index: Index, path: str, call: RecallC
 def _file(
     indexes: Indexes, tenant: str, index: Index, path: str, anchor: str, call: RecallCall, style: Style
 ) -> str:
-    file = index.files[path]
+    file = index.read(path)
     root = style.reference
     style = replace(style, reference=f"{style.reference}/{path}")
     if not file.text:
@@ -60,7 +62,10 @@ def _file(
         original = indexes.original(tenant, index, path)
         if call.selects and (found := indexes.library.apply(original, recall.select, call, style)):
             return found.text
-        return recall.search(original, original.unseen(()), style, original.rank(Query(call.query))).text
+        ranking = indexes.search.ranker.rank(
+            original, Query(call.query), time.monotonic(), style.budget_tokens
+        )
+        return recall.search(original, original.unseen(()), style, ranking).text
     notes, is_body = list[str](), index.edition.kind == "skill" and assets.is_skill_file(path)
     if is_body and len(index.files) > 1:
         notes.append(
@@ -79,7 +84,7 @@ def _file(
 
 def _section_lines(index: Index, path: str, anchor: str) -> str:
     """An anchor is a heading, its slug, or the id that follows it in braces."""
-    sections, anchor = index.files[path].sections, anchor.lower()
+    sections, anchor = index.read(path).sections, anchor.lower()
     titles = [section.title.lower() for section in sections]
     slugs = [assets.as_name(title) for title in titles]
     numbered = [f"{slug}-{slugs[:at].count(slug)}" for at, slug in enumerate(slugs)]
@@ -94,7 +99,7 @@ def _section_lines(index: Index, path: str, anchor: str) -> str:
     )
 
 
-def _folder(index: Index, folder: str, call: RecallCall, style: Style) -> str:
+def _folder(indexes: Indexes, tenant: str, index: Index, folder: str, call: RecallCall, style: Style) -> str:
     where = f"{style.reference}{f'/{folder}' * bool(folder)}{code_answers.revision(index)}"
     if call.grep:
         return _grep(index, folder, where, call, style)
@@ -103,7 +108,7 @@ def _folder(index: Index, folder: str, call: RecallCall, style: Style) -> str:
     if index.edition.kind == "code" and (text := code_answers.answer(index, folder, call, style)):
         return text
     if call.query:
-        if hits := index.search(call.query, _HITS, folder):
+        if hits := indexes.search.passages(tenant, index, call.query, _HITS, folder):
             return _cited(index, hits, call.query, where, style)
         return f"[Nothing in {where} matches. Try other words, or grep.]"
     inside = [path for path in index.files if path.startswith(f"{folder}/" * bool(folder))]
@@ -119,7 +124,7 @@ def _folder(index: Index, folder: str, call: RecallCall, style: Style) -> str:
 
 def passage_text(index: Index, hit: Hit, question: str) -> str:
     """Of a definition, its first line and those with most of the question's words."""
-    file, passage = index.files[hit.path], hit.passage
+    file, passage = index.read(hit.path), hit.passage
     lines = file.lines[passage.first_line - 1 : passage.last_line]
     if not file.code:
         return "\n".join(lines)
@@ -152,17 +157,14 @@ def _cited(index: Index, hits: list[Hit], question: str, where: str, style: Styl
 
 
 def _grep(index: Index, folder: str, where: str, call: RecallCall, style: Style) -> str:
-    texts = {
-        path: file.text
-        for path, file in index.files.items()
-        if file.text and path.startswith(f"{folder}/" * bool(folder))
-    }
+    paths = [path for path in index.files if path.startswith(f"{folder}/" * bool(folder))]
     for regex, remark in grep.readings(call.grep):
         blocks, lines, is_cut = list[str](), 0, False
-        for path, text in texts.items():
+        for path in paths:
             if is_cut := lines >= _GREP_LINES:
                 break
-            if found := grep.search(text, regex, range(1, len(text) + 2)):
+            text = index.shelf.text(index.files[path])
+            if text and (found := grep.search(text, regex, range(1, len(text) + 2))):
                 blocks.append(f"{path}\n{found.body}")
                 lines += found.lines
         if blocks:

@@ -16,6 +16,7 @@ from agentmem_kv.v1.asset_pb2 import ListAssetFilesResponse
 from agentmem_retriever.assets.index import Index
 from agentmem_retriever.assets.indexed import Indexed, index_key, pack, suffix_of, unpack
 from agentmem_retriever.assets.reading import index_files
+from agentmem_retriever.assets.shelf import File, Shelf
 from agentmem_retriever.originals.helper import Helper
 from agentmem_retriever.originals.store import Store
 from agentmem_retriever.views.control_tokens import without_gained_tokens
@@ -26,6 +27,8 @@ _KEYS = 500
 # The helper may have died of something else, so such a file is parsed again at the next build.
 _CRASHED = "the parser crashed on it"
 _WARNINGS = 100
+# A new shelf is begun once earlier versions have left more files on it than this, and than the version has.
+_SPARE_FILES = 1000
 _DESCRIPTION_CHARS = 1024
 
 
@@ -34,29 +37,25 @@ class Build:
         self._tenant, self._edition, self._store, self._helpers = tenant, edition, store, helpers
         self.done = threading.Event()
         self.outcome: Index | Exception | None = None
-        self._by_key: dict[str, Indexed] = {}
-
-    @property
-    def indexed_files(self) -> int:
-        return len(self._by_key)
+        self.indexed_files = 0
+        self._shelf: Shelf
 
     def run(self, earlier: Sequence[Index]) -> Index:
-        edition, by_key = self._edition, self._by_key
+        edition = self._edition
         listed = self._store.perform(self._tenant, ManifestQuery(edition=edition), ListAssetFilesResponse)
         digests = {file.path: file.sha256 for file in listed.files}
         keys = {path: index_key(edition.kind, path, digest) for path, digest in digests.items()}
-        for index in earlier:
-            by_key |= {
-                key: index.files[path]
-                for path, key in keys.items()
-                if index.digests.get(path) == digests[path] and index.files[path].problem != _CRASHED
-            }
-        for key, packed in self._blobs(sorted({*keys.values()} - by_key.keys()), indexes=True):
+        is_reused = earlier and len(earlier[-1].shelf.files) - len(keys) <= max(_SPARE_FILES, len(keys))
+        shelf = self._shelf = earlier[-1].shelf if is_reused else Shelf()
+        usable = {key for key in keys.values() if key in shelf.files and shelf.files[key].problem != _CRASHED}
+        for key, packed in self._blobs(sorted({*keys.values()} - usable), indexes=True):
             if (indexed := unpack(packed)) and indexed.problem != _CRASHED:
-                by_key[key] = indexed
+                shelf.put(key, packed, indexed)
+                usable.add(key)
+        self.indexed_files = len(usable)
         new = [
             *{
-                key: (key, suffix_of(path), digests[path]) for path, key in keys.items() if key not in by_key
+                key: (key, suffix_of(path), digests[path]) for path, key in keys.items() if key not in usable
             }.values()
         ]
         batches = iter([new[start : start + _BATCH_FILES] for start in range(0, len(new), _BATCH_FILES)])
@@ -67,7 +66,7 @@ class Build:
 
         with ThreadPoolExecutor(len(self._helpers)) as threads:
             list(threads.map(work, self._helpers[: 1 + len(new) // _BATCH_FILES]))
-        return Index(edition, {path: by_key[key] for path, key in keys.items()}, digests)
+        return Index(edition, shelf, {path: shelf.files[key] for path, key in keys.items()}, digests)
 
     def _blobs(self, keys: Sequence[str], *, indexes: bool) -> Iterator[tuple[str, bytes]]:
         while keys:
@@ -84,7 +83,9 @@ class Build:
         )
         with suppress(DiskFull):  # They are then made again after a restart.
             self._store.perform(self._tenant, made, Empty)
-        self._by_key |= {key: unpack(data) or Indexed() for key, data in made.blobs.items()}
+        for key, data in made.blobs.items():
+            self._shelf.put(key, data, unpack(data) or Indexed())
+        self.indexed_files += len(batch)
 
     def _indexed(self, helper: Helper, files: Sequence[tuple[str, bytes]], tries: int = 3) -> list[bytes]:
         """If the helper dies, the files are tried singly, to find the one that kills it."""
@@ -136,7 +137,7 @@ def _skill(index: Index, warnings: list[str]) -> str:
     return shorten(header.description, _DESCRIPTION_CHARS)
 
 
-def _wiki(files: Mapping[str, Indexed]) -> str:
+def _wiki(files: Mapping[str, File]) -> str:
     if not (pages := {path: file for path, file in files.items() if file.passages}):
         raise InvalidRequest("No file has any text. A wiki reads Markdown, HTML, text and PDF")
     titles = [
@@ -146,7 +147,7 @@ def _wiki(files: Mapping[str, Indexed]) -> str:
     return f"{counted(len(pages), 'page')}: {', '.join(titles)}{', …' * (len(pages) > len(titles))}"
 
 
-def _code(files: Mapping[str, Indexed]) -> str:
+def _code(files: Mapping[str, File]) -> str:
     if not any(file.passages for file in files.values()):
         raise InvalidRequest("No file has any text")
     folders = sorted({path.partition("/")[0] for path, file in files.items() if file.code and "/" in path})

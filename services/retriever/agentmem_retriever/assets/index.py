@@ -2,58 +2,46 @@
 
 import posixpath
 import re
+import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from urllib.parse import unquote
-
-import numpy as np
 
 from agentmem_kv import assets
 from agentmem_kv.errors import InvalidRequest, NotFound
 from agentmem_kv.internal.v1.assets_pb2 import Edition
 from agentmem_kv.lazy import lazy
 from agentmem_kv.text import shorten
-from agentmem_retriever.assets.code.files import Place
-from agentmem_retriever.assets.code.graph import TEST_PATH, Graph
-from agentmem_retriever.assets.indexed import Indexed, Passage
-from agentmem_retriever.search.bm25 import Bm25, occurrences, summed, weightiest
-from agentmem_retriever.search.postings import Floats, Postings, Terms
-from agentmem_retriever.search.query import Query, targets
+from agentmem_retriever.assets.code.files import Files
+from agentmem_retriever.assets.code.graph import Graph
+from agentmem_retriever.assets.indexed import Indexed
+from agentmem_retriever.assets.shelf import CACHE_BYTES, File, Shelf
+from agentmem_retriever.semantic.passages import MAX_PASSAGES
 
-_TEST_WEIGHT = 0.7
 _FOLDER_PAGES = ("index", "readme")
 
 
-@dataclass(frozen=True)
-class Hit:
-    path: str
-    passage: Passage
-    section: str
-    score: float
-
-
-def scores(postings: Postings, question: str) -> Floats:
-    bm25 = Bm25(postings.length)
-    for target in weightiest(targets(Query(question), postings)):
-        bm25.add(*summed(*occurrences(postings.units_with, target), postings.size), target.weight)
-    return bm25.score
-
-
-def best(score: Floats, limit: int) -> list[int]:
-    """The indexes of those that match."""
-    found = score.nonzero()[0]
-    if len(found) > limit:
-        found = found[score[found] >= np.partition(score[found], -limit)[-limit]]
-    return [*map(int, found[np.argsort(-score[found], kind="stable")][:limit])]
-
-
 class Index:
-    def __init__(self, edition: Edition, files: Mapping[str, Indexed], digests: Mapping[str, str]) -> None:
-        self.edition, self.files, self.digests = edition, files, digests
+    def __init__(
+        self, edition: Edition, shelf: Shelf, files: Mapping[str, File], digests: Mapping[str, str]
+    ) -> None:
+        self.edition, self.shelf, self.files, self.digests = edition, shelf, files, digests
+        # Held while what a search needs is made.
+        self.preparing = threading.Lock()
+
+    @property
+    def size_bytes(self) -> int:
+        """Roughly what it takes in memory, once it has been asked about."""
+        passages = sum(file.passages for file in self.files.values())
+        # A passage takes about this much in the shelf's caches, and as much again with its vector.
+        held_bytes = min(passages * 2500, 4 * CACHE_BYTES) + 2500 * passages * (passages <= MAX_PASSAGES)
+        return held_bytes + sum(file.size_bytes for file in self.files.values())
+
+    def read(self, path: str) -> Indexed:
+        return self.shelf.read(self.files[path])
 
     def text(self, path: str) -> str:
-        return (self.files[path].text or b"").decode()
+        return (self.read(path).text or b"").decode()
 
     def find(self, path: str) -> str | None:
         """Models and people leave out a suffix or the first folders, and change a letter's case."""
@@ -77,42 +65,13 @@ class Index:
                 f"The asset {self.edition.name!r} is of the kind {self.edition.kind}, and has no code graph"
             )
         codes = {path: file.code for path, file in self.files.items() if file.code}
-        return Graph(codes, self.files.keys() - codes.keys(), self.text)
+        shelf, files = self.shelf, self.files
 
-    @lazy
-    def _searched(self) -> tuple[Postings, Sequence[str], np.ndarray] | None:
-        if not (paths := [path for path, file in self.files.items() if file.passages]):
-            return None
-        starts = np.cumsum([0, *(len(self.files[path].passages) for path in paths)])
-        return Postings(Terms.joined([self.files[path].terms for path in paths])), paths, starts
+        def packed_facts(path: str) -> bytes:
+            code = shelf.read(files[path]).code
+            return code.packed if code else b""
 
-    @lazy
-    def _weights(self) -> Floats:
-        """Tests repeat the words of the code that they test."""
-        own = [(path, len(file.passages)) for path, file in self.files.items()]
-        weights = [
-            _TEST_WEIGHT if self.edition.kind == "code" and TEST_PATH.search(path) else 1.0 for path, _ in own
-        ]
-        return np.repeat(weights, [count for _, count in own])
-
-    def search(self, question: str, limit: int, folder: str = "") -> list[Hit]:
-        if not self._searched:
-            return []
-        postings, paths, starts = self._searched
-        score, hits = scores(postings, question), []
-        score *= self._weights
-        if folder:
-            score *= np.repeat([path.startswith(f"{folder}/") for path in paths], np.diff(starts))
-        for unit in best(score, limit):
-            path = paths[file := int(np.searchsorted(starts, unit, "right")) - 1]
-            passage = self.files[path].passages[unit - int(starts[file])]
-            name = (
-                self.graph.files.name(Place(path, passage.scope))
-                if self.files[path].code
-                else passage.headings
-            )
-            hits.append(Hit(path, passage, name, float(score[unit])))
-        return hits
+        return Graph(Files(codes, packed_facts), files.keys() - codes.keys(), self.text)
 
     def links(self, path: str) -> list[str]:
         """The other pages that it links to."""

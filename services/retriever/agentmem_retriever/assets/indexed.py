@@ -13,7 +13,7 @@ from agentmem_retriever.search.postings import Terms
 from agentmem_retriever.units.document import Unit
 
 # Raise it whenever files are read differently. Stored indexes of another format are not looked up.
-FORMAT = 1
+FORMAT = 2
 
 
 class Section(msgspec.Struct, array_like=True, gc=False):
@@ -59,14 +59,6 @@ class Indexed(msgspec.Struct, array_like=True):
     @property
     def lines(self) -> list[str]:
         return (self.text or b"").decode().removesuffix("\n").split("\n")
-
-    @property
-    def size_bytes(self) -> int:
-        """Roughly what it takes in memory, once it has been asked about."""
-        code_bytes = 4 * len(self.code.packed) if self.code else 0
-        return (
-            500 + len(self.text or b"") + 3 * len(self.term_sequence) + 80 * len(self.term_names) + code_bytes
-        )
 
 
 def suffix_of(path: str) -> str:

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 
 from agentmem_kv.assets import erasure_digest
 from agentmem_kv.erasures import WHOLE_TENANT
@@ -13,6 +14,7 @@ from agentmem_kv.lru import FairLru
 from agentmem_kv.settings import Settings
 from agentmem_retriever.assets.building import Build
 from agentmem_retriever.assets.index import Index
+from agentmem_retriever.assets.search import Search
 from agentmem_retriever.originals.helper import Helper
 from agentmem_retriever.originals.library import Library
 from agentmem_retriever.originals.original import Key, Original
@@ -28,7 +30,8 @@ _WARM_AFTER_S = 0.3
 
 
 class Indexes:
-    def __init__(self, store: Store, library: Library, settings: Settings) -> None:
+    def __init__(self, store: Store, library: Library, search: Search, settings: Settings) -> None:
+        self.search = search
         self._store, self.library, self._helpers = store, library, [Helper() for _ in range(_HELPERS)]
         self._cache: FairLru[tuple[str, int], Index] = FairLru(settings.asset_index_mb << 20)
         self._builds: dict[tuple[str, str, int], Build] = {}
@@ -69,11 +72,12 @@ class Indexes:
             is_wanted = self._builds.pop(key, None) is build and isinstance(build.outcome, Index)
             if is_wanted:
                 self._cache.discard_where(tenant, lambda _, held: held in earlier[:-1])
-                self._cache.put(tenant, key[1:], index, sum(file.size_bytes for file in index.files.values()))
+                self._cache.put(tenant, key[1:], index, index.size_bytes)
         build.done.set()
         if is_wanted:
             time.sleep(_WARM_AFTER_S)
-            index.search("warm", 1)
+            with suppress(AgentMemError):
+                self.search.prepare(tenant, index)
 
     def original(self, tenant: str, index: Index, path: str) -> Original:
         """A file, as the recall tool reads any long text. It must not be empty."""

@@ -16,10 +16,9 @@ from agentmem_kv.tokens import Tokenizers
 from agentmem_kv.v1 import asset_pb2 as api
 from agentmem_retriever.assets import answers
 from agentmem_retriever.assets.building import Build, verdict
-from agentmem_retriever.assets.index import Index, best, scores
+from agentmem_retriever.assets.index import Index
 from agentmem_retriever.assets.indexes import Indexes
-from agentmem_retriever.search.postings import Postings, Terms
-from agentmem_retriever.units.document import Unit
+from agentmem_retriever.assets.search import best
 from agentmem_retriever.views.control_tokens import without_gained_tokens
 from agentmem_retriever.views.recall import RecallCall
 from agentmem_retriever.views.view import Style
@@ -51,7 +50,7 @@ def _ask(parts: Parts, actor: Actor, request: AssetQuery) -> Message:
     index, question = parts.indexes.get(actor.tenant, request.edition), request.WhichOneof("question")
     index.edition.revision = request.edition.revision
     if question == "search":
-        return _search(index, request.search)
+        return _search(parts, actor.tenant, index, request.search)
     if question == "page":
         return _page(index, index.require(request.page.path))
     if question == "topics":
@@ -71,9 +70,11 @@ def _ask(parts: Parts, actor: Actor, request: AssetQuery) -> Message:
     return Excerpt(text=encode(without_gained_tokens(text, "", style.counter)))
 
 
-def _search(index: Index, search: api.SearchAssetRequest) -> api.SearchAssetResponse:
+def _search(
+    parts: Parts, tenant: str, index: Index, search: api.SearchAssetRequest
+) -> api.SearchAssetResponse:
     found = api.SearchAssetResponse(version=index.edition.version)
-    for hit in index.search(search.query, search.limit):
+    for hit in parts.indexes.search.passages(tenant, index, search.query, search.limit):
         text = shorten(answers.passage_text(index, hit, search.query), _PASSAGE_CHARS)
         found.results.add(
             path=hit.path, line=hit.passage.first_line, section=hit.section, text=text, score=hit.score
@@ -82,7 +83,7 @@ def _search(index: Index, search: api.SearchAssetRequest) -> api.SearchAssetResp
 
 
 def _page(index: Index, path: str) -> api.GetPageResponse:
-    file = index.files[path]
+    file = index.read(path)
     return api.GetPageResponse(
         path=path,
         title=file.title,
@@ -110,7 +111,7 @@ def _topics(index: Index) -> Topics:
 
 
 def _rank(parts: Parts, actor: Actor, request: RankQuery) -> Ranks:
-    score = scores(Postings(Terms.of([*map(Unit, request.texts)])), request.question)
+    score = parts.indexes.search.texts(actor.tenant, request.texts, request.question)
     return Ranks(indexes=best(score * (score >= _RANK_SHARE * score.max()), _RANKS))
 
 

@@ -16,6 +16,7 @@ from agentmem_kv.settings import DEADLINE_MS, Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import TokenCounter
 from agentmem_retriever.memory import quoting, ranking, vectors
+from agentmem_retriever.memory.hits import Hit
 from agentmem_retriever.memory.scope import Scope
 from agentmem_retriever.memory.scopes import Scopes
 from agentmem_retriever.originals.store import Store
@@ -53,7 +54,7 @@ class Finder:
         deadline = time.monotonic() + _DENSE_SHARE * (self._settings.deadline_ms or DEADLINE_MS) / 1000
         searching = self._start_dense(request, sought.question) if is_dense else None
 
-        def work(scope: Scope) -> list[ranking.Hit]:
+        def work(scope: Scope) -> list[Hit]:
             if "dense" in sought.streams and (dense := self._stages.dense):
                 self._vectors.embed_later(dense, scope)
             if not sought.question:

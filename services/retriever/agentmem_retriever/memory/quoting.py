@@ -6,7 +6,7 @@ from agentmem_kv import echoes, memories
 from agentmem_kv.references import GAP
 from agentmem_kv.text import printable, shorten
 from agentmem_kv.tokens import TokenCounter
-from agentmem_retriever.memory.ranking import Hit
+from agentmem_retriever.memory.hits import Hit
 from agentmem_retriever.memory.rows import units_of
 from agentmem_retriever.views.control_tokens import without_gained_tokens
 

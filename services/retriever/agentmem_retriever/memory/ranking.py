@@ -9,42 +9,26 @@ import numpy as np
 
 from agentmem_kv import memories
 from agentmem_kv.internal.v1.memory_store_pb2 import Use
-from agentmem_kv.text import decode
-from agentmem_kv.v1.memory_pb2 import Memory
-from agentmem_retriever.memory import graph, lexical, rivals, vectors
-from agentmem_retriever.memory.routine import says_nothing
+from agentmem_retriever.memory import graph, lexical, rivals, turns, vectors
+from agentmem_retriever.memory.hits import Hit, Hits
 from agentmem_retriever.memory.rows import Role
 from agentmem_retriever.memory.scope import Scope
-from agentmem_retriever.memory.turns import Turn, turn_of
 from agentmem_retriever.search.postings import Flags, Floats
+from agentmem_retriever.semantic.fusion import nearness, scaled
 from agentmem_retriever.vectors.store import Hit as Near
 
 _OUTDATED_SHARE = 0.5
 # So many of the best rows, down to this share of the best score, are searched for disagreements.
 _COMPARED, _COMPARED_SHARE = 20, 0.4
-# Cosines: of unrelated texts, of texts that are alike, and of those that are about the same.
-_UNRELATED, _ALIKE, _CONVINCING = 0.15, 0.25, 0.45
+# The cosine from which a saved memory is shown unasked.
+_CONVINCING = 0.45
 # What each further hit of one session keeps of its score. By default there is no fourth.
 _REPEAT_SHARES = (1.0, 0.7, 0.5)
 _UNASKED_SHARE = 0.3
-# To be shown unasked, a message needs this share of the question's subject, or this cosine.
-_COVERAGE, _SAME_SUBJECT = 0.5, 0.6
-_UNASKED_TURNS = 3
 _QUESTION_SHARE = 0.4
 _HALF_LIFE_MS = 30 * 86_400_000
 _FADED_SHARE = 0.5
 _USE_LIFT = 0.1
-
-
-@dataclass(frozen=True)
-class Hit:
-    memory: Memory
-    revision: str
-    score: float
-    # For each of the memory's units.
-    unit_score: Floats
-    # For a turn's final answer: its prompt, which is shown before it.
-    prompt: "Hit | None" = None
 
 
 @dataclass(frozen=True)
@@ -69,95 +53,45 @@ def rank(
     `near` waits for the dense stream, which runs meanwhile.
     """
     roles = scope.rows["role"]
+    if sought.unasked:
+        # The agent can read a file as it now is. A summary would take the room of turns that say more.
+        is_stale = (roles == Role.file) | (scope.rows["outdated"] & (roles == Role.result))
+        is_summary = scope.rows["kind"] == memories.KINDS.index("summary")
+        allowed = allowed & ~(is_stale | is_summary | (roles == Role.remark))
     readable, allowed = allowed & ~shown, allowed & (~shown | (roles == Role.prompt))
     if not allowed.any():
         return []
     matches = lexical.match(scope, sought.question if "lexical" in sought.streams else "", allowed)
-    score, (nearest, passages) = _scaled(matches.score), vectors.similarities(scope, near())
+    nearest, passages = vectors.similarities(scope, near())
     nearest *= allowed
-    score += _scaled(np.maximum(nearest - _UNRELATED, 0)) * ((score > 0) | (nearest >= _ALIKE))
-    hit = _Hits(scope, _scaled(matches.unit_score), passages, nearest.max())
+    score = scaled(matches.score) + nearness(nearest, matches.score > 0)
+    hit = Hits(scope, scaled(matches.unit_score), passages, nearest.max())
     if not sought.in_turns:  # An earlier question matches a new one best of all, and answers nothing.
         score[scope.rows["only_asks"]] *= _QUESTION_SHARE
     score[scope.rows["outdated"]] *= _OUTDATED_SHARE
-    if sought.unasked:
-        # The agent can read a file as it now is. A summary would take the room of episodes that say more.
-        is_stale = (roles == Role.file) | (scope.rows["outdated"] & (roles == Role.result))
-        allowed &= ~is_stale & (scope.rows["kind"] != memories.KINDS.index("summary"))
-        score *= allowed
-    convincing = _convincing(scope, matches, nearest)
     groups = _rival_groups(scope, sought.question, score, matches)
     for group in groups:
         score[group] = score[group].max()
+    convincing = matches.convincing | (nearest >= _CONVINCING)
     if "graph" in sought.streams:
         reached = graph.walk(scope, sought.question, score, allowed, always=sought.always_hops)
         for row, value in reached.items():
-            convincing[row] |= convincing[score.argmax()] and roles[row] == Role.none
+            convincing[row] |= convincing[score.argmax()]
             score[row] = max(score[row], value)
     if sought.unasked:
-        score *= convincing
-        saved = _unasked(scope, score * (roles == Role.none), sought.count)
-        said = _spread(scope, _leading(score * (roles != Role.none)), sought.count)
-        turns = _in_turns(scope, dict(said), readable, hit)
-        latest = sorted([*turns.items()][:_UNASKED_TURNS], key=lambda each: -each[1].memory.time_ms)
+        saved = _saved(scope, score * convincing * (roles == Role.none), sought.count)
+        candidates = dict(_spread(scope, score * (roles != Role.none), sought.count, sought.count))
+        said = turns.unasked(scope, candidates, readable, hit, turns.Evidence(scope, matches, nearest))
         first, rest = saved[: (share := max(1, sought.count // 3))], saved[share:]
-        hits = {row: hit(row, value) for row, value in first} | dict(latest)
+        hits = {row: hit(row, value) for row, value in first} | said
         hits |= {row: hit(row, value) for row, value in rest}
     else:
         chosen = dict(_spread(scope, score, sought.count, sought.per_session))
         if sought.in_turns:
-            hits = _in_turns(scope, chosen, readable, hit)
+            hits = turns.asked(scope, chosen, readable, hit)
         else:
             hits = {row: hit(row, value) for row, value in chosen.items() if readable[row]}
-    return _with_related(scope, hits, groups, readable & allowed, hit)[: sought.count]
-
-
-@dataclass(frozen=True)
-class _Hits:
-    """Makes the hit for a row."""
-
-    scope: Scope
-    unit_score: Floats
-    passages: Mapping[int, list[tuple[int, float]]]
-    best_cosine: float
-
-    def __call__(self, row: int, score: float) -> Hit:
-        revision, first_unit = self.scope.read(row), self.scope.first_unit
-        unit_score = self.unit_score[first_unit[row] : first_unit[row + 1]].copy()
-        if len(unit_score) > 1 and row in self.passages and self.best_cosine > _UNRELATED:
-            cosines = dict(self.passages[row])
-            for number, (unit, _) in enumerate(vectors.embedded_units(revision.memory)):
-                lead = max(cosines.get(number, 0) - _UNRELATED, 0)
-                unit_score[unit] += lead / (self.best_cosine - _UNRELATED)
-        return Hit(revision.memory, revision.name, score, unit_score)
-
-
-def _convincing(scope: Scope, matches: lexical.Matches, nearest: Floats) -> Flags:
-    """What may be shown unasked. Messages are many, so one that has a few of the words is mere chance."""
-    is_same_subject = (matches.coverage >= _COVERAGE) | (nearest >= _SAME_SUBJECT)
-    is_said = scope.rows["role"] != Role.none
-    return np.where(
-        is_said,
-        is_same_subject & bool(matches.subject_words),
-        matches.convincing | (nearest >= _CONVINCING),
-    )
-
-
-def _in_turns(scope: Scope, chosen: Mapping[int, float], readable: Flags, hit: _Hits) -> dict[int, Hit]:
-    """In place of each message, its turn's answer with its prompt. A result also stands for itself."""
-    hits: dict[int, Hit] = {}
-    for row, score in chosen.items():
-        role = scope.rows["role"][row]
-        turn = Turn(None, None) if role in (Role.none, Role.file) else turn_of(scope, row)
-        answer = hit(turn.answer, score) if turn.answer is not None and readable[turn.answer] else None
-        if answer and turn.answer is not None and not says_nothing(decode(answer.memory.text)):
-            prompt = hit(turn.prompt, score) if turn.prompt is not None and readable[turn.prompt] else None
-            hits.setdefault(turn.answer, replace(answer, prompt=prompt))
-            if role != Role.result:
-                continue
-        if readable[row] and not scope.rows["only_asks"][row]:
-            hits.setdefault(row, hit(row, score))
-    return hits
+    return _with_related(scope, hits, groups, readable, hit)[: sought.count]
 
 
 def _rival_groups(scope: Scope, question: str, score: Floats, matches: lexical.Matches) -> list[list[int]]:
@@ -170,7 +104,7 @@ def _rival_groups(scope: Scope, question: str, score: Floats, matches: lexical.M
 
 
 def _with_related(
-    scope: Scope, hits: Mapping[int, Hit], groups: list[list[int]], allowed: Flags, hit: _Hits
+    scope: Scope, hits: Mapping[int, Hit], groups: list[list[int]], allowed: Flags, hit: Hits
 ) -> list[Hit]:
     """Marks the rivals among the hits, and adds what conflicts with a hit or outdates it."""
     for group in ([row for row in group if row in hits] for group in groups):
@@ -186,7 +120,7 @@ def _with_related(
 
 
 def named(scope: Scope, ids: Iterable[str], allowed: Flags) -> list[Hit]:
-    hit = _Hits(scope, np.zeros(len(scope.row_of_unit)), {}, 0)
+    hit = Hits(scope, np.zeros(len(scope.row_of_unit)), {}, 0)
     return [hit(row, 1.0) for row in scope.rows_of(ids) if allowed[row]]
 
 
@@ -215,7 +149,7 @@ def _best(scope: Scope, score: Floats, count: int, least_share: float = 0) -> li
     return ordered
 
 
-def _unasked(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
+def _saved(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]:
     """The best of what was saved on purpose goes first, since what is derived soon outnumbers it."""
     first = _spread(scope, _leading(score * ~scope.rows["captured"]), max(1, count // 3))
     return list((dict(first) | dict(_spread(scope, _leading(score), count))).items())[:count]
@@ -224,10 +158,6 @@ def _unasked(scope: Scope, score: Floats, count: int) -> list[tuple[int, float]]
 def _leading(score: Floats) -> Floats:
     leading: Floats = score * (score >= _UNASKED_SHARE * score.max())
     return leading
-
-
-def _scaled(score: Floats) -> Floats:
-    return score / best if (best := score.max()) > 0 else score
 
 
 def _spread(scope: Scope, score: Floats, count: int, per_session: int = 0) -> list[tuple[int, float]]:

@@ -20,11 +20,20 @@ _ROUTINE = frozenset(
         commit amend push pull merge rebase squash branch main master pr git diff message title
         description summary comment feedback suggestion finding issue problem error bug fail pass
         code file folder repo repository project plan step task option part point logical separate small
+        short long brief quick super proper properly meaningful necessary state whole until end
         """
     )
 )
 # "How do I run the tests?" asks about the routine itself.
 _ASKS_THE_WAY = re.compile(r"\W*(?:how (?:do|does|can|should|to)|where|which)\b", re.IGNORECASE)
+_REQUESTS = re.compile(
+    r"\W*(?:(?:can|could|would|should|shall) (?:you|we|i)|i(?:'d| would)? (?:want|like|need)"
+    r"|please|tell|how|wh\w+)\b",
+    re.IGNORECASE,
+)
+_ORDERS = {(term,) for term in _ROUTINE}
+_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
+_STATEMENT_TERMS, _STATEMENT_CHARS = 3, 600
 _EMPTY = _ROUTINE.union(terms(" ".join(STOP_WORDS | {"assistant"}))).difference(terms("yes no not"))
 
 
@@ -42,3 +51,13 @@ def subject_of(question: str, sought: Sequence[Target]) -> list[Target]:
 def says_nothing(answer: str) -> bool:
     """As "Done." does."""
     return _EMPTY.issuperset(terms(answer[:500]))
+
+
+def is_statement(prompt: str) -> bool:
+    """Whether it tells something, as "Staging runs in Oslo" does, and is no request or pasted output."""
+    for sentence in _SENTENCE_END.split(prompt.removeprefix("user: ")) if prompt.count("\n") < 3 else ():
+        words = terms(sentence)
+        is_request = sentence.endswith(("?", "？")) or _REQUESTS.match(sentence) or words[:1] in _ORDERS
+        if len(words) >= _STATEMENT_TERMS and not is_request and len(prompt) < _STATEMENT_CHARS:
+            return True
+    return False

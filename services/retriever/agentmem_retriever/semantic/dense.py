@@ -27,6 +27,7 @@ from agentmem_retriever.vectors.store import Key, Vectors, VectorStore
 log = logging.getLogger(__name__)
 
 _MAX_WAITING = 32
+# A larger original is rarely worth the minutes that it would take.
 _MAX_BACKGROUND_CHARS = 2_000_000
 # More would take a request too long to read.
 _MAX_SKETCHED_CHARS = 600_000
@@ -110,7 +111,7 @@ class Dense:
     def complete_later(self, corpus: Corpus) -> None:
         """The latest go first, and the oldest are dropped from a queue that is full."""
         is_complete = corpus.is_stored if corpus.is_kept else corpus.embedded.all()
-        if not is_complete and corpus.chars.sum() <= _MAX_BACKGROUND_CHARS:
+        if not is_complete and not (corpus.is_kept and corpus.chars.sum() > _MAX_BACKGROUND_CHARS):
             with self._changed:
                 self._waiting[ref(corpus)] = None
                 self._waiting.move_to_end(ref(corpus))

@@ -6,7 +6,7 @@ import numpy as np
 
 from agentmem_kv.settings import Fusion
 from agentmem_retriever.originals.original import Original, Ranking
-from agentmem_retriever.search.postings import Floats, Ints
+from agentmem_retriever.search.postings import Flags, Floats, Ints
 
 # How many passages count as near a question.
 HITS = 150
@@ -26,6 +26,8 @@ _RELEVANT_LEAD = 0.1
 _RELEVANT_SHARE = 0.3
 # From this cosine on, a unit may answer a question with which it shares no word.
 _ANSWERING = 0.3
+# Cosines: of unrelated texts, and of texts that are alike.
+UNRELATED, _ALIKE = 0.15, 0.25
 
 
 def leads(similarity: Floats) -> Floats:
@@ -79,3 +81,14 @@ def ranks(score: Floats) -> Floats:
 
 def _reciprocal(score: Floats) -> Floats:
     return _RRF_SCALE / (_RRF_K + ranks(score))
+
+
+def scaled(score: Floats) -> Floats:
+    """So that the best is 1."""
+    return score / best if (best := score.max(initial=0)) > 0 else score
+
+
+def nearness(cosine: Floats, has_words: Flags) -> Floats:
+    """On the scale of `scaled`. A text without a word of the question must be alike to count."""
+    near: Floats = scaled(np.maximum(cosine - UNRELATED, 0)) * (has_words | (cosine >= _ALIKE))
+    return near

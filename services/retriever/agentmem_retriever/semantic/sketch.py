@@ -15,12 +15,15 @@ from huggingface_hub import cached_assets_path
 from numpy.typing import NDArray
 
 from agentmem_kv.lazy import lazy
+from agentmem_retriever.search.bm25 import Ids
 from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.search.query import STOP_WORDS
 from agentmem_retriever.semantic.models import Embedder
 from agentmem_retriever.vectors.store import Vectors
 
 _WORDS_AT_ONCE = 1024
+# So many words that are related to a question are sought, among so many.
+_RELATED, _COMMON_WORDS = 12, 30_000
 
 
 class Lexicon:
@@ -39,6 +42,18 @@ class Lexicon:
             with suppress(OSError):
                 np.save(unfinished := cached_assets_path("agentmem-kv") / f"{os.getpid()}.npy", self.vectors)
                 unfinished.replace(unfinished.with_name(name))
+
+    def nearest_words(self, question: Vectors) -> list[str]:
+        near = np.einsum("td,d->t", self._common_words[1], question)
+        return self.tokenizer.decode_batch(
+            [[each] for each in self._common_words[0][np.argsort(-near)[:_RELATED]].tolist()]
+        )
+
+    @lazy
+    def _common_words(self) -> tuple[Ids, Vectors]:
+        """A vocabulary lists its commonest tokens first."""
+        ids = np.flatnonzero(self.vectors[:, 0])[:_COMMON_WORDS]
+        return ids, self.vectors[ids].astype(np.float32)
 
     def _embed_words(self, dimensions: int, embed: Callable[[Sequence[str]], Vectors]) -> NDArray[np.float16]:
         ids = [[each] for each in range(self.tokenizer.get_vocab_size())]

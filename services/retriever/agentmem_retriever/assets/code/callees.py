@@ -13,8 +13,8 @@ _ARGUMENT_EFFORT = 30
 
 def callees(evaluator: Evaluator, symbol: Place, effort: Effort) -> Iterator[Edge]:
     files, path = evaluator.files, symbol.path
-    own = {at for at in range(len(files.codes[path].facts.scopes)) if files.shown(Place(path, at)) == symbol}
-    for name in files.codes[path].facts.uses:
+    own = {at for at in range(len(files.facts(path).scopes)) if files.shown(Place(path, at)) == symbol}
+    for name in files.facts(path).uses:
         for use in files.uses(path, name):
             if use.scope not in own or use.action not in (facts.CALL, facts.IMPLIED, facts.LOAD):
                 continue

@@ -6,26 +6,23 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from agentmem_kv.lazy import lazy
 from agentmem_retriever.assets.code import facts
 from agentmem_retriever.assets.code.facts import Facts, Scope, Use
 from agentmem_retriever.assets.code.languages.java import Java
 from agentmem_retriever.assets.code.parsing import reader_of
 
 _FACTS, _USES = msgspec.msgpack.Decoder(Facts), msgspec.msgpack.Decoder(list[Use])
+# Unpacked, facts take about ten times as much.
+_HELD_BYTES = 20 << 20
 
 
-class Code(msgspec.Struct, array_like=True, dict=True):
-    """One file's facts, as `parsing.Source` describes them. They are unpacked when first needed."""
+class Code(msgspec.Struct, array_like=True):
+    """One file's facts, as `parsing.Source` describes them."""
 
     packed: bytes
     used: bytes
     defined: bytes
     offered: bytes
-
-    @lazy
-    def facts(self) -> Facts:
-        return _FACTS.decode(self.packed)
 
 
 class Place(NamedTuple):
@@ -50,19 +47,29 @@ class Hashes:
 
 
 class Files:
-    def __init__(self, codes: Mapping[str, Code]) -> None:
+    def __init__(self, codes: Mapping[str, Code], packed_facts: Callable[[str], bytes]) -> None:
+        """Only the hashes of `codes` are used. A file's facts are read when a question needs them."""
         self.codes, self.paths = codes, list(codes)
+        self._packed_facts, self._held, self._held_bytes = packed_facts, dict[str, Facts](), 0
         listed = list(codes.values())
         self.used = Hashes(listed, lambda code: code.used)
         self.defined = Hashes(listed, lambda code: code.defined)
         self._offered = Hashes(listed, lambda code: code.offered)
         self.readers = {path: reader_of(path) for path in codes}
 
+    def facts(self, path: str) -> Facts:
+        if (found := self._held.get(path)) is None:
+            if self._held_bytes > _HELD_BYTES:
+                self._held, self._held_bytes = {}, 0
+            found = self._held[path] = _FACTS.decode(packed := self._packed_facts(path))
+            self._held_bytes += len(packed)
+        return found
+
     def scope(self, place: Place) -> Scope:
-        return self.codes[place.path].facts.scopes[place.at]
+        return self.facts(place.path).scopes[place.at]
 
     def uses(self, path: str, name: str) -> list[Use]:
-        packed = self.codes[path].facts.uses.get(name)
+        packed = self.facts(path).uses.get(name)
         return _USES.decode(packed) if packed else []
 
     def using(self, name: str) -> list[str]:
@@ -77,7 +84,7 @@ class Files:
                 yield place
 
     def places(self, path: str) -> list[Place]:
-        scopes = self.codes[path].facts.scopes
+        scopes = self.facts(path).scopes
         return [Place(path, at) for at, scope in enumerate(scopes) if scope.kind != facts.LAMBDA]
 
     def shown(self, place: Place) -> Place:
@@ -90,7 +97,7 @@ class Files:
         return self.scope(Place(place.path, self.scope(place).parent)).kind in (facts.FUNCTION, facts.LAMBDA)
 
     def is_constructor(self, place: Place) -> bool:
-        scopes = self.codes[place.path].facts.scopes
+        scopes = self.facts(place.path).scopes
         scope = scopes[place.at]
         is_named_so = scope.name in facts.CONSTRUCTORS or (
             self.readers[place.path] is Java and scope.name == scopes[scope.parent].name

@@ -4,7 +4,7 @@ import math
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from agentmem_kv.v1.asset_pb2 import FindSymbolsResponse
 from agentmem_retriever.assets.code import facts
 from agentmem_retriever.assets.code.callees import callees
 from agentmem_retriever.assets.code.callers import Callers, subclasses
-from agentmem_retriever.assets.code.files import Code, Files, Place
+from agentmem_retriever.assets.code.files import Files, Place
 from agentmem_retriever.assets.code.modules import Modules
 from agentmem_retriever.assets.code.reach import Edge, Effort
 from agentmem_retriever.assets.code.values import DEFINITION, FOLDER, Evaluator
@@ -33,10 +33,8 @@ TEST_PATH = re.compile(r"(^|/)(tests?|__tests__|testdata)/|(^|/)test_|[_.](test|
 
 
 class Graph:
-    def __init__(
-        self, codes: Mapping[str, Code], others: Iterable[str], text_of: Callable[[str], str]
-    ) -> None:
-        self.files = Files(codes)
+    def __init__(self, files: Files, others: Iterable[str], text_of: Callable[[str], str]) -> None:
+        self.files, codes = files, files.codes
         self._evaluator = Evaluator(self.files, Modules([*codes, *others], text_of))
         self._lock, names = threading.Lock(), len(self.files.used.all) + 1
         self._effort = min(max(_EFFORT_TIMES_NAMES // names, _LEAST_EFFORT), _MOST_EFFORT)
@@ -185,7 +183,7 @@ class Graph:
         return found - {path}
 
     def _imports(self, path: str) -> Iterator[Edge]:
-        for name in self.files.codes[path].facts.uses:
+        for name in self.files.facts(path).uses:
             for use in self.files.uses(path, name) if name[0] == "@" else ():
                 yield from (Edge(Place(other), 1, True) for other in self._imported(path, use))
 

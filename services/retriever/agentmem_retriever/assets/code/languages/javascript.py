@@ -1,5 +1,7 @@
 """JavaScript and TypeScript, with JSX."""
 
+import re
+
 from tree_sitter import Node
 
 from agentmem_retriever.assets.code import facts
@@ -15,11 +17,21 @@ from agentmem_retriever.assets.code.languages.reader import (
 
 _FUNCTIONS = ("arrow_function", "function_expression", "generator_function", "class")
 _CONTAINERS = ("Array", "ReadonlyArray", "Set", "Map", "Record", "Iterable")
+_WRAPPERS = re.compile(
+    r"(?:\w+\.)?(?:memo|memoize|forwardRef|useCallback|observer|debounce|throttle|once|cache)"
+)
+
+
+def _is_name(name: str) -> bool:
+    return name.replace("$", "_").isidentifier()
 
 
 class JavaScript(Reader):
     NAMES = "identifier this shorthand_property_identifier type_identifier"
-    SAME = "parenthesized_expression await_expression non_null_expression satisfies_expression jsx_expression"
+    SAME = (
+        "parenthesized_expression await_expression non_null_expression satisfies_expression jsx_expression "
+        "instantiation_expression"
+    )
     LITERALS = "string template_string number true false null undefined regex comment"
 
     on_array = Reader.container
@@ -47,7 +59,13 @@ class JavaScript(Reader):
 
     def on_as_expression(self, node: Node) -> Values:
         values, types = self.read(node.named_children[0]), self._type(node.named_children[-1])
-        return values if "?" in types or node.named_child_count < 2 else types
+        if "?" in types or node.named_child_count < 2:
+            return values
+        # The type of a function says nothing of which function it is.
+        return [*types, *then(values, "~")]
+
+    def on_type_assertion(self, node: Node) -> Values:
+        return self.read(node.named_children[-1])
 
     def on_call_expression(self, node: Node) -> Values:
         callee = node.child_by_field_name("function") or node.child_by_field_name("constructor") or node
@@ -59,6 +77,13 @@ class JavaScript(Reader):
         ):
             self.imports(node, source := module(text(listed.named_children[0])))
             return (source,)
+        if (method := text(callee.child_by_field_name("property"))) in ("bind", "call", "apply"):
+            function = self.field(callee, "object")
+            # The object may just as well have a method of that name.
+            results = self.call(
+                self.member(function, callee.child_by_field_name("property")), self.arguments(listed), callee
+            )
+            return function if method == "bind" else [*results, *self.call(function, (), callee)]
         if callee.type == "super":
             callees: Values = ("^ .constructor",)
         else:
@@ -79,13 +104,33 @@ class JavaScript(Reader):
         """A function or a class takes the name that it is assigned to."""
         if node and node.type in _FUNCTIONS:
             return (self.on_class if node.type == "class" else self.on_arrow_function)(node, name)
+        if node and name and (wrapped := self._wrapped(node, name)):
+            return wrapped
         return self.on_object(node, name) if node and node.type == "object" else self.read(node)
+
+    def _wrapped(self, node: Node, name: str) -> Values:
+        """So does a function inside a wrapper, as in `const Row = memo(() => …)`."""
+        callee, listed = node.child_by_field_name("function"), node.child_by_field_name("arguments")
+        if not (callee and listed and listed.named_children and _WRAPPERS.fullmatch(text(callee))):
+            return ()
+        inner, *others = listed.named_children
+        function = self._named(inner, name)
+        self.call(self.read(callee), [("", self.read(other)) for other in others], callee)
+        return function
 
     def on_object(self, node: Node, name: str = "") -> Values:
         """A named object that holds functions is read as a class."""
         members = [(child, child.child_by_field_name("value") or child) for child in node.named_children]
-        if not (name and any(value.type in (*_FUNCTIONS, "method_definition") for _, value in members)):
-            self.read_all(node)
+        kinds = {value.type for _, value in members} - {"comment"}
+        has_functions = not kinds.isdisjoint((*_FUNCTIONS, "method_definition"))
+        is_namespace = not self.at and kinds and kinds <= {"identifier", "shorthand_property_identifier"}
+        if not (name and (has_functions or is_namespace)):
+            for child, value in members:
+                values, key = self.read(value), child.child_by_field_name("key")
+                if key and key.type == "property_identifier":
+                    self.use(facts.BIND, values, key, sink=f".{text(key)}")
+                else:
+                    self.read(key)
             return ANYTHING
         with self.opening(facts.CLASS, name, node, binds=False) as scope:
             scope.signature = f"{name} = {{…}}"
@@ -116,6 +161,9 @@ class JavaScript(Reader):
             return
         if not target.child_count:
             self.declare(text(target), types, values)
+            # A module that is called is its default export.
+            modules = [value for value in values if value[0] == "@" and " " not in value]
+            self.use(facts.BIND, then(modules, ".default"), sink=text(target))
         elif target.type == "object_pattern":
             for child in target.named_children:
                 key = child.child_by_field_name("key") or child.child_by_field_name("left") or child
@@ -136,14 +184,14 @@ class JavaScript(Reader):
                     "default", self._named(right, text(right.child_by_field_name("name")) or "default"), 0
                 )
             return ANYTHING
-        values = self._named(right, name if name.isidentifier() else "")
+        values = self._named(right, name if _is_name(name) else "")
         if left.type == "identifier":
             self.assign(name, values)
         elif holder in ("exports", "module.exports"):
             self.bind(name, [value for value in values if value != name], 0)
         elif holder == "this" and (owner := self.enclosing_class()):
             self.bind(name, values, owner)
-        elif right.type in _FUNCTIONS and (owner_name := holder.removesuffix(".prototype")).isidentifier():
+        elif right.type in _FUNCTIONS and _is_name(owner_name := holder.removesuffix(".prototype")):
             (scope := self.scopes[int(values[0][1:])]).owner = owner_name
             scope.binds["this"] = [(self.at, f"{owner_name} *")]
         else:
@@ -190,9 +238,10 @@ class JavaScript(Reader):
     def _parameter(self, node: Node, holder: int | None) -> None:
         pattern = node.child_by_field_name("pattern") or node.child_by_field_name("left") or node
         types = self._type(node.child_by_field_name("type"))
-        self.read(node.child_by_field_name("value") or node.child_by_field_name("right"))
+        default = self.read(node.child_by_field_name("value") or node.child_by_field_name("right"))
         if pattern.type == "identifier":
             self.parameter(text(pattern), types)
+            self.bind(text(pattern), then([value for value in default if value[0] not in "!?"], "~"))
             if holder and any(
                 child.type in ("accessibility_modifier", "readonly") for child in node.children
             ):
@@ -237,7 +286,17 @@ class JavaScript(Reader):
         with self.opening(facts.MODULE, text(node.child_by_field_name("name")), node):
             self.field(node, "body")
 
+    def on_import_alias(self, node: Node) -> None:
+        alias, named = node.named_children[:2]
+        self.bind(text(alias), (text(named).replace(".", " ."),))
+
     def on_import_statement(self, node: Node) -> None:
+        if required := next(
+            (each for each in node.named_children if each.type == "import_require_clause"), None
+        ):
+            self.imports(node, source := module(text(required.child_by_field_name("source"))))
+            self._store(required.named_children[0], (source,))
+            return
         self.imports(node, source := module(text(node.child_by_field_name("source"))))
         for clause in node.named_children:
             for child in clause.named_children if clause.type == "import_clause" else ():
@@ -251,7 +310,7 @@ class JavaScript(Reader):
     def _specifiers(self, node: Node, source: str) -> None:
         for child in node.named_children:
             name, alias = (text(child.child_by_field_name(field)) for field in ("name", "alias"))
-            if name.isidentifier() and (source or alias):
+            if _is_name(name) and (source or alias):
                 if source:
                     self.imports(child, source + name, alias or name)
                 else:
@@ -266,7 +325,7 @@ class JavaScript(Reader):
                 self._specifiers(child, source and f"{source} .")
             elif child.type == "namespace_export":
                 self.bind(text(child.named_children[0]), (source,))
-            elif any(word.type == "default" for word in node.children) and child.type != "decorator":
+            elif any(word.type in ("default", "=") for word in node.children) and child.type != "decorator":
                 self.bind("default", self._named(child, "default"))
             else:
                 self.read(child)
