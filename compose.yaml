@@ -121,6 +121,10 @@ services:
       <<: *settings
       AGENTMEM_LISTEN: 0.0.0.0:50063
       AGENTMEM_QDRANT_URL: ${AGENTMEM_QDRANT_URL:-http://qdrant:6333}
+    volumes:
+      - secrets:/run/agentmem:ro
+      - models:/var/cache/agentmem
+      - indexes:/var/lib/agentmem
     healthcheck:
       <<: *checked
       test: [CMD, agentmem-kv, health, retriever]
@@ -254,3 +258,4 @@ volumes:
   engine-cache:
   postgres:
   qdrant:
+  indexes:

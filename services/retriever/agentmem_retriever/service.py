@@ -128,7 +128,7 @@ class Servicer(pb_grpc.RetrieverServiceServicer):
     @contextmanager
     def _live(self) -> Iterator[float]:
         """Yields the time at which the request came."""
-        with self._stages.batcher.live():
+        with self._stages.background.live():
             yield time.monotonic()
 
     @stage("select")

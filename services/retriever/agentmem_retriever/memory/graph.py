@@ -39,9 +39,11 @@ _ANSWERING_SHARE, _SILENT_SHARE = 0.95, 0.8
 @stage("graph")
 def walk(scope: Scope, question: str, score: Floats, allowed: Flags, *, always: bool) -> dict[int, float]:
     """The rows that the best hit leads to, with scores. Unless `always`, it stops once all is answered."""
+    if not score.any():
+        return {}
     best = np.flatnonzero(score == score.max())
     start = int(best[np.lexsort((best, scope.rows["time_ms"][best]))[-1]])
-    if not (score[start] and _are_statements(scope, np.array([start]))[0]):
+    if not _are_statements(scope, np.array([start]))[0]:
         return {}
     allowed = allowed.copy()
     asked, reached = rivals.telling_terms(question), dict[int, float]()

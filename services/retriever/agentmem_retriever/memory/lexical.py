@@ -56,7 +56,10 @@ def match(scope: Scope, question: str, allowed: Flags) -> Matches:
     covered = np.zeros(len(scope.row_of_unit), np.float32)
     # A word that no memory has is as rare as can be.
     subject = {each.word: each.weight * units.rarity(0) for each in subject_of(question, sought)}
-    for bit, target in enumerate(weightiest(known)):
+    searched = scope.postings.affordable(weightiest(known))
+    for word in {each.word for each in known} - {each.word for each in searched}:
+        subject.pop(word, None)
+    for bit, target in enumerate(searched):
         at, counts = summed(*occurrences(scope.postings.units_with, target), len(scope.row_of_unit))
         if not len(at):
             continue

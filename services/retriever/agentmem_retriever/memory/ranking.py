@@ -74,9 +74,11 @@ def rank(
         score[group] = score[group].max()
     convincing = matches.convincing | (nearest >= _CONVINCING)
     if "graph" in sought.streams:
-        reached = graph.walk(scope, sought.question, score, allowed, always=sought.always_hops)
-        for row, value in reached.items():
-            convincing[row] |= convincing[score.argmax()]
+        # A message that is shown unasked must bear on the question itself.
+        linked = allowed & (roles == Role.none) if sought.unasked else allowed
+        is_sure = convincing[(own := score * linked).argmax()]
+        for row, value in graph.walk(scope, sought.question, own, linked, always=sought.always_hops).items():
+            convincing[row] |= is_sure
             score[row] = max(score[row], value)
     if sought.unasked:
         saved = _saved(scope, score * convincing * (roles == Role.none), sought.count)

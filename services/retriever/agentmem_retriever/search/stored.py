@@ -3,11 +3,13 @@
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agentmem_retriever.search.postings import Ints, Terms
+from agentmem_retriever.search.query import Target
 from agentmem_retriever.search.vocabulary import MAX_RELATIVES, Vocabulary, holding
 
 # A run holds the places of consecutive units. Writes touch only the last runs, however many there are.
@@ -23,7 +25,8 @@ _POSITION_BITS = 24
 _JOIN_RATIO, _JOINED_PLACES = 4, 1_000_000
 _IN_ALL_RUNS = "FROM postings WHERE run IN (SELECT first_unit FROM runs) AND term = ?"
 _LAST_CHARACTER = "\U0010ffff"
-_CACHED_BYTES = 1 << 20
+# What one search may read, which is 400,000 places.
+_READ_BYTES = 3_200_000
 Places = NDArray[np.int64]
 
 
@@ -109,6 +112,14 @@ class StoredPostings(Vocabulary):
                 places = places[others.take(np.searchsorted(others, sought), mode="clip") == sought]
         return (places >> _POSITION_BITS).astype(np.int32)
 
+    def affordable(self, sought: Sequence[Target]) -> list[Target]:
+        """Without the commonest, if reading all would take long. Those say the least."""
+        query = f"SELECT total(length(places)) {_IN_ALL_RUNS}"
+        size_bytes = cache(lambda term: self._database.execute(query, [term]).fetchone()[0])
+        costs = [sum(size_bytes(term) for phrase in each.spellings for term in phrase) for each in sought]
+        within = np.searchsorted(np.cumsum(ordered := sorted(costs)), _READ_BYTES, "right")
+        return [each for each, cost in zip(sought, costs, strict=True) if cost <= ordered[max(within - 1, 0)]]
+
     def __contains__(self, each: str) -> bool:
         return bool(self._database.execute("SELECT 1 FROM terms WHERE term = ?", [each]).fetchone())
 
@@ -136,7 +147,7 @@ class StoredPostings(Vocabulary):
         if (places := self._cached.get(term)) is None:
             found = self._database.execute(f"SELECT places {_IN_ALL_RUNS} ORDER BY run", [term])
             places = np.frombuffer(b"".join(packed for (packed,) in found), np.int64)
-            if sum(each.nbytes + 300 for each in self._cached.values()) > _CACHED_BYTES:
+            if sum(each.nbytes + 300 for each in self._cached.values()) > _READ_BYTES:
                 self._cached.clear()
             self._cached[term] = places
         return places

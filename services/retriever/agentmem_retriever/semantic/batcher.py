@@ -1,4 +1,4 @@
-"""The one thread that runs the models. It batches across requests, and serves the most urgent work first."""
+"""A thread that runs the models. It batches across requests, and serves the most urgent work first."""
 
 import heapq
 import threading

@@ -32,6 +32,17 @@ def _json(model: str, name: str) -> Any:
     return json.loads(Path(_file(model, name)).read_bytes())
 
 
+def _session(graph: bytes, most_threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = min(os.cpu_count() or 1, most_threads)
+    # Between calls, the threads leave their cores to others.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # On a CPU, that fused operator is slower than its two parts.
+    return onnxruntime.InferenceSession(
+        graph, options, ["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+    )
+
+
 class _Bert:
     def __init__(self, name: str, *, first_token_only: bool) -> None:
         config = _json(name, "config.json")
@@ -48,19 +59,11 @@ class _Bert:
         self._positions = weights["embeddings.position_embeddings.weight"]
         self._types = weights["embeddings.token_type_embeddings.weight"]
         self.head = {key: weights[key] for key in weights if key.startswith(("pooler.", "classifier."))}
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        # Between calls, the threads leave their cores to others.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(
-            bert.graph(config, weights, first_token_only=first_token_only),
-            options,
-            ["CPUExecutionProvider"],
-            # On a CPU, the fused operator is slower than its two parts.
-            disabled_optimizers=["SkipLayerNormFusion"],
-        )
+        self.graph = bert.graph(config, weights, first_token_only=first_token_only)
 
-    def states(self, texts: Sequence[str | tuple[str, str]]) -> tuple[Vectors, bert.Array]:
+    def states(
+        self, session: onnxruntime.InferenceSession, texts: Sequence[str | tuple[str, str]]
+    ) -> tuple[Vectors, bert.Array]:
         """The last layer's states, and the mask of what is not padding."""
         encoded = [
             self.tokenizer.encode(each) if isinstance(each, str) else self.tokenizer.encode(*each)
@@ -75,7 +78,7 @@ class _Bert:
             )
         places = self._positions[: ids.shape[1]] + self._types[types]
         inputs = {"words": self._words[ids].astype(np.float32), "places": places, "mask": mask}
-        return self._session.run(None, inputs)[0], mask
+        return session.run(None, inputs)[0], mask
 
 
 class CpuEmbedder(Embedder):
@@ -86,26 +89,36 @@ class CpuEmbedder(Embedder):
             raise ValueError(f"{_NEEDS_EXTRA} its vector is not the mean of its tokens")
         self._bert = _Bert(name, first_token_only=False)
         super().__init__(name, self._bert.tokenizer, on_cpu=True)
+        self._session = _session(self._bert.graph, _MOST_THREADS)
+        # For work that runs beside a request, which keeps the other cores.
+        self._narrow_session = _session(self._bert.graph, 1)
         self.dimensions = len(self.passages(["warm-up"])[0])
 
     def passages(self, texts: Sequence[str]) -> Vectors:
-        states, mask = self._bert.states(texts)
+        return self._vectors(self._session, texts)
+
+    def passages_in_background(self, texts: Sequence[str]) -> Vectors:
+        return self._vectors(self._narrow_session, texts)
+
+    def _vectors(self, session: onnxruntime.InferenceSession, texts: Sequence[str]) -> Vectors:
+        states, mask = self._bert.states(session, texts)
         sums = np.einsum("btd,bt->bd", states, mask.astype(np.float32))
         vectors: Vectors = sums / np.linalg.norm(sums, axis=1, keepdims=True)
         return vectors
 
     def questions(self, texts: Sequence[str]) -> Vectors:
-        return self.passages(texts)
+        return self._vectors(self._narrow_session, texts)
 
 
 class CpuReranker(Reranker):
     def __init__(self, name: str) -> None:
         self._bert = _Bert(name, first_token_only=True)
         super().__init__(name, self._bert.tokenizer, on_cpu=True)
+        self._session = _session(self._bert.graph, _MOST_THREADS)
         self.logits([("warm", "up")])
 
     def logits(self, pairs: Sequence[tuple[str, str]]) -> Vectors:
-        head, first = self._bert.head, self._bert.states(pairs)[0][:, 0]
+        head, first = self._bert.head, self._bert.states(self._session, pairs)[0][:, 0]
         pooled = np.tanh(first @ head["pooler.dense.weight"].T + head["pooler.dense.bias"])
         logits: Vectors = pooled @ head["classifier.weight"][0] + head["classifier.bias"][0]
         return logits

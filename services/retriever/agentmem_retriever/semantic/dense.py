@@ -35,7 +35,7 @@ _PASSAGES_PER_WRITE = 128
 # With more passages, a corpus that is in Qdrant is searched there, and not in memory.
 _HELD_PASSAGES = 2048
 _KNOWN_BYTES = 64 << 20
-# For each place of a batch. On a CPU, a batch then takes about 30 ms, for which a question may have to wait.
+# For each place of a batch. On a CPU, a batch then takes about 30 ms.
 _BATCH_CHARS = 150
 # Of the passages that a request embeds, one in so many is chosen for its words, and the others by the sketch.
 _BY_WORDS = 3
@@ -57,11 +57,12 @@ class Corpus:
 
 
 class Dense:
-    def __init__(self, embedder: Embedder, store: VectorStore, batcher: Batcher) -> None:
-        self.embedder, self.store, self._batcher = embedder, store, batcher
+    def __init__(self, embedder: Embedder, store: VectorStore, batcher: Batcher, background: Batcher) -> None:
+        self.embedder, self.store, self._batcher, self._background = embedder, store, batcher, background
         self.lexicon: Lexicon | None = None
         # The whole process's clock, since the model has threads of its own.
         self._passage_vectors = indexing(time.process_time)(embedder.passages)
+        self._background_vectors = indexing(time.thread_time)(embedder.passages_in_background)
         # By tenant, and by the hash of the text.
         self._known: FairLru[int, Vectors] = FairLru(_KNOWN_BYTES)
         # Nothing here keeps a corpus in memory that its owner has let go.
@@ -102,8 +103,11 @@ class Dense:
     def passage_vectors(self, texts: Sequence[str], urgency: Urgency) -> Vectors:
         """Texts of like length share a batch, which saves padding."""
         order = np.argsort([len(text) for text in texts], kind="stable")
+        batcher, run = self._batcher, self._passage_vectors
+        if urgency == Urgency.background:
+            batcher, run = self._background, self._background_vectors
         jobs = [
-            self._batcher.submit(self._passage_vectors, batch, self.embedder.batch_size, urgency)
+            batcher.submit(run, batch, self.embedder.batch_size, urgency)
             for batch in self._batches([texts[at] for at in order])
         ]
         return np.concatenate([job.result() for job in jobs])[np.argsort(order)]

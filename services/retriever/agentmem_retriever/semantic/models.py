@@ -33,6 +33,10 @@ class Embedder(Model, ABC):
     @abstractmethod
     def passages(self, texts: Sequence[str]) -> Vectors: ...
 
+    def passages_in_background(self, texts: Sequence[str]) -> Vectors:
+        """Another thread may call the other methods meanwhile."""
+        return self.passages(texts)
+
     @abstractmethod
     def questions(self, texts: Sequence[str]) -> Vectors: ...
 

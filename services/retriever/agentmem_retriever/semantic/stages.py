@@ -36,7 +36,8 @@ class Stages:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.batcher = Batcher()
+        # Background work has a thread of its own, so that no question waits for one of its batches.
+        self.batcher, self.background = Batcher(), Batcher()
         self.dense: Dense | None = None
         self.rerank: Rerank | None = None
         # Whether a model is missing that the settings insist on. Requests then say that they are degraded.
@@ -58,6 +59,7 @@ class Stages:
 
     def close(self) -> None:
         self.batcher.close()
+        self.background.close()
         if self._store:
             self._store.close()
 
@@ -110,7 +112,7 @@ class Stages:
             from agentmem_retriever.semantic.cpu_models import CpuEmbedder
 
             embedder = CpuEmbedder(name)
-        self.dense = Dense(embedder, self._vectors(), self.batcher)
+        self.dense = Dense(embedder, self._vectors(), self.batcher, self.background)
 
     def _load_lexicon(self) -> None:
         """Only a search with a deadline has to choose what it embeds."""

@@ -3,6 +3,7 @@
 Importing this takes seconds, and needs the extra `models`.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,14 +22,17 @@ class TorchEmbedder(Embedder):
     def __init__(self, name: str, device: str) -> None:
         self._model = _load(SentenceTransformer, name, device)
         super().__init__(name, _tokenizer(self._model), on_cpu=device == "cpu")
+        self._lock = threading.Lock()
         self._options = _options(self.batch_size) | {"normalize_embeddings": True}
         self.dimensions = len(self.passages(["warm-up"])[0])
 
     def passages(self, texts: Sequence[str]) -> Vectors:
-        return np.asarray(self._model.encode_document(list(texts), **self._options), np.float32)
+        with self._lock:
+            return np.asarray(self._model.encode_document(list(texts), **self._options), np.float32)
 
     def questions(self, texts: Sequence[str]) -> Vectors:
-        return np.asarray(self._model.encode_query(list(texts), **self._options), np.float32)
+        with self._lock:
+            return np.asarray(self._model.encode_query(list(texts), **self._options), np.float32)
 
 
 class TorchReranker(Reranker):

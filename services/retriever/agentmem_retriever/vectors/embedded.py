@@ -71,8 +71,10 @@ class EmbeddedVectors:
             for path in list(self._folder.glob(f"{COLLECTION_PREFIX}*")):
                 if shard := self._open(path.name):
                     for doomed in (_where(field, original_id(tenant, digest)) for field in FILTERED_FIELDS):
-                        shard.update(edge.UpdateOperation.delete_points_by_filter(doomed))
-                    shard.flush()
+                        # Most erasures are of tool results that have no vector, and a flush is slow.
+                        if shard.count(edge.CountRequest(filter=doomed)):
+                            shard.update(edge.UpdateOperation.delete_points_by_filter(doomed))
+                            shard.flush()
 
     def close(self) -> None:
         with self._lock:
