@@ -12,7 +12,7 @@ from agentmem_cli.local_gateway import environment as environment
 from agentmem_cli.local_gateway import free_port as free_port
 from agentmem_kv.errors import StartupError
 
-_MODELS = re.compile(r"The models are ready|(lexical only|retrieval goes on without it)")
+_MODELS = re.compile(r"The models are ready|(retrieval goes on without it)")
 
 
 def children_of(parent: int) -> dict[int, str]:

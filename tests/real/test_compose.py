@@ -117,8 +117,6 @@ class AbsentQdrant(BaseHTTPRequestHandler):
 def project():
     """What our services stand on: the secrets, PostgreSQL, vLLM, and receivers for Jaeger and Qdrant."""
     services = configuration("compose.yaml", CPU, ENGINE_MODEL=MODEL, ENGINE_SERVED_NAME="small")
-    # On a CPU, views use the models, and so Qdrant, only where a setting asks for that.
-    services["retriever"]["environment"]["AGENTMEM_DEADLINE_MS"] = "300"
     with ExitStack() as stack:
         project = Project(stack.enter_context(Network()), services)
         project.start("secrets")

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.real
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_wheel_serves_without_the_models_and_says_so(engine, tmp_path):
+def test_the_wheel_serves_and_loads_the_models_with_no_extra(engine, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
     )
@@ -30,9 +30,10 @@ def test_the_wheel_serves_without_the_models_and_says_so(engine, tmp_path):
     ) as process:
         try:
             log = ""
-            while not (ready := re.search(r"point your agent at (\S+)", log)):
+            while not ((ready := re.search(r"point your agent at (\S+)", log)) and "models are ready" in log):
                 log += (line := process.stderr.readline())
                 assert line, log
+                assert "Cannot load" not in line
             with closing(Client(ready[1])) as client:
                 client.call("/v1/chat/completions", {"messages": lookup(orders_json()), "tools": TOOLS})
         finally:
@@ -40,5 +41,4 @@ def test_the_wheel_serves_without_the_models_and_says_so(engine, tmp_path):
     view = engine.received[-1].body["messages"][-1]["content"]
     assert view.startswith("[Excerpt")
     assert orders()[217]["tracking"] in view
-    assert "lexical only" in log
     assert process.returncode == 0

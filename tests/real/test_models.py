@@ -1,14 +1,21 @@
 """The profiles, with the real embedding and rerank models."""
 
-import re
 import shutil
 import socket
-import time
-from itertools import count
+from pathlib import Path
 
 import pytest
 
-from tests.samples import calls, lookup, prose, recall, reference, says
+from agentmem_bench.stack import Stack
+from agentmem_kv.settings import Settings
+from agentmem_retriever.semantic.cpu_models import CpuEmbedder, CpuReranker
+from agentmem_retriever.semantic.sketch import Lexicon, Sketch
+from tests.conftest import Agent
+from tests.gateway.assets.conftest import CODE, WIKI, skill
+from tests.gateway.assets.conftest import Member as AssetMember
+from tests.gateway.memory.conftest import KEYS, Member
+from tests.samples import calls, lookup, prose, recall, reference, says, user
+from tests.waiting import until
 
 pytestmark = pytest.mark.real
 
@@ -42,24 +49,89 @@ def test_thorough_finds_by_meaning_what_fast_misses_and_rebuilds_a_lost_index(ag
     assert thorough.stack.client.request("DELETE", f"/v1/refs/{reference(TEXT)}").status == 204
 
 
-def test_on_a_cpu_auto_keeps_the_models_out_of_views_unless_a_setting_asks(start):
-    agent = start(profile="auto", device="cpu")
-    agent.stack.wait_for_models()
-    assert shown(agent)[1] == []
-    page = agent.stack.client.request("GET", "/metrics").content.decode()
-    runs = dict(re.findall(r'stage_duration_seconds_count{stage="(\w+)"} (\d+)', page))
-    assert [runs[stage] for stage in ("lexical", "dense", "rerank", "embed")] == ["1", "0", "0", "0"]
+@pytest.fixture(scope="module")
+def default(engine):
+    """The default profile. Its deadline is long, because other tests share the cores."""
+    with Stack(engine.url, api_keys=KEYS, deadline_ms=20_000) as stack:
+        stack.wait_for_models()
+        yield Agent(stack, engine)
+        assert "Traceback" not in stack.log
 
 
-def test_auto_adds_dense_search_once_the_vectors_are_there(start):
-    agent = start(profile="auto", deadline_ms=10_000)
-    agent.stack.wait_for_models()
-    assert FACT not in shown(agent)[0]
-    for attempt in count():
-        if FACT in shown(agent, user=f"user {attempt}")[0]:
-            break
-        assert attempt < 120
-        time.sleep(0.5)
+def test_by_default_a_view_a_later_question_and_recall_find_by_meaning_without_pytorch(default):
+    options = {"headers": Member(default, "ada", "").headers}
+    view, degraded = shown(default, **options)
+    assert (FACT in view, degraded) == (True, [])
+    history = [*lookup(TEXT, "Hello"), says("Ready.")]
+    default.chat([*history, user(QUESTION)], **options)
+    assert [FACT in default.seen[at]["content"] for at in (2, -1)] == [False, True]
+    default.chat(history[:-1], calls(recall(query=QUESTION)), says("Done."), **options)
+    assert FACT in default.seen[-1]["content"]
+    assert "libtorch" not in Path(f"/proc/{default.stack.service_pid('retriever')}/maps").read_text()
+
+
+def test_by_default_a_problem_in_other_words_gets_its_answer_and_a_chore_gets_nothing(default):
+    ada = Member(default, "ada", "team")
+    for prompt, answer in (
+        (
+            "The nightly backup takes five hours",
+            fix := "The backup compresses on one core. Pass -T0 to zstd.",
+        ),
+        ("Rename the sidebar component", "It is called Drawer now, in all six places."),
+        ("Write a commit message", "Rename Sidebar to Drawer in the storefront"),
+    ):
+        ada.chat([user(prompt)], says(answer), visibility="shared")
+    until(lambda: f"assistant: {fix}" in ada.found(fix, streams=["dense"]))
+    seen = ada.beside("bob").ask("Why do our backups run so slowly overnight?")
+    assert (fix in seen, "Drawer" in seen) == (True, False)
+    assert "agentmem-kv memory" not in ada.beside("bob").ask("Write a commit message")
+
+
+def test_by_default_pages_code_and_skills_are_found_by_meaning(default):
+    ada = AssetMember(default, "ada", "assets")
+    ada.add("wiki", "handbook", WIKI)
+    ada.add("code", "app", CODE | {"app/net.py": "def retry_with_backoff(request, attempts): ...\n"})
+    ada.add("skill", "pdf", skill("pdf", "Fills in forms and merges documents"))
+    ada.add("skill", "charts", skill("charts", "Draws plots and diagrams from numbers"))
+    for asset, query, path in (
+        ("handbook", "Which weekday does emergency duty change hands?", "ops/on-call.md"),
+        ("app", "try failed calls again", "app/net.py"),
+    ):
+        assert ada.get(f"assets/{asset}/search", query=query)["results"][0]["path"] == path
+    listed = ada.recall(ref="skill:", query="visualize this data as a graph")
+    assert ("skill:charts" in listed, "skill:pdf" in listed) == (True, False)
+
+
+def test_the_int8_models_agree_with_sentence_transformers():
+    from agentmem_retriever.semantic.torch_models import TorchEmbedder, TorchReranker
+
+    embedding, reranking = Settings().embedding_model, Settings().rerank_model
+    texts = [FACT, QUESTION, "Short.", prose(30)]
+    ours, theirs = CpuEmbedder(embedding), TorchEmbedder(embedding, "cpu")
+    for vectors in (ours.passages(texts), ours.passages_in_background(texts)):
+        assert (vectors * theirs.passages(texts)).sum(axis=1).min() > 0.97
+    pairs = [(QUESTION, text) for text in texts]
+    assert CpuReranker(reranking).logits(pairs) == pytest.approx(
+        TorchReranker(reranking, "cpu").logits(pairs), abs=0.8
+    )
+
+
+def test_the_sketch_puts_what_is_near_the_question_among_the_first():
+    embedder = CpuEmbedder(Settings().embedding_model)
+    texts = [*prose(60).split("\n\n"), "Water drips through the ceiling whenever it rains"]
+    sketch = Sketch(Lexicon(embedder, embedder.passages), texts)
+    assert sketch.nearness(embedder.questions(["Where is the roof leaking?"])[0]).argmax() == len(texts) - 1
+
+
+def test_a_host_that_cannot_download_says_so_once_and_works_by_words(start, tmp_path):
+    agent = start(
+        {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}, profile="auto"
+    )
+    until(lambda: agent.stack.log.count("retrieval goes on without it") == 2)
+    for question in ("Who prescribed antibiotics?", "When are the tablets ready?"):
+        view, degraded = shown(agent, question=question)
+        assert (FACT in view, degraded) == (True, [])
+    assert agent.stack.log.count("Cannot load") == 2
 
 
 def test_without_qdrant_or_a_model_the_evidence_is_lexical_and_the_request_says_so(start, tmp_path):

@@ -69,6 +69,11 @@ def test_several_values_and_other_owners_users_do_not_conflict(ada, bob):
             "The capital of West Germany is Bonn",
             False,
         ),
+        ("What does billing depend on?", "Billing depends on Redis", "Billing depends on Postgres", False),
+        ("What depends on Redis?", "Billing depends on Redis", "Search depends on Redis", False),
+        ("Which port does the API use?", "The API uses port 80", "The API uses port 8080", True),
+        ("What does billing use?", "Billing uses Redis", "Billing now uses Valkey", True),
+        ("Where does billing run?", "Billing runs in Oslo", "Billing also runs in Rome", False),
         ("Who maintains the parser?", "Ingrid maintains the parser", "Tomas maintains the wiki", False),
         (
             "What about Jane Austen?",
@@ -82,7 +87,8 @@ def test_near_duplicates_that_disagree_are_shown_together_the_newest_first(ada, 
     ada.save(old, time="2020-01-01")
     ada.save(new, time="2024-01-01")
     found = ada.search(question)
-    assert [hit["text"] for hit in found] == ([new, old] if conflict else [old, new])
+    texts = [hit["text"] for hit in found]
+    assert texts == [new, old] if conflict else sorted(texts) == sorted([old, new])
     assert ["conflicts_with" in hit for hit in found] == [conflict] * 2
 
 

@@ -43,6 +43,14 @@ def test_the_graph_reaches_what_shares_no_word_with_the_question(ada):
     assert ada.found("ingrid", streams=["lexical", "graph"]) == chain
 
 
+def test_the_graph_follows_facts_of_several_sentences_but_no_chat(ada):
+    ada.save("The owner of billing is Priya Rao. She took over in May.")
+    ada.save(far := "Priya Rao is based in Pune. The office there opened last year, and has twelve desks.")
+    ada.save(chat := "I met Priya Rao yesterday. My train was late.")
+    found = ada.found("Which city is home to the owner of billing?")
+    assert (far in found, chat in found) == (True, False)
+
+
 def test_recency_and_use_count_only_when_asked_for(ada):
     now = datetime.now(UTC)
     old, new = "Standup standup at nine", "Standup at ten now"

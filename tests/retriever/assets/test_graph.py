@@ -342,3 +342,38 @@ def test_past_its_effort_a_search_still_matches_by_name_and_says_so(monkeypatch)
     texts = {"a.py": "class A:\n def go(self): ...\n" + "".join(f"def f{n}(): A().go()\n" for n in range(9))}
     answer = index_of(texts).graph.find("callers", "go", 100)
     assert ([symbol.exact for symbol in answer.symbols], answer.complete) == ([True] * 2 + [False] * 7, False)
+
+
+SAVE = "export function save(x: number) { return x }\n"
+IMPORTED = 'import { save } from "./a";\n'
+KEPT = 'import { keep } from "./a";\nexport function go() { keep(1) }'
+
+
+@pytest.mark.parametrize(
+    ("defining", "calling", "caller"),
+    [
+        (SAVE, 'import { save as $keep } from "./a";\nexport function go() { $keep(1) }', "b.go"),
+        (SAVE + "export const keep = save<number>;", KEPT, "b.go"),
+        (SAVE + "type F = () => void;\nexport const keep = save as F;", KEPT, "b.go?"),
+        (SAVE + "export const keep = <F>save;", KEPT, "b.go"),
+        (SAVE + "export const keep = save.bind(null);", KEPT, "b.go"),
+        (SAVE, IMPORTED + "export function go() { save.call(null, 1) }", "b.go"),
+        (SAVE, IMPORTED + "export function go(keep = save) { keep(1) }", "b.go?"),
+        (SAVE, IMPORTED + "const api = { keep: save };\nexport function go() { api.keep(1) }", "b.go"),
+        (SAVE, IMPORTED + "export function go() { const api = { keep: save, n: 1 }; api.keep(1) }", "b.go?"),
+        (SAVE, 'import * as a from "./a";\nimport keep = a.save;\nexport function go() { keep(1) }', "b.go"),
+        (
+            "function save() {}\nexport = save;",
+            'import keep = require("./a");\nfunction go() { keep() }',
+            "b.go",
+        ),
+        (
+            "function save() {}\nmodule.exports = save;",
+            'const keep = require("./a");\nfunction go() { keep() }',
+            "b.go",
+        ),
+        ("const save = memo(forwardRef(() => 1));\nexport { save as keep };", KEPT, "b.go"),
+    ],
+)
+def test_a_typescript_function_keeps_its_callers_under_another_name(defining, calling, caller):
+    assert found({"a.ts": defining, "b.ts": calling}, "callers", "save") == {caller}

@@ -34,7 +34,10 @@ _REQUESTS = re.compile(
 _ORDERS = {(term,) for term in _ROUTINE}
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
 _STATEMENT_TERMS, _STATEMENT_CHARS = 3, 600
-_EMPTY = _ROUTINE.union(terms(" ".join(STOP_WORDS | {"assistant"}))).difference(terms("yes no not"))
+_ACKNOWLEDGES = (
+    "assistant done finished fixed ok okay sure noted got understood thanks welcome great good hello hi"
+)
+_EMPTY = frozenset(terms(" ".join([_ACKNOWLEDGES, *STOP_WORDS])))
 
 
 def subject_of(question: str, sought: Sequence[Target]) -> list[Target]:
