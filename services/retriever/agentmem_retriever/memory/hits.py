@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_retriever.memory import vectors
 from agentmem_retriever.memory.scope import Scope
@@ -34,8 +36,9 @@ class Hits:
         revision, first_unit = self.scope.read(row), self.scope.first_unit
         unit_score = self.unit_score[first_unit[row] : first_unit[row + 1]].copy()
         if len(unit_score) > 1 and row in self.passages and self.best_cosine > UNRELATED:
-            cosines = dict(self.passages[row])
+            cosines, leads = dict(self.passages[row]), np.zeros(len(unit_score))
             for number, (unit, _) in enumerate(vectors.embedded_units(revision.memory)):
                 lead = max(cosines.get(number, 0) - UNRELATED, 0)
-                unit_score[unit] += lead / (self.best_cosine - UNRELATED)
+                leads[unit] = max(leads[unit], lead / (self.best_cosine - UNRELATED))
+            unit_score += leads
         return Hit(revision.memory, revision.name, score, unit_score)

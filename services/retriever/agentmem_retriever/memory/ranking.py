@@ -17,6 +17,7 @@ from agentmem_retriever.search.postings import Flags, Floats
 from agentmem_retriever.semantic.fusion import nearness, scaled
 from agentmem_retriever.vectors.store import Hit as Near
 
+_DENSE_WEIGHT = 1.5
 _OUTDATED_SHARE = 0.5
 # So many of the best rows, down to this share of the best score, are searched for disagreements.
 _COMPARED, _COMPARED_SHARE = 20, 0.4
@@ -47,7 +48,7 @@ class Sought:
 def rank(
     scope: Scope, sought: Sought, allowed: Flags, shown: Flags, near: Callable[[], Sequence[Near]]
 ) -> list[Hit]:
-    """The lexical and the dense stream count alike: each one's best memory gets 1.
+    """The lexical stream's best memory gets 1, and the dense stream's `_DENSE_WEIGHT`.
 
     What the prompt has `shown` is no hit. But a prompt that is asked again leads to its earlier answer.
     `near` waits for the dense stream, which runs meanwhile.
@@ -64,7 +65,7 @@ def rank(
     matches = lexical.match(scope, sought.question if "lexical" in sought.streams else "", allowed)
     nearest, passages = vectors.similarities(scope, near())
     nearest *= allowed
-    score = scaled(matches.score) + nearness(nearest, matches.score > 0)
+    score = scaled(matches.score) + _DENSE_WEIGHT * nearness(nearest, matches.score > 0)
     hit = Hits(scope, scaled(matches.unit_score), passages, nearest.max())
     if not sought.in_turns:  # An earlier question matches a new one best of all, and answers nothing.
         score[scope.rows["only_asks"]] *= _QUESTION_SHARE

@@ -32,7 +32,7 @@ _REQUESTS = re.compile(
     re.IGNORECASE,
 )
 _ORDERS = {(term,) for term in _ROUTINE}
-_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
+SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
 _STATEMENT_TERMS, _STATEMENT_CHARS = 3, 600
 _ACKNOWLEDGES = (
     "assistant done finished fixed ok okay sure noted got understood thanks welcome great good hello hi"
@@ -58,7 +58,7 @@ def says_nothing(answer: str) -> bool:
 
 def is_statement(prompt: str) -> bool:
     """Whether it tells something, as "Staging runs in Oslo" does, and is no request or pasted output."""
-    for sentence in _SENTENCE_END.split(prompt.removeprefix("user: ")) if prompt.count("\n") < 3 else ():
+    for sentence in SENTENCE_END.split(prompt.removeprefix("user: ")) if prompt.count("\n") < 3 else ():
         words = terms(sentence)
         is_request = sentence.endswith(("?", "？")) or _REQUESTS.match(sentence) or words[:1] in _ORDERS
         if len(words) >= _STATEMENT_TERMS and not is_request and len(prompt) < _STATEMENT_CHARS:

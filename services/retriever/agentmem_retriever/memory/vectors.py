@@ -10,6 +10,7 @@ import numpy as np
 from agentmem_kv import memories
 from agentmem_kv.text import valid
 from agentmem_kv.v1.memory_pb2 import Memory
+from agentmem_retriever.memory.routine import SENTENCE_END
 from agentmem_retriever.memory.rows import Role, units_of
 from agentmem_retriever.memory.scope import Scope, hash_of
 from agentmem_retriever.search.cues import ASSISTANTS
@@ -35,6 +36,7 @@ _PASSAGES = {
 }
 _BATCH_MEMORIES = 32
 _HITS = 200
+_SHORTEST_CHARS = 15
 
 
 class MemoryVectors:
@@ -130,10 +132,20 @@ def note_loss(scope: Scope) -> None:
 
 
 def embedded_units(memory: Memory) -> list[tuple[int, str]]:
-    """An assistant's side of a transcript is most of its text and the least of its news."""
+    """Each passage, with its unit.
+
+    An assistant's side of a transcript is most of its text and the least of its news, and is left out.
+    A user often tells something in passing, so each statement there is also a passage by itself.
+    """
     units = [(at, unit) for at, unit in enumerate(units_of(memory)) if unit.text]
     chosen = [(at, unit) for at, unit in units if unit.speaker not in ASSISTANTS] or units
-    return [(at, unit.text) for at, unit in chosen]
+    passages = [(at, unit.text) for at, unit in chosen]
+    for at, unit in chosen if len(chosen) < len(units) else ():
+        if len(sentences := SENTENCE_END.split(unit.text.strip())) > 1:
+            passages += (
+                (at, each) for each in sentences if len(each) > _SHORTEST_CHARS and not each.endswith("?")
+            )
+    return passages
 
 
 def _passages(memory: Memory, limit: int) -> list[str]:
