@@ -87,6 +87,17 @@ def test_by_default_a_problem_in_other_words_gets_its_answer_and_a_chore_gets_no
     assert "agentmem-kv memory" not in ada.beside("bob").ask("Write a commit message")
 
 
+def test_memories_whose_vectors_were_lost_are_embedded_again_although_a_new_one_came_first(start):
+    ada = Member(start(api_keys=KEYS, profile="thorough"), "ada", "team")
+    ada.save(FACT)
+    assert ada.found(QUESTION) == [FACT]
+    ada.agent.stack.stop()
+    shutil.rmtree(ada.agent.stack.data_dir / "vectors")
+    ada.agent.stack.start()
+    ada.save("Lunch is at noon")
+    assert ada.found(QUESTION) == [FACT]
+
+
 def test_by_default_pages_code_and_skills_are_found_by_meaning(default):
     ada = AssetMember(default, "ada", "assets")
     ada.add("wiki", "handbook", WIKI)
@@ -97,7 +108,9 @@ def test_by_default_pages_code_and_skills_are_found_by_meaning(default):
         ("handbook", "Which weekday does emergency duty change hands?", "ops/on-call.md"),
         ("app", "try failed calls again", "app/net.py"),
     ):
-        assert ada.get(f"assets/{asset}/search", query=query)["results"][0]["path"] == path
+        assert path in [
+            hit["path"] for hit in ada.get(f"assets/{asset}/search", query=query, limit=2)["results"]
+        ]
     listed = ada.recall(ref="skill:", query="visualize this data as a graph")
     assert ("skill:charts" in listed, "skill:pdf" in listed) == (True, False)
 

@@ -115,6 +115,9 @@ def memory(
     code: Annotated[
         Path | None, typer.Option(exists=True, metavar="FOLDER", help="Code to add beside the timed scopes.")
     ] = None,
+    data_dir: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keeps the timed scopes, for another run.")
+    ] = None,
     every: Annotated[int, typer.Option(min=1, metavar="N", help="Take every Nth history.")] = 1,
 ) -> None:
     """Measure what memory search finds in LongMemEval-S and among changing facts, and its speed."""
@@ -125,7 +128,7 @@ def memory(
     if data and (data / "factconsolidation").is_dir():
         facts.run(data, profile)
     if memories:
-        speed.run(memories, code)
+        speed.run(memories, code, data_dir)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -27,8 +28,8 @@ _MEDIAN_WORDS = 60
 class _Writer:
     """Words follow Zipf's law, as in real text, and lengths have a long tail."""
 
-    def __init__(self) -> None:
-        self._random, self._words = np.random.default_rng(1), np.array(generated.words(_WORDS))
+    def __init__(self, seed: int | None) -> None:
+        self._random, self._words = np.random.default_rng(seed), np.array(generated.words(_WORDS))
         self._weights = np.cumsum(1 / np.arange(1, _WORDS + 1))
 
     def text(self, median_words: int) -> str:
@@ -48,10 +49,14 @@ class _Writer:
             }
 
 
-def run(steps: int, code: Path | None) -> None:
-    """Prompts come as a hook sends them, to each scope in turn. Each is captured, with a result."""
-    writer, scopes, rows = _Writer(), [f"scope {number}" for number in range(_SCOPES)], []
-    with ScriptedEngine() as engine, Stack(engine.url, profile="fast") as stack:
+def run(steps: int, code: Path | None, data_dir: Path | None) -> None:
+    """Prompts come as a hook sends them, to each scope in turn. Each is captured, with a result.
+
+    A `data_dir` that an earlier run has filled is used as it is.
+    """
+    writer, scopes, rows = _Writer(None), [f"scope-{number}" for number in range(_SCOPES)], []
+    settings = {"profile": "fast"} | ({"data_dir": str(data_dir)} if data_dir else {})
+    with ScriptedEngine() as engine, Stack(engine.url, None, **settings) as stack:
 
         def prompts(moment: str) -> list[object]:
             times_ms = []
@@ -79,12 +84,15 @@ def run(steps: int, code: Path | None) -> None:
                 f"{stack.memory_mb('retriever', peak=True):.0f} MB",
             ]
 
-        started = time.perf_counter()
-        for scope in scopes:
-            waiting = writer.steps(scope, steps // _SCOPES)
+        def fill(scope: str) -> None:
+            waiting = _Writer(scopes.index(scope) + 1).steps(scope, steps // _SCOPES)
             while batch := [*islice(waiting, _IMPORTED_AT_ONCE)]:
                 stack.client.call("/v1/memories/import", {"memories": batch})
-            progress(f"Imported {scope} after {time.perf_counter() - started:.0f} s")
+            progress(f"Imported {scope}")
+
+        if not stack.client.call(f"/v1/memories?scope={scopes[-1]}&limit=1")["memories"]:
+            with ThreadPoolExecutor(2) as threads:
+                list(threads.map(fill, scopes))
         # From here on the settings are the default ones, and the turns are embedded beside the prompts.
         del stack.settings["profile"]
         stack.restart()
@@ -98,6 +106,9 @@ def run(steps: int, code: Path | None) -> None:
             for query in ("map", "callers of main", "where requests are retried"):
                 ask(stack, "large", "read", query=query)
             rows.append(prompts("With the code asset"))
-        index_mb = sum(file.stat().st_size for file in (stack.data_dir / "memory-index").iterdir()) / 1e6
+        index_mb = (
+            sum(file.stat().st_size for file in Path(stack.settings["data_dir"], "memory-index").iterdir())
+            / 1e6
+        )
     print_table(["Prompts", "First", "Median", "95th percentile", "Slowest", "Retriever's peak"], rows)
     print(f"The index of {steps:,} steps takes {index_mb:,.0f} MB on disk.")

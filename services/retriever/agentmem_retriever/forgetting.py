@@ -35,6 +35,7 @@ def keep_forgetting(
             for each in cursor.advance(listed):
                 for holder in holders:
                     holder.forget(each.tenant, each.digest)
+                stages.forget_held(each.tenant, each.digest)
             done = _without_vectors(stages, listed.with_vectors)
             if listed.disk_is_full:  # The store cannot note them as done, and lists them again.
                 stop.wait(erasures.POLL_S)

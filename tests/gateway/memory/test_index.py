@@ -111,3 +111,14 @@ def test_an_index_that_is_ahead_of_a_restored_store_starts_anew(ada, tmp_path):
     shutil.move(tmp_path / "index", folder(ada))
     stack.start()
     assert sorted(ada.found("kite")) == ["The blue kite", "The red kite"]
+
+
+def test_a_file_that_another_retriever_left_in_the_folder_is_cleaned_too(ada, tmp_path):
+    stack, (found,) = ada.agent.stack, ada.search("zanzibar")
+    stack.stop()
+    shutil.move(folder(ada), tmp_path / "other")
+    stack.start()
+    ada.beside(scope="another").search("anything")
+    shutil.copytree(tmp_path / "other", folder(ada), dirs_exist_ok=True)
+    ada.call("DELETE", f"/{found['id']}")
+    until(lambda: not secrets_on_disk(ada))

@@ -126,3 +126,11 @@ def test_recall_gives_turns_too(team):
     _, bob = team
     bob.chat([user("Hello")], calls(recall(ref="memory", query="nightly backup")), says("Done."))
     assert "Pass -T0 to zstd" in bob.agent.seen[-1]["content"]
+
+
+def test_an_answer_that_was_edited_stays_with_its_question(team):
+    ada, bob = team
+    observe(ada, "work", ("user", PROBLEM), ("assistant", FIX))
+    (answer,) = ada.search("Backfill")
+    ada.call("PATCH", f"/{answer['id']}", {"text": "assistant: Run migration 0043."})
+    assert "0043" in injected(bob, "The invoice export crashes on currency")

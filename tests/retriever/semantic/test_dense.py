@@ -73,3 +73,8 @@ def test_stored_vectors_serve_a_later_process_and_lost_ones_are_made_again(dense
     assert (nearest(dense, corpus, 7), dense.embedder.embedded) == ("Passage 7", [])
     dense.store.forget("acme", "a")
     assert nearest(dense, corpus, 9) == "Passage 9"
+
+
+def test_a_passage_that_is_larger_than_a_batch_is_embedded_too(dense):
+    texts = ["数据" * 400 + " 1", "Passage 2"]
+    assert nearest(dense, dense.corpus("acme", "a", texts), 1) == texts[0]

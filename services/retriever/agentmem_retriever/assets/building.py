@@ -27,8 +27,8 @@ _KEYS = 500
 # The helper may have died of something else, so such a file is parsed again at the next build.
 _CRASHED = "the parser crashed on it"
 _WARNINGS = 100
-# A new shelf is begun once earlier versions have left more files on it than this, and than the version has.
-_SPARE_FILES = 1000
+# A new shelf is begun once other versions' indexes on it take more than this, and more than this version's.
+_SPARE_BYTES = 5 << 20
 _DESCRIPTION_CHARS = 1024
 
 
@@ -45,8 +45,11 @@ class Build:
         listed = self._store.perform(self._tenant, ManifestQuery(edition=edition), ListAssetFilesResponse)
         digests = {file.path: file.sha256 for file in listed.files}
         keys = {path: index_key(edition.kind, path, digest) for path, digest in digests.items()}
-        is_reused = earlier and len(earlier[-1].shelf.files) - len(keys) <= max(_SPARE_FILES, len(keys))
-        shelf = self._shelf = earlier[-1].shelf if is_reused else Shelf()
+        shelf = earlier[-1].shelf if earlier else Shelf()
+        own_bytes = sum(shelf.files[key].packed_bytes for key in {*keys.values()} if key in shelf.files)
+        if shelf.packed_bytes - own_bytes > max(_SPARE_BYTES, own_bytes):
+            shelf = Shelf()
+        self._shelf = shelf
         usable = {key for key in keys.values() if key in shelf.files and shelf.files[key].problem != _CRASHED}
         for key, packed in self._blobs(sorted({*keys.values()} - usable), indexes=True):
             if (indexed := unpack(packed)) and indexed.problem != _CRASHED:

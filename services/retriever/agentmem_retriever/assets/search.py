@@ -1,9 +1,12 @@
 """Searching an asset's passages, and choosing among assets: by their words, and by their meaning."""
 
+import logging
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,6 +29,8 @@ from agentmem_retriever.semantic.passages import MAX_PASSAGES
 from agentmem_retriever.semantic.stages import Stages
 from agentmem_retriever.units.document import Unit
 from agentmem_retriever.vectors.store import Vectors
+
+log = logging.getLogger(__name__)
 
 _TEST_WEIGHT = 0.7
 _PAGE_CHARS, _CODE_CHARS = 800, 300
@@ -86,26 +91,21 @@ class Search:
                 [path.startswith(f"{folder}/") for path in passages.paths], passages.counts
             )
 
-        def by_words(query: Query) -> Floats:
+        def by_words(question: str, related: str = "") -> Floats:
+            query = Query(question, related)
             with index.shelf.postings() as postings:
                 score: Floats = _scores(postings, passages.lengths, query)[passages.units] * weights
             return score
 
-        score = by_words(Query(question))
+        score = by_words(question)
         # A name that the asset has is found by its words.
-        if len(score) and not (score.any() and _NAME.fullmatch(question)) and (asked := self._ask(question)):
-            dense, vector = asked
-            if len(score) <= MAX_PASSAGES:
-                numbers, (corpus, positions) = (
-                    np.arange(len(score)),
-                    _whole_corpus(dense, tenant, index, passages),
-                )
-                dense.complete_later(corpus)
-            else:
-                related = " ".join(dense.lexicon.nearest_words(vector)) if dense.lexicon else ""
-                numbers = np.array(best(by_words(Query(question, related)), _CANDIDATES), np.intp)
-                corpus, positions = _corpus(dense, tenant, index, passages, numbers)
-            score = _with_meaning(dense, vector, corpus, positions, numbers, score, deadline, weights)
+        if len(score) and not (score.any() and _NAME.fullmatch(question)):
+            with _or_by_words():
+                if asked := self._ask(question):
+                    numbers, corpus, positions = _candidates(
+                        *asked, tenant, index, passages, partial(by_words, question)
+                    )
+                    score = _with_meaning(*asked, corpus, positions, numbers, score, deadline, weights)
         hits = []
         for number in best(score, limit):
             path, passage = passages.locate(index, number)
@@ -118,10 +118,11 @@ class Search:
         """Each text's score."""
         deadline, postings = self.ranker.deadline(time.monotonic()), Postings(Terms.of([*map(Unit, texts)]))
         score = _scores(postings, postings.length, Query(question))
-        if not (asked := self._ask(question)):
-            return score
-        numbers, corpus = np.arange(len(texts)), asked[0].corpus(tenant, "", [*map(valid, texts)])
-        return _with_meaning(*asked, corpus, numbers, numbers, score, deadline, np.ones(len(texts)))
+        with _or_by_words():
+            if asked := self._ask(question):
+                numbers, corpus = np.arange(len(texts)), asked[0].corpus(tenant, "", [*map(valid, texts)])
+                score = _with_meaning(*asked, corpus, numbers, numbers, score, deadline, np.ones(len(texts)))
+        return score
 
     def _ask(self, question: str) -> tuple[Dense, Vectors] | None:
         dense, question = self._stages.dense, short_question(question)
@@ -170,6 +171,32 @@ def _with_meaning(
     cosine[numbers] = np.nan_to_num(dense.search(corpus, question, by_words, deadline))[positions]
     fused: Floats = fusion.scaled(score) + fusion.nearness(cosine * (weights > 0), score > 0) * weights
     return fused
+
+
+@contextmanager
+def _or_by_words() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The runtimes share no narrower base class.
+        log.warning("Dense search failed: %s", error)
+
+
+def _candidates(
+    dense: Dense,
+    question: Vectors,
+    tenant: str,
+    index: Index,
+    passages: _Passages,
+    by_words: Callable[[str], Floats],
+) -> tuple[Ids, Corpus, Ids]:
+    """The passages' numbers, a corpus of them, and their positions in it. `by_words` takes related words."""
+    if len(passages.units) <= MAX_PASSAGES:
+        corpus, positions = _whole_corpus(dense, tenant, index, passages)
+        dense.complete_later(corpus)
+        return np.arange(len(positions)), corpus, positions
+    related = " ".join(dense.lexicon.nearest_words(question)) if dense.lexicon else ""
+    numbers = np.array(best(by_words(related), _CANDIDATES), np.intp)
+    return numbers, *_corpus(dense, tenant, index, passages, numbers)
 
 
 def _whole_corpus(dense: Dense, tenant: str, index: Index, passages: _Passages) -> tuple[Corpus, Ids]:

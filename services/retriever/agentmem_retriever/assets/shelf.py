@@ -27,6 +27,7 @@ class File:
     """What is held in memory of one file's index."""
 
     row: int
+    packed_bytes: int
     problem: str
     title: str
     links: Sequence[str]
@@ -58,6 +59,7 @@ class Shelf:
         self._lock, self._read = threading.RLock(), Lru[int, Indexed](CACHE_BYTES // 4)
         # By the key of their index.
         self.files: dict[str, File] = {}
+        self.packed_bytes = 0
         self._postings = stored.StoredPostings(self._database)
         self._lengths: Floats = np.zeros(0)
 
@@ -69,9 +71,10 @@ class Shelf:
                 ).lastrowid
                 or 0
             )
+            self.packed_bytes += len(packed)
         code = indexed.code and replace(indexed.code, packed=b"")
         self.files[key] = File(
-            row, indexed.problem, indexed.title, indexed.links, len(indexed.passages), code
+            row, len(packed), indexed.problem, indexed.title, indexed.links, len(indexed.passages), code
         )
 
     def read(self, file: File) -> Indexed:

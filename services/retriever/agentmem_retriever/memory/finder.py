@@ -35,7 +35,8 @@ _DENSE_SHARE = 0.25
 class Finder:
     def __init__(self, store: Store, settings: Settings, stages: Stages) -> None:
         self._store, self._settings, self._stages = store, settings, stages
-        self._scopes, self._vectors = Scopes(store, settings), vectors.MemoryVectors()
+        self._scopes = Scopes(store, settings)
+        self._vectors = vectors.MemoryVectors(self._scopes)
         self._is_thorough = settings.profile == "thorough"
 
     def find(self, request: FindMemoriesRequest, counter: TokenCounter | None) -> FindMemoriesResponse:
@@ -66,7 +67,11 @@ class Finder:
             near = partial(self._near, scope, searching, deadline, response)
             return ranking.rank(scope, sought, allowed, shown, near)
 
-        hits = self._scopes.use(actor.tenant, search.scope, work)
+        try:
+            hits = self._scopes.use(actor.tenant, search.scope, work)
+        finally:
+            if searching:
+                searching.cancel()
         if is_dense and not self._stages.dense and (self._stages.failed or "dense" in search.streams):
             response.degraded.append("models")
         if search.recency and hits:
@@ -102,11 +107,10 @@ class Finder:
         def search() -> list[Near]:
             vector = dense.ask(question).result()[0]
             for _ in range(2 if self._is_thorough else 0):  # The vectors may have been lost.
-                self._vectors.embed_now(dense, scope := self._scopes.use(tenant, name, lambda scope: scope))
+                self._vectors.embed_now(dense, tenant, name)
                 if found := vectors.search(dense, tenant, name, vector):
                     return found
-                with scope.held():
-                    vectors.note_loss(scope)
+                self._scopes.use(tenant, name, vectors.note_loss)
             return vectors.search(dense, tenant, name, vector)
 
         searching = dense.searchers.submit(search)

@@ -12,12 +12,13 @@ from weakref import finalize
 
 import numpy as np
 import zstandard
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from agentmem_kv import memories, times
 from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse, Revision, TrailPoint
 from agentmem_kv.v1.memory_pb2 import Memory, SearchMemoriesRequest
-from agentmem_retriever.memory.rows import NEVER, ROW, SHARED, UNIT, number_of, row_of, units_of
+from agentmem_retriever.memory.rows import NEVER, ROW, SHARED, UNIT, Role, number_of, row_of, units_of
 from agentmem_retriever.search import stored
 from agentmem_retriever.search.cues import ASSISTANTS
 from agentmem_retriever.search.postings import Flags, Terms
@@ -46,6 +47,15 @@ def hash_of(revision: str) -> int:
     return int.from_bytes(hashlib.sha256(revision.encode()).digest()[:6])
 
 
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    """SQLite keeps no checksums, so damage may only show when a value is read."""
+    try:
+        yield
+    except (zstandard.ZstdError, DecodeError, TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError(f"it holds a damaged value: {error}") from error
+
+
 class Scope:
     """Rows number its memories, and units their passages. A deleted memory leaves an empty row.
 
@@ -70,7 +80,8 @@ class Scope:
             try:
                 with self.database:
                     if (version := self._value("PRAGMA data_version")) != self._version:
-                        self._load()
+                        with _as_damage():
+                            self._load()
                         self._version = version
                     yield
             except BaseException:
@@ -88,13 +99,9 @@ class Scope:
         return self.rows["alive"]
 
     def read(self, row: int) -> Revision:
-        name, body = self.database.execute(
-            "SELECT revision, body FROM memories WHERE row = ?", [row]
-        ).fetchone()
-        try:
-            return Revision(name=name, memory=Memory.FromString(zstandard.decompress(body)))
-        except zstandard.ZstdError as error:
-            raise sqlite3.DatabaseError(str(error)) from error
+        found = self.database.execute("SELECT revision, body FROM memories WHERE row = ?", [row]).fetchone()
+        with _as_damage():
+            return Revision(name=found[0], memory=Memory.FromString(zstandard.decompress(found[1])))
 
     def rows_of(self, ids: Iterable[str]) -> list[int]:
         """Of those that it has, in their order."""
@@ -141,7 +148,9 @@ class Scope:
                 self._put(row, revision, units)
                 changed.append(row)
             else:
-                gone += [] if row is None else [row]
+                if row is not None:  # Its new row takes its place in its turn.
+                    self.rows["role"][row] = Role.none
+                    gone.append(row)
                 new.append((revision, units))
         self._remove(gone)
         for number in {row // _PAGE_ROWS for row in (*gone, *changed, *self._append(new))}:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from agentmem_kv import erasures, memories
+from agentmem_kv import memories
 from agentmem_kv.errors import AgentMemError, Unavailable
 from agentmem_kv.internal.v1.memory_store_pb2 import (
     FollowScopeRequest,
@@ -30,6 +30,7 @@ T = TypeVar("T")
 _IN_MEMORY = ":memory:"
 # An index is built anew once it has more empty rows than this, and than others.
 _EMPTY_ROWS = 50_000
+_RETRY_S = 0.5
 
 
 class Scopes:
@@ -38,7 +39,7 @@ class Scopes:
         self._open: FairLru[str, Scope] = FairLru(settings.memory_index_mb << 20)
         # By tenant and scope: how far each file was when this process last looked.
         self._points: dict[str, dict[str, TrailPoint]] = {}
-        self._untidy = set[str]()
+        self._untidy, self._found = set[str](), set[Path]()
         self._changed = threading.Condition()
         self._closed = False
         threading.Thread(target=self._keep_tidy, daemon=True).start()
@@ -109,46 +110,57 @@ class Scopes:
     def _keep_tidy(self) -> None:
         """At the start every file is checked, for what was deleted meanwhile. That also opens them."""
         self._find_files()
-        while True:
+        while not self._closed:
             with self._changed:
                 self._changed.wait_for(lambda: self._untidy or self._closed)
-                if self._closed:
-                    return
-                tenant = self._untidy.pop()
-            try:
-                self._tidy(tenant)
-            except (AgentMemError, ValueError):  # The second is for a channel that has just been closed.
-                self.forget(tenant)
-                time.sleep(erasures.POLL_S / 10)
+                tenants, self._untidy = self._untidy, set()
+            self._find_files()
+            if failed := [tenant for tenant in tenants if not self._closed and not self._tidy(tenant)]:
+                with self._changed:
+                    self._untidy.update(failed)
+                time.sleep(_RETRY_S)
 
-    def _tidy(self, tenant: str) -> None:
+    def _tidy(self, tenant: str) -> bool:
+        """Returns whether all the tenant's files now agree with the store."""
         with self._changed:
             points = dict(self._points.get(tenant, {}))
-        if not points:
-            return
-        ends = self._store.perform(tenant, ListTrailsRequest(), ListTrailsResponse).ends
+        is_tidy = True
+        try:
+            ends = self._store.perform(tenant, ListTrailsRequest(), ListTrailsResponse).ends if points else {}
+        except (AgentMemError, ValueError):  # The second is for a channel that has just been closed.
+            return False
         for name, point in points.items():
             end = ends.get(memories.hashed(name).hex())
-            if not end or (end.epoch, end.seq) != (point.epoch, point.seq):
-                self.use(tenant, name, lambda _scope: None)
+            try:
+                if not end or (end.epoch, end.seq) != (point.epoch, point.seq):
+                    self.use(tenant, name, lambda _scope: None)
+            except Exception as error:  # One scope must not keep deleted text in the others.
+                log.warning("An index of memories could not be updated: %s", error)
+                is_tidy = False
+        return is_tidy
 
     def _find_files(self) -> None:
-        for path in self._folder.glob("*.sqlite"):
+        """Those of an earlier process, or of another retriever that shares the folder."""
+        listed = set(self._folder.glob("*.sqlite"))
+        for path in listed - self._found:
             try:
-                with closing(sqlite3.connect(path)) as database:
+                with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as database:
                     ((tenant, name),) = database.execute("SELECT tenant, name FROM state")
             except (sqlite3.Error, ValueError) as error:
                 if getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                     _unlink(path)
+                listed.remove(path)
                 continue
             with self._changed:
                 self._points.setdefault(tenant, {}).setdefault(name.decode(), TrailPoint())
-            self.forget(tenant)
+                self._untidy.add(tenant)
+        self._found = listed
 
     def _delete(self, tenant: str, name: str) -> None:
         with self._changed:
             self._open.discard(tenant, name)
             self._points.get(tenant, {}).pop(name, None)
+            self._found.discard(self._path(tenant, name))
             _unlink(self._path(tenant, name))
 
     def _path(self, tenant: str, name: str) -> Path:

@@ -1,9 +1,11 @@
 """The dense stream: memories' vectors, made in the background and kept with those of originals."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from weakref import WeakSet
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from agentmem_kv.v1.memory_pb2 import Memory
 from agentmem_retriever.memory.routine import SENTENCE_END
 from agentmem_retriever.memory.rows import Role, units_of
 from agentmem_retriever.memory.scope import Scope, hash_of
+from agentmem_retriever.memory.scopes import Scopes
 from agentmem_retriever.search.cues import ASSISTANTS
 from agentmem_retriever.search.postings import Floats
 from agentmem_retriever.semantic.batcher import Urgency
@@ -34,79 +37,103 @@ _PASSAGES = {
     Role.remark: 0,
     Role.file: 0,
 }
-_BATCH_MEMORIES = 32
+_BATCH_MEMORIES, _LOOKED_AT = 32, 256
 _HITS = 200
 _SHORTEST_CHARS = 15
 
 
 class MemoryVectors:
-    def __init__(self) -> None:
-        self._background = ThreadPoolExecutor(1)
-        self._queued = set[Scope]()
+    def __init__(self, scopes: Scopes) -> None:
+        self._scopes, self._background = scopes, ThreadPoolExecutor(1)
+        self._queued = set[tuple[str, str]]()
+        # The scopes whose vectors have been looked for since they were opened.
+        self._checked: WeakSet[Scope] = WeakSet()
 
     def embed_later(self, dense: Dense, scope: Scope) -> None:
-        def embed() -> None:
-            self._queued.discard(scope)
-            try:
-                with suppress(CancelledError):
-                    if self._embed_some(dense, scope, Urgency.background):
-                        self.embed_later(dense, scope)  # Other scopes get their turn.
-            except Exception as error:  # The next write or search tries again.
-                log.warning("Memories could not be embedded: %s", error)
+        """Call it while the scope is held."""
+        is_due = scope not in self._checked or scope.database.execute("SELECT 1 FROM unembedded").fetchone()
+        if is_due and scope.point.epoch:
+            self._queue(dense, scope.tenant, scope.name)
 
-        if scope not in self._queued:
-            self._queued.add(scope)
-            with suppress(RuntimeError):  # The retriever is stopping.
-                self._background.submit(embed)
-
-    def embed_now(self, dense: Dense, scope: Scope) -> None:
-        while self._embed_some(dense, scope, Urgency.awaited):
+    def embed_now(self, dense: Dense, tenant: str, name: str) -> None:
+        while self._embed_some(dense, tenant, name, Urgency.awaited):
             pass
 
     def close(self) -> None:
         self._background.shutdown(wait=False, cancel_futures=True)
 
-    def _embed_some(self, dense: Dense, scope: Scope, urgency: Urgency) -> bool:
-        """The latest first. Returns whether there was any. What another replica has stored is kept."""
-        execute = scope.database.execute
-        with scope.held():
-            if execute("UPDATE state SET model = ?1 WHERE model != ?1", [dense.embedder.name]).rowcount:
-                _embed_all_again(scope)
-            rows = [
-                row
-                for (row,) in execute(
-                    "SELECT row FROM unembedded ORDER BY row DESC LIMIT ?", [_BATCH_MEMORIES]
-                )
-            ]
-            limits = {row: _PASSAGES[Role(scope.rows["role"][row])] for row in rows}
-            execute(
-                "DELETE FROM unembedded WHERE row IN"
-                f" ({','.join(str(row) for row in rows if not limits[row])})"
-            )
-            batch = {row: scope.read(row) for row in rows if limits[row]}
-        passages = {each.name: _passages(each.memory, limits[row]) for row, each in batch.items()}
+    def _queue(self, dense: Dense, tenant: str, name: str) -> None:
+        def embed() -> None:
+            self._queued.discard((tenant, name))
+            try:
+                with suppress(CancelledError):
+                    if self._embed_some(dense, tenant, name, Urgency.background):
+                        self._queue(dense, tenant, name)  # Other scopes get their turn.
+            except Exception as error:  # The next write or search tries again.
+                log.warning("Memories could not be embedded: %s", error)
+
+        if (tenant, name) not in self._queued:
+            self._queued.add((tenant, name))
+            with suppress(RuntimeError):  # The retriever is stopping.
+                self._background.submit(embed)
+
+    def _embed_some(self, dense: Dense, tenant: str, name: str, urgency: Urgency) -> bool:
+        """Returns whether there was any. What another replica has stored is kept."""
+        use, key = partial(self._scopes.use, tenant, name), partial(_key, dense, tenant, name)
+        if (scope := self._scopes.use(tenant, name, lambda scope: scope)) not in self._checked:
+            if not dense.store.count(key("")):
+                use(note_loss)
+            self._checked.add(scope)
+        if (passages := self._scopes.use(tenant, name, partial(_next_passages, dense.embedder.name))) is None:
+            return False
         missing = [
-            name
-            for name, own in passages.items()
-            if own and not dense.store.has_member(_key(dense, scope.tenant, scope.name, name))
+            revision
+            for revision, own in passages.items()
+            if own and not dense.store.has_member(key(revision))
         ]
         if missing:
-            vectors = dense.passage_vectors([text for name in missing for text in passages[name]], urgency)
-            for name in missing:
-                own, vectors = vectors[: len(passages[name])], vectors[len(passages[name]) :]
-                dense.store.put(
-                    _key(dense, scope.tenant, scope.name, name), hash_of(name) * _MAX_PASSAGES, own
-                )
-        with scope.held():
-            if any(passages.values()):
-                execute("UPDATE state SET has_vectors = 1 WHERE NOT has_vectors")
-            query = "SELECT row FROM memories WHERE hash = ?"
-            current = {name: execute(query, [hash_of(name)]).fetchone() for name in passages}
-            scope.database.executemany("DELETE FROM unembedded WHERE row = ?", filter(None, current.values()))
-        for name in missing:
-            if not current[name]:  # It was changed or deleted meanwhile.
-                dense.store.forget(scope.tenant, name)
-        return bool(rows)
+            vectors = dense.passage_vectors(
+                [text for revision in missing for text in passages[revision]], urgency
+            )
+        try:
+            for revision in missing:
+                own, vectors = vectors[: len(passages[revision])], vectors[len(passages[revision]) :]
+                dense.store.put(key(revision), hash_of(revision) * _MAX_PASSAGES, own)
+            use(partial(_note_embedded, passages))
+        finally:
+            # The erasure of what was changed or deleted meanwhile may have come before its vectors.
+            for revision in self._scopes.use(
+                tenant, name, lambda scope: [*filter(partial(_is_gone, scope), missing)]
+            ):
+                dense.store.forget(tenant, revision)
+        return True
+
+
+def _next_passages(model: str, scope: Scope) -> dict[str, list[str]] | None:
+    """By revision, for the latest memories that may lack vectors. None if there is no such memory."""
+    execute = scope.database.execute
+    if execute("UPDATE state SET model = ?1 WHERE model != ?1", [model]).rowcount:
+        _embed_all_again(scope)
+    passages = dict[str, list[str]]()
+    waiting = execute("SELECT row FROM unembedded ORDER BY row DESC LIMIT ?", [_LOOKED_AT]).fetchall()
+    for (row,) in waiting:
+        if not (limit := _PASSAGES[Role(scope.rows["role"][row])]):
+            execute("DELETE FROM unembedded WHERE row = ?", [row])
+        elif len(passages) < _BATCH_MEMORIES:
+            revision = scope.read(row)
+            passages[revision.name] = _passages(revision.memory, limit)
+    return passages if waiting else None
+
+
+def _note_embedded(passages: Mapping[str, list[str]], scope: Scope) -> None:
+    if any(passages.values()):
+        scope.database.execute("UPDATE state SET has_vectors = 1 WHERE NOT has_vectors")
+    done = "DELETE FROM unembedded WHERE row IN (SELECT row FROM memories WHERE hash = ?)"
+    scope.database.executemany(done, ([hash_of(revision)] for revision in passages))
+
+
+def _is_gone(scope: Scope, revision: str) -> bool:
+    return not scope.database.execute("SELECT 1 FROM memories WHERE hash = ?", [hash_of(revision)]).fetchone()
 
 
 @stage("dense")
@@ -126,7 +153,7 @@ def similarities(scope: Scope, hits: Sequence[Hit]) -> tuple[Floats, dict[int, l
 
 
 def note_loss(scope: Scope) -> None:
-    """For a search that found no vector at all. If the scope should have some, Qdrant has lost them."""
+    """For a scope of which Qdrant has no vector. If it should have some, they were lost."""
     if scope.database.execute("UPDATE state SET has_vectors = 0 WHERE has_vectors").rowcount:
         _embed_all_again(scope)
 

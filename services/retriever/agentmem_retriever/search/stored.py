@@ -117,7 +117,7 @@ class StoredPostings(Vocabulary):
         query = f"SELECT total(length(places)) {_IN_ALL_RUNS}"
         size_bytes = cache(lambda term: self._database.execute(query, [term]).fetchone()[0])
         costs = [sum(size_bytes(term) for phrase in each.spellings for term in phrase) for each in sought]
-        within = np.searchsorted(np.cumsum(ordered := sorted(costs)), _READ_BYTES, "right")
+        within = int(np.searchsorted(np.cumsum(ordered := sorted(costs)), _READ_BYTES, "right"))
         return [each for each, cost in zip(sought, costs, strict=True) if cost <= ordered[max(within - 1, 0)]]
 
     def __contains__(self, each: str) -> bool:

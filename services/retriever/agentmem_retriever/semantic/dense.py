@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import threading
 import time
 from collections import OrderedDict
@@ -39,6 +40,8 @@ _KNOWN_BYTES = 64 << 20
 _BATCH_CHARS = 150
 # Of the passages that a request embeds, one in so many is chosen for its words, and the others by the sketch.
 _BY_WORDS = 3
+# The pace that is assumed until a request has measured its own.
+_FIRST_S_PER_CHAR = 5e-5
 
 
 class Corpus:
@@ -163,13 +166,16 @@ class Dense:
         order = np.argsort(rank, kind="stable")
         waiting, s_per_char = order[~corpus.embedded[order]], 0.0
         while len(waiting) and not corpus.forgotten:
-            started, room = time.monotonic(), 2.0 * _BATCH_CHARS * self.embedder.batch_size
-            if deadline is not None:
-                room = min(room, (deadline - started) / (s_per_char or 1e-4))
-            if not (count := int(np.searchsorted(np.cumsum(corpus.chars[waiting]), room, "right"))):
+            started, chars = time.monotonic(), np.cumsum(corpus.chars[waiting])
+            affordable = (
+                math.inf if deadline is None else (deadline - started) / (s_per_char or _FIRST_S_PER_CHAR)
+            )
+            if chars[0] > affordable:
                 break
+            room = min(affordable, 2 * _BATCH_CHARS * self.embedder.batch_size)
+            count = max(int(np.searchsorted(chars, room, "right")), 1)
             self._embed(corpus, waiting[:count], Urgency.awaited)
-            s_per_char = (time.monotonic() - started) / corpus.chars[waiting[:count]].sum()
+            s_per_char = (time.monotonic() - started) / max(chars[count - 1], 1)
             waiting = waiting[count:]
 
     @stage("embed")

@@ -50,10 +50,14 @@ class Stages:
         else:
             threading.Thread(target=self._load_all, daemon=True).start()
 
-    def forget(self, tenant: str, digest: str) -> None:
-        """Vectors that were made under another profile go too."""
+    def forget_held(self, tenant: str, digest: str) -> None:
+        """What this process holds in memory, which is nothing of a memory."""
         if self.dense and not memories.is_revision(digest):
             self.dense.forget(tenant, digest)
+
+    def forget(self, tenant: str, digest: str) -> None:
+        """Vectors that were made under another profile go too."""
+        self.forget_held(tenant, digest)
         if self._settings.qdrant_url or (self._settings.data_dir / "vectors").exists():
             self._vectors().forget(tenant, digest)
 
