@@ -161,15 +161,16 @@ def _renew(trail: Trail, request: pb.PutMemoriesRequest) -> None:
 
 def _untaken(trail: Trail, request: pb.PutMemoriesRequest) -> list[Memory]:
     def holders(table: sa.Table, column: str, *conditions: Any) -> dict[str, bytes]:
+        # Without `seq`, SQLite reads the tenant's whole index by time, because that has all the columns.
         found = (
-            sa.select(table.c[column], table.c.scope_id)
+            sa.select(table.c[column], table.c.scope_id, table.c.seq)
             .filter_by(tenant=trail.actor.tenant)
             .where(*conditions)
         )
         return {
             memory_id: scope_id
             for some in batches([each.id for each in request.memories])
-            for memory_id, scope_id in trail.connection.execute(found.where(table.c[column].in_(some)))
+            for memory_id, scope_id, _ in trail.connection.execute(found.where(table.c[column].in_(some)))
         }
 
     taken = holders(memories, "id")
