@@ -2,6 +2,8 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -90,6 +92,20 @@ def test_a_damaged_or_unwritable_index_is_made_again_and_a_sound_one_is_only_ope
         store.execute("UPDATE memories SET body = x''")  # Only the index has the text now.
     stack.start()
     assert answers(ada) == expected
+
+
+def test_a_process_that_ends_leaves_its_scopes_usable_to_the_last(tmp_path):
+    """Otherwise a background thread finds a closed file, and deletes it as damaged."""
+    program = f"""
+import weakref
+from agentmem_retriever.memory.scope import Scope
+def use():
+    with scope.held():
+        print(len(scope.alive))
+weakref.finalize(use, use)
+scope = Scope("acme", "team", {str(tmp_path / "scope.sqlite")!r})
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "0\n"
 
 
 def test_an_index_that_is_ahead_of_a_restored_store_starts_anew(ada, tmp_path):

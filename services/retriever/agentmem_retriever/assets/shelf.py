@@ -47,7 +47,7 @@ class File:
 class Shelf:
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)
-        finalize(self, self._database.close)
+        finalize(self, self._database.close).atexit = False
         self._database.executescript(
             f"""
             PRAGMA cache_size = -{CACHE_BYTES >> 10};

@@ -65,7 +65,8 @@ class Scope:
     def __init__(self, tenant: str, name: str, path: str) -> None:
         self.tenant, self.name, self._lock = tenant, name, threading.RLock()
         self.database = sqlite3.connect(path, _BUSY_S, isolation_level=None, check_same_thread=False)
-        self.close = finalize(self, self.database.close)
+        # Not at exit, when a background thread would take the closed file for a damaged one.
+        finalize(self, self.database.close).atexit = False
         for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
             self.database.execute(f"PRAGMA {pragma}")
         # SQLite's count of other connections' commits, as it was when the arrays were read.
