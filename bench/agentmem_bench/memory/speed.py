@@ -107,7 +107,7 @@ def run(steps: int, code: Path | None, data_dir: Path | None) -> None:
                 ask(stack, "large", "read", query=query)
             rows.append(prompts("With the code asset"))
         index_mb = (
-            sum(file.stat().st_size for file in Path(stack.settings["data_dir"], "memory-index").iterdir())
+            sum(file.stat().st_size for file in ((data_dir or stack.data_dir) / "memory-index").iterdir())
             / 1e6
         )
     print_table(["Prompts", "First", "Median", "95th percentile", "Slowest", "Retriever's peak"], rows)

@@ -31,6 +31,7 @@ MODEL_WAIT_S = 300.0
 _QUESTION_CHARS = 300
 # No model is asked if a few units, and no more, hold this share of the question's words.
 _CONCLUSIVE, _CONCLUSIVE_UNITS = 0.95, 3
+_WORDS_SUFFICE = 0.55
 _CHARS_PER_TOKEN = 3
 
 
@@ -76,8 +77,14 @@ class Ranker:
         rankings = [original.rank(query) for original in originals]
         if any(_is_conclusive(ranking, None) for ranking in rankings):
             return rankings
-        latest_first = zip(reversed(originals), reversed(rankings), strict=True)
-        return [self._with_dense(*pair, question, deadline, asked) for pair in latest_first][::-1]
+        # Only a question whose words find little waits for passages that are not embedded yet.
+        waits = deadline is None or all(each.coverage.max(initial=0) < _WORDS_SUFFICE for each in rankings)
+        for at, original in reversed([*enumerate(originals)]):
+            is_ready = original in self._corpora and self._corpora[original][0].is_complete
+            rankings[at] = self._with_dense(
+                original, rankings[at], question if waits or is_ready else "", deadline, asked
+            )
+        return rankings
 
     def deadline(self, started: float) -> float | None:
         """By the monotonic clock. `thorough` has none, and waits for the models."""

@@ -58,6 +58,10 @@ class Corpus:
         self.is_stored = self.forgotten = False
         self.lock = threading.Lock()
 
+    @property
+    def is_complete(self) -> bool:
+        return self.is_stored or bool(self.embedded.all())
+
 
 class Dense:
     def __init__(self, embedder: Embedder, store: VectorStore, batcher: Batcher, background: Batcher) -> None:
