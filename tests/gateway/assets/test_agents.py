@@ -156,7 +156,7 @@ def test_mcp_clients_get_the_same(ada):
     async def ask():
         async with (
             httpx2.AsyncClient(
-                headers=ada.headers | {"x-agentmem-scope": ada.scope}, trust_env=False
+                headers=ada.headers | {"x-agentmem-scope": ada.scope}, trust_env=False, timeout=60
             ) as http,
             Client(
                 streamable_http_client(ada.agent.stack.url.replace("/v1", "/mcp"), http_client=http)

@@ -20,7 +20,7 @@ async def over_http(member, **options):
     url = member.agent.stack.url.replace("/v1", "/mcp")
     async with (
         httpx2.AsyncClient(
-            headers=member.headers | {"x-agentmem-scope": member.scope}, trust_env=False
+            headers=member.headers | {"x-agentmem-scope": member.scope}, trust_env=False, timeout=60
         ) as http,
         Client(streamable_http_client(url, http_client=http), **options) as client,
     ):

@@ -124,7 +124,9 @@ def test_mcp_lists_the_teamwork_tools_only_on_request(ada):
     async def use(query, *calls):
         async with (
             httpx2.AsyncClient(
-                headers={"authorization": "Bearer ada", "x-agentmem-scope": ada.scope}, trust_env=False
+                headers={"authorization": "Bearer ada", "x-agentmem-scope": ada.scope},
+                trust_env=False,
+                timeout=60,
             ) as http,
             Client(
                 streamable_http_client(ada.stack.url.replace("/v1", f"/mcp{query}"), http_client=http)

@@ -31,6 +31,8 @@ _REQUESTS = re.compile(
     r"|please|tell|how|wh\w+)\b",
     re.IGNORECASE,
 )
+# "I am allergic to peanuts, what can I cook?"
+_TELLS_FIRST = re.compile(r"(?:I|we|my|our)\b[^,?]{8,200},", re.IGNORECASE)
 _ORDERS = {(term,) for term in _ROUTINE}
 SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+")
 _STATEMENT_TERMS, _STATEMENT_CHARS = 3, 600
@@ -60,7 +62,8 @@ def is_statement(prompt: str) -> bool:
     """Whether it tells something, as "Staging runs in Oslo" does, and is no request or pasted output."""
     for sentence in SENTENCE_END.split(prompt.removeprefix("user: ")) if prompt.count("\n") < 3 else ():
         words = terms(sentence)
-        is_request = sentence.endswith(("?", "？")) or _REQUESTS.match(sentence) or words[:1] in _ORDERS
+        only_asks = sentence.endswith(("?", "？")) and not _TELLS_FIRST.match(sentence)
+        is_request = only_asks or _REQUESTS.match(sentence) or words[:1] in _ORDERS
         if len(words) >= _STATEMENT_TERMS and not is_request and len(prompt) < _STATEMENT_CHARS:
             return True
     return False
