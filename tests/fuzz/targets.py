@@ -41,9 +41,10 @@ with atheris.instrument_imports(
     from agentmem_gateway.wire.unparsed import split_unparsed_call
     from agentmem_kv import echoes, redaction
     from agentmem_kv.errors import AgentMemError, InvalidRequest
+    from agentmem_kv.internal.v1.memory_store_pb2 import FollowScopeResponse
     from agentmem_kv.tokens import ESTIMATE
     from agentmem_kv_monitor import events, scrape
-    from agentmem_retriever.memory import entry, quoting, ranking, segment
+    from agentmem_retriever.memory import hits, quoting, rows, scope
     from agentmem_retriever.originals.original import Original
     from agentmem_retriever.ranking import locating
     from agentmem_retriever.search.query import Query
@@ -179,14 +180,17 @@ def memory_texts(data):
     text = text_of(data)
     assert "SECRET" not in redaction.redacted(f"<private>SECRET</private>{text.replace('SECRET', '')}")
     assert "SECRET" not in redaction.redacted(f"{text.replace('SECRET', '')}<private>SECRET</private>")
-    units = entry.units_of(memory := Memory(kind="episode", text=encode(text)))
-    indexed = segment.Segment.of([entry.Entry("id-1", memory.SerializeToString())])
-    assert segment.Segment.unpack(indexed.pack()).index.terms.names == indexed.index.terms.names
+    units = rows.units_of(memory := Memory(kind="episode", text=encode(text)))
+    with (indexed := scope.Scope("tenant", "scope", ":memory:")).held():
+        indexed.apply(FollowScopeResponse(current=[{"name": "id-1", "memory": memory}]))
+        assert indexed.read(0).memory == memory
+        indexed.apply(FollowScopeResponse(gone_ids=[memory.id]))
+        assert not indexed.database.execute("SELECT * FROM terms").fetchall()
     checker = checking.Checker(read := lesson.Lesson([memory]), [], frozenset())
     for claim in answer.claims if (answer := asking.read_answer(text, is_cut_short=True)) else ():
         assert not checker.fact(claim) or read.turns
     assert not (summary := checker.summary(text)) or summary.text.strip()
-    quoted, _ = quoting.quote([ranking.Hit(memory, "", 1.0, np.ones(len(units)))], 150, ESTIMATE)
+    quoted, _ = quoting.quote([hits.Hit(memory, "", 1.0, np.ones(len(units)))], 150, ESTIMATE)
     assert ESTIMATE.count(quoted) <= 150
     sources = [*echoes.memories_in(quoted), *echoes.memories_in(text)]
     for each in echoes.sentences(text):
