@@ -96,7 +96,9 @@ async def _stream(session: aiohttp.ClientSession, url: str, request: JsonObject,
     try:
         async with session.post(f"{url}/chat/completions", json=request) as response:
             tally.times_ms.append(1000 * (time.perf_counter() - started))
-            chunks = [json.loads(each[6:]) for each in (await response.read()).split(b"\n\n")[:-2]]
+            events = (await response.read()).split(b"\n\n")
+        # A stream that has to wait gets comments, which keep it alive.
+        chunks = [json.loads(each[6:]) for each in events if each.startswith(b"data: {")]
         pieces = [text for each in chunks[:-1] if (text := each["choices"][0]["delta"].get("content"))]
         if len(pieces) == quick_engine.CHUNKS:
             tally.note_degraded(chunks[-1]["usage"])
