@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from agentmem_bench.fleet.real_gpu import RealGpu
 from agentmem_bench.modelled import ModelledGpu
 from agentmem_cli.replaying import protocols
 from agentmem_kv.text import JsonObject
@@ -57,7 +58,7 @@ class ScriptedEngine:
         *,
         max_model_len: int | None = None,
         keeps_requests: bool = True,
-        gpu: ModelledGpu | None = None,
+        gpu: ModelledGpu | RealGpu | None = None,
         port: int = 0,
     ) -> None:
         """With a GPU, a reply takes that GPU's time, and has its usage."""
@@ -93,7 +94,7 @@ class ScriptedEngine:
         self._server.server_close()
 
     def answer(self, request: Received) -> Raw:
-        if self.gpu and request.path.endswith("/render"):
+        if isinstance(self.gpu, ModelledGpu) and request.path.endswith("/render"):
             return Raw(200, [self.gpu.rendered(request.body)])
         if self._keeps_requests:
             self.received.append(request)

@@ -102,6 +102,11 @@ def fleet(
     ] = 1,
     lopsided: Annotated[bool, typer.Option("--lopsided", help="All but one are one owner's agents.")] = False,
     speed: Annotated[float, typer.Option(min=0, help="Times as fast as life. 0 simulates the time.")] = 20,
+    upstream: Annotated[str, typer.Option(metavar="URL", help="An idle vLLM, in place of the model.")] = "",
+    from_tokens: Annotated[
+        int, typer.Option(min=0, metavar="TOKENS", help="Join sessions at this size.")
+    ] = 0,
+    minutes: Annotated[float, typer.Option(min=0, help="Of each run.", show_default="until 60% is done")] = 0,
     seed: int = 0,
     jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at once. They mostly wait.")] = 1,
     peers: Annotated[Path, typer.Option(metavar="FOLDER", help="Of the peers' programs.")] = Path(
@@ -110,7 +115,7 @@ def fleet(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Needs the extra `bench`.")] = None,
     tokenizer: Tokenizer = TOKENIZER,
 ) -> None:
-    """Replay many people's sessions, with their pauses, on a model of a GPU.
+    """Replay many people's sessions, with their pauses, on a model of a GPU or on a real one.
 
     --data is a folder of transcripts, or WEKA's timings.
     """
@@ -121,7 +126,20 @@ def fleet(
         need("matplotlib")
     people, arms, hardware = people or [24], arms or ["direct", "gateway"], Hardware(host_tokens=host_tokens)
     plan = replay.Plan(
-        tokenizer, people, arms, hardware, gpus, window, replicas, lopsided, speed, seed, peers
+        tokenizer,
+        people,
+        arms,
+        hardware,
+        gpus,
+        window,
+        replicas,
+        lopsided,
+        speed,
+        seed,
+        peers,
+        upstream,
+        from_tokens,
+        minutes,
     )
     replay.run(data, plan, plot, jobs)
 

@@ -1,6 +1,7 @@
 """People who take sessions over HTTP, each in a thread, and the replies that the engines give them."""
 
 import json
+import math
 import random
 import threading
 import time
@@ -21,9 +22,13 @@ _TIMEOUT_S = 3600
 
 
 class People:
-    def __init__(self, work: Sequence[tuple[Trace, Session]], speed: float, seed: int) -> None:
+    def __init__(
+        self, work: Sequence[tuple[Trace, Session]], speed: float, seed: int, minutes: float = 0
+    ) -> None:
+        """They work for so many minutes, or else until enough steps are done."""
         self._speed, self._sessions, self._count = speed, in_order(work, seed), len(work)
-        self._wanted = DONE_SHARE * sum(len(session.steps) for _, session in work)
+        self._wanted = math.inf if minutes else DONE_SHARE * sum(len(session.steps) for _, session in work)
+        self._longest_s = 60 * minutes / speed or None
         self._lock, self._is_over = threading.Lock(), threading.Event()
         self.figures = Figures()
         # By session: the step that it is at, and the tokens of that reply.
@@ -31,7 +36,7 @@ class People:
         # By session and step: the texts of the prompt that reached the engine. Equal texts are kept once.
         self._prompts: dict[tuple[str, int], tuple[Trace, list[str]]] = {}
         self._texts: dict[str, str] = {}
-        self._failure: Exception = AgentMemError("Nobody worked")
+        self._failure: Exception | None = None
 
     def reply(self, request: JsonObject) -> JsonObject:
         """For an engine."""
@@ -43,14 +48,15 @@ class People:
         return {"choices": [choice], "usage": {"completion_tokens": written}}
 
     def work(self, urls: Sequence[str], owners: Sequence[str], arm: str) -> None:
-        """Returns when enough steps are done. An owner's name is also its key."""
+        """An owner's name is also its key."""
         began = time.monotonic()
         for owner in owners:
             threading.Thread(target=self._person, args=(urls, owner, arm), daemon=True).start()
-        self._is_over.wait()
+        self._is_over.wait(self._longest_s)
+        self._is_over.set()
         self.figures.seconds = (time.monotonic() - began) * self._speed
-        if len(self.figures.steps) < self._wanted:
-            raise self._failure
+        if self._failure or not self.figures.steps:
+            raise self._failure or AgentMemError("No step was done in that time")
 
     def blind_steps(self) -> blind.BlindSteps:
         steps = blind.BlindSteps()
@@ -72,7 +78,8 @@ class People:
                         sticky, owner, f"session-{number}", _copy(trace, number // self._count), session, arm
                     )
         except Exception as error:
-            self._failure = error
+            if not self._is_over.is_set():
+                self._failure = error
             self._is_over.set()
 
     def _take(

@@ -12,6 +12,7 @@ from statistics import median
 from agentmem_bench.cluster import Cluster
 from agentmem_bench.fleet import peers, workloads
 from agentmem_bench.fleet.people import People
+from agentmem_bench.fleet.real_gpu import RealGpu
 from agentmem_bench.modelled import ModelledGpu
 from agentmem_bench.report import print_table, progress
 from agentmem_bench.scripted import ScriptedEngine
@@ -48,6 +49,11 @@ class Plan:
     seed: int
     # The folder that holds the peers' programs.
     programs: Path
+    # A real vLLM that takes the model's place.
+    upstream: str = ""
+    # A short run joins each session where its prompt has so many tokens, and ends after so long.
+    from_tokens: int = 0
+    minutes: float = 0
 
     def owners(self, people: int) -> list[str]:
         return (
@@ -61,9 +67,13 @@ def run(data: Path, plan: Plan, plot: Path | None, jobs: int) -> None:
     """Each run has a process of its own, and `jobs` of them go at once."""
     if unknown := set(plan.arms).difference(ARMS if plan.speed else ("direct", "gateway")):
         raise AgentMemError(f"There is no arm {min(unknown)}{'' if plan.speed else ' in simulated time'}")
+    if plan.upstream and (plan.speed, plan.gpus, jobs, "router" in plan.arms) != (1, 1, 1, False):
+        raise AgentMemError("--upstream needs --speed 1, one GPU and one job, and has no arm router")
+    if plan.minutes and not plan.speed:
+        raise AgentMemError("--minutes needs a run over HTTP, so --speed must not be 0")
     meter, traces, speeds = Meter(plan.tokenizer), list[Trace](), dict[str, list[float]]()
     if data.suffix != ".gz":
-        traces = workloads.transcripts(data, meter, plan.window_tokens)
+        traces = workloads.transcripts(data, meter, plan.from_tokens, plan.window_tokens)
     elif plan.speed:
         raise AgentMemError("Timings have no text to send. Replay them with --speed 0")
     sessions = [workloads.as_session(each, meter) for each in traces]
@@ -95,11 +105,11 @@ def _run_one(
     if not plan.speed:
         fleet = Fleet(plan.hardware, plan.gpus, Settings.model_validate({}) if arm == "gateway" else None)
         return fleet.run(sessions, owners, plan.seed), ""
-    people = People([*zip(traces, sessions, strict=True)], plan.speed, plan.seed)
+    people = People([*zip(traces, sessions, strict=True)], plan.speed, plan.seed, plan.minutes)
     count, urls = Meter(plan.tokenizer).count, list[str]()
     with ExitStack() as held:
         for _ in range(plan.gpus):
-            gpu = ModelledGpu(plan.hardware, count, plan.speed)
+            gpu = RealGpu(plan.upstream) if plan.upstream else ModelledGpu(plan.hardware, count, plan.speed)
             engine = ScriptedEngine(max_model_len=plan.window_tokens, keeps_requests=False, gpu=gpu)
             held.enter_context(engine).default = people.reply
             urls.append(engine.url)

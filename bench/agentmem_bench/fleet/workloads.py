@@ -15,15 +15,15 @@ from agentmem_kv.errors import AgentMemError
 from agentmem_kv.transcripts.transcript import LONGEST_PAUSE_S
 
 
-def transcripts(data: Path, meter: Meter, window_tokens: int) -> list[Trace]:
+def transcripts(data: Path, meter: Meter, from_tokens: int, window_tokens: int) -> list[Trace]:
     """All have the same head."""
     cut = []
     for trace in sessions.as_traces(read_transcripts(data), meter, together=True).get("", ()):
         sizes = _sizes(trace, meter)
-        if fitting := [at for at in trace.steps if sizes[at] <= window_tokens * FULL_SHARE]:
-            cut.append(replace(trace, messages=trace.messages[: fitting[-1] + 1]))
+        if fitting := [at for at in trace.steps if from_tokens <= sizes[at] <= window_tokens * FULL_SHARE]:
+            cut.append(replace(trace, messages=trace.messages[: fitting[-1] + 1], inherited=fitting[0] - 1))
     if not cut:
-        raise AgentMemError(f"{data} holds no transcript of Claude Code or Codex")
+        raise AgentMemError(f"{data} holds no transcript of Claude Code or Codex with prompts of that size")
     return cut
 
 
