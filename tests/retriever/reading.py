@@ -8,6 +8,7 @@ from agentmem_kv.settings import Settings
 from agentmem_kv.text import decode, encode
 from agentmem_kv.tokens import ESTIMATE, Tokenizers
 from agentmem_retriever.originals.library import Library
+from agentmem_retriever.ranking.profiles import Ranker
 from agentmem_retriever.semantic.stages import Stages
 from agentmem_retriever.service import Servicer
 
@@ -18,7 +19,7 @@ FAST = Settings(profile="fast")
 
 def servicer(text, stages, settings=FAST):
     store = SimpleNamespace(original=lambda tenant, digest: text)
-    return Servicer(settings, Library(store, settings.data_dir), stages, None, Tokenizers())
+    return Servicer(Ranker(settings, stages), Library(store, settings.data_dir), stages, None, Tokenizers())
 
 
 def view_from(retriever, question, budget):

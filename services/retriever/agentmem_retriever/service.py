@@ -47,11 +47,10 @@ _WORKERS = 64
 
 class Servicer(pb_grpc.RetrieverServiceServicer):
     def __init__(
-        self, settings: Settings, library: Library, stages: Stages, finder: Finder, tokenizers: Tokenizers
+        self, ranker: Ranker, library: Library, stages: Stages, finder: Finder, tokenizers: Tokenizers
     ) -> None:
         self._library, self._stages, self._finder = library, stages, finder
-        self._ranker = Ranker(settings, stages)
-        self._tokenizers = tokenizers
+        self._ranker, self._tokenizers = ranker, tokenizers
 
     def BuildView(self, request: pb.BuildViewRequest, context: Context) -> pb.BuildViewResponse:
         with self._live() as started:
@@ -170,7 +169,8 @@ def run(settings: Settings) -> None:
         closing(Finder(store := Store(channel, settings), settings, stages)) as finder,
     ):
         library, stop = Library(store, settings.data_dir), threading.Event()
-        indexes = Indexes(store, library, Search(stages, Ranker(settings, stages)), settings)
+        ranker = Ranker(settings, stages)
+        indexes = Indexes(store, library, Search(stages, ranker), settings)
         threading.Thread(
             target=keep_forgetting,
             args=(channel, settings, [library, finder, indexes], stages, stop),
@@ -179,7 +179,7 @@ def run(settings: Settings) -> None:
         tokenizers = Tokenizers()
 
         def register(server: grpc.Server) -> None:
-            servicer = Servicer(settings, library, stages, finder, tokenizers)
+            servicer = Servicer(ranker, library, stages, finder, tokenizers)
             pb_grpc.add_RetrieverServiceServicer_to_server(servicer, server)
             features.serve(server, assets.Parts(indexes, tokenizers), assets.OPERATIONS)
 

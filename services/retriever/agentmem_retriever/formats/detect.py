@@ -48,6 +48,7 @@ _READERS: list[Callable[[Source], Document | None]] = [
     markdown.read,
     log.read,
     code.read,
+    lines.read_records,
     prose.read,
 ]
 

@@ -4,16 +4,16 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from agentmem_retriever.units.document import NONE, Document, Layout, Source, Unit
+from agentmem_retriever.units.document import NONE, RECORD_LINES, Document, Layout, Source, Unit
 from agentmem_retriever.units.failures import mark_verdict
 from agentmem_retriever.units.splitting import add_line, paragraphs
 from agentmem_retriever.units.terminal import counted_repeats
 from agentmem_retriever.wording import counted, listed
 
 _LAYOUT = Layout(overview_share=0.8)
-_RECORD_LINES = 40
 # A path, alone or before a line that was found in the file.
 _HIT = re.compile(r"(?![\w.+-]+@)[\w.~@+/-]+\.[A-Za-z]\w{0,7}(?::|-\d+-|$)|--$")
+_LABELLED = re.compile(r"[A-Za-z][\w-]*: +\S")
 # What `grep -rn` and compilers put first, or the folder of a bare path.
 _ORIGIN = re.compile(r"([^\s:]+\.\w{1,8}):(?=\S|\s)|(\S+/)[^\s/]*$")
 
@@ -24,6 +24,14 @@ def read_hits(source: Source) -> Document | None:
     return replace(read(source), material="a list of search hits")
 
 
+def read_records(source: Source) -> Document | None:
+    """Blocks of labelled lines, as `apt show`, `git log` and mail have. Long values may read like prose."""
+    lines = source.lines
+    starts = [lines[start].partition(" ")[0] for start, end in paragraphs(lines) if end - start > 2]
+    has_one_start = any(2 * count > max(len(starts), 4) for _, count in Counter(starts).most_common(1))
+    return read(source) if has_one_start and source.share(_LABELLED.match) > 0.4 else None
+
+
 def read(source: Source) -> Document:
     lines = source.lines
     document = Document(
@@ -32,7 +40,7 @@ def read(source: Source) -> Document:
     for start, end in paragraphs(lines):
         # A short block is often a record, which its first line names.
         group = NONE
-        if 1 < end - start <= _RECORD_LINES:
+        if 1 < end - start <= RECORD_LINES:
             group = document.add(Unit("", companion=len(document.units) + 1))
         for at in range(start, end):
             add_line(document, lines[at], at + 1, group)

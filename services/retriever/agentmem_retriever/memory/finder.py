@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 
@@ -64,7 +63,7 @@ class Finder:
             shown[scope.rows_of(request.without_ids)] = True
             if request.ids:
                 return ranking.named(scope, request.ids, allowed & ~shown)
-            near = partial(self._near, scope, searching, deadline, response)
+            near = partial(_near, searching, deadline, response)
             return ranking.rank(scope, sought, allowed, shown, near)
 
         try:
@@ -106,35 +105,25 @@ class Finder:
 
         def search() -> list[Near]:
             vector = dense.ask(question).result()[0]
-            for _ in range(2 if self._is_thorough else 0):  # The vectors may have been lost.
+            if self._is_thorough:
+                self._vectors.search(dense, tenant, name, vector)  # This notices a loss.
                 self._vectors.embed_now(dense, tenant, name)
-                if found := vectors.search(dense, tenant, name, vector):
-                    return found
-                self._scopes.use(tenant, name, vectors.note_loss)
-            return vectors.search(dense, tenant, name, vector)
+            return self._vectors.search(dense, tenant, name, vector)
 
         searching = dense.searchers.submit(search)
         if self._is_thorough:
             searching.exception()
         return searching
 
-    def _near(
-        self,
-        scope: Scope,
-        searching: Future[list[Near]] | None,
-        deadline: float,
-        response: FindMemoriesResponse,
-    ) -> Sequence[Near]:
-        if not searching:
-            return []
-        try:
-            near = searching.result(max(deadline - time.monotonic(), 0.0))
-        except TimeoutError:
-            return []
-        except Exception as error:
-            log.warning("Dense search failed: %s", error)
-            response.degraded[:] = ["qdrant" if isinstance(error, Unavailable) else "models"]
-            return []
-        if not near:
-            vectors.note_loss(scope)
-        return near
+
+def _near(
+    searching: Future[list[Near]] | None, deadline: float, response: FindMemoriesResponse
+) -> list[Near]:
+    try:
+        return searching.result(max(deadline - time.monotonic(), 0.0)) if searching else []
+    except TimeoutError:
+        return []
+    except Exception as error:
+        log.warning("Dense search failed: %s", error)
+        response.degraded[:] = ["qdrant" if isinstance(error, Unavailable) else "models"]
+        return []

@@ -109,6 +109,10 @@ class Scope:
         found = (self._value("SELECT row FROM memories WHERE id = ?", each) for each in ids)
         return [row for row in found if row is not None]
 
+    def rows_with(self, revision_hash: int) -> list[int]:
+        found = self.database.execute("SELECT row FROM memories WHERE hash = ?", [revision_hash])
+        return [row for (row,) in found]
+
     def allowed(self, owner: str, search: SearchMemoriesRequest) -> Flags:
         rows, wanted = self.rows, search.filter
         allowed = self.alive & (rows["expires_ms"] > times.now_ms())

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from weakref import WeakSet
 
 import numpy as np
 
@@ -46,13 +45,20 @@ class MemoryVectors:
     def __init__(self, scopes: Scopes) -> None:
         self._scopes, self._background = scopes, ThreadPoolExecutor(1)
         self._queued = set[tuple[str, str]]()
-        # The scopes whose vectors have been looked for since they were opened.
-        self._checked: WeakSet[Scope] = WeakSet()
+        # The scopes whose vectors have been looked for, and have not been missed since.
+        self._checked = set[tuple[str, str]]()
+
+    @stage("dense")
+    def search(self, dense: Dense, tenant: str, name: str, question: Vectors) -> list[Hit]:
+        """If it finds nothing, the vectors may have been lost."""
+        if not (hits := dense.store.search(_key(dense, tenant, name, ""), question, _HITS)):
+            self._checked.discard((tenant, name))
+        return hits
 
     def embed_later(self, dense: Dense, scope: Scope) -> None:
         """Call it while the scope is held."""
-        is_due = scope not in self._checked or scope.database.execute("SELECT 1 FROM unembedded").fetchone()
-        if is_due and scope.point.epoch:
+        has_new = scope.database.execute("SELECT 1 FROM unembedded").fetchone()
+        if scope.point.epoch and (has_new or (scope.tenant, scope.name) not in self._checked):
             self._queue(dense, scope.tenant, scope.name)
 
     def embed_now(self, dense: Dense, tenant: str, name: str) -> None:
@@ -80,31 +86,23 @@ class MemoryVectors:
     def _embed_some(self, dense: Dense, tenant: str, name: str, urgency: Urgency) -> bool:
         """Returns whether there was any. What another replica has stored is kept."""
         use, key = partial(self._scopes.use, tenant, name), partial(_key, dense, tenant, name)
-        if (scope := self._scopes.use(tenant, name, lambda scope: scope)) not in self._checked:
+        if (tenant, name) not in self._checked:
             if not dense.store.count(key("")):
-                use(note_loss)
-            self._checked.add(scope)
+                use(_note_loss)
+            self._checked.add((tenant, name))
         if (passages := self._scopes.use(tenant, name, partial(_next_passages, dense.embedder.name))) is None:
             return False
-        missing = [
-            revision
-            for revision, own in passages.items()
-            if own and not dense.store.has_member(key(revision))
-        ]
-        if missing:
-            vectors = dense.passage_vectors(
-                [text for revision in missing for text in passages[revision]], urgency
-            )
+        missing = [each for each, own in passages.items() if own and not dense.store.has_member(key(each))]
+        texts, done = [text for revision in missing for text in passages[revision]], dict[str, list[str]]()
+        vectors = dense.passage_vectors(texts, urgency) if texts else np.zeros(0, np.float32)
         try:
             for revision in missing:
-                own, vectors = vectors[: len(passages[revision])], vectors[len(passages[revision]) :]
+                own, vectors = np.split(vectors, [len(passages[revision])])
                 dense.store.put(key(revision), hash_of(revision) * _MAX_PASSAGES, own)
-            use(partial(_note_embedded, passages))
+            done = passages
         finally:
             # The erasure of what was changed or deleted meanwhile may have come before its vectors.
-            for revision in self._scopes.use(
-                tenant, name, lambda scope: [*filter(partial(_is_gone, scope), missing)]
-            ):
+            for revision in self._scopes.use(tenant, name, partial(_note_embedded, done, missing)):
                 dense.store.forget(tenant, revision)
         return True
 
@@ -125,20 +123,13 @@ def _next_passages(model: str, scope: Scope) -> dict[str, list[str]] | None:
     return passages if waiting else None
 
 
-def _note_embedded(passages: Mapping[str, list[str]], scope: Scope) -> None:
-    if any(passages.values()):
+def _note_embedded(done: Mapping[str, list[str]], written: Sequence[str], scope: Scope) -> list[str]:
+    """Returns those of the `written` revisions that the scope no longer has."""
+    if any(done.values()):
         scope.database.execute("UPDATE state SET has_vectors = 1 WHERE NOT has_vectors")
-    done = "DELETE FROM unembedded WHERE row IN (SELECT row FROM memories WHERE hash = ?)"
-    scope.database.executemany(done, ([hash_of(revision)] for revision in passages))
-
-
-def _is_gone(scope: Scope, revision: str) -> bool:
-    return not scope.database.execute("SELECT 1 FROM memories WHERE hash = ?", [hash_of(revision)]).fetchone()
-
-
-@stage("dense")
-def search(dense: Dense, tenant: str, scope: str, question: Vectors) -> list[Hit]:
-    return dense.store.search(_key(dense, tenant, scope, ""), question, _HITS)
+    rows = [[row] for revision in done for row in scope.rows_with(hash_of(revision))]
+    scope.database.executemany("DELETE FROM unembedded WHERE row = ?", rows)
+    return [revision for revision in written if not scope.rows_with(hash_of(revision))]
 
 
 def similarities(scope: Scope, hits: Sequence[Hit]) -> tuple[Floats, dict[int, list[tuple[int, float]]]]:
@@ -146,13 +137,13 @@ def similarities(scope: Scope, hits: Sequence[Hit]) -> tuple[Floats, dict[int, l
     nearest, passages = np.zeros(len(scope.alive)), dict[int, list[tuple[int, float]]]()
     for hit in hits:
         revision_hash, number = divmod(hit.position, _MAX_PASSAGES)
-        for (row,) in scope.database.execute("SELECT row FROM memories WHERE hash = ?", [revision_hash]):
+        for row in scope.rows_with(revision_hash):
             nearest[row] = max(nearest[row], hit.similarity)
             passages.setdefault(row, []).append((number, hit.similarity))
     return nearest, passages
 
 
-def note_loss(scope: Scope) -> None:
+def _note_loss(scope: Scope) -> None:
     """For a scope of which Qdrant has no vector. If it should have some, they were lost."""
     if scope.database.execute("UPDATE state SET has_vectors = 0 WHERE has_vectors").rowcount:
         _embed_all_again(scope)

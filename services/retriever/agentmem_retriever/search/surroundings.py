@@ -4,7 +4,7 @@ import numpy as np
 
 from agentmem_retriever.search.index import Index
 from agentmem_retriever.search.postings import Floats
-from agentmem_retriever.units.document import Layout
+from agentmem_retriever.units.document import NONE, RECORD_LINES, Layout
 
 # By distance from the match. What answers a match tends to follow it.
 _NEIGHBOURS = {-2: 0.2, -1: 0.3, 1: 1.0, 2: 0.7}
@@ -30,6 +30,8 @@ class Surroundings:
             )
             for level in index.headings
         ]
+        fellows = np.bincount(index.parent + 1)[index.parent + 1]
+        self._is_in_record = (index.parent != NONE) & (fellows <= RECORD_LINES)
         self._neighbours = [
             (distance, share * layout.neighbour_share * (np.roll(index.parent, distance) == index.parent))
             for distance, share in _NEIGHBOURS.items()
@@ -43,6 +45,14 @@ class Surroundings:
                 near[distance:] += own[:-distance] * shares[distance:]
             else:
                 near[:distance] += own[-distance:] * shares[:distance]
+        return near
+
+    def from_record(self, own: Floats) -> Floats:
+        """For each unit of a small group, the best match in that group."""
+        parent, best = self._index.parent, np.zeros(len(own) + 1)
+        matched = np.flatnonzero(own)
+        np.maximum.at(best, parent[matched], own[matched])
+        near: Floats = best[parent] * self._is_in_record
         return near
 
     def from_above(self, own: Floats) -> tuple[Floats, Floats]:

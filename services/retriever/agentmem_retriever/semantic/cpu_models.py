@@ -44,7 +44,8 @@ def _session(graph: bytes, most_threads: int) -> onnxruntime.InferenceSession:
 
 
 class _Bert:
-    def __init__(self, name: str, *, first_token_only: bool) -> None:
+    def __init__(self, name: str, *most_threads: int, first_token_only: bool) -> None:
+        """It has a session for each number of threads."""
         config = _json(name, "config.json")
         if (config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
             raise ValueError(f"{_NEEDS_EXTRA} it is not a plain BERT")
@@ -59,7 +60,8 @@ class _Bert:
         self._positions = weights["embeddings.position_embeddings.weight"]
         self._types = weights["embeddings.token_type_embeddings.weight"]
         self.head = {key: weights[key] for key in weights if key.startswith(("pooler.", "classifier."))}
-        self.graph = bert.graph(config, weights, first_token_only=first_token_only)
+        graph = bert.graph(config, weights, first_token_only=first_token_only)
+        self.sessions = [_session(graph, each) for each in most_threads]
 
     def states(
         self, session: onnxruntime.InferenceSession, texts: Sequence[str | tuple[str, str]]
@@ -87,11 +89,10 @@ class CpuEmbedder(Embedder):
         is_mean = "Pooling" in steps and _json(name, "1_Pooling/config.json").get("pooling_mode_mean_tokens")
         if not is_mean or set(steps) - {"Transformer", "Pooling", "Normalize"}:
             raise ValueError(f"{_NEEDS_EXTRA} its vector is not the mean of its tokens")
-        self._bert = _Bert(name, first_token_only=False)
+        self._bert = _Bert(name, _MOST_THREADS, 1, first_token_only=False)
         super().__init__(name, self._bert.tokenizer, on_cpu=True)
-        self._session = _session(self._bert.graph, _MOST_THREADS)
-        # For work that runs beside a request, which keeps the other cores.
-        self._narrow_session = _session(self._bert.graph, 1)
+        # The narrow one is for work that runs beside a request, which keeps the other cores.
+        self._session, self._narrow_session = self._bert.sessions
         self.dimensions = len(self.passages(["warm-up"])[0])
 
     def passages(self, texts: Sequence[str]) -> Vectors:
@@ -112,9 +113,9 @@ class CpuEmbedder(Embedder):
 
 class CpuReranker(Reranker):
     def __init__(self, name: str) -> None:
-        self._bert = _Bert(name, first_token_only=True)
+        self._bert = _Bert(name, _MOST_THREADS, first_token_only=True)
         super().__init__(name, self._bert.tokenizer, on_cpu=True)
-        self._session = _session(self._bert.graph, _MOST_THREADS)
+        (self._session,) = self._bert.sessions
         self.logits([("warm", "up")])
 
     def logits(self, pairs: Sequence[tuple[str, str]]) -> Vectors:

@@ -14,6 +14,7 @@ import numpy as np
 
 from agentmem_kv.erasures import WHOLE_TENANT
 from agentmem_kv.errors import Unavailable
+from agentmem_kv.lazy import lazy
 from agentmem_kv.lru import FairLru
 from agentmem_retriever.search.bm25 import Ids
 from agentmem_retriever.search.postings import Floats
@@ -51,12 +52,15 @@ class Corpus:
         """`digest` names the erasure that deletes it. If it `is_kept`, its vectors go to Qdrant."""
         self.tenant, self.digest, self.texts, self.is_kept = tenant, digest, texts, is_kept
         self.chars = np.array([*map(bulk, texts)], np.int64)
-        self.cut = hashlib.sha256("\0".join(texts).encode()).hexdigest()
         self.vectors: Vectors | None = None
         self.embedded = np.zeros(len(texts), np.bool_)
         self.sketch: Sketch | None = None
         self.is_stored = self.forgotten = False
         self.lock = threading.Lock()
+
+    @lazy
+    def cut(self) -> str:
+        return hashlib.sha256("\0".join(self.texts).encode()).hexdigest()
 
     @property
     def is_complete(self) -> bool:
@@ -121,8 +125,8 @@ class Dense:
 
     def complete_later(self, corpus: Corpus) -> None:
         """The latest go first, and the oldest are dropped from a queue that is full."""
-        is_complete = corpus.is_stored if corpus.is_kept else corpus.embedded.all()
-        if not is_complete and not (corpus.is_kept and corpus.chars.sum() > _MAX_BACKGROUND_CHARS):
+        may_be_stored = not corpus.is_stored and corpus.chars.sum() <= _MAX_BACKGROUND_CHARS
+        if may_be_stored if corpus.is_kept else not corpus.is_complete:
             with self._changed:
                 self._waiting[ref(corpus)] = None
                 self._waiting.move_to_end(ref(corpus))

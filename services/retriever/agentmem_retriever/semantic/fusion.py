@@ -20,7 +20,8 @@ _DENSE_IN_DIALOGUE = 12.0
 # Where no unit has much of the question, words match by chance. Meaning then counts this much.
 _DENSE_ALONE, _COVERAGES = 30.0, (0.35, 0.7)
 _DENSE_GROUP = 3.0
-_RERANK = 0.55
+_NEIGHBOUR_SHARE, _FELLOW_SHARE = 0.55, 0.4
+_RERANK = 0.45
 # How far ahead of the last hit a unit must be to count as relevant by its meaning alone.
 _RELEVANT_LEAD = 0.1
 _RELEVANT_SHARE = 0.3
@@ -46,13 +47,17 @@ def with_dense(
     lead, cosine = (np.append(each, 0)[of_unit] for each in (leads(similarity), np.nan_to_num(similarity)))
     headed, grouped = original.surroundings.from_above(lead)
     direct = np.maximum(lead, headed)
-    is_near = direct > max(_RELEVANT_LEAD, _RELEVANT_SHARE * lead.max())
+    # A question often describes a record by one field, and asks for another.
+    fellow = original.surroundings.from_record(lead) * (not original.cues.is_dialogue)
+    is_near = np.maximum(direct, fellow) > max(_RELEVANT_LEAD, _RELEVANT_SHARE * lead.max())
     relevant = ranking.relevant | (original.index.visible & is_near)
     coverage = np.maximum(ranking.coverage, cosine * (cosine >= _ANSWERING))
     if fusion == "rrf":
         score = _reciprocal(ranking.score) + _reciprocal(direct) * (direct > 0)
     else:
-        spread = direct + 0.85 * original.surroundings.from_neighbours(lead)
+        spread = (
+            direct + _NEIGHBOUR_SHARE * original.surroundings.from_neighbours(lead) + _FELLOW_SHARE * fellow
+        )
         least = _DENSE_IN_DIALOGUE if original.cues.is_dialogue else _DENSE
         weight = np.interp(ranking.coverage.max(initial=0), _COVERAGES, (_DENSE_ALONE, least))
         score = ranking.score + weight * spread + _DENSE_GROUP * grouped

@@ -14,7 +14,7 @@ _MAX_UNKNOWN_SHARE = 0.1
 class Model:
     def __init__(self, name: str, tokenizer: Tokenizer, *, on_cpu: bool) -> None:
         """The tokenizer must not pad, and is used by several threads."""
-        self.name, self.tokenizer, self.on_cpu = name, tokenizer, on_cpu
+        self.name, self.tokenizer = name, tokenizer
         # On a CPU, padding costs more than large batches save.
         self.batch_size = 8 if on_cpu else 128
         self._unknown_ids = {tokenizer.token_to_id(each) for each in ("[UNK]", "<unk>")}

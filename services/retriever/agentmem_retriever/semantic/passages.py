@@ -18,6 +18,7 @@ MAX_PASSAGES = 20_000
 _PASSAGE_CHARS = 450
 _HEADING_CHARS = 100
 _PLAIN_WORD = re.compile(r"\W?[A-Za-z][A-Za-z'-]*[,.:]?")
+_NAME = re.compile(r"([^\W\d_]{4,})[\d.]+[a-z]?")
 _SENTENCE = re.compile(r"(?:[^\W\d_]+,? ){6}")
 # Between the fields of JSON, of a table or of a CSV file.
 _FIELD_BREAK = re.compile(r'(?<!\\)"|\t|\||[,;](?=[^\s\d])')
@@ -92,8 +93,15 @@ def _words(text: str, is_noise: Callable[[str], bool], *, numbers: bool) -> str:
             kept[" ".join(dropwhile(lambda word: _is_label(word, is_noise), field.split()))] = None
         else:
             found = (part for word in WORD.findall(field) for part in parts(word) if not is_noise(part))
-            kept |= dict.fromkeys(each for each in found if each.isalpha() or (numbers and len(each) <= 10))
+            named = (each if numbers and len(each) <= 10 else _name(each) for each in found)
+            kept |= dict.fromkeys(filter(None, named))
     return valid(" ".join(kept).strip()[:_PASSAGE_CHARS])
+
+
+def _name(word: str) -> str:
+    """Empty for a number or an id. A name may end in a version, as "libssl3" does."""
+    found = _NAME.fullmatch(word)
+    return word if word.isalpha() else found[1] if found else ""
 
 
 def _is_label(word: str, is_noise: Callable[[str], bool]) -> bool:

@@ -11,6 +11,8 @@ from agentmem_retriever.tables.table import Table
 from agentmem_retriever.units.terminal import settled
 
 NONE = -1
+# A group with more members is a list or a text, and not one record.
+RECORD_LINES = 40
 # A long text inside a record must not crowd out the record's short fields.
 _ASIDE_PRIOR = -1.5
 # Values of `Unit.must_show`: for a tool's own first and last words, and for its first failure.

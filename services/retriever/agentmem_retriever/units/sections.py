@@ -78,12 +78,14 @@ def read_sections(lines: list[str], shape: str) -> Document:
     sections: list[tuple[int, int]] = []
     titles: list[tuple[int, str]] = []
     grids: list[list[str]] = []
-    at = 0
+    # The latest line that stands alone at the margin. What is indented below it belongs to it.
+    lead, at = NONE, 0
     while at < len(lines):
         line, block, end = lines[at], blocks.get(at), at + 1
         while block and block.level and sections and sections[-1][0] >= block.level:
             sections.pop()
-        parent = sections[-1][1] if sections else NONE
+        lead = NONE if line[:1].strip() or (block and block.level) else lead
+        parent = lead if lead != NONE else sections[-1][1] if sections else NONE
         if block and block.level:
             heading, end = HEADING.match(line), block.end
             sections.append((block.level, add_line(document, line, at + 1, parent)))
@@ -107,6 +109,8 @@ def read_sections(lines: list[str], shape: str) -> Document:
                 (n for n in range(end, len(lines)) if n in blocks or _ends_paragraph(lines, n)), len(lines)
             )
             add_block(document, lines[at:end], at + 1, parent)
+            if end == at + 1 and line[0].strip() and len(line) <= _TITLE_CHARS:
+                lead = len(document.units) - 1
         at = end
     if titles:
         levels = sorted({level for level, _ in titles})
