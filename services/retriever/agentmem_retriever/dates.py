@@ -43,7 +43,7 @@ _TIMES = [
         r"\b(?P<named>noon|midday|midnight)\b",
     )
 ]
-_EPOCH = re.compile(r"\b(1\d{9})(?:\d{3})?\b")
+_EPOCH = re.compile(r"(?<!\d\.)\b(1\d{9})(?:\d{3})?\b")
 _SHORT_YEAR = re.compile(r"(?<!\w)['’](\d\d)\b(?!['’])")
 
 

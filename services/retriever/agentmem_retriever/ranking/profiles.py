@@ -31,6 +31,7 @@ MODEL_WAIT_S = 300.0
 _QUESTION_CHARS = 300
 # No model is asked if a few units, and no more, hold this share of the question's words.
 _CONCLUSIVE, _CONCLUSIVE_UNITS = 0.95, 3
+# For a later question, no model is asked if any unit holds this share.
 _WORDS_SUFFICE = 0.55
 _CHARS_PER_TOKEN = 3
 
@@ -71,19 +72,11 @@ class Ranker:
     def rank_known(self, originals: Sequence[Original], query: Query, started: float) -> list[Ranking]:
         """For a new question on earlier results, the latest last. To be quick, nothing is reranked."""
         deadline, question = self.deadline(started), short_question(query.text)
-        asked: dict[str, Future[Vectors]] = {}
-        if (dense := self._stages.dense) and originals:  # The model works while the words are looked up.
-            self._ask(dense, originals[-1], question, asked)
-        rankings = [original.rank(query) for original in originals]
-        if any(_is_conclusive(ranking, None) for ranking in rankings):
+        rankings, asked = [original.rank(query) for original in originals], dict[str, Future[Vectors]]()
+        if deadline is not None and any(each.coverage.max(initial=0) >= _WORDS_SUFFICE for each in rankings):
             return rankings
-        # Only a question whose words find little waits for passages that are not embedded yet.
-        waits = deadline is None or all(each.coverage.max(initial=0) < _WORDS_SUFFICE for each in rankings)
         for at, original in reversed([*enumerate(originals)]):
-            is_ready = original in self._corpora and self._corpora[original][0].is_complete
-            rankings[at] = self._with_dense(
-                original, rankings[at], question if waits or is_ready else "", deadline, asked
-            )
+            rankings[at] = self._with_dense(original, rankings[at], question, deadline, asked)
         return rankings
 
     def deadline(self, started: float) -> float | None:
@@ -108,9 +101,9 @@ class Ranker:
             dense.searchers.submit(lambda: dense.complete_later(self._corpus(dense, original)[0]))
             return ranking
         try:
-            return self._search(
-                dense, original, ranking, self._ask(dense, original, question, asked), deadline
-            )
+            if (question := original.cues.without_speakers(question)) not in asked:
+                asked[question] = dense.ask(question)
+            return self._search(dense, original, ranking, asked[question], deadline)
         except Exception as error:
             log.warning("Dense search failed: %s", error)
             return _degraded(ranking, "qdrant" if isinstance(error, Unavailable) else "models")
@@ -132,13 +125,6 @@ class Ranker:
         similarity = dense.search(corpus, asked.result()[0], by_words[:-1], deadline)
         dense.complete_later(corpus)
         return fusion.with_dense(original, ranking, similarity, of_unit, self._settings.fusion)
-
-    def _ask(
-        self, dense: Dense, original: Original, question: str, asked: dict[str, Future[Vectors]]
-    ) -> Future[Vectors]:
-        if (question := original.cues.without_speakers(question)) not in asked:
-            asked[question] = dense.ask(question)
-        return asked[question]
 
     def _corpus(self, dense: Dense, original: Original) -> tuple[Corpus, Ints]:
         if original not in self._corpora:

@@ -62,10 +62,6 @@ class Corpus:
     def cut(self) -> str:
         return hashlib.sha256("\0".join(self.texts).encode()).hexdigest()
 
-    @property
-    def is_complete(self) -> bool:
-        return self.is_stored or bool(self.embedded.all())
-
 
 class Dense:
     def __init__(self, embedder: Embedder, store: VectorStore, batcher: Batcher, background: Batcher) -> None:
@@ -126,7 +122,7 @@ class Dense:
     def complete_later(self, corpus: Corpus) -> None:
         """The latest go first, and the oldest are dropped from a queue that is full."""
         may_be_stored = not corpus.is_stored and corpus.chars.sum() <= _MAX_BACKGROUND_CHARS
-        if may_be_stored if corpus.is_kept else not corpus.is_complete:
+        if may_be_stored if corpus.is_kept else not corpus.embedded.all():
             with self._changed:
                 self._waiting[ref(corpus)] = None
                 self._waiting.move_to_end(ref(corpus))

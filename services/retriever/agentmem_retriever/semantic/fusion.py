@@ -21,6 +21,7 @@ _DENSE_IN_DIALOGUE = 12.0
 _DENSE_ALONE, _COVERAGES = 30.0, (0.35, 0.7)
 _DENSE_GROUP = 3.0
 _NEIGHBOUR_SHARE, _FELLOW_SHARE = 0.55, 0.4
+_RARE_UNITS = 12
 _RERANK = 0.45
 # How far ahead of the last hit a unit must be to count as relevant by its meaning alone.
 _RELEVANT_LEAD = 0.1
@@ -45,6 +46,10 @@ def with_dense(
     """`similarity` is by passage, and `of_unit` gives each unit's passage."""
     # One spare entry at the end stands for "no passage".
     lead, cosine = (np.append(each, 0)[of_unit] for each in (leads(similarity), np.nan_to_num(similarity)))
+    for word, units in ranking.words:
+        # The model sees nothing in an id, and must not bury a unit that has the very one.
+        if len(units) <= _RARE_UNITS and not original.cues.is_dialogue and not word.isalpha():
+            lead[units] = lead.max()
     headed, grouped = original.surroundings.from_above(lead)
     direct = np.maximum(lead, headed)
     # A question often describes a record by one field, and asks for another.
