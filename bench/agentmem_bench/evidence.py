@@ -54,6 +54,7 @@ class Plan:
     plot: Path | None
     data_dir: Path | None
     question_last: bool
+    view_tokens: int | None
 
 
 def run(plan: Plan) -> None:
@@ -104,7 +105,7 @@ def _rows(plan: Plan, sets: Sets, meter: Meter, data_dir: Path) -> Iterator[list
             data_dir,
         )
     for arm in arms:
-        for name, outcomes in _run_arm(arm, sets, meter, data_dir).items():
+        for name, outcomes in _run_arm(arm, sets, meter, data_dir, plan.view_tokens).items():
             halves = [
                 mean_score([each for each in outcomes if each.case.tuned_on == half])
                 for half in (True, False)
@@ -138,7 +139,7 @@ def _run_arm(arm: str, sets: Sets, meter: Meter, data_dir: Path, view_tokens: in
         recipe = baselines.Recipe(meter)
         return run_direct(sets, meter, lambda case: recipe.excerpt(case.result, case.question))
     chosen = _GATEWAY_ARMS[arm]
-    if view_tokens:  # For the plot, which has no times.
+    if view_tokens:
         chosen = replace(chosen, settings=chosen.settings | {"view_budget": view_tokens})
     return chosen.run(sets, meter, data_dir)
 

@@ -10,6 +10,8 @@ import pytest
 
 from agentmem_bench.cluster import Cluster
 from agentmem_bench.fleet import peers
+from agentmem_bench.fleet.real_gpu import RealGpu
+from agentmem_bench.scripted import ScriptedEngine
 from agentmem_bench.stack import Stack
 from agentmem_cli.simulation.gpu import Gpu, Hardware
 from agentmem_kv.http_client import Client
@@ -17,7 +19,7 @@ from tests.bench.test_gpu import serve
 from tests.crowding import CACHE_TOKENS, KEYS, Crowd, Gated, task
 from tests.gateway.wire.dialects import DIALECTS
 from tests.real.engines import BLOCK_TOKENS, MODEL, ROOT
-from tests.samples import says, user
+from tests.samples import prose, says, user
 from tests.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1200)]
@@ -88,3 +90,17 @@ def test_replicas_share_the_seats_and_a_killed_one_leaks_none():
             assert [seat for seat in other.figures["seats"] if seat["state"] != "idle"] == []
         finally:
             doomed.release()
+
+
+def test_the_fleet_s_replies_are_the_recorded_ones_and_their_usage_is_vllm_s(vllm):
+    request = {"messages": [user(prose(5))]}
+    counted = vllm[1].call("/tokenize", request)["count"]
+    for _ in range(2):  # A later run finds nothing of an earlier one.
+        with ScriptedEngine(gpu=RealGpu(vllm[0])) as engine, closing(Client(engine.url)) as client:
+            replies = [client.call("/v1/chat/completions", request) for _ in range(2)]
+            assert b"vllm:cache_config_info" in client.request("GET", "/metrics").content
+        assert {each["choices"][0]["message"]["content"] for each in replies} == {"Done."}
+        assert [
+            (each["usage"]["prompt_tokens"], each["usage"]["prompt_tokens_details"]["cached_tokens"])
+            for each in replies
+        ] == [(counted, 0), (counted, (counted - 1) // BLOCK_TOKENS * BLOCK_TOKENS)]

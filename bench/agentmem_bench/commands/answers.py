@@ -17,7 +17,10 @@ def evidence(
     sets: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="NAME", help="locomo, outputs or longmemeval. Repeatable.", show_default="all"
+            "--set",
+            metavar="NAME",
+            help="locomo, outputs, longmemeval, or other-words with -de or -zh. Repeatable.",
+            show_default="all",
         ),
     ] = None,
     arms: Annotated[
@@ -25,7 +28,7 @@ def evidence(
         typer.Option(
             "--arm",
             metavar="NAME",
-            help="full, truncated, recipe, fast, thorough, auto-cold, auto-warm, dense-only, "
+            help="full, truncated, recipe, fast, thorough, auto-cold, multilingual, auto-warm, dense-only, "
             "rerank-only or rrf. Repeatable.",
             show_default="all",
         ),
@@ -41,6 +44,10 @@ def evidence(
     question_last: Annotated[
         bool, typer.Option("--question-last", help="Ask after the result, instead of before it.")
     ] = False,
+    view_tokens: Annotated[
+        int | None,
+        typer.Option(min=150, metavar="TOKENS", help="A view's budget.", show_default="the gateway's"),
+    ] = None,
     tokenizer: Tokenizer = TOKENIZER,
 ) -> None:
     """Measure how often the prompt holds the evidence, beside baselines and with each stage taken out.
@@ -51,7 +58,10 @@ def evidence(
 
     if plot:
         need("matplotlib")
-    evidence.run(evidence.Plan(data, tokenizer, sets or (), arms or (), every, plot, data_dir, question_last))
+    plan = evidence.Plan(
+        data, tokenizer, sets or (), arms or (), every, plot, data_dir, question_last, view_tokens
+    )
+    evidence.run(plan)
     if (not sets or "outputs" in sets) and not computed.run(data, tokenizer):
         raise typer.Exit(1)
 

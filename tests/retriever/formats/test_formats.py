@@ -158,3 +158,14 @@ def test_the_view_holds_the_answer(text, question, shape, expected, saved):
 def test_a_line_inside_a_fence_is_no_heading(fenced):
     text = f"# Guide\n\n{prose(20)}\n\n{fenced}\n\nNotes\n~~~~~\n\n{prose(20)}\n\n## Usage\n\n{prose(20)}"
     assert view(text).split("\n")[1] == "Sections: Guide, Notes, Usage"
+
+
+def test_indented_text_is_shown_under_the_line_that_it_hangs_from():
+    entries = (
+        f"tool (1.{at}) stable\n\n  * {prose(1, at)[:200]}\n  * Mended the {word}.\n\n -- Released on day"
+        f" {100 + at}"
+        for at, word in enumerate(["parser"] * 20 + ["sundial"] + ["parser"] * 20)
+    )
+    text = "\n\n".join(entries)
+    assert "tool (1.20) stable" in view(text, "Which version mended the sundial?", 200)
+    assert "Released on day 133" in view(text, "On which day was 1.33 released?", 200)
