@@ -56,7 +56,10 @@ class Ranker:
         """
         deadline, rerank = self.deadline(started), self._stages.rerank
         ranking, question = original.rank(query), short_question(query.text)
-        is_conclusive = deadline is not None and _is_conclusive(ranking, unseen)
+        # In a dialogue, an answer is often spread over turns that say it in other words.
+        is_conclusive = (
+            deadline is not None and not original.cues.is_dialogue and _is_conclusive(ranking, unseen)
+        )
         ranking = self._with_dense(original, ranking, "" if is_conclusive else question, deadline, {})
         eligible = ranking.relevant if unseen is None else ranking.relevant & unseen
         # If all that is relevant fits, its order changes nothing.
