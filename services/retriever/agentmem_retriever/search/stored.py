@@ -1,9 +1,9 @@
 """Postings in SQLite, for more text than memory should hold. Units are appended, and can be removed."""
 
+import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,11 @@ _POSITION_BITS = 24
 # A small run joins an earlier one that is at most so many times as large, up to this many places.
 _JOIN_RATIO, _JOINED_PLACES = 4, 1_000_000
 _IN_ALL_RUNS = "FROM postings WHERE run IN (SELECT first_unit FROM runs) AND term = ?"
+# One row for all terms: beside a busy thread, each row costs a wait for the interpreter lock.
+_SIZES = (
+    f"SELECT json_group_array((SELECT total(length(places)) {_IN_ALL_RUNS.replace('?', 'value')}))"
+    " FROM json_each(?)"
+)
 _LAST_CHARACTER = "\U0010ffff"
 # What one search may read, which is 400,000 places.
 _READ_BYTES = 3_200_000
@@ -101,7 +106,7 @@ class StoredPostings(Vocabulary):
                 execute("DELETE FROM compounds WHERE word = ?", [word])
 
     def units_with(self, phrase: Sequence[str]) -> Ints:
-        if not phrase or not all(map(self.__contains__, phrase)):
+        if not phrase or (len(phrase) > 1 and not all(map(self.__contains__, phrase))):
             return np.zeros(0, np.int32)
         lists = [self._places(each) for each in phrase]
         rarest = min(range(len(lists)), key=lambda at: len(lists[at]))
@@ -114,9 +119,11 @@ class StoredPostings(Vocabulary):
 
     def affordable(self, sought: Sequence[Target]) -> list[Target]:
         """Without the commonest, if reading all would take long. Those say the least."""
-        query = f"SELECT total(length(places)) {_IN_ALL_RUNS}"
-        size_bytes = cache(lambda term: self._database.execute(query, [term]).fetchone()[0])
-        costs = [sum(size_bytes(term) for phrase in each.spellings for term in phrase) for each in sought]
+        spelled = [[term for phrase in each.spellings for term in phrase] for each in sought]
+        asked = [*{term for own in spelled for term in own}]
+        (sizes,) = self._database.execute(_SIZES, [json.dumps(asked)]).fetchone()
+        size_bytes = dict(zip(asked, json.loads(sizes), strict=True))
+        costs = [sum(size_bytes[term] for term in own) for own in spelled]
         within = int(np.searchsorted(np.cumsum(ordered := sorted(costs)), _READ_BYTES, "right"))
         return [each for each, cost in zip(sought, costs, strict=True) if cost <= ordered[max(within - 1, 0)]]
 
