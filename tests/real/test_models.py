@@ -140,11 +140,12 @@ def test_a_host_that_cannot_download_says_so_once_and_works_by_words(start, tmp_
     agent = start(
         {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}, profile="auto"
     )
-    until(lambda: agent.stack.log.count("retrieval goes on without it") == 2)
+    until(lambda: agent.stack.log.count("retrieval goes on without it"))
     for question in ("Who prescribed antibiotics?", "When are the tablets ready?"):
         view, degraded = shown(agent, question=question)
         assert (FACT in view, degraded) == (True, [])
-    assert agent.stack.log.count("Cannot load") == 2
+    assert agent.stack.log.count("Cannot load") == 1
+    assert f"{Settings().embedding_model} and {Settings().rerank_model}" in agent.stack.log
 
 
 def test_without_qdrant_or_a_model_the_evidence_is_lexical_and_the_request_says_so(start, tmp_path):

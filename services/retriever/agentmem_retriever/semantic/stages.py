@@ -80,10 +80,15 @@ class Stages:
             return self._store
 
     def _load_all(self) -> None:
-        settings, told = self._settings, set[str]()
+        settings, is_told = self._settings, False
         loaders = {settings.embedding_model: self._load_dense, settings.rerank_model: self._load_rerank}
         loaders.pop(NO_MODEL, None)
-        while loaders := {name: load for name, load in loaders.items() if not _attempt(name, load, told)}:
+        while causes := {name: cause for name, load in loaders.items() if (cause := _failure(name, load))}:
+            loaders = {name: loaders[name] for name in causes}
+            if not is_told:
+                names, why = " and ".join(causes), "; ".join(dict.fromkeys(causes.values()))
+                log.warning("Cannot load %s, so retrieval goes on without it: %s", names, why)
+            is_told = True
             self.failed = settings.profile == "thorough" or not set(loaders) <= set(_PLAIN_BERTS[:2])
             self._load_lexicon()
             self.settled.set()
@@ -147,14 +152,10 @@ def _has_cuda() -> bool:
     return has_cuda()
 
 
-def _attempt(name: str, load: Callable[[str], None], told: set[str]) -> bool:
-    """`told` has the models whose failure has been logged."""
+def _failure(name: str, load: Callable[[str], None]) -> str:
+    """Empty if the model has been loaded."""
     try:
         load(name)
     except Exception as error:  # The hub, the runtimes and the model's own code share no narrower base class.
-        if name not in told:
-            cause = str(error).strip().partition("\n")[0]
-            log.warning("Cannot load %s, so retrieval goes on without it: %s", name, cause)
-        told.add(name)
-        return False
-    return True
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return ""
