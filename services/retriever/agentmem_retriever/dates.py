@@ -10,17 +10,16 @@ MONTH = "|".join([*_MONTHS, "sept", *(name[:3] for name in _MONTHS)])
 NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
 _DAY = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
-# Those that fall on one date, by their letters.
+# Those that fall on one date.
 _HOLIDAYS = {
-    "newyearsday": (1, 1),
-    "valentinesday": (2, 14),
+    "new year['’]?s day": (1, 1),
+    "valentine['’]?s day": (2, 14),
     "halloween": (10, 31),
-    "christmaseve": (12, 24),
-    "christmasday": (12, 25),
-    "boxingday": (12, 26),
-    "newyearseve": (12, 31),
+    "christmas eve": (12, 24),
+    "christmas day": (12, 25),
+    "boxing day": (12, 26),
+    "new year['’]?s eve": (12, 31),
 }
-_HOLIDAY = r"new year['’]?s (?:day|eve)|valentine['’]?s day|halloween|christmas (?:day|eve)|boxing day"
 _DATES = [
     re.compile(rf"(?<![a-z\d]){each}(?![a-su-z\d:])", re.IGNORECASE)
     for each in (
@@ -30,7 +29,7 @@ _DATES = [
         rf"(?P<name>{MONTH})\.? (?:the )?{_DAY}(?:,? ?{_YEAR})?",
         rf"(?P<month>[01]?\d)月{_DAY}",
         rf"(?P<name>{MONTH})\.?,?(?: of)? {_YEAR}",
-        rf"(?P<holiday>{_HOLIDAY})(?:,?(?: of| in)? {_YEAR})?",
+        rf"(?P<holiday>{'|'.join(_HOLIDAYS)})(?:,?(?: of| in)? {_YEAR})?",
     )
 ]
 _HOUR = rf"(?P<hour>[0-2]?\d|{'|'.join(NUMBER_WORDS[1:])})"
@@ -69,8 +68,9 @@ def find_moments(text: str) -> Iterator[Moment]:
         if "a" in fields:
             readings = [(int(fields["a"]), int(fields["b"])), (int(fields["b"]), int(fields["a"]))]
         elif "holiday" in fields:
-            readings = [_HOLIDAYS[re.sub(r"\W", "", fields["holiday"].casefold())]]
-            yield Moment(*found.span(), [fields["holiday"]])
+            holiday = fields["holiday"]
+            readings = [day for name, day in _HOLIDAYS.items() if re.fullmatch(name, holiday, re.IGNORECASE)]
+            yield Moment(*found.span(), [holiday])
         else:
             month = month_number(fields["name"]) if "name" in fields else int(fields["month"])
             readings = [(month, int(fields.get("day") or 0))]

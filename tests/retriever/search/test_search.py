@@ -26,6 +26,7 @@ from agentmem_retriever.search.query import Query
         ("at 12:00:08 on 8 September 2025", "t=1757332808123", ["t=1757332809123", "t=1757332823000"]),
         ("on New Year’s Day 2015", "2015-01-01 x", ["2015-04-01 x", "2014-12-31 x"]),
         ("at noon on Christmas Day", "2010-12-25T12:00:00", ["2010-12-24T12:00:00", "2010-12-25T13:00:00"]),
+        ("on Chrıstmas Eve", "2010-12-24 x", ["2010-12-25 x", "2010-11-24 x"]),
         ("her plan for Halloween", "a Halloween party", ["a party", "a wedding"]),
         ("the price 137.1759796142578", "137.1759796142578", ["137", "137.5"]),
         ("who paid 1234567", "paid 1,234,567", ["paid 1,234", "paid 567"]),

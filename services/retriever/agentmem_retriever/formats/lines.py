@@ -26,10 +26,12 @@ def read_hits(source: Source) -> Document | None:
 
 def read_records(source: Source) -> Document | None:
     """Blocks of labelled lines, as `apt show`, `git log` and mail have. Long values may read like prose."""
+    if source.share(_LABELLED.match) <= 0.4:
+        return None
     lines = source.lines
     starts = [lines[start].partition(" ")[0] for start, end in paragraphs(lines) if end - start > 2]
     has_one_start = any(2 * count > max(len(starts), 4) for _, count in Counter(starts).most_common(1))
-    return read(source) if has_one_start and source.share(_LABELLED.match) > 0.4 else None
+    return read(source) if has_one_start else None
 
 
 def read(source: Source) -> Document:

@@ -100,8 +100,9 @@ def _words(text: str, is_noise: Callable[[str], bool], *, numbers: bool) -> str:
 
 def _name(word: str) -> str:
     """Empty for a number or an id. A name may end in a version, as "libssl3" does."""
-    found = _NAME.fullmatch(word)
-    return word if word.isalpha() else found[1] if found else ""
+    if word.isalpha():
+        return word
+    return found[1] if (found := _NAME.fullmatch(word)) else ""
 
 
 def _is_label(word: str, is_noise: Callable[[str], bool]) -> bool:
